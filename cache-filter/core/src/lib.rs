@@ -1,0 +1,1 @@
+//! HTTP caching decisions and storage, with no host and no clock.

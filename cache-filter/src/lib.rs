@@ -1,0 +1,1 @@
+//! Redan's HTTP cache as a proxy-wasm module.

@@ -1,0 +1,50 @@
+//! Builds both filters for Wasm, so that a plain `cargo build` or `cargo install` embeds them.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+const TARGET: &str = "wasm32-unknown-unknown";
+const SOURCES: [&str; 5] = [
+    "waf-filter",
+    "cache-filter",
+    "filter-support",
+    "Cargo.toml",
+    "Cargo.lock",
+];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..");
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    for source in SOURCES {
+        println!("cargo::rerun-if-changed={}", root.join(source).display());
+    }
+
+    // OUT_DIR is <target>/<profile>/build/<package>/out. One folder beside the profiles serves
+    // them all, and is outside the lock that the calling cargo holds.
+    let target_dir = out.ancestors().nth(4).unwrap_or(&out).join("modules");
+    let status = Command::new(env::var("CARGO")?)
+        .current_dir(&root)
+        .args(["build", "--profile", "wasm", "--target", TARGET])
+        .args(["--package", "redan-waf", "--package", "redan-cache"])
+        .arg("--target-dir")
+        .arg(&target_dir)
+        // The caller's flags are for the native target, and would hide `.cargo/config.toml`.
+        .env_remove("CARGO_ENCODED_RUSTFLAGS")
+        .env_remove("RUSTFLAGS")
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .status()?;
+    if !status.success() {
+        return Err(format!(
+            "building the filters failed; if the target is missing, run `rustup target add {TARGET}`"
+        )
+        .into());
+    }
+
+    for module in ["redan_waf.wasm", "redan_cache.wasm"] {
+        let built = target_dir.join(TARGET).join("wasm").join(module);
+        fs::copy(built, out.join(module))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,7 @@
+//! The built Wasm modules, as bytes.
+
+/// `redan-waf.wasm`.
+pub static WAF: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/redan_waf.wasm"));
+
+/// `redan-cache.wasm`.
+pub static CACHE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/redan_cache.wasm"));

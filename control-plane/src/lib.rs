@@ -1,0 +1,1 @@
+//! WAF and HTTP cache for Envoy, and their xDS control plane.

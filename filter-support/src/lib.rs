@@ -1,0 +1,1 @@
+//! Host calls, metrics and properties for both Wasm modules.

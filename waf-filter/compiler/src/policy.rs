@@ -1,0 +1,131 @@
+//! The policy as users write it: `[waf_profile.NAME]` in `redan.toml`, and the filter's JSON.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::lenient::{one_or_many, whole};
+
+/// Everything that one WAF filter enforces.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    /// Named profiles. The one called `default` serves requests that no route claims, and is
+    /// [`Profile::default`] unless given.
+    pub profiles: BTreeMap<String, Profile>,
+    pub routes: Vec<Route>,
+    /// Whether the filter has `allow_on_headers_stop_iteration`, so that it can keep a request's
+    /// headers from the upstream until the body has its verdict.
+    pub hold_headers: bool,
+    /// Body bytes that one worker holds for inspection at a time, over all requests.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_buffered_mb: Option<f64>,
+}
+
+/// Gives an Envoy route its profile.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Route {
+    /// The route's name in Envoy.
+    pub name: String,
+    pub profile: String,
+    /// Log and count, but never block.
+    #[serde(default)]
+    pub shadow: bool,
+}
+
+/// Gates and rules for a class of routes. `docs/waf.md` describes each key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Profile {
+    pub mode: Mode,
+    #[serde(deserialize_with = "whole")]
+    pub block_status: u16,
+    pub deny_patterns: Vec<String>,
+    pub exclusions: Vec<Exclusion>,
+
+    pub max_body_mb: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inspect_body_mb: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content_types: Option<Vec<String>>,
+    #[serde(deserialize_with = "whole")]
+    pub max_json_depth: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_json_string_kb: Option<f64>,
+    #[serde(deserialize_with = "whole")]
+    pub max_expansion_ratio: u32,
+    pub entropy_check: bool,
+    pub entropy_threshold: f64,
+
+    pub on_malformed_body: Action,
+    pub on_unknown_encoding: Action,
+    pub on_overload: Action,
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        Self {
+            mode: Mode::Balanced,
+            block_status: 400,
+            deny_patterns: Vec::new(),
+            exclusions: Vec::new(),
+            max_body_mb: 10.0,
+            inspect_body_mb: None,
+            content_types: None,
+            max_json_depth: 64,
+            max_json_string_kb: None,
+            max_expansion_ratio: 200,
+            entropy_check: false,
+            entropy_threshold: 6.5,
+            on_malformed_body: Action::Block,
+            on_unknown_encoding: Action::Block,
+            on_overload: Action::Block,
+        }
+    }
+}
+
+/// The most that a profile can inspect of one body. A VM's memory ends at 1 GiB.
+pub const MAX_INSPECT_MB: f64 = 128.0;
+
+pub(crate) fn mebibytes(count: f64) -> u64 {
+    (count * 1_048_576.0).round() as u64
+}
+
+impl Profile {
+    /// How many bytes of a request body the filter holds before its verdict. Envoy's buffer limit
+    /// for the route must exceed this.
+    pub fn inspect_limit(&self) -> u64 {
+        let wanted = self.inspect_body_mb.unwrap_or(MAX_INSPECT_MB);
+        mebibytes(wanted.min(self.max_body_mb))
+    }
+}
+
+/// Which built-in signatures run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    Off,
+    Balanced,
+    Aggressive,
+}
+
+/// What happens to a request that cannot be inspected in full. Either way it is logged and counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Block,
+    Allow,
+}
+
+/// Switches rules off where all of the given parts match. Each part is one value or a list.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Exclusion {
+    #[serde(alias = "rules", deserialize_with = "one_or_many")]
+    pub rule: Vec<String>,
+    #[serde(alias = "fields", deserialize_with = "one_or_many")]
+    pub field: Vec<String>,
+    #[serde(alias = "paths", deserialize_with = "one_or_many")]
+    pub path: Vec<String>,
+}

@@ -1,0 +1,1 @@
+//! Request model, body parsers and rule evaluation, with no host and no clock.

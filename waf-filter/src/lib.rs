@@ -1,0 +1,1 @@
+//! Redan's web application firewall as a proxy-wasm module.
