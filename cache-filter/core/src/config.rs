@@ -1,0 +1,164 @@
+//! The cache filter's configuration.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::de::{self, Deserializer};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+const MAX_MEMORY_MB: u32 = 65_536;
+
+/// What the filter is sent, as JSON.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// One budget, in MiB, for the shared store and all workers' copies.
+    #[serde(deserialize_with = "whole")]
+    pub max_memory_mb: u32,
+    pub profiles: BTreeMap<String, Profile>,
+    pub routes: Vec<Route>,
+}
+
+/// How a route is cached. An empty profile follows the origin and invents no lifetime.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Profile {
+    /// The lifetime of a response for which the origin gives none. With 0 it is not stored.
+    #[serde(deserialize_with = "whole")]
+    pub default_ttl_secs: u32,
+}
+
+/// Binds one of Envoy's route names to a profile.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Route {
+    pub name: String,
+    pub profile: String,
+}
+
+/// Why a configuration was refused.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error("max_memory_mb is {0}, but must be from 1 to {MAX_MEMORY_MB}")]
+    Budget(u32),
+    #[error("route {route:?} names the profile {profile:?}, which is not defined")]
+    UnknownProfile { route: String, profile: String },
+    #[error("route {0:?} is listed twice")]
+    DuplicateRoute(String),
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            max_memory_mb: 256,
+            profiles: BTreeMap::new(),
+            routes: Vec::new(),
+        }
+    }
+}
+
+impl Config {
+    /// Parses and checks a configuration, as the filter does. Blank input gives the defaults.
+    pub fn from_json(json: &[u8]) -> Result<Self, ConfigError> {
+        let json = json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json);
+        if json.trim_ascii().is_empty() {
+            return Ok(Self::default());
+        }
+        let config: Self = serde_json::from_slice(json)?;
+        config.check()?;
+        Ok(config)
+    }
+
+    /// The bytes to send to the filter. Equal configurations give equal bytes.
+    pub fn to_json(&self) -> Vec<u8> {
+        // Serialising fails only on map keys that are not strings, and there are none.
+        serde_json::to_vec(self).unwrap_or_default()
+    }
+
+    fn check(&self) -> Result<(), ConfigError> {
+        if !(1..=MAX_MEMORY_MB).contains(&self.max_memory_mb) {
+            return Err(ConfigError::Budget(self.max_memory_mb));
+        }
+        let mut seen = BTreeSet::new();
+        for route in &self.routes {
+            if !self.profiles.contains_key(&route.profile) {
+                return Err(ConfigError::UnknownProfile {
+                    route: route.name.clone(),
+                    profile: route.profile.clone(),
+                });
+            }
+            if !seen.insert(&route.name) {
+                return Err(ConfigError::DuplicateRoute(route.name.clone()));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// 48 bits of the hash of the bytes that the filter was sent. It reports them in
+/// `redan_cache_policy_version`.
+pub fn config_version(json: &[u8]) -> u64 {
+    let hash = Sha256::digest(json);
+    hash.iter().take(6).fold(0, |n, &b| n << 8 | u64::from(b))
+}
+
+/// A whole number. Istio passes numbers through a double, so `10.0` and `1e6` count.
+fn whole<'de, D: Deserializer<'de>>(input: D) -> Result<u32, D::Error> {
+    let number = f64::deserialize(input)?;
+    let whole = number as u32;
+    if f64::from(whole) == number {
+        Ok(whole)
+    } else {
+        let message = format!("{number} is not a whole number from 0 to {}", u32::MAX);
+        Err(de::Error::custom(message))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blank_input_gives_the_defaults() {
+        for json in ["", " \r\n", "{}", "\u{feff}{}"] {
+            let config = Config::from_json(json.as_bytes()).unwrap();
+            assert_eq!(config, Config::default());
+        }
+    }
+
+    #[test]
+    fn numbers_may_be_doubles_and_survive_a_round_trip() {
+        let json = br#"{"max_memory_mb": 64.0, "profiles": {"p": {"default_ttl_secs": 3.6e3}},
+            "routes": [{"name": "r", "profile": "p"}]}"#;
+        let config = Config::from_json(json).unwrap();
+        assert_eq!(config.max_memory_mb, 64);
+        assert_eq!(config.profiles["p"].default_ttl_secs, 3600);
+        assert_eq!(Config::from_json(&config.to_json()).unwrap(), config);
+    }
+
+    #[test]
+    fn faults_are_named() {
+        let route = r#"{"name": "r", "profile": "p"}"#;
+        let twice = format!(r#"{{"profiles": {{"p": {{}}}}, "routes": [{route}, {route}]}}"#);
+        for (json, cause) in [
+            (r#"{"max_memory": 1}"#, "unknown field `max_memory`"),
+            (r#"{"profiles": {"p": {"ttl": 1}}}"#, "unknown field `ttl`"),
+            (r#"{"max_memory_mb": 1.5}"#, "1.5 is not a whole number"),
+            (r#"{"max_memory_mb": -1}"#, "-1 is not a whole number"),
+            (r#"{"max_memory_mb": 0}"#, "must be from 1 to"),
+            (&format!(r#"{{"routes": [{route}]}}"#), "is not defined"),
+            (&twice, "listed twice"),
+        ] {
+            let error = Config::from_json(json.as_bytes()).unwrap_err().to_string();
+            assert!(error.contains(cause), "{json}: {error}");
+        }
+    }
+
+    #[test]
+    fn the_version_is_the_first_48_bits_of_sha_256() {
+        assert_eq!(config_version(b"abc"), 0xba78_16bf_8f01);
+    }
+}
