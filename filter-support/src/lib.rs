@@ -1,1 +1,28 @@
 //! Host calls, metrics and properties for both Wasm modules.
+//!
+//! The proxy-wasm SDK dispatches the callbacks. Its host calls panic on a status that they do not
+//! expect and on bytes that are not UTF-8, and one panic fails every request on a worker, so the
+//! modules make their host calls through this crate instead.
+
+#![deny(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    clippy::unreachable
+)]
+
+mod abi;
+mod headers;
+mod http;
+mod metric;
+mod property;
+mod runtime;
+pub mod shared;
+
+pub use abi::{Error, Result};
+pub use headers::{Headers, Pairs};
+pub use http::{Body, HeaderMap, Reply};
+pub use metric::Metric;
+pub use property::{Property, set_property};
+pub use runtime::{Level, fill_random, log, log_panics, now, plugin_configuration};

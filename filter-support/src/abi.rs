@@ -1,0 +1,196 @@
+//! The proxy-wasm 0.2.1 imports, each behind a safe function. All unsafe code is here.
+//!
+//! Every call is sound for the same reason: the host reads only the slices and writes only the
+//! variables that it is given, and keeps no pointer.
+
+#![allow(unsafe_code)]
+
+use std::{fmt, ptr};
+
+/// A host call's failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Error {
+    NotFound,
+    BadArgument,
+    CasMismatch,
+    Other(u32),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotFound => f.write_str("the host has no such item"),
+            Self::BadArgument => f.write_str("the host refused the call"),
+            Self::CasMismatch => f.write_str("another worker changed the value"),
+            Self::Other(status) => write!(f, "the host answered with status {status}"),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+type In = *const u8;
+type Out = *mut *mut u8;
+type OutLen = *mut usize;
+
+#[link(wasm_import_module = "env")]
+unsafe extern "C" {
+    fn proxy_log(level: u32, text: In, len: usize) -> u32;
+    fn proxy_get_current_time_nanoseconds(time: *mut u64) -> u32;
+    fn proxy_get_buffer_bytes(kind: u32, start: usize, max: usize, out: Out, len: OutLen) -> u32;
+    fn proxy_get_header_map_pairs(map: u32, out: Out, len: OutLen) -> u32;
+    fn proxy_get_header_map_value(map: u32, name: In, n: usize, out: Out, len: OutLen) -> u32;
+    fn proxy_add_header_map_value(map: u32, name: In, n: usize, value: In, len: usize) -> u32;
+    fn proxy_replace_header_map_value(map: u32, name: In, n: usize, value: In, len: usize) -> u32;
+    fn proxy_remove_header_map_value(map: u32, name: In, n: usize) -> u32;
+    fn proxy_get_property(path: In, n: usize, out: Out, len: OutLen) -> u32;
+    fn proxy_set_property(path: In, n: usize, value: In, len: usize) -> u32;
+    fn proxy_get_shared_data(key: In, n: usize, out: Out, len: OutLen, cas: *mut u32) -> u32;
+    fn proxy_set_shared_data(key: In, n: usize, value: In, len: usize, cas: u32) -> u32;
+    fn proxy_define_metric(kind: u32, name: In, n: usize, id: *mut u32) -> u32;
+    fn proxy_increment_metric(id: u32, offset: i64) -> u32;
+    fn proxy_record_metric(id: u32, value: u64) -> u32;
+    fn proxy_send_local_response(
+        status: u32,
+        details: In,
+        details_len: usize,
+        body: In,
+        body_len: usize,
+        headers: In,
+        headers_len: usize,
+        grpc_status: i32,
+    ) -> u32;
+}
+
+#[link(wasm_import_module = "wasi_snapshot_preview1")]
+unsafe extern "C" {
+    fn random_get(buffer: *mut u8, len: usize) -> u32;
+}
+
+fn check(status: u32) -> Result<()> {
+    match status {
+        0 => Ok(()),
+        1 => Err(Error::NotFound),
+        2 => Err(Error::BadArgument),
+        8 => Err(Error::CasMismatch),
+        other => Err(Error::Other(other)),
+    }
+}
+
+/// Makes a call that returns bytes, and adopts them without a copy.
+fn receive(call: impl FnOnce(Out, OutLen) -> u32) -> Result<Vec<u8>> {
+    let (mut data, mut len) = (ptr::null_mut(), 0);
+    check(call(&raw mut data, &raw mut len))?;
+    if data.is_null() {
+        return Ok(Vec::new());
+    }
+    // SAFETY: the host got this block from the SDK's `malloc` export, which leaks a boxed slice
+    // of exactly `len` bytes, and has filled it.
+    Ok(unsafe { Vec::from_raw_parts(data, len, len) })
+}
+
+pub fn log(level: u32, text: &[u8]) -> Result<()> {
+    check(unsafe { proxy_log(level, text.as_ptr(), text.len()) })
+}
+
+pub fn time_nanos() -> Result<u64> {
+    let mut time = 0;
+    check(unsafe { proxy_get_current_time_nanoseconds(&raw mut time) })?;
+    Ok(time)
+}
+
+pub fn random(buffer: &mut [u8]) -> Result<()> {
+    match unsafe { random_get(buffer.as_mut_ptr(), buffer.len()) } {
+        0 => Ok(()),
+        errno => Err(Error::Other(errno)),
+    }
+}
+
+pub fn buffer(kind: u32, start: usize, max: usize) -> Result<Vec<u8>> {
+    receive(|out, len| unsafe { proxy_get_buffer_bytes(kind, start, max, out, len) })
+}
+
+pub fn header_pairs(map: u32) -> Result<Vec<u8>> {
+    receive(|out, len| unsafe { proxy_get_header_map_pairs(map, out, len) })
+}
+
+pub fn header(map: u32, name: &[u8]) -> Result<Vec<u8>> {
+    receive(|out, len| unsafe {
+        proxy_get_header_map_value(map, name.as_ptr(), name.len(), out, len)
+    })
+}
+
+pub fn add_header(map: u32, name: &[u8], value: &[u8]) -> Result<()> {
+    check(unsafe {
+        proxy_add_header_map_value(map, name.as_ptr(), name.len(), value.as_ptr(), value.len())
+    })
+}
+
+pub fn replace_header(map: u32, name: &[u8], value: &[u8]) -> Result<()> {
+    check(unsafe {
+        proxy_replace_header_map_value(map, name.as_ptr(), name.len(), value.as_ptr(), value.len())
+    })
+}
+
+pub fn remove_header(map: u32, name: &[u8]) -> Result<()> {
+    check(unsafe { proxy_remove_header_map_value(map, name.as_ptr(), name.len()) })
+}
+
+pub fn property(path: &[u8]) -> Result<Vec<u8>> {
+    receive(|out, len| unsafe { proxy_get_property(path.as_ptr(), path.len(), out, len) })
+}
+
+pub fn set_property(path: &[u8], value: &[u8]) -> Result<()> {
+    check(unsafe { proxy_set_property(path.as_ptr(), path.len(), value.as_ptr(), value.len()) })
+}
+
+pub fn shared_data(key: &[u8]) -> Result<(Vec<u8>, u32)> {
+    let mut cas = 0;
+    let value = receive(|out, len| unsafe {
+        proxy_get_shared_data(key.as_ptr(), key.len(), out, len, &raw mut cas)
+    })?;
+    Ok((value, cas))
+}
+
+pub fn set_shared_data(key: &[u8], value: &[u8], cas: u32) -> Result<()> {
+    check(unsafe {
+        proxy_set_shared_data(key.as_ptr(), key.len(), value.as_ptr(), value.len(), cas)
+    })
+}
+
+pub fn define_metric(kind: u32, name: &[u8]) -> Result<u32> {
+    let mut id = 0;
+    check(unsafe { proxy_define_metric(kind, name.as_ptr(), name.len(), &raw mut id) })?;
+    Ok(id)
+}
+
+pub fn increment_metric(id: u32, offset: i64) -> Result<()> {
+    check(unsafe { proxy_increment_metric(id, offset) })
+}
+
+pub fn record_metric(id: u32, value: u64) -> Result<()> {
+    check(unsafe { proxy_record_metric(id, value) })
+}
+
+pub fn local_response(
+    status: u32,
+    details: &[u8],
+    body: &[u8],
+    headers: &[u8],
+    grpc_status: i32,
+) -> Result<()> {
+    check(unsafe {
+        proxy_send_local_response(
+            status,
+            details.as_ptr(),
+            details.len(),
+            body.as_ptr(),
+            body.len(),
+            headers.as_ptr(),
+            headers.len(),
+            grpc_status,
+        )
+    })
+}

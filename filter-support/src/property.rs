@@ -1,0 +1,29 @@
+//! Envoy's attributes, and the filter state that access logs can show.
+
+use crate::abi::{self, Result};
+
+/// An attribute's path as the host wants it: segments joined by zero bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Property(&'static str);
+
+impl Property {
+    pub const ROUTE_NAME: Self = Self("xds\0route_name");
+    /// `ip:port`, after Envoy has applied its trusted hops.
+    pub const SOURCE_ADDRESS: Self = Self("source\0address");
+    pub const REQUEST_PROTOCOL: Self = Self("request\0protocol");
+
+    pub const fn new(path: &'static str) -> Self {
+        Self(path)
+    }
+
+    /// The value, or `None` where Envoy has none. Strings are raw bytes, integers 8 bytes
+    /// little-endian.
+    pub fn get(self) -> Option<Vec<u8>> {
+        abi::property(self.0.as_bytes()).ok()
+    }
+}
+
+/// Sets what access logs show as `%FILTER_STATE(wasm.NAME:PLAIN)%`.
+pub fn set_property(name: &str, value: &[u8]) -> Result<()> {
+    abi::set_property(name.as_bytes(), value)
+}
