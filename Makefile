@@ -1,0 +1,28 @@
+# Every target installs the tools that it lacks; see scripts/.
+CARGO := scripts/with-rust.sh cargo
+WITH_ENVOY := scripts/with-envoy.sh
+TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
+REDAN := $(TARGET_DIR)/release/redan
+
+.PHONY: build run test lint bench
+
+build:
+	$(CARGO) build --release --locked --package redan
+
+run: build
+	exec $(WITH_ENVOY) "$(REDAN)" demo
+
+test:
+	$(WITH_ENVOY) $(CARGO) test --workspace --locked
+
+lint:
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
+	$(CARGO) clippy --package redan-waf --package redan-cache --locked \
+		--target wasm32-unknown-unknown -- -D warnings
+	shellcheck --external-sources .ci/run scripts/*.sh
+
+# `make bench BENCH_ARGS=--help` lists the options.
+bench: build
+	$(CARGO) build --release --locked --package redan-bench
+	exec $(WITH_ENVOY) "$(TARGET_DIR)/release/redan-bench" --redan "$(REDAN)" $(BENCH_ARGS)
