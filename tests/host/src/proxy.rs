@@ -1,0 +1,279 @@
+//! The proxy as a whole: its workers, configuration, clock and observable state.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+use std::{fmt, mem};
+
+use crate::exchange::Hold;
+use crate::shared::Shared;
+use crate::vm::Vm;
+use crate::{Log, Outcome, Request, Response, Stream};
+
+/// Where the clock starts: Thu, 01 Jan 2026 00:00:00 GMT.
+const START: Duration = Duration::from_secs(1_767_225_600);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fuel {
+    Ignored,
+    Counted,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Traps {
+    FailTheTest,
+    Survive,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Settings {
+    pub module: &'static [u8],
+    pub workers: usize,
+    /// What a pause on headers holds.
+    pub header_hold: Hold,
+    pub buffer_limit: usize,
+    pub fuel: Fuel,
+    pub traps: Traps,
+}
+
+/// Envoy's settings. The defaults are Envoy's, with one worker.
+pub struct Builder(Settings);
+
+impl Builder {
+    pub fn workers(mut self, workers: usize) -> Self {
+        self.0.workers = workers;
+        self
+    }
+
+    /// Sets `allow_on_headers_stop_iteration`.
+    pub fn hold_headers(mut self) -> Self {
+        self.0.header_hold = Hold::Headers;
+        self
+    }
+
+    /// How many body bytes may be held before Envoy answers 413, or 500 for a response.
+    pub fn buffer_limit(mut self, bytes: usize) -> Self {
+        self.0.buffer_limit = bytes;
+        self
+    }
+
+    /// Enables [`Proxy::fuel_used`]. It costs a second compilation of the module.
+    pub fn count_fuel(mut self) -> Self {
+        self.0.fuel = Fuel::Counted;
+        self
+    }
+
+    /// Treats a trap as `FAIL_RELOAD` does: the worker's requests get 503, and its next request a
+    /// new VM. Otherwise a trap fails the test.
+    pub fn survive_traps(mut self) -> Self {
+        self.0.traps = Traps::Survive;
+        self
+    }
+
+    pub fn start(self, configuration: impl AsRef<[u8]>) -> Result<Proxy, Rejected> {
+        let proxy = Proxy {
+            settings: self.0,
+            shared: Rc::default(),
+            configuration: RefCell::default(),
+            workers: RefCell::default(),
+        };
+        proxy.shared.borrow_mut().now = START;
+        proxy.reconfigure(configuration)?;
+        let workers = (0..self.0.workers).map(|worker| proxy.start_vm(worker));
+        proxy.workers.replace(workers.collect());
+        Ok(proxy)
+    }
+}
+
+/// The module refused a configuration. Holds what it logged meanwhile.
+#[derive(Debug)]
+pub struct Rejected(pub String);
+
+impl fmt::Display for Rejected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Rejected {}
+
+/// Several VMs of one module over one shared store.
+pub struct Proxy {
+    settings: Settings,
+    shared: Rc<RefCell<Shared>>,
+    configuration: RefCell<Vec<u8>>,
+    workers: RefCell<Vec<Rc<RefCell<Vm>>>>,
+}
+
+impl fmt::Debug for Proxy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Proxy").finish_non_exhaustive()
+    }
+}
+
+impl Proxy {
+    pub fn builder(module: &'static [u8]) -> Builder {
+        Builder(Settings {
+            module,
+            workers: 1,
+            header_hold: Hold::Everything,
+            buffer_limit: 1 << 20,
+            fuel: Fuel::Ignored,
+            traps: Traps::FailTheTest,
+        })
+    }
+
+    /// Runs a request to its end. The origin answers with `response` if the request reaches it.
+    pub fn send(&self, request: &Request, response: &Response) -> Outcome {
+        let stream = self.open(request);
+        let so_far = stream.request_body(request).outcome();
+        if !so_far.upstream.saw_nothing() && so_far.details.is_none() {
+            stream.respond(response);
+        }
+        stream.close()
+    }
+
+    /// Sends only the headers of `request`. They end it if it has no body and is not unfinished.
+    pub fn open(&self, request: &Request) -> Stream<'_> {
+        if self.vm(request.worker).borrow().trapped {
+            self.restart_worker(request.worker);
+        }
+        Stream::open(self, self.vm(request.worker), request)
+    }
+
+    /// Validates in a throwaway VM, then gives each worker a new root context. Requests in flight
+    /// finish on the old one.
+    pub fn reconfigure(&self, configuration: impl AsRef<[u8]>) -> Result<(), Rejected> {
+        let configuration = configuration.as_ref();
+        let logged = self.shared.borrow().logs.len();
+        if !Vm::new(self.settings, self.shared.clone(), None).configure(configuration) {
+            let logs = &self.shared.borrow().logs[logged..];
+            let lines: Vec<&str> = logs.iter().map(|log| &*log.text).collect();
+            return Err(Rejected(lines.join("\n")));
+        }
+        self.configuration.replace(configuration.to_vec());
+        for vm in self.workers.borrow().iter() {
+            let mut vm = vm.borrow_mut();
+            assert!(vm.configure(configuration) || vm.trapped);
+        }
+        Ok(())
+    }
+
+    /// Replaces a worker's VM, as new code or a reload after a trap does. Shared data survives.
+    pub fn restart_worker(&self, worker: usize) {
+        let vm = self.start_vm(worker);
+        self.workers.borrow_mut()[worker] = vm;
+    }
+
+    /// The fake clock, since the Unix epoch. It starts at Thu, 01 Jan 2026 00:00:00 GMT.
+    pub fn now(&self) -> Duration {
+        self.shared.borrow().now
+    }
+
+    /// Moves the clock, and runs the ticks that fall due, in order.
+    pub fn advance(&self, by: Duration) {
+        let until = self.now() + by;
+        while let Some((due, worker, root)) = self.next_tick().filter(|tick| tick.0 <= until) {
+            self.shared.borrow_mut().now = due;
+            if let Some((next, period)) = self.vm(worker).borrow_mut().state().ticks.get_mut(&root)
+            {
+                *next += *period;
+            }
+            self.call_root(worker, "proxy_on_tick", &[root]);
+            self.deliver_queues();
+        }
+        self.shared.borrow_mut().now = until;
+    }
+
+    /// A metric by the name that the filter gave it; 0 if it has not been defined.
+    pub fn metric(&self, name: &str) -> u64 {
+        self.shared.borrow().metrics.get(name).copied().unwrap_or(0)
+    }
+
+    pub fn metrics(&self) -> BTreeMap<String, u64> {
+        self.shared.borrow().metrics.clone()
+    }
+
+    /// How often any VM has defined a metric. In Envoy, each time costs memory for good.
+    pub fn metric_definitions(&self) -> usize {
+        self.shared.borrow().metric_definitions
+    }
+
+    /// What was logged since the last call.
+    pub fn take_logs(&self) -> Vec<Log> {
+        mem::take(&mut self.shared.borrow_mut().logs)
+    }
+
+    /// The traps so far, with [`Builder::survive_traps`].
+    pub fn traps(&self) -> Vec<String> {
+        self.shared.borrow().traps.clone()
+    }
+
+    /// The size of a worker's linear memory in bytes. It never shrinks.
+    pub fn memory_size(&self, worker: usize) -> usize {
+        self.vm(worker).borrow().memory_size()
+    }
+
+    /// Roughly the Wasm instructions that a worker has run, with [`Builder::count_fuel`].
+    pub fn fuel_used(&self, worker: usize) -> u64 {
+        self.vm(worker).borrow().fuel_used()
+    }
+
+    /// A copy of the shared store.
+    pub fn shared_data(&self) -> BTreeMap<Vec<u8>, Vec<u8>> {
+        let data = &self.shared.borrow().data;
+        data.iter()
+            .map(|(k, (v, _))| (k.clone(), v.clone()))
+            .collect()
+    }
+
+    /// Writes to the shared store, as another version of the module might have.
+    pub fn set_shared_data(&self, key: &[u8], value: &[u8]) {
+        self.shared.borrow_mut().set(key.into(), value.into(), 0);
+    }
+
+    pub(crate) fn deliver_queues(&self) {
+        loop {
+            let mut shared = self.shared.borrow_mut();
+            let Some(id) = shared.ready_queues.pop_front() else {
+                return;
+            };
+            let (worker, root) = shared.queue(id).expect("a registered queue").owner;
+            drop(shared);
+            if let Some(worker) = worker {
+                self.call_root(worker, "proxy_on_queue_ready", &[root, id]);
+            }
+        }
+    }
+
+    fn call_root(&self, worker: usize, callback: &str, args: &[u32]) {
+        let vm = self.vm(worker);
+        let mut vm = vm.borrow_mut();
+        if vm.state().roots.contains(&args[0]) {
+            vm.call(callback, args);
+            vm.run_deferred();
+        }
+    }
+
+    fn next_tick(&self) -> Option<(Duration, usize, u32)> {
+        let earliest = |worker| {
+            let vm = self.vm(worker);
+            let mut vm = vm.borrow_mut();
+            let ticks = vm.state().ticks.iter();
+            ticks.map(|(&root, &(due, _))| (due, worker, root)).min()
+        };
+        (0..self.settings.workers).filter_map(earliest).min()
+    }
+
+    fn vm(&self, worker: usize) -> Rc<RefCell<Vm>> {
+        self.workers.borrow()[worker].clone()
+    }
+
+    fn start_vm(&self, worker: usize) -> Rc<RefCell<Vm>> {
+        let mut vm = Vm::new(self.settings, self.shared.clone(), Some(worker));
+        let accepted = vm.configure(&self.configuration.borrow());
+        assert!(accepted, "a worker refused a validated configuration");
+        Rc::new(RefCell::new(vm))
+    }
+}

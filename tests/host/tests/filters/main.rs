@@ -1,0 +1,1 @@
+//! The built modules, run in the test host.
