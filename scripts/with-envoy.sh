@@ -32,9 +32,9 @@ fetch_envoy() (
 )
 
 if [[ -n ${REDAN_ENVOY:-} ]]; then
-    envoy=$(command -v "$REDAN_ENVOY") && [[ -x $envoy ]] ||
+    envoy=$(type -P "$REDAN_ENVOY") ||
         fail "REDAN_ENVOY is '$REDAN_ENVOY', which is not a program. Correct it or unset it."
-elif ! envoy=$(command -v envoy); then
+elif ! envoy=$(type -P envoy); then
     [[ -x $fetched ]] || fetch_envoy
     envoy=$fetched
 fi
