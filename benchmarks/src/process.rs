@@ -1,0 +1,94 @@
+//! Starts processes on a chosen core, and reads their CPU time and memory from `/proc`.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process};
+
+/// The proxy has one core to itself. The load and the origin share another.
+#[derive(Clone, Copy)]
+pub struct Cores {
+    pub proxy: usize,
+    pub load: usize,
+}
+
+impl Cores {
+    /// Chooses the cores, and moves this thread, with all that it starts later, to the load's.
+    #[cfg(target_os = "linux")]
+    pub fn claim() -> Result<Self> {
+        use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+        let allowed = sched_getaffinity(None)?;
+        let mut cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
+        let (Some(load), Some(proxy)) = (cores.next(), cores.next()) else {
+            bail!("the benchmark needs two cores");
+        };
+        let mut own = CpuSet::new();
+        own.set(load);
+        sched_setaffinity(None, &own)?;
+        Ok(Self { proxy, load })
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn claim() -> Result<Self> {
+        bail!("the benchmark needs Linux, to pin processes and read their CPU time")
+    }
+
+    pub fn on_proxy_core(self) -> Command {
+        let mut command = Command::new("taskset");
+        command.args(["--cpu-list", &self.proxy.to_string()]);
+        command
+    }
+}
+
+/// A child that is asked to stop, and waited for, when dropped.
+pub struct Running(pub Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Ok(None) = self.0.try_wait() {
+            let _ = kill_process(Pid::from_child(&self.0), Signal::TERM);
+            let _ = self.0.wait();
+        }
+    }
+}
+
+pub fn children(parent: u32) -> Result<Vec<u32>> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir("/proc")? {
+        if let Ok(pid) = entry?.file_name().to_string_lossy().parse()
+            && status_field(pid, "PPid:").is_ok_and(|ppid| ppid == u64::from(parent))
+        {
+            found.push(pid);
+        }
+    }
+    Ok(found)
+}
+
+/// The time that all threads have run. `schedstat` counts nanoseconds; `stat` only 10 ms ticks.
+pub fn cpu_time(pid: u32) -> Result<Duration> {
+    let threads = PathBuf::from(format!("/proc/{pid}/task"));
+    let mut total = Duration::ZERO;
+    for thread in fs::read_dir(threads).with_context(|| format!("process {pid} has ended"))? {
+        let schedstat = fs::read_to_string(thread?.path().join("schedstat"))?;
+        total += Duration::from_nanos(first_number(&schedstat)?);
+    }
+    Ok(total)
+}
+
+pub fn resident_kib(pid: u32) -> Result<u64> {
+    status_field(pid, "VmRSS:")
+}
+
+fn status_field(pid: u32, name: &str) -> Result<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let value = status.lines().find_map(|line| line.strip_prefix(name));
+    first_number(value.with_context(|| format!("process {pid} has no {name}"))?)
+}
+
+fn first_number(text: &str) -> Result<u64> {
+    Ok(text.split_whitespace().next().unwrap_or_default().parse()?)
+}

@@ -1,0 +1,40 @@
+-- A wrk script that replays a file of raw requests, each after a line with its length.
+-- Arguments: the file, the index of the first request to send, and the expected body length.
+local requests, position, body_length = {}, 0, 0
+local threads = {}
+wrong = 0
+
+function setup(thread)
+  table.insert(threads, thread)
+end
+
+function init(args)
+  local file = assert(io.open(args[1], "rb"))
+  for length in file:lines() do
+    table.insert(requests, file:read(tonumber(length)))
+  end
+  file:close()
+  position, body_length = tonumber(args[2]), tonumber(args[3])
+end
+
+function request()
+  position = position % #requests + 1
+  return requests[position]
+end
+
+-- wrk's own count of bad responses leaves out redirects.
+function response(status, _, body)
+  if status ~= 200 or #body ~= body_length then
+    wrong = wrong + 1
+  end
+end
+
+function done(summary)
+  local errors = summary.errors
+  io.write(string.format(
+    '{"answered":%d,"wrong":%d,"socket_errors":%d}\n',
+    summary.requests,
+    threads[1]:get("wrong"),
+    errors.connect + errors.read + errors.write + errors.timeout
+  ))
+end

@@ -1,0 +1,214 @@
+//! Generates a shop's traffic. Requests differ in their arguments, cookies and bodies, so that
+//! no warm automaton or remembered value flatters a filter.
+
+use fastrand::Rng;
+use serde::Serialize;
+
+const INJECTION: &str = "x' UNION SELECT name, password FROM accounts--";
+const WORDS: &[&str] = &[
+    "oak", "linen", "kettle", "rucksack", "lantern", "wool", "blanket", "steel", "bottle", "green",
+    "folding", "stool", "canvas", "apron", "copper", "pan", "rain", "coat", "small", "notebook",
+    "bamboo", "tray", "hiking", "socks", "glass", "jar", "picture", "frame", "table", "candle",
+    "striped", "towel", "large", "basket", "and", "with", "for", "from", "kitchen", "outdoor",
+];
+const DEPOTS: &[&str] = &["Leeds North", "Porto Docks", "Graz East", "Malmö Central"];
+const SORT_ORDERS: &[&str] = &["price_asc", "price_desc", "newest", "rating"];
+const LANGUAGES: &[&str] = &[
+    "en-GB,en;q=0.9",
+    "de-AT,de;q=0.9,en;q=0.7",
+    "pt-PT,pt;q=0.8",
+];
+const PLATFORMS: &[&str] = &[
+    "Windows NT 10.0; Win64; x64",
+    "Macintosh; Intel Mac OS X 10_15_7",
+    "X11; Linux x86_64",
+];
+
+pub struct Workload {
+    pub name: &'static str,
+    pub shape: Shape,
+    /// How many different requests are sent, in rotation.
+    pub distinct: usize,
+    pub response_bytes: usize,
+}
+
+pub enum Shape {
+    /// A GET with four arguments.
+    Search,
+    /// A POST of JSON, with as many items as it takes to reach this size.
+    Order { bytes: usize },
+    /// A GET of a fingerprinted file.
+    Asset,
+}
+
+/// An HTTP/1.1 request as it goes on the wire.
+pub struct Request {
+    pub head: String,
+    pub body: String,
+}
+
+#[derive(Serialize)]
+struct Item {
+    sku: String,
+    name: String,
+    count: u8,
+    price: f64,
+    currency: &'static str,
+    express: bool,
+    depot: &'static str,
+    chosen_at: String,
+    notify: String,
+    details: String,
+}
+
+impl Workload {
+    /// The same index always gives the same request.
+    pub fn request(&self, index: usize) -> Request {
+        let mut rng = Rng::with_seed(index as u64);
+        let last_field = words(&mut rng, 3);
+        self.build(&mut rng, &last_field)
+    }
+
+    /// A request whose last field is an injection, which only a complete inspection finds.
+    pub fn attack(&self) -> Request {
+        self.build(&mut Rng::with_seed(0), INJECTION)
+    }
+
+    fn build(&self, rng: &mut Rng, last_field: &str) -> Request {
+        // The origin takes the size of its answer from the first segment.
+        let size = self.response_bytes;
+        let (line, body) = match self.shape {
+            Shape::Search => {
+                let line = format!(
+                    "GET /{size}/search?category={}&page={}&sort={}&q={}",
+                    pick(rng, WORDS),
+                    rng.u8(1..60),
+                    pick(rng, SORT_ORDERS),
+                    form_encode(last_field, "+"),
+                );
+                (line, String::new())
+            }
+            Shape::Order { bytes } => (
+                format!("POST /{size}/orders"),
+                order(rng, bytes, last_field),
+            ),
+            Shape::Asset => {
+                let name = form_encode(last_field, "%20");
+                let line = format!("GET /{size}/assets/{:08x}/{name}.css", rng.u32(..));
+                (line, String::new())
+            }
+        };
+        let mut head = format!("{line} HTTP/1.1\r\n{}", browser_headers(rng));
+        if !body.is_empty() {
+            head += "Content-Type: application/json\r\n";
+            head += &format!("Content-Length: {}\r\n", body.len());
+        }
+        head += "\r\n";
+        Request { head, body }
+    }
+}
+
+/// `Host` and ten more.
+fn browser_headers(rng: &mut Rng) -> String {
+    format!(
+        "Host: store.example.com\r\n\
+         User-Agent: Mozilla/5.0 ({}) AppleWebKit/537.36 (KHTML, like Gecko) \
+         Chrome/{}.0.0.0 Safari/537.36\r\n\
+         Accept: text/html,application/xhtml+xml,application/xml;q=0.9,image/webp,*/*;q=0.8\r\n\
+         Accept-Language: {}\r\n\
+         Accept-Encoding: gzip, deflate, br, zstd\r\n\
+         Referer: https://store.example.com/range/{}\r\n\
+         Sec-Fetch-Site: same-origin\r\n\
+         Sec-Fetch-Mode: navigate\r\n\
+         Sec-Fetch-Dest: document\r\n\
+         Upgrade-Insecure-Requests: 1\r\n\
+         Cookie: sid={:032x}; layout=grid; _ga=GA1.1.{}.{}\r\n",
+        pick(rng, PLATFORMS),
+        rng.u8(128..144),
+        pick(rng, LANGUAGES),
+        pick(rng, WORDS),
+        rng.u128(..),
+        rng.u32(1_000_000_000..2_000_000_000),
+        rng.u32(1_750_000_000..1_790_000_000),
+    )
+}
+
+fn order(rng: &mut Rng, bytes: usize, note: &str) -> String {
+    let end = format!(r#"],"note":{}}}"#, serde_json::Value::from(note));
+    let mut json = format!(r#"{{"items":[{}"#, item(rng));
+    while json.len() + end.len() < bytes {
+        json.push(',');
+        json += &item(rng);
+    }
+    json + &end
+}
+
+fn item(rng: &mut Rng) -> String {
+    let item = Item {
+        sku: format!("ART-{:06}", rng.u32(..1_000_000)),
+        name: words(rng, 3),
+        count: rng.u8(1..10),
+        price: f64::from(rng.u16(99..30_000)) / 100.0,
+        currency: "EUR",
+        express: rng.bool(),
+        depot: pick(rng, DEPOTS),
+        chosen_at: format!(
+            "2026-{:02}-{:02}T{:02}:{:02}:00Z",
+            rng.u8(1..13),
+            rng.u8(1..29),
+            rng.u8(..24),
+            rng.u8(..60)
+        ),
+        notify: format!("customer{}@example.com", rng.u16(..)),
+        details: format!("The {}, {}.", words(rng, 12), words(rng, 10)),
+    };
+    serde_json::to_string(&item).expect("an item has only strings and finite numbers")
+}
+
+fn words(rng: &mut Rng, count: usize) -> String {
+    (0..count)
+        .map(|_| pick(rng, WORDS))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+fn pick(rng: &mut Rng, choices: &[&'static str]) -> &'static str {
+    choices[rng.usize(..choices.len())]
+}
+
+fn form_encode(text: &str, space: &str) -> String {
+    text.replace('\'', "%27")
+        .replace(',', "%2C")
+        .replace(' ', space)
+}
+
+impl Request {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        [self.head.as_bytes(), self.body.as_bytes()].concat()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+    use crate::plan::CELLS;
+
+    #[test]
+    fn requests_differ_and_can_be_repeated() {
+        for workload in CELLS.iter().map(|cell| cell.workload) {
+            let requests: HashSet<_> = (0..10).map(|i| workload.request(i).to_bytes()).collect();
+            assert_eq!(requests.len(), 10, "{}", workload.name);
+            assert!(requests.contains(&workload.request(3).to_bytes()));
+        }
+    }
+
+    #[test]
+    fn an_order_is_json_of_about_the_size_asked_for_and_ends_with_the_note() {
+        let json = order(&mut Rng::with_seed(1), 10_000, INJECTION);
+        assert!((10_000..10_500).contains(&json.len()), "{}", json.len());
+        serde_json::from_str::<serde_json::Value>(&json).unwrap();
+        assert!(json.ends_with(&format!("{INJECTION}\"}}")));
+    }
+}
