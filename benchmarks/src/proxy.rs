@@ -41,10 +41,14 @@ impl Proxy {
                 let path = folder.path().join("config/redan.toml");
                 fs::create_dir(folder.path().join("config"))?;
                 fs::write(&path, config)?;
-                command.arg(redan).args(["run", "--config"]).arg(path);
+                command
+                    .arg(std::path::absolute(redan)?)
+                    .args(["run", "--config"])
+                    .arg(path);
             }
         }
 
+        command.current_dir(folder.path());
         let log_path = folder.path().join("log");
         let log = File::create(&log_path)?;
         command
