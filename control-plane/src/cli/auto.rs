@@ -1,0 +1,65 @@
+//! `redan auto`: one application behind the balanced WAF.
+
+use std::net::SocketAddr;
+
+use anyhow::{anyhow, ensure};
+use clap::Args;
+
+use super::Envoy;
+use crate::config::{Config, Host};
+use crate::daemon::Daemon;
+use crate::net::parse_listen_address;
+
+#[derive(Args)]
+pub struct Auto {
+    /// The application: `:3000`, `host:port` or a URL
+    #[arg(long, value_name = "ADDRESS")]
+    upstream: String,
+    /// Where to take HTTP requests; `:8080` means every interface
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080", value_parser = parse_listen_address)]
+    listen: SocketAddr,
+    /// The admin address [default: 127.0.0.1:9900]
+    #[arg(long, value_name = "ADDRESS", value_parser = parse_listen_address)]
+    admin: Option<SocketAddr>,
+    #[command(flatten)]
+    envoy: Envoy,
+}
+
+impl Auto {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let (upstream, listen) = (self.upstream, self.listen.to_string());
+        let mut file = toml::toml! {
+            [server]
+            listen_http = listen
+            [upstreams]
+            app = upstream
+            [waf_profile.default]
+            mode = "balanced"
+            [[route]]
+            path = "/{*rest}"
+            upstream = "app"
+            waf_profile = "default"
+        };
+        if let Some(admin) = self.admin.map(|address| address.to_string()) {
+            file.extend(toml::toml! { admin = { listen = admin } });
+        }
+        let config = Config::from_text(&file.to_string());
+        let config = config.map_err(|fault| anyhow!("{}", fault.message()))?;
+
+        let loops = config.upstreams.values().any(|upstream| {
+            let local = match &upstream.host {
+                Host::Address(address) => address.is_loopback(),
+                Host::Name(name) => name == "localhost",
+            };
+            local && upstream.port == self.listen.port()
+        });
+        ensure!(
+            !loops,
+            "the application has port {}; give Redan another with --listen",
+            self.listen.port()
+        );
+        Daemon::without_file(config)
+            .run(self.envoy.find()?, || ())
+            .await
+    }
+}

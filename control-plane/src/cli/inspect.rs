@@ -1,0 +1,109 @@
+//! The commands that print something and end.
+
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use clap::Args;
+use http::Method;
+use tokio::net::TcpStream;
+
+use crate::admin::status;
+use crate::config::{self, Config, DEFAULT_ADMIN, DEFAULT_XDS, Inputs, Process};
+use crate::fetch::fetch;
+use crate::net::parse_listen_address;
+use crate::translate::bootstrap;
+
+pub fn check(path: &Path) -> anyhow::Result<()> {
+    let config = Config::load(path, &mut Inputs::default())?;
+    for warning in &config.warnings {
+        eprintln!("warning: {warning}");
+    }
+    let routes = &config.routes;
+    print(&format!(
+        "{} is valid. Routes: {} ({} with the WAF, {} cached). Upstreams: {}.",
+        path.display(),
+        routes.len(),
+        routes.iter().filter(|route| route.waf.is_some()).count(),
+        routes.iter().filter(|r| r.cache_profile.is_some()).count(),
+        config.upstreams.len(),
+    ))
+}
+
+#[derive(Args)]
+pub struct Bootstrap {
+    /// The file that `redan serve` runs with, for its xDS address [default: 127.0.0.1:18000]
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The Envoy's name in `redan status` and in metrics; give each its own
+    #[arg(long, value_name = "ID", default_value = "envoy", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    node_id: String,
+}
+
+impl Bootstrap {
+    pub fn print(self) -> anyhow::Result<()> {
+        let xds = addresses(self.config.as_deref())?
+            .xds
+            .unwrap_or(DEFAULT_XDS);
+        print(&format!("{:#}", bootstrap::remote(&self.node_id, xds)))
+    }
+}
+
+#[derive(Args)]
+pub struct Status {
+    /// The file that the instance runs with, for its admin address
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The instance's admin address [default: 127.0.0.1:9900]
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "config", value_parser = parse_listen_address)]
+    admin: Option<SocketAddr>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Status {
+    pub async fn print(self) -> anyhow::Result<()> {
+        let chosen = self.admin.or(addresses(self.config.as_deref())?.admin);
+        let address = chosen.unwrap_or(DEFAULT_ADMIN);
+        let body = fetch(TcpStream::connect(address), Method::GET, "/status").await;
+        let body = body.with_context(|| {
+            format!("no Redan answers on {address}; name a running one with --config or --admin")
+        })?;
+        let status: status::Status = serde_json::from_str(&body)
+            .with_context(|| format!("what answers on {address} is not Redan's admin port"))?;
+
+        // Whichever instance started first has the default port.
+        let real = |path: &Path| path.canonicalize().ok();
+        let runs = status.config_path.as_deref().map(Path::new).and_then(real);
+        if chosen.is_none()
+            && self
+                .config
+                .as_deref()
+                .is_some_and(|path| real(path) != runs)
+        {
+            eprintln!("warning: the instance on {address} was not started with this file");
+        }
+        if self.json {
+            print(&serde_json::to_string_pretty(&status)?)
+        } else {
+            print(status.to_string().trim_end())
+        }
+    }
+}
+
+fn addresses(file: Option<&Path>) -> anyhow::Result<Process> {
+    Ok(file
+        .map(config::load_process)
+        .transpose()?
+        .unwrap_or_default())
+}
+
+/// Unlike `println!`, does not panic when the reader has left, as `head` does.
+fn print(text: &str) -> anyhow::Result<()> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

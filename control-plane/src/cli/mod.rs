@@ -1,0 +1,101 @@
+//! The command line.
+
+mod auto;
+mod demo;
+mod inspect;
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::daemon::Daemon;
+use crate::supervisor::Binary;
+
+/// A WAF and an HTTP cache that run inside Envoy.
+#[derive(Parser)]
+#[command(name = "redan", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start the control plane and a supervised Envoy
+    Run {
+        #[command(flatten)]
+        file: ConfigFile,
+        #[command(flatten)]
+        envoy: Envoy,
+    },
+    /// Start the xDS server alone, for Envoys that you run yourself
+    Serve(ConfigFile),
+    /// Print a bootstrap that connects an Envoy to `redan serve`
+    Bootstrap(inspect::Bootstrap),
+    /// Validate a configuration; needs no Envoy
+    Check(ConfigFile),
+    /// Protect one application with the balanced WAF, without a file
+    Auto(auto::Auto),
+    /// Show each node and the policy versions that it enforces
+    Status(inspect::Status),
+    /// Run a small application behind Redan on loopback, to try it out
+    Demo(Envoy),
+}
+
+#[derive(Args)]
+struct ConfigFile {
+    /// The configuration file
+    #[arg(short, long, value_name = "FILE", default_value = "redan.toml")]
+    config: PathBuf,
+}
+
+#[derive(Args)]
+struct Envoy {
+    /// The Envoy binary [default: `envoy` on PATH]
+    #[arg(long, value_name = "PATH", env = "REDAN_ENVOY")]
+    envoy: Option<std::ffi::OsString>,
+}
+
+impl Envoy {
+    fn find(self) -> anyhow::Result<Binary> {
+        Binary::find(
+            self.envoy
+                .filter(|path| !path.is_empty())
+                .map(PathBuf::from),
+        )
+    }
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+    let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from);
+    match runtime.and_then(|runtime| runtime.block_on(execute(cli.command))) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn execute(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Run { file, envoy } => {
+            let daemon = Daemon::from_file(&file.config)?;
+            daemon.run(envoy.find()?, || ()).await
+        }
+        Command::Serve(file) => Daemon::from_file(&file.config)?.serve().await,
+        Command::Bootstrap(bootstrap) => bootstrap.print(),
+        Command::Check(file) => inspect::check(&file.config),
+        Command::Auto(auto) => auto.run().await,
+        Command::Status(status) => status.print().await,
+        Command::Demo(envoy) => demo::run(envoy.find()?).await,
+    }
+}

@@ -1,0 +1,89 @@
+//! Compiles the profiles and routes into each filter's configuration.
+
+use redan_compiler::{Policy, Problem, Step};
+use serde_json::json;
+
+use super::diagnostic::{Fault, at};
+use super::route::STATIC_CACHE;
+use super::{Route, schema};
+
+const DEFAULT_CACHE_MB: u32 = 256;
+const STATIC_TTL_SECS: u32 = 3600;
+
+pub struct FilterConfig {
+    pub bytes: Vec<u8>,
+    /// What the filter reports once it enforces these bytes.
+    pub version: u64,
+}
+
+pub(super) fn waf(
+    file: &schema::File,
+    routes: &[Route],
+    warnings: &mut Vec<Fault>,
+) -> Result<FilterConfig, Fault> {
+    let policy = Policy {
+        profiles: file.waf_profile.clone(),
+        routes: by_name(routes).filter_map(waf_route).collect(),
+        hold_headers: true,
+        ..Policy::default()
+    };
+    for name in policy.profiles.keys() {
+        if !policy.routes.iter().any(|route| route.profile == *name) {
+            let message = format!("no route uses the profile `{name}`, so it protects nothing");
+            let warning = Fault::new(at!["waf_profile", name.as_str()], message);
+            warnings.push(warning.help(format!("add `waf_profile = \"{name}\"` to a route")));
+        }
+    }
+    let compiled = redan_compiler::compile(&policy).map_err(in_file)?;
+    warnings.extend(compiled.warnings.into_iter().map(in_file));
+    Ok(FilterConfig {
+        bytes: compiled.bundle,
+        version: compiled.version,
+    })
+}
+
+fn waf_route(route: &Route) -> Option<redan_compiler::Route> {
+    let waf = route.waf.as_ref()?;
+    Some(redan_compiler::Route {
+        name: route.name.clone(),
+        profile: waf.profile.clone(),
+        shadow: waf.shadow,
+    })
+}
+
+/// The compiler places a problem in the policy, where `[waf_profile]` is called `profiles`.
+fn in_file(problem: Problem) -> Fault {
+    match problem.path.split_first() {
+        Some((Step::Key(root), rest)) if root == "profiles" => {
+            Fault::new([&at!["waf_profile"], rest].concat(), problem.message)
+        }
+        _ => Fault::new(Vec::new(), problem.to_string()),
+    }
+}
+
+pub(super) fn cache(file: &schema::File, routes: &[Route]) -> Result<FilterConfig, Fault> {
+    let fault = |message: String| Fault::new(at!["cache", "max_memory_mb"], message);
+    let routes: Vec<_> = by_name(routes)
+        .filter_map(|r| Some(json!({"name": r.name, "profile": r.cache_profile.as_ref()?})))
+        .collect();
+    let json = json!({
+        "max_memory_mb": file.cache.max_memory_mb.unwrap_or(DEFAULT_CACHE_MB),
+        "profiles": {STATIC_CACHE: {"default_ttl_secs": STATIC_TTL_SECS}},
+        "routes": routes,
+    });
+    // The filter's own reader, so that what passes here cannot be refused there.
+    let config = redan_cache_core::Config::from_json(json.to_string().as_bytes())
+        .map_err(|error| fault(error.to_string()))?;
+    let bytes = config.to_json();
+    Ok(FilterConfig {
+        version: redan_cache_core::config_version(&bytes),
+        bytes,
+    })
+}
+
+/// The order of routes in the file has no meaning, so it must not change a version.
+fn by_name(routes: &[Route]) -> impl Iterator<Item = &Route> {
+    let mut sorted: Vec<_> = routes.iter().collect();
+    sorted.sort_by_key(|route| &route.name);
+    sorted.into_iter()
+}

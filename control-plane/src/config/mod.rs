@@ -1,0 +1,89 @@
+//! From `redan.toml` to a validated [`Config`], or to a [`Diagnostic`] that points at the fault.
+
+mod diagnostic;
+mod filters;
+mod host;
+mod inputs;
+mod pattern;
+mod route;
+mod schema;
+mod server;
+mod source;
+#[cfg(test)]
+mod tests;
+mod tls;
+mod upstream;
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::path::Path;
+
+use diagnostic::Fault;
+pub use diagnostic::{Diagnostic, printable};
+pub use filters::FilterConfig;
+pub use host::HostPattern;
+pub use inputs::Inputs;
+pub use pattern::{PathPattern, Segment};
+pub use route::Route;
+pub use schema::{Protocol, XffMode};
+pub use server::{Process, Server, TrustedProxies};
+use source::Source;
+pub use tls::Certificate;
+pub use upstream::{Host, Trust, Upstream};
+
+pub const DEFAULT_ADMIN: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 9900));
+pub const DEFAULT_XDS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 18000));
+
+/// A configuration that is known to be valid, with the files that it names read in.
+pub struct Config {
+    pub process: Process,
+    pub server: Server,
+    /// Present exactly when there is an HTTPS listener.
+    pub certificate: Option<Certificate>,
+    pub upstreams: BTreeMap<String, Upstream>,
+    pub routes: Vec<Route>,
+    pub waf: FilterConfig,
+    pub cache: FilterConfig,
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl Config {
+    /// Loads a file. `inputs` learns every path that was read, also when loading fails.
+    pub fn load(path: &Path, inputs: &mut Inputs) -> Result<Self, Diagnostic> {
+        let source = Source::read(path, inputs)?;
+        Self::from_source(&source, inputs)
+    }
+
+    /// Loads a configuration that has no file.
+    pub fn from_text(text: &str) -> Result<Self, Diagnostic> {
+        let source = Source::new(Path::new("(built-in)"), text);
+        Self::from_source(&source, &mut Inputs::default())
+    }
+
+    fn from_source(source: &Source, inputs: &mut Inputs) -> Result<Self, Diagnostic> {
+        let file = source.parse()?;
+        Self::validate(&file, source, inputs).map_err(|fault| source.locate(fault))
+    }
+
+    fn validate(file: &schema::File, source: &Source, inputs: &mut Inputs) -> Result<Self, Fault> {
+        let folder = source.folder();
+        let mut warnings = Vec::new();
+        let routes = route::validate(file)?;
+        Ok(Self {
+            process: Process::validate(file)?,
+            server: Server::validate(file)?,
+            certificate: tls::validate(file, folder, inputs, &mut warnings)?,
+            upstreams: upstream::validate(file, folder, inputs)?,
+            waf: filters::waf(file, &routes, &mut warnings)?,
+            cache: filters::cache(file, &routes)?,
+            routes,
+            warnings: warnings.into_iter().map(|w| source.locate(w)).collect(),
+        })
+    }
+}
+
+/// Reads only the addresses of a running instance, which needs no access to its private key.
+pub fn load_process(path: &Path) -> Result<Process, Diagnostic> {
+    let source = Source::read(path, &mut Inputs::default())?;
+    Process::validate(&source.parse()?).map_err(|fault| source.locate(fault))
+}

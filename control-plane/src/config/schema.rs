@@ -1,0 +1,164 @@
+//! `redan.toml` as it is written. `docs/configuration.md` describes each key.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use redan_compiler::Profile;
+use serde::Deserialize;
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct File {
+    pub server: Server,
+    pub tls: Option<Tls>,
+    pub admin: Service,
+    pub xds: Service,
+    pub upstreams: BTreeMap<String, UpstreamEntry>,
+    pub waf_profile: BTreeMap<String, Profile>,
+    pub cache: Cache,
+    pub route: Vec<Route>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Server {
+    pub listen_http: Option<String>,
+    pub listen_https: Option<String>,
+    pub workers: Option<u16>,
+    pub xff_mode: XffMode,
+    pub trusted_proxies: Option<Proxies>,
+}
+
+/// What the upstream gets in `X-Forwarded-For`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum XffMode {
+    #[default]
+    Append,
+    Rewrite,
+    Drop,
+}
+
+pub enum Proxies {
+    Hops(u32),
+    Networks(Vec<String>),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tls {
+    pub cert_path: PathBuf,
+    pub key_path: PathBuf,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Service {
+    pub listen: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cache {
+    pub max_memory_mb: Option<u32>,
+}
+
+/// A URL, or a table that holds one.
+pub struct UpstreamEntry(pub Upstream);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Upstream {
+    pub url: String,
+    #[serde(default)]
+    pub protocol: Protocol,
+    pub ca_path: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Protocol {
+    #[default]
+    Http1,
+    Http2,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Route {
+    pub path: String,
+    pub hosts: Option<Vec<String>>,
+    pub upstream: String,
+    #[serde(default)]
+    pub mode: RouteMode,
+    pub waf_profile: Option<String>,
+    #[serde(default)]
+    pub waf_shadow: bool,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RouteMode {
+    #[default]
+    Proxy,
+    StaticCache,
+}
+
+// An untagged enum would do for the two types below, but it hides the cause of an error.
+
+impl<'de> Deserialize<'de> for UpstreamEntry {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct UrlOrTable;
+
+        impl<'de> Visitor<'de> for UrlOrTable {
+            type Value = Upstream;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a URL in quotes, or a table with `url`")
+            }
+
+            fn visit_str<E>(self, url: &str) -> Result<Upstream, E> {
+                Ok(Upstream {
+                    url: url.to_owned(),
+                    protocol: Protocol::default(),
+                    ca_path: None,
+                })
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Upstream, A::Error> {
+                Upstream::deserialize(MapAccessDeserializer::new(table))
+            }
+        }
+
+        input.deserialize_any(UrlOrTable).map(Self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Proxies {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct CountOrList;
+
+        impl<'de> Visitor<'de> for CountOrList {
+            type Value = Proxies;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a list of networks, such as [\"10.0.0.0/8\"], or a number of hops")
+            }
+
+            fn visit_i64<E: de::Error>(self, hops: i64) -> Result<Proxies, E> {
+                u32::try_from(hops)
+                    .map(Proxies::Hops)
+                    .map_err(|_| E::invalid_value(de::Unexpected::Signed(hops), &self))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Proxies, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(list)).map(Proxies::Networks)
+            }
+        }
+
+        input.deserialize_any(CountOrList)
+    }
+}

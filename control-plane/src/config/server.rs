@@ -1,0 +1,151 @@
+//! `[server]`, `[admin]` and `[xds]`.
+
+use std::net::{IpAddr, SocketAddr};
+
+use ipnet::IpNet;
+
+use super::diagnostic::{Fault, at};
+use super::schema::{self, Proxies, XffMode};
+use crate::net::parse_listen_address;
+
+const MAX_WORKERS: u16 = 1024;
+
+/// The settings that are fixed when the process starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Process {
+    pub workers: Option<u16>,
+    pub admin: Option<SocketAddr>,
+    pub xds: Option<SocketAddr>,
+}
+
+pub struct Server {
+    pub http: Option<SocketAddr>,
+    pub https: Option<SocketAddr>,
+    pub xff_mode: XffMode,
+    pub trusted_proxies: TrustedProxies,
+}
+
+/// Who may speak for a client.
+#[derive(Debug, PartialEq, Eq)]
+pub enum TrustedProxies {
+    None,
+    /// Every connection comes through this many proxies.
+    Hops(u32),
+    Networks(Vec<IpNet>),
+}
+
+impl Process {
+    pub(super) fn validate(file: &schema::File) -> Result<Self, Fault> {
+        let workers = file.server.workers;
+        if workers.is_some_and(|count| !(1..=MAX_WORKERS).contains(&count)) {
+            let message = format!("`workers` must be between 1 and {MAX_WORKERS}");
+            let fault = Fault::new(at!["server", "workers"], message);
+            return Err(fault.help("leave it out for one worker per core"));
+        }
+        Ok(Self {
+            workers,
+            admin: loopback("admin", &file.admin)?,
+            xds: loopback("xds", &file.xds)?,
+        })
+    }
+
+    /// The keys in which two configurations differ.
+    pub fn differences(&self, other: &Self) -> Vec<&'static str> {
+        let keys = [
+            ("server.workers", self.workers != other.workers),
+            ("admin.listen", self.admin != other.admin),
+            ("xds.listen", self.xds != other.xds),
+        ];
+        keys.into_iter()
+            .filter_map(|(key, differs)| differs.then_some(key))
+            .collect()
+    }
+}
+
+impl Server {
+    pub(super) fn validate(file: &schema::File) -> Result<Self, Fault> {
+        let server = Self {
+            http: address("server", "listen_http", &file.server.listen_http)?,
+            https: address("server", "listen_https", &file.server.listen_https)?,
+            xff_mode: file.server.xff_mode,
+            trusted_proxies: trusted_proxies(&file.server.trusted_proxies)?,
+        };
+        if server.addresses().next().is_none() {
+            let fault = Fault::new(at!["server"], "there is no address to listen on");
+            return Err(fault.help("set `listen_http` or `listen_https` in [server]"));
+        }
+        distinct_ports(file)?;
+        Ok(server)
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = SocketAddr> {
+        self.http.into_iter().chain(self.https)
+    }
+}
+
+fn address(table: &str, key: &str, text: &Option<String>) -> Result<Option<SocketAddr>, Fault> {
+    let parsed = text.as_deref().map(parse_listen_address).transpose();
+    parsed.map_err(|message| Fault::new(at![table, key], message))
+}
+
+fn loopback(table: &str, service: &schema::Service) -> Result<Option<SocketAddr>, Fault> {
+    match address(table, "listen", &service.listen)? {
+        Some(address) if !address.ip().is_loopback() => Err(Fault::new(
+            at![table, "listen"],
+            format!("the {table} port has no authentication, so it must be on loopback"),
+        )
+        .help(format!("use \"127.0.0.1:{}\"", address.port()))),
+        address => Ok(address),
+    }
+}
+
+fn distinct_ports(file: &schema::File) -> Result<(), Fault> {
+    let mut taken: Vec<(String, SocketAddr)> = Vec::new();
+    for (table, key, text) in [
+        ("server", "listen_http", &file.server.listen_http),
+        ("server", "listen_https", &file.server.listen_https),
+        ("admin", "listen", &file.admin.listen),
+        ("xds", "listen", &file.xds.listen),
+    ] {
+        let Some(new) = address(table, key, text)? else {
+            continue;
+        };
+        let overlaps = |old: &SocketAddr| {
+            let any = old.ip().is_unspecified() || new.ip().is_unspecified();
+            old.port() == new.port() && (any || old.ip() == new.ip())
+        };
+        if let Some((owner, _)) = taken.iter().find(|(_, old)| overlaps(old)) {
+            let message = format!("port {} is already used by `{owner}`", new.port());
+            return Err(Fault::new(at![table, key], message));
+        }
+        taken.push((format!("{table}.{key}"), new));
+    }
+    Ok(())
+}
+
+fn trusted_proxies(written: &Option<Proxies>) -> Result<TrustedProxies, Fault> {
+    let entries = match written {
+        None | Some(Proxies::Hops(0)) => return Ok(TrustedProxies::None),
+        Some(Proxies::Hops(hops)) => return Ok(TrustedProxies::Hops(*hops)),
+        Some(Proxies::Networks(entries)) if entries.is_empty() => return Ok(TrustedProxies::None),
+        Some(Proxies::Networks(entries)) => entries,
+    };
+    let mut networks = Vec::new();
+    for (index, entry) in entries.iter().map(|entry| entry.trim()).enumerate() {
+        let fault = |message: String| Fault::new(at!["server", "trusted_proxies", index], message);
+        let single = entry.parse::<IpAddr>().map(IpNet::from);
+        let network = single.or_else(|_| entry.parse()).map_err(|_| {
+            fault(format!("`{entry}` is not an address or a network"))
+                .help("write it like \"10.0.0.0/8\", \"192.0.2.7\" or \"2001:db8::/32\"")
+        })?;
+        if network.prefix_len() == 0 {
+            return Err(fault(format!(
+                "`{entry}` lets every client choose its own address"
+            ))
+            .help("list the proxies' networks, or give their number: trusted_proxies = 1"));
+        }
+        networks.push(network);
+    }
+    // Envoy refuses a filter chain whose ranges repeat.
+    Ok(TrustedProxies::Networks(IpNet::aggregate(&networks)))
+}

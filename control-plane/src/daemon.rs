@@ -1,0 +1,212 @@
+//! The long-running process behind `run`, `serve`, `auto` and `demo`.
+
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use tempfile::TempDir;
+use tokio::net::{TcpListener, UnixListener};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use crate::admin::Admin;
+use crate::config::{Config, DEFAULT_ADMIN, DEFAULT_XDS, Inputs};
+use crate::reload::{FileState, Reloader};
+use crate::supervisor::{self, Binary, Launch, Supervised, Supervisor};
+use crate::translate::bootstrap::{self, Socket};
+use crate::xds::{self, Hub};
+use crate::{net, translate};
+
+pub struct Daemon {
+    config: Config,
+    /// The file to follow, and what was read through it.
+    file: Option<(PathBuf, Inputs)>,
+}
+
+/// The servers and the reloader. None of them ends unless it fails.
+type Tasks = JoinSet<anyhow::Result<()>>;
+
+impl Daemon {
+    pub fn from_file(path: &Path) -> anyhow::Result<Self> {
+        let mut inputs = Inputs::default();
+        Ok(Self {
+            config: Config::load(path, &mut inputs)?,
+            file: Some((path.to_owned(), inputs)),
+        })
+    }
+
+    pub fn without_file(config: Config) -> Self {
+        Self { config, file: None }
+    }
+
+    /// Serves xDS to Envoys that others start.
+    pub async fn serve(self) -> anyhow::Result<()> {
+        let mut stop = StopSignals::new()?;
+        let address = self.config.process.xds.unwrap_or(DEFAULT_XDS);
+        let listener = net::bind(address, "`listen` in [xds]").await?;
+        let (_, mut tasks) = self.start(xds::Listener::Tcp(listener), None).await?;
+        tracing::info!("serving xDS on {address}");
+        tokio::select! {
+            () = stop.next() => Ok(()),
+            error = failure(&mut tasks) => Err(error),
+        }
+    }
+
+    /// Serves xDS to an Envoy of our own. `on_ready` is called once that takes requests.
+    pub async fn run(self, binary: Binary, on_ready: impl FnOnce()) -> anyhow::Result<()> {
+        let mut stop = StopSignals::new()?;
+        let (process, server) = (self.config.process, &self.config.server);
+        let mut urls = Vec::new();
+        for (scheme, address) in [("http", server.http), ("https", server.https)] {
+            if let Some(address) = address {
+                // Envoy sets SO_REUSEPORT, so it would share another Envoy's port without a word.
+                let setting = match self.file {
+                    Some(_) => format!("`listen_{scheme}` in [server]"),
+                    None => "--listen".to_owned(),
+                };
+                net::bind(address, &setting).await?;
+                urls.push(format!("{scheme}://{address}"));
+            }
+        }
+
+        // xDS hands out the private key, and Envoy's admin interface can stop it.
+        let private = private_folder()?;
+        let [xds_path, admin_path] = ["xds", "admin"].map(|name| private.path().join(name));
+        let (listener, xds) = match process.xds {
+            Some(address) => {
+                let listener = net::bind(address, "`listen` in [xds]").await?;
+                (xds::Listener::Tcp(listener), Socket::Tcp(address))
+            }
+            None => (
+                xds::Listener::Unix(bind_unix(&xds_path)?),
+                Socket::Unix(&xds_path),
+            ),
+        };
+        let launch = Launch {
+            binary,
+            bootstrap: bootstrap::supervised(supervisor::NODE, &xds, &admin_path),
+            workers: process.workers,
+        };
+        let shared = Arc::new(Supervised::new(admin_path));
+        let (hub, mut tasks) = self.start(listener, Some(shared.clone())).await?;
+
+        let mut envoy = Supervisor::start(launch, shared)?;
+        let supervise = async {
+            envoy.until_ready(&hub).await?;
+            tracing::info!("ready on {}", urls.join(" and "));
+            on_ready();
+            envoy.keep_alive().await
+        };
+        let outcome = tokio::select! {
+            () = stop.next() => Ok(()),
+            error = failure(&mut tasks) => Err(error),
+            outcome = supervise => outcome,
+        };
+        if outcome.is_ok() {
+            tracing::info!("draining; a second signal stops at once");
+            tokio::select! {
+                () = envoy.drain() => {}
+                () = stop.next() => {}
+            }
+        }
+        envoy.stop().await?;
+        outcome
+    }
+
+    async fn start(
+        self,
+        xds: xds::Listener,
+        envoy: Option<Arc<Supervised>>,
+    ) -> anyhow::Result<(Arc<Hub>, Tasks)> {
+        let hangup = signal(SignalKind::hangup())?;
+        for warning in &self.config.warnings {
+            tracing::warn!("{warning}");
+        }
+        let admin_listener = self.bind_admin().await?;
+        let hub = Arc::new(Hub::new(translate::snapshot(&self.config)));
+        let (state, file) = watch::channel(FileState {
+            path: (self.file.as_ref()).and_then(|(path, _)| std::path::absolute(path).ok()),
+            ..FileState::default()
+        });
+
+        let mut tasks = Tasks::new();
+        if let Some((path, inputs)) = self.file {
+            let reloader = Reloader {
+                path,
+                hub: hub.clone(),
+                state,
+                process: self.config.process,
+                listening: (envoy.as_ref()).map(|_| self.config.server.addresses().collect()),
+            };
+            tasks.spawn(reloader.run(inputs, hangup));
+        }
+        let admin = Admin {
+            hub: hub.clone(),
+            file,
+            envoy,
+        };
+        tasks.spawn(admin.serve(admin_listener));
+        tasks.spawn(xds::serve(xds, hub.clone()));
+        Ok((hub, tasks))
+    }
+
+    async fn bind_admin(&self) -> anyhow::Result<TcpListener> {
+        let listener = match self.config.process.admin {
+            Some(address) => net::bind(address, "the admin address").await?,
+            None => net::bind_near(DEFAULT_ADMIN).await?,
+        };
+        let address = listener.local_addr()?;
+        if self.config.process.admin.is_none() && address != DEFAULT_ADMIN {
+            tracing::warn!("{DEFAULT_ADMIN} is taken; use `redan status --admin {address}`");
+        }
+        tracing::info!("admin on http://{address}");
+        Ok(listener)
+    }
+}
+
+/// A temporary folder that only this user can enter.
+pub fn private_folder() -> anyhow::Result<TempDir> {
+    tempfile::Builder::new()
+        .prefix("redan-")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir()
+        .context("cannot create a temporary folder; set TMPDIR to a writable one")
+}
+
+fn bind_unix(path: &Path) -> anyhow::Result<UnixListener> {
+    let shown = path.display();
+    UnixListener::bind(path)
+        .with_context(|| format!("cannot create the socket {shown}; try a shorter TMPDIR"))
+}
+
+async fn failure(tasks: &mut Tasks) -> anyhow::Error {
+    match tasks.join_next().await {
+        Some(Ok(Err(error))) => error,
+        Some(Err(panic)) => panic.into(),
+        Some(Ok(Ok(()))) | None => anyhow!("a server stopped unexpectedly"),
+    }
+}
+
+struct StopSignals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl StopSignals {
+    fn new() -> std::io::Result<Self> {
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+        })
+    }
+
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}

@@ -1,1 +1,0 @@
-//! WAF and HTTP cache for Envoy, and their xDS control plane.

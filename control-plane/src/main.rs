@@ -1,0 +1,20 @@
+//! The `redan` command: an xDS control plane for the WAF and cache filters.
+//!
+//! A file goes through `config` (load, validate, compile) and `translate` (to Envoy resources) to
+//! `xds` (to each node). `reload` repeats that on every change, and `daemon` ties it all together.
+
+mod admin;
+mod cli;
+mod config;
+mod daemon;
+mod fetch;
+mod net;
+mod reload;
+mod stats;
+mod supervisor;
+mod translate;
+mod xds;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,109 @@
+//! Applies changes to the configuration file while running.
+
+mod watch;
+mod writers;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::signal::unix::Signal;
+
+use crate::config::{Config, Inputs, Process};
+use crate::xds::Hub;
+use crate::{net, translate};
+use watch::Watcher;
+
+/// How the file on disk relates to what is being served.
+#[derive(Clone, Default)]
+pub struct FileState {
+    pub path: Option<PathBuf>,
+    /// Why the file is not being served.
+    pub error: Option<String>,
+    pub failures: u64,
+    /// Keys whose new value waits for a restart.
+    pub restart_needed: Vec<&'static str>,
+}
+
+pub struct Reloader {
+    pub path: PathBuf,
+    pub hub: Arc<Hub>,
+    pub state: tokio::sync::watch::Sender<FileState>,
+    /// The settings that the process started with.
+    pub process: Process,
+    /// Where the supervised Envoy listens, if there is one.
+    pub listening: Option<Vec<SocketAddr>>,
+}
+
+impl Reloader {
+    pub async fn run(mut self, mut inputs: Inputs, mut hangup: Signal) -> anyhow::Result<()> {
+        loop {
+            let mut watcher = Watcher::new(inputs);
+            tokio::select! {
+                () = watcher.changed() => {}
+                _ = hangup.recv() => {}
+            }
+            watcher.settled().await;
+
+            let path = self.path.clone();
+            let (loaded, read) = tokio::task::spawn_blocking(move || {
+                let mut read = Inputs::default();
+                (Config::load(&path, &mut read), read)
+            })
+            .await?;
+            inputs = read;
+            // A write during the load may have given us halves of two versions. The next round
+            // sees that write at once.
+            if inputs.restamped() != inputs {
+                continue;
+            }
+            let outcome = match loaded {
+                Ok(config) => self.apply(config).await,
+                Err(diagnostic) => Err(diagnostic.into()),
+            };
+            self.record(outcome);
+        }
+    }
+
+    async fn apply(&mut self, config: Config) -> anyhow::Result<()> {
+        if let Some(ours) = &self.listening {
+            // Envoy sets SO_REUSEPORT, so it would share another Envoy's port without a word.
+            for address in config.server.addresses() {
+                if ours.iter().all(|own| own.port() != address.port()) {
+                    net::bind(address, "the address in [server]").await?;
+                }
+            }
+        }
+        match self.hub.publish(translate::snapshot(&config))? {
+            Some(generation) => tracing::info!("reloaded as generation {generation}"),
+            None => tracing::info!("reloaded; nothing changes for Envoy"),
+        }
+        // Old ports stay listed: Envoy holds them while it drains, or if it rejects the change.
+        if let Some(ours) = &mut self.listening {
+            ours.retain(|own| config.server.addresses().all(|new| new != *own));
+            ours.extend(config.server.addresses());
+        }
+        for warning in &config.warnings {
+            tracing::warn!("{warning}");
+        }
+        let fixed = self.process.differences(&config.process);
+        for key in &fixed {
+            tracing::warn!("`{key}` cannot change while running; restart redan to apply it");
+        }
+        self.state.send_modify(|state| state.restart_needed = fixed);
+        Ok(())
+    }
+
+    fn record(&self, outcome: anyhow::Result<()>) {
+        let error = outcome.err().map(|error| format!("{error:#}"));
+        if let Some(error) = &error {
+            tracing::error!(
+                "reload failed, so the last good configuration keeps serving:\n{error}"
+            );
+        }
+        self.state.send_modify(|state| {
+            state.failures += u64::from(error.is_some());
+            state.error = error;
+        });
+    }
+}

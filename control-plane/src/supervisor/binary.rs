@@ -1,0 +1,59 @@
+//! Finding an Envoy that can run the filters.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{anyhow, bail};
+
+/// Earlier versions ignore a route's body buffer limit.
+const OLDEST: (u32, u32) = (1, 37);
+
+const REMEDY: &str = "Install Envoy 1.37 or later with the V8 Wasm runtime, as in the official \
+    releases (https://github.com/envoyproxy/envoy/releases). Then put it on PATH, or name it with \
+    --envoy or REDAN_ENVOY.";
+
+pub struct Binary(PathBuf);
+
+impl Binary {
+    /// Checks the Envoy that the user chose, or else the one on PATH.
+    pub fn find(chosen: Option<PathBuf>) -> anyhow::Result<Self> {
+        let path = chosen.unwrap_or_else(|| "envoy".into());
+        let shown = path.display();
+        let output = Command::new(&path)
+            .arg("--version")
+            .stdin(Stdio::null())
+            .output();
+        let output = output.map_err(|error| match error.kind() {
+            ErrorKind::NotFound => anyhow!("Envoy was not found (looked for `{shown}`).\n{REMEDY}"),
+            _ => anyhow!("cannot run Envoy at {shown}: {error}.\n{REMEDY}"),
+        })?;
+        match version(&String::from_utf8_lossy(&output.stdout)) {
+            Some(found) if found >= OLDEST => Ok(Self(path)),
+            Some((major, minor)) => bail!("Envoy {major}.{minor} at {shown} is too old.\n{REMEDY}"),
+            None => {
+                let stderr = String::from_utf8_lossy(&output.stderr);
+                bail!("`{shown} --version` printed no Envoy version.\n{stderr}{REMEDY}")
+            }
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// `--version` does not list runtimes. Envoy does when it connects.
+    pub(super) fn lacks_v8(&self) -> anyhow::Error {
+        anyhow!(
+            "Envoy at {} was built without V8.\n{REMEDY}",
+            self.0.display()
+        )
+    }
+}
+
+/// Reads `envoy  version: COMMIT/1.40.2/Clean/RELEASE/BoringSSL`.
+fn version(output: &str) -> Option<(u32, u32)> {
+    let (_, build) = output.split_once("version: ")?;
+    let mut numbers = build.split('/').nth(1)?.split('.');
+    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
+}

@@ -1,0 +1,63 @@
+//! Splits Envoy's log: audit records go to standard output, the rest to our own log.
+
+use std::io::{self, BufRead, BufReader, PipeReader, Write};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
+use std::thread;
+
+use super::Supervised;
+use crate::config::printable;
+
+/// Level, logger, message.
+pub const FORMAT: &str = "%l %n %v";
+
+/// Audit records that may wait for a slow reader. Envoy's workers block on their log, so beyond
+/// this we drop and count records instead of stalling traffic.
+const BACKLOG: usize = 16_384;
+
+/// The thread ends when Envoy has ended and all is written.
+pub fn relay(log: PipeReader, shared: Arc<Supervised>) -> thread::JoinHandle<()> {
+    let (queue, records) = mpsc::sync_channel::<String>(BACKLOG);
+    let counters = shared.clone();
+    thread::spawn(move || {
+        for line in BufReader::new(log).split(b'\n').map_while(Result::ok) {
+            let line = String::from_utf8_lossy(&line);
+            let Some(record) = audit_record(&line) else {
+                forward(&line);
+                continue;
+            };
+            if queue.try_send(format!("{record}\n")).is_err() {
+                count_drop(&counters);
+            }
+        }
+    });
+    thread::spawn(move || {
+        for record in records {
+            if io::stdout().write_all(record.as_bytes()).is_err() {
+                count_drop(&shared);
+            }
+        }
+    })
+}
+
+fn count_drop(shared: &Supervised) {
+    if shared.audit_dropped.fetch_add(1, Relaxed) == 0 {
+        tracing::warn!("standard output is not being read; dropping audit records");
+    }
+}
+
+fn audit_record(line: &str) -> Option<&str> {
+    let (_plugin, message) = line
+        .strip_prefix("warning wasm wasm log")?
+        .split_once(": ")?;
+    message.starts_with(r#"{"event":"#).then_some(message)
+}
+
+fn forward(line: &str) {
+    match printable(line).split_once(' ') {
+        Some(("warning", message)) => tracing::warn!("envoy: {message}"),
+        Some(("error" | "critical", message)) => tracing::error!("envoy: {message}"),
+        _ if line.trim().is_empty() => {}
+        _ => tracing::warn!("envoy: {}", printable(line)),
+    }
+}

@@ -1,0 +1,211 @@
+//! Runs one Envoy: starts it, restarts it, and drains it at the end.
+
+mod admin;
+mod binary;
+mod log;
+
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use anyhow::{Context, bail};
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::process::{Child, Command};
+use tokio::time::{sleep, timeout};
+
+pub use admin::EnvoyAdmin;
+pub use binary::Binary;
+
+use crate::xds::Hub;
+
+/// The supervised Envoy's node id.
+pub const NODE: &str = "local";
+
+const POLL: Duration = Duration::from_millis(25);
+/// With the two waits below, shutdown ends within the 30 s that Kubernetes allows.
+const DRAIN: Duration = Duration::from_secs(27);
+const EXIT: Duration = Duration::from_secs(2);
+const LOG_FLUSH: Duration = Duration::from_millis(500);
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(5);
+
+/// What the admin port may know about the supervised Envoy.
+pub struct Supervised {
+    pub admin: EnvoyAdmin,
+    pub restarts: AtomicU64,
+    pub audit_dropped: AtomicU64,
+    draining: AtomicBool,
+}
+
+impl Supervised {
+    pub fn new(admin_socket: PathBuf) -> Self {
+        Self {
+            admin: EnvoyAdmin::new(admin_socket),
+            restarts: AtomicU64::new(0),
+            audit_dropped: AtomicU64::new(0),
+            draining: AtomicBool::new(false),
+        }
+    }
+
+    pub async fn is_ready(&self) -> bool {
+        !self.draining.load(Relaxed) && self.admin.is_ready().await
+    }
+}
+
+pub struct Launch {
+    pub binary: Binary,
+    pub bootstrap: serde_json::Value,
+    pub workers: Option<u16>,
+}
+
+pub struct Supervisor {
+    launch: Launch,
+    shared: Arc<Supervised>,
+    child: Child,
+    log: thread::JoinHandle<()>,
+}
+
+impl Supervisor {
+    /// Must be called, like `keep_alive`, on the main thread: Envoy dies with the thread that
+    /// started it.
+    pub fn start(launch: Launch, shared: Arc<Supervised>) -> anyhow::Result<Self> {
+        let (child, log) = spawn(&launch, &shared)?;
+        Ok(Self {
+            launch,
+            shared,
+            child,
+            log,
+        })
+    }
+
+    /// Fails if Envoy cannot start with the first configuration, since trying again would not help.
+    pub async fn until_ready(&mut self, hub: &Hub) -> anyhow::Result<()> {
+        loop {
+            let ready = self.shared.admin.is_ready().await;
+            let local = hub.nodes().into_iter().find(|(node, _)| node.id == NODE);
+            if local.as_ref().is_some_and(|(node, _)| node.lacks_v8) {
+                return Err(self.launch.binary.lacks_v8());
+            }
+            if let Some(rejection) = hub.rejection().filter(|r| r.node == NODE) {
+                bail!("Envoy cannot start: {}", rejection.message);
+            }
+            if let Some(status) = self.child.try_wait()? {
+                self.flush_log().await;
+                bail!("Envoy ended while starting ({status})");
+            }
+            if ready && local.is_some_and(|(node, _)| node.generation.is_some()) {
+                return Ok(());
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    pub async fn keep_alive(&mut self) -> ! {
+        let mut backoff = FIRST_BACKOFF;
+        loop {
+            let started = Instant::now();
+            let ending = self.child.wait().await.map(|status| status.to_string());
+            let ending = ending.unwrap_or_else(|error| error.to_string());
+            if started.elapsed() > MAX_BACKOFF {
+                backoff = FIRST_BACKOFF;
+            }
+            tracing::error!("Envoy ended ({ending}); restarting it in {backoff:?}");
+            sleep(backoff).await;
+            backoff = MAX_BACKOFF.min(backoff * 2);
+            match spawn(&self.launch, &self.shared) {
+                Ok(process) => {
+                    (self.child, self.log) = process;
+                    self.shared.restarts.fetch_add(1, Relaxed);
+                }
+                Err(error) => tracing::error!("{error:#}"),
+            }
+        }
+    }
+
+    /// Stops accepting, and waits for the requests in flight.
+    pub async fn drain(&self) {
+        self.shared.draining.store(true, Relaxed);
+        let admin = &self.shared.admin;
+        let finished = async {
+            admin.stop_accepting().await?;
+            while admin.is_busy().await? {
+                sleep(POLL).await;
+            }
+            anyhow::Ok(())
+        };
+        if timeout(DRAIN, finished).await.is_err() {
+            tracing::warn!("requests are still open after {DRAIN:?}; closing them");
+        }
+    }
+
+    pub async fn stop(mut self) -> io::Result<ExitStatus> {
+        if let Some(pid) = self.child.id().and_then(|id| Pid::from_raw(id as i32)) {
+            kill_process(pid, Signal::TERM)?;
+        }
+        if timeout(EXIT, self.child.wait()).await.is_err() {
+            self.child.kill().await?;
+        }
+        self.flush_log().await;
+        self.child.wait().await
+    }
+
+    async fn flush_log(&self) {
+        let deadline = Instant::now() + LOG_FLUSH;
+        while !self.log.is_finished() && Instant::now() < deadline {
+            sleep(Duration::from_millis(2)).await;
+        }
+    }
+}
+
+fn spawn(
+    launch: &Launch,
+    shared: &Arc<Supervised>,
+) -> anyhow::Result<(Child, thread::JoinHandle<()>)> {
+    let (output, input) = io::pipe()?;
+    let mut command = Command::new(launch.binary.path());
+    command
+        .args(["--config-yaml", &launch.bootstrap.to_string()])
+        .args(["--log-level", "warn", "--log-format", log::FORMAT])
+        // Hot restart needs a machine-wide id, which instances would fight over.
+        .args(["--disable-hot-restart", "--drain-strategy", "immediate"])
+        .args(["--drain-time-s", "30"])
+        .stdin(Stdio::null())
+        .stdout(input.try_clone()?)
+        .stderr(input)
+        // Ctrl-C reaches the whole foreground group, and Envoy would quit without draining.
+        .process_group(0)
+        .kill_on_drop(true);
+    if let Some(workers) = launch.workers {
+        command.args(["--concurrency", &workers.to_string()]);
+    }
+    die_with_parent(&mut command);
+    let path = launch.binary.path().display();
+    let child = (command.spawn()).with_context(|| format!("cannot start {path}"))?;
+    Ok((child, log::relay(output, shared.clone())))
+}
+
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+fn die_with_parent(command: &mut Command) {
+    use rustix::process::{getpid, getppid, set_parent_process_death_signal};
+
+    let parent = getpid();
+    // SAFETY: between fork and exec, the closure makes two system calls and allocates nothing.
+    unsafe {
+        command.pre_exec(move || {
+            set_parent_process_death_signal(Some(Signal::KILL))?;
+            // The parent may have died before the signal was armed.
+            if getppid() == Some(parent) {
+                Ok(())
+            } else {
+                Err(io::ErrorKind::Other.into())
+            }
+        });
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn die_with_parent(_: &mut Command) {}

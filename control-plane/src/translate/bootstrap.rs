@@ -1,0 +1,100 @@
+//! The bootstrap that connects an Envoy to us.
+
+use std::net::SocketAddr;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+const CLUSTER: &str = "redan_xds";
+
+/// Where Envoy finds a service, or offers one.
+pub enum Socket<'a> {
+    Tcp(SocketAddr),
+    Unix(&'a Path),
+}
+
+/// For the Envoy that `redan run` starts. We read its statistics from its admin socket.
+pub fn supervised(node: &str, xds: &Socket<'_>, admin: &Path) -> Value {
+    let mut bootstrap = common(node, xds);
+    bootstrap["admin"] = json!({"address": address(&Socket::Unix(admin))});
+    bootstrap
+}
+
+/// For an Envoy that someone else starts. It streams its statistics to us.
+pub fn remote(node: &str, xds: SocketAddr) -> Value {
+    let mut bootstrap = common(node, &Socket::Tcp(xds));
+    bootstrap["stats_flush_interval"] = json!("2s");
+    bootstrap["stats_sinks"] = json!([{
+        "name": "envoy.stat_sinks.metrics_service",
+        "typed_config": {
+            "@type": "type.googleapis.com/envoy.config.metrics.v3.MetricsServiceConfig",
+            "transport_api_version": "V3",
+            "grpc_service": {"envoy_grpc": {"cluster_name": CLUSTER}},
+        },
+    }]);
+    bootstrap
+}
+
+fn common(node: &str, xds: &Socket<'_>) -> Value {
+    let ads = json!({"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"});
+    json!({
+        "node": {"id": node, "cluster": "redan"},
+        "dynamic_resources": {
+            "ads_config": {
+                "api_type": "GRPC",
+                "transport_api_version": "V3",
+                "set_node_on_first_message_only": true,
+                "grpc_services": [{"envoy_grpc": {
+                    "cluster_name": CLUSTER,
+                    // By default, Envoy waits up to 30 s before it finds a restarted control plane.
+                    "retry_policy": {
+                        "retry_back_off": {"base_interval": "0.1s", "max_interval": "1s"},
+                    },
+                }}],
+            },
+            "cds_config": ads,
+            "lds_config": ads,
+        },
+        "static_resources": {"clusters": [xds_cluster(xds)]},
+        // Envoy warns at every start unless this is set. The limit on open files is the real one.
+        "overload_manager": {"resource_monitors": [{
+            "name": "envoy.resource_monitors.global_downstream_max_connections",
+            "typed_config": {
+                "@type": "type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig",
+                "max_active_downstream_connections": 1 << 20,
+            },
+        }]},
+        "layered_runtime": {"layers": [{
+            "name": "redan",
+            // The expressions that route tables hold grow with the number of routes.
+            "static_layer": {"re2.max_program_size.error_level": 1_000_000},
+        }]},
+    })
+}
+
+fn xds_cluster(xds: &Socket<'_>) -> Value {
+    let options = "envoy.extensions.upstreams.http.v3.HttpProtocolOptions";
+    json!({
+        "name": CLUSTER,
+        "type": "STATIC",
+        "connect_timeout": "5s",
+        "load_assignment": {
+            "cluster_name": CLUSTER,
+            "endpoints": [{"lb_endpoints": [{"endpoint": {"address": address(xds)}}]}],
+        },
+        "typed_extension_protocol_options": {options: {
+            "@type": format!("type.googleapis.com/{options}"),
+            "explicit_http_config": {"http2_protocol_options": {
+                // Without pings, a half-open link would serve old rules for hours.
+                "connection_keepalive": {"interval": "30s", "timeout": "5s"},
+            }},
+        }},
+    })
+}
+
+fn address(socket: &Socket<'_>) -> Value {
+    match socket {
+        Socket::Tcp(at) => json!({"socket_address": {"address": at.ip(), "port_value": at.port()}}),
+        Socket::Unix(path) => json!({"pipe": {"path": path.to_string_lossy()}}),
+    }
+}

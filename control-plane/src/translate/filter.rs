@@ -1,0 +1,103 @@
+//! The HTTP filter chain, and the two Wasm filters' ECDS resources.
+
+use envoy_types::pb::envoy::config::core::v3::{
+    AsyncDataSource, BackoffStrategy, ExtensionConfigSource, TypedExtensionConfig,
+    async_data_source, data_source,
+};
+use envoy_types::pb::envoy::extensions::filters::http::router::v3::Router;
+use envoy_types::pb::envoy::extensions::filters::http::wasm::v3::Wasm;
+use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{
+    HttpFilter, http_filter::ConfigType,
+};
+use envoy_types::pb::envoy::extensions::wasm::v3::{
+    FailurePolicy, PluginConfig, ReloadConfig, VmConfig, plugin_config::Vm,
+};
+use envoy_types::pb::google::protobuf::BytesValue;
+use envoy_types::util::pack_any;
+use prost::Name;
+
+use super::proto::{ads, data, extension, flag, millis};
+use crate::config::{Config, FilterConfig};
+
+pub const WAF: &str = "redan.waf";
+pub const CACHE: &str = "redan.cache";
+
+/// How long a worker answers 503 after a trap. Envoy crashes if this is 1 ms.
+const RELOAD_BACKOFF_MS: i32 = 50;
+
+/// Both filters are always present, and routes switch them off. Adding one later would change the
+/// listener, which drains its connections. The cache is last, so that a hit skips no gate.
+pub fn chain() -> Vec<HttpFilter> {
+    vec![discovered(WAF), discovered(CACHE), router()]
+}
+
+pub fn router() -> HttpFilter {
+    let router = Router {
+        suppress_envoy_headers: true,
+        dynamic_stats: flag(false),
+        ..Default::default()
+    };
+    HttpFilter {
+        name: "envoy.filters.http.router".to_owned(),
+        config_type: Some(ConfigType::TypedConfig(pack_any(router))),
+        ..Default::default()
+    }
+}
+
+fn discovered(name: &str) -> HttpFilter {
+    HttpFilter {
+        name: name.to_owned(),
+        config_type: Some(ConfigType::ConfigDiscovery(ExtensionConfigSource {
+            config_source: ads(),
+            type_urls: vec![Wasm::type_url()],
+            ..Default::default()
+        })),
+        ..Default::default()
+    }
+}
+
+pub fn configs(config: &Config) -> [TypedExtensionConfig; 2] {
+    let waf = PluginConfig {
+        allow_on_headers_stop_iteration: flag(true),
+        ..plugin(WAF, redan_modules::WAF, &config.waf)
+    };
+    let cache = plugin(CACHE, redan_modules::CACHE, &config.cache);
+    [
+        extension(WAF, Wasm { config: Some(waf) }),
+        extension(
+            CACHE,
+            Wasm {
+                config: Some(cache),
+            },
+        ),
+    ]
+}
+
+/// Nothing in the VM's settings depends on the policy, so a new policy reuses the compiled module.
+/// The code is inline, so that it reaches an Envoy that shares no files with us.
+fn plugin(name: &str, module: &[u8], config: &FilterConfig) -> PluginConfig {
+    let code = data(data_source::Specifier::InlineBytes(module.to_vec()));
+    PluginConfig {
+        name: name.to_owned(),
+        configuration: Some(pack_any(BytesValue {
+            value: config.bytes.clone(),
+        })),
+        failure_policy: FailurePolicy::FailReload.into(),
+        reload_config: Some(ReloadConfig {
+            backoff: Some(BackoffStrategy {
+                base_interval: millis(RELOAD_BACKOFF_MS),
+                max_interval: millis(1000),
+            }),
+        }),
+        vm: Some(Vm::VmConfig(VmConfig {
+            // Shared data is scoped by this id, so each filter has its own.
+            vm_id: name.to_owned(),
+            runtime: "envoy.wasm.runtime.v8".to_owned(),
+            code: Some(AsyncDataSource {
+                specifier: Some(async_data_source::Specifier::Local(code)),
+            }),
+            ..Default::default()
+        })),
+        ..Default::default()
+    }
+}

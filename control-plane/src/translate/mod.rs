@@ -1,0 +1,43 @@
+//! Pure functions from a validated configuration to Envoy's resources.
+
+pub mod bootstrap;
+mod cluster;
+mod encoding;
+mod filter;
+mod forwarding;
+mod guard;
+mod listener;
+mod matching;
+mod proto;
+mod route;
+mod tls;
+
+use crate::config::Config;
+use crate::xds::{Kind, PolicyVersions, Snapshot};
+
+/// Holds only resources that another refers to, so a node that has them all is up to date.
+pub fn snapshot(config: &Config) -> Snapshot {
+    let mut snapshot = Snapshot::new(PolicyVersions {
+        waf: config.waf.version,
+        cache: config.cache.version,
+    });
+    for (name, upstream) in &config.upstreams {
+        let (cluster, endpoints) = cluster::cluster(name, upstream);
+        if let Some(endpoints) = endpoints {
+            snapshot.insert(Kind::Endpoints, &cluster.name, &endpoints);
+        }
+        snapshot.insert(Kind::Cluster, &cluster.name, &cluster);
+    }
+    if let Some(secret) = config.certificate.as_ref().map(tls::secret) {
+        snapshot.insert(Kind::Secret, &secret.name, &secret);
+    }
+    for filter in filter::configs(config) {
+        snapshot.insert(Kind::Filter, &filter.name, &filter);
+    }
+    for listener in listener::listeners(&config.server) {
+        snapshot.insert(Kind::Listener, &listener.name, &listener);
+    }
+    let routes = encoding::route_table(route::table(config));
+    snapshot.insert_encoded(Kind::Routes, route::TABLE, routes);
+    snapshot
+}

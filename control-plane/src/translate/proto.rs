@@ -1,0 +1,87 @@
+//! Short ways to write Envoy's most common messages.
+
+use envoy_types::pb::envoy::config::core::v3 as core;
+use envoy_types::pb::envoy::r#type::matcher::v3 as matcher;
+use envoy_types::pb::google::protobuf::{BoolValue, Duration, UInt32Value};
+use envoy_types::util::pack_any;
+
+pub fn flag(value: bool) -> Option<BoolValue> {
+    Some(BoolValue { value })
+}
+
+pub fn count(value: u32) -> Option<UInt32Value> {
+    Some(UInt32Value { value })
+}
+
+pub fn millis(millis: i32) -> Option<Duration> {
+    Some(Duration {
+        seconds: (millis / 1000).into(),
+        nanos: millis % 1000 * 1_000_000,
+    })
+}
+
+/// The aggregated stream, with no timeout: a listener must never open without its filters.
+pub fn ads() -> Option<core::ConfigSource> {
+    Some(core::ConfigSource {
+        resource_api_version: core::ApiVersion::V3.into(),
+        initial_fetch_timeout: millis(0),
+        config_source_specifier: Some(core::config_source::ConfigSourceSpecifier::Ads(
+            core::AggregatedConfigSource {},
+        )),
+        ..Default::default()
+    })
+}
+
+pub fn socket(host: String, port: u16) -> core::SocketAddress {
+    core::SocketAddress {
+        address: host,
+        port_specifier: Some(core::socket_address::PortSpecifier::PortValue(port.into())),
+        ..Default::default()
+    }
+}
+
+pub fn address(socket: core::SocketAddress) -> Option<core::Address> {
+    Some(core::Address {
+        address: Some(core::address::Address::SocketAddress(socket)),
+    })
+}
+
+pub fn data(specifier: core::data_source::Specifier) -> core::DataSource {
+    core::DataSource {
+        specifier: Some(specifier),
+        ..Default::default()
+    }
+}
+
+pub fn text(text: &str) -> Option<core::DataSource> {
+    let inline = core::data_source::Specifier::InlineString(text.to_owned());
+    Some(data(inline))
+}
+
+pub fn extension(name: &str, config: impl prost::Name) -> core::TypedExtensionConfig {
+    core::TypedExtensionConfig {
+        name: name.to_owned(),
+        typed_config: Some(pack_any(config)),
+    }
+}
+
+/// An RE2 pattern, which must match the whole input.
+pub fn regex(pattern: &str) -> matcher::RegexMatcher {
+    matcher::RegexMatcher {
+        regex: pattern.to_owned(),
+        ..Default::default()
+    }
+}
+
+pub fn string_matcher(pattern: matcher::string_matcher::MatchPattern) -> matcher::StringMatcher {
+    matcher::StringMatcher {
+        match_pattern: Some(pattern),
+        ignore_case: false,
+    }
+}
+
+pub fn regex_matcher(pattern: &str) -> matcher::StringMatcher {
+    string_matcher(matcher::string_matcher::MatchPattern::SafeRegex(regex(
+        pattern,
+    )))
+}

@@ -1,0 +1,171 @@
+//! One stream's way from snapshot to snapshot, in an order that loses no request.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use envoy_types::pb::envoy::service::discovery::v3::{DiscoveryRequest, DiscoveryResponse};
+
+use super::snapshot::{Kind, Resource, Snapshot, version};
+use super::subscription::{Reply, Subscription};
+
+/// How long a cluster outlives its last route. A request whose body the WAF is still reading has
+/// its route already, and looks for the cluster only afterwards.
+pub const CLUSTER_GRACE: Duration = Duration::from_secs(30);
+
+/// How far a node has come with its snapshot.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Updating,
+    Accepted,
+    Rejected { kind: Kind, message: String },
+}
+
+/// Holds resources by reference until the transport is ready for them.
+pub struct Response {
+    pub kind: Kind,
+    pub version: String,
+    pub nonce: String,
+    pub resources: Vec<Arc<Resource>>,
+}
+
+impl From<Response> for DiscoveryResponse {
+    fn from(response: Response) -> Self {
+        Self {
+            type_url: response.kind.type_url().to_owned(),
+            version_info: response.version,
+            nonce: response.nonce,
+            resources: (response.resources.iter().map(|r| r.encoded.clone())).collect(),
+            ..Default::default()
+        }
+    }
+}
+
+pub struct Session {
+    target: Arc<Snapshot>,
+    subscriptions: BTreeMap<Kind, Subscription>,
+    /// Earlier snapshots' clusters and endpoints, which the node's routes may still name.
+    stale: Vec<(Kind, Arc<Resource>)>,
+    stale_until: Option<Instant>,
+    responses: u64,
+}
+
+impl Session {
+    pub fn new(target: Arc<Snapshot>) -> Self {
+        Self {
+            target,
+            subscriptions: BTreeMap::new(),
+            stale: Vec::new(),
+            stale_until: None,
+            responses: 0,
+        }
+    }
+
+    /// Types that we do not serve get no answer, as the protocol asks.
+    pub fn receive(&mut self, request: &DiscoveryRequest) {
+        if let Some(kind) = Kind::from_type_url(&request.type_url) {
+            (self.subscriptions.entry(kind))
+                .and_modify(|subscription| subscription.receive(request))
+                .or_insert_with(|| Subscription::new(kind, request));
+        }
+    }
+
+    /// Whether the next snapshot may begin. Updates must not overlap, because the WAF remembers
+    /// the routes of one earlier policy only.
+    pub fn is_idle(&self) -> bool {
+        (self.subscriptions.values()).all(|s| *s.reply() != Reply::Awaited)
+    }
+
+    pub fn retarget(&mut self, next: Arc<Snapshot>) {
+        for kind in [Kind::Cluster, Kind::Endpoints] {
+            let rejected = (self.subscriptions.get(&kind))
+                .is_some_and(|s| matches!(s.reply(), Reply::Rejected(_)));
+            if !rejected {
+                let outgoing = self.target.resources(kind).map(|r| (kind, r.clone()));
+                self.stale.extend(outgoing);
+            }
+        }
+        (self.stale).retain(|(_, resource)| !next.contains(Kind::Cluster, &resource.name));
+        (self.target, self.stale_until) = (next, None);
+    }
+
+    /// The responses to send now, in order. A type waits until the node has accepted those before it.
+    pub fn poll(&mut self, now: Instant) -> Vec<Response> {
+        if self.stale_until.take_if(|until| *until <= now).is_some() {
+            self.stale.clear();
+        }
+        let mut responses = Vec::new();
+        let mut earlier_accepted = true;
+        for kind in Kind::ALL {
+            // Envoy acknowledges clusters only once they have their endpoints.
+            let starved = (self.subscriptions.get(&kind)).is_some_and(Subscription::is_starved);
+            if earlier_accepted || starved || kind == Kind::Endpoints {
+                responses.extend(self.respond(kind));
+            }
+            earlier_accepted &= self.progress_of(kind) == Progress::Accepted;
+        }
+        if earlier_accepted && !self.stale.is_empty() {
+            self.stale_until.get_or_insert(now + CLUSTER_GRACE);
+        }
+        responses
+    }
+
+    /// When to poll again even if nothing happens.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.stale_until
+    }
+
+    fn respond(&mut self, kind: Kind) -> Option<Response> {
+        let resources = self.subscriptions.get(&kind)?.due(self.available(kind))?;
+        self.responses += 1;
+        let response = Response {
+            kind,
+            version: version(self.available(kind)),
+            nonce: self.responses.to_string(),
+            resources,
+        };
+        (self.subscriptions.get_mut(&kind)?).record_response(&response.nonce, &response.resources);
+        if kind == Kind::Cluster
+            && let Some(endpoints) = self.subscriptions.get_mut(&Kind::Endpoints)
+        {
+            // A changed cluster stays warming until its endpoints come again, even unchanged.
+            endpoints.repeat();
+        }
+        Some(response)
+    }
+
+    fn available(&self, kind: Kind) -> impl Iterator<Item = &Arc<Resource>> {
+        let stale = self.stale.iter().filter(move |(of, _)| *of == kind);
+        (self.target.resources(kind)).chain(stale.map(|(_, resource)| resource))
+    }
+
+    fn progress_of(&self, kind: Kind) -> Progress {
+        let Some(subscription) = self.subscriptions.get(&kind) else {
+            return Progress::Accepted;
+        };
+        match subscription.reply() {
+            Reply::Awaited => Progress::Updating,
+            _ if subscription.due(self.available(kind)).is_some() => Progress::Updating,
+            Reply::NothingSent | Reply::Accepted => Progress::Accepted,
+            Reply::Rejected(message) => Progress::Rejected {
+                kind,
+                message: message.clone(),
+            },
+        }
+    }
+
+    /// A snapshot is accepted once the node has asked for all of it and acknowledged all of it.
+    pub fn progress(&self) -> Progress {
+        let mut overall = Progress::Accepted;
+        for kind in Kind::ALL {
+            let subscription = self.subscriptions.get(&kind);
+            let has = |resource: &Arc<Resource>| subscription.is_some_and(|s| s.has(resource));
+            match self.progress_of(kind) {
+                rejected @ Progress::Rejected { .. } => return rejected,
+                Progress::Accepted if self.target.resources(kind).all(has) => {}
+                _ => overall = Progress::Updating,
+            }
+        }
+        overall
+    }
+}

@@ -1,0 +1,127 @@
+//! Everything that a node should have, encoded once and shared by all streams.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use envoy_types::pb::google::protobuf::Any;
+use sha2::{Digest as _, Sha256};
+
+/// The resource types, in the order in which an update must reach a node: each refers only to
+/// those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Cluster,
+    Endpoints,
+    Secret,
+    Filter,
+    Listener,
+    Routes,
+}
+
+impl Kind {
+    pub const ALL: [Self; 6] = [
+        Self::Cluster,
+        Self::Endpoints,
+        Self::Secret,
+        Self::Filter,
+        Self::Listener,
+        Self::Routes,
+    ];
+
+    pub fn type_url(self) -> &'static str {
+        match self {
+            Self::Cluster => "type.googleapis.com/envoy.config.cluster.v3.Cluster",
+            Self::Endpoints => "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
+            Self::Secret => "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret",
+            Self::Filter => "type.googleapis.com/envoy.config.core.v3.TypedExtensionConfig",
+            Self::Listener => "type.googleapis.com/envoy.config.listener.v3.Listener",
+            Self::Routes => "type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
+        }
+    }
+
+    pub fn from_type_url(url: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.type_url() == url)
+    }
+
+    pub fn service(self) -> &'static str {
+        match self {
+            Self::Cluster => "CDS",
+            Self::Endpoints => "EDS",
+            Self::Secret => "SDS",
+            Self::Filter => "ECDS",
+            Self::Listener => "LDS",
+            Self::Routes => "RDS",
+        }
+    }
+
+    /// Whether a response lists every resource, so that leaving one out deletes it.
+    pub fn is_sent_whole(self) -> bool {
+        matches!(self, Self::Cluster | Self::Listener)
+    }
+}
+
+pub type Digest = [u8; 32];
+
+pub struct Resource {
+    pub name: String,
+    pub digest: Digest,
+    pub encoded: Any,
+}
+
+/// The versions that the filters report once they enforce a snapshot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PolicyVersions {
+    pub waf: u64,
+    pub cache: u64,
+}
+
+pub struct Snapshot {
+    resources: [BTreeMap<String, Arc<Resource>>; Kind::ALL.len()],
+    pub policies: PolicyVersions,
+}
+
+impl Snapshot {
+    pub fn new(policies: PolicyVersions) -> Self {
+        Self {
+            resources: Default::default(),
+            policies,
+        }
+    }
+
+    /// The message must have no map with several entries, since a map's encoding varies.
+    pub fn insert(&mut self, kind: Kind, name: &str, message: &impl prost::Message) {
+        self.insert_encoded(kind, name, message.encode_to_vec());
+    }
+
+    /// Versions come from these bytes, so equal configurations must give equal bytes.
+    pub fn insert_encoded(&mut self, kind: Kind, name: &str, value: Vec<u8>) {
+        let resource = Resource {
+            name: name.to_owned(),
+            digest: Sha256::digest(&value).into(),
+            encoded: Any {
+                type_url: kind.type_url().to_owned(),
+                value,
+            },
+        };
+        self.resources[kind as usize].insert(name.to_owned(), Arc::new(resource));
+    }
+
+    pub fn resources(&self, kind: Kind) -> impl Iterator<Item = &Arc<Resource>> + Clone {
+        self.resources[kind as usize].values()
+    }
+
+    pub fn contains(&self, kind: Kind, name: &str) -> bool {
+        self.resources[kind as usize].contains_key(name)
+    }
+
+    /// Equal for equal configurations, in every process.
+    pub fn version(&self) -> String {
+        version(Kind::ALL.into_iter().flat_map(|kind| self.resources(kind)))
+    }
+}
+
+pub fn version<'a>(resources: impl Iterator<Item = &'a Arc<Resource>>) -> String {
+    let hash = resources.fold(Sha256::new(), |hash, r| hash.chain_update(r.digest));
+    let start = hash.finalize().into_iter().take(6);
+    start.map(|byte| format!("{byte:02x}")).collect()
+}
