@@ -11,6 +11,14 @@ impl Headers {
         Pairs::new(&self.0).unwrap_or_default()
     }
 
+    /// The pairs as a list, in one allocation.
+    pub fn to_vec(&self) -> Vec<(&[u8], &[u8])> {
+        let pairs = self.iter();
+        let mut list = Vec::with_capacity(pairs.lengths.len() / 2);
+        list.extend(pairs);
+        list
+    }
+
     /// The first value of `name`, which must be in lower case.
     pub fn get(&self, name: &str) -> Option<&[u8]> {
         self.iter()

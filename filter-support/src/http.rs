@@ -25,8 +25,8 @@ impl HeaderMap {
         abi::header(self as u32, name.as_bytes())
     }
 
-    pub fn add(self, name: &str, value: &[u8]) -> Result<()> {
-        abi::add_header(self as u32, name.as_bytes(), value)
+    pub fn add(self, name: impl AsRef<[u8]>, value: &[u8]) -> Result<()> {
+        abi::add_header(self as u32, name.as_ref(), value)
     }
 
     /// Replaces every value of `name`. On a request, Envoy then chooses the route again.
@@ -34,8 +34,8 @@ impl HeaderMap {
         abi::replace_header(self as u32, name.as_bytes(), value)
     }
 
-    pub fn remove(self, name: &str) -> Result<()> {
-        abi::remove_header(self as u32, name.as_bytes())
+    pub fn remove(self, name: impl AsRef<[u8]>) -> Result<()> {
+        abi::remove_header(self as u32, name.as_ref())
     }
 }
 

@@ -98,6 +98,31 @@ impl Config {
     }
 }
 
+/// Each route's profile, by Envoy's route name.
+#[derive(Debug)]
+pub struct Routes {
+    listed: BTreeMap<Vec<u8>, Profile>,
+    others: Option<Profile>,
+}
+
+impl Routes {
+    pub fn new(config: &Config) -> Self {
+        let profile = |name: &str| config.profiles.get(name).cloned();
+        let bind = |route: &Route| Some((route.name.clone().into(), profile(&route.profile)?));
+        Self {
+            listed: config.routes.iter().filter_map(bind).collect(),
+            others: profile("default")
+                .or_else(|| config.profiles.is_empty().then(Profile::default)),
+        }
+    }
+
+    /// A route that is not listed gets the profile `default`, and without one it is not cached.
+    /// A configuration with no profile at all gives every route the empty profile.
+    pub fn profile(&self, route: &[u8]) -> Option<&Profile> {
+        self.listed.get(route).or(self.others.as_ref())
+    }
+}
+
 /// 48 bits of the hash of the bytes that the filter was sent. It reports them in
 /// `redan_cache_policy_version`.
 pub fn config_version(json: &[u8]) -> u64 {

@@ -8,6 +8,24 @@
     clippy::unreachable
 )]
 
+mod cache;
 mod config;
+mod directives;
+mod entry;
+mod fields;
+mod freshness;
+mod hit;
+mod key;
+mod request;
+mod response;
+mod status;
+mod store;
+mod variant;
 
-pub use config::{Config, ConfigError, Profile, Route, config_version};
+pub use cache::{Cache, Decision, Fill, Forward, Handling};
+pub use config::{Config, ConfigError, Profile, Route, Routes, config_version};
+pub use fields::{Field, Fields};
+pub use hit::{Hit, Repair};
+pub use request::Request;
+pub use status::{Bypass, Miss, NotStored, Reason};
+pub use store::{SharedData, Usage};

@@ -1,1 +1,3 @@
 //! The built modules, run in the test host.
+
+mod cache;

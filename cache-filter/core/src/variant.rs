@@ -1,0 +1,161 @@
+//! What tells one URL's stored responses apart (RFC 9111, 4.1).
+
+use serde::{Deserialize, Serialize};
+
+use crate::fields::{self, Fields};
+use crate::{NotStored, Request};
+
+const MAX_NAMES: usize = 16;
+
+/// Headers with which frameworks override the host, scheme, path or method. Origins rarely list
+/// them in `Vary`, which would let one client's forged header shape what all others get.
+const OVERRIDES: [&str; 9] = [
+    "x-host",
+    "x-http-host-override",
+    "x-http-method",
+    "x-http-method-override",
+    "x-method-override",
+    "x-original-host",
+    "x-original-uri",
+    "x-original-url",
+    "x-rewrite-url",
+];
+
+/// The request headers on which a response depends: sorted, in lower case, joined by commas.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub(crate) struct Vary(Vec<u8>);
+
+impl Vary {
+    pub fn of(response: Fields<'_>) -> Result<Self, NotStored> {
+        let mut names: Vec<_> = response
+            .list("vary")
+            .map(<[u8]>::to_ascii_lowercase)
+            .collect();
+        // Whether or not the origin says so, not every client can read an encoded body.
+        if response.has("content-encoding") {
+            names.push(b"accept-encoding".to_vec());
+        }
+        names.sort_unstable();
+        names.dedup();
+        // A name that no request can have would match them all.
+        let is_name = |name: &Vec<u8>| {
+            let allowed = |b: &u8| b.is_ascii_alphanumeric() || b"-_.".contains(b);
+            name.iter().all(allowed)
+        };
+        if names.len() > MAX_NAMES || !names.iter().all(is_name) {
+            return Err(NotStored::Vary);
+        }
+        Ok(Self(names.join(&b',')))
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// All of a request that may have shaped the response, apart from its URL. Requests with equal
+    /// selectors may share a response. Zero bytes and line feeds frame it, as no header has either.
+    pub fn selector(&self, request: &Request<'_>) -> Vec<u8> {
+        let mut selector = Vec::with_capacity(128);
+        // Routes can match on headers, so one URL may lead to several origins.
+        selector.extend_from_slice(request.route);
+        for name in fields::members(&self.0) {
+            selector.push(b'\n');
+            for (index, line) in request.headers.all(name).enumerate() {
+                selector.push(if index == 0 { 0 } else { b',' });
+                if name == b"accept-encoding" {
+                    let codings = line.iter().filter(|b| !b.is_ascii_whitespace());
+                    selector.extend(codings.map(u8::to_ascii_lowercase));
+                } else {
+                    selector.extend_from_slice(line);
+                }
+            }
+        }
+        for &(name, value) in request.headers.0 {
+            let mut add =
+                |value| selector.extend([b"\n", name, b"\0", value].into_iter().flatten());
+            if name == b"forwarded" {
+                let pairs = value.split(|b| b",;".contains(b)).map(<[u8]>::trim_ascii);
+                pairs.filter(|pair| !names_a_hop(pair)).for_each(add);
+            } else if is_override(name) {
+                add(value);
+            }
+        }
+        selector
+    }
+}
+
+/// `for=` and `by=` differ for each client, and keying on them would leave nothing to share.
+fn names_a_hop(pair: &[u8]) -> bool {
+    (fields::starts_with(pair, "for=") || fields::starts_with(pair, "by="))
+        && pair.iter().filter(|&&b| b == b'=').count() == 1
+}
+
+fn is_override(name: &[u8]) -> bool {
+    // CGI and its heirs read `_` and `-` alike.
+    let spells = |text: &[u8], wanted: &str| {
+        let dashed = text.iter().map(|&b| if b == b'_' { b'-' } else { b });
+        text.len() == wanted.len() && dashed.eq(wanted.bytes())
+    };
+    match name.split_at_checked("x-forwarded-".len()) {
+        Some((prefix, rest)) if spells(prefix, "x-forwarded-") => rest != b"for",
+        _ => OVERRIDES.iter().any(|wanted| spells(name, wanted)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn share(response: &str, first: &str, second: &str) -> bool {
+        let vary = Vary::of(Fields(&fields::parse(response))).unwrap();
+        let selector = |lines| vary.selector(&Request::for_test(&fields::parse(lines)));
+        selector(first) == selector(second)
+    }
+
+    #[test]
+    fn requests_share_when_the_named_headers_agree() {
+        assert!(share("vary: A, b", "a: 1\nb: 2\nc: 3", "b: 2\na: 1"));
+        assert!(share("vary: a", "a: 1\na: 2", "a: 1,2"));
+        assert!(!share("vary: a\nvary: b", "a: 1\nb: 2", "a: 1\nb: 3"));
+        assert!(!share("vary: a, b", "a: 1", "b: 1"));
+        assert!(!share("vary: a", "a: ", ""));
+        assert!(!share("vary: a", "a: 1\na: 2", "a: 1"));
+    }
+
+    #[test]
+    fn an_encoded_body_varies_on_accept_encoding_unasked() {
+        let (gzip, both) = ("content-encoding: gzip", "accept-encoding: gzip, br");
+        assert!(!share(gzip, both, ""));
+        assert!(share(gzip, both, "accept-encoding: GZIP,br"));
+    }
+
+    #[test]
+    fn forwarding_headers_count_but_client_addresses_do_not() {
+        for header in [
+            "x-forwarded-host: b.test",
+            "x_forwarded_host: b.test",
+            "x-original-url: /other",
+            "forwarded: for=192.0.2.1;host=b.test",
+            "forwarded: for=192.0.2.1 host=b.test",
+        ] {
+            assert!(!share("", header, ""), "{header}");
+        }
+        assert!(share("", "x-forwarded-for: 192.0.2.1", ""));
+        assert!(share(
+            "",
+            "forwarded: for=192.0.2.1; proto=http",
+            "forwarded: proto=http"
+        ));
+    }
+
+    #[test]
+    fn a_vary_that_cannot_be_honoured_is_refused() {
+        let many: String = (0..=MAX_NAMES).map(|n| format!("vary: h{n}\n")).collect();
+        for lines in ["vary: *", "vary: a, *", "vary: cookie; origin", &many] {
+            assert_eq!(
+                Vary::of(Fields(&fields::parse(lines))),
+                Err(NotStored::Vary)
+            );
+        }
+    }
+}

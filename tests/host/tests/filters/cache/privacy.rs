@@ -1,0 +1,124 @@
+//! No client gets what was meant for another.
+
+use super::*;
+
+#[test]
+fn scheme_host_path_query_and_route_each_keep_responses_apart() {
+    let proxy = start();
+    let get = || Request::get("/a?x=1");
+    let requests = [
+        get(),
+        get().set_header(":scheme", "http"),
+        get().set_header(":authority", "other.test"),
+        get().set_header(":authority", "example.test:8443"),
+        get().set_header(":path", "/A?x=1"),
+        get().set_header(":path", "/a?x=2"),
+        get().route("static"),
+        get().header("x-forwarded-host", "other.test"),
+    ];
+    for round in ["miss", "hit"] {
+        for (index, request) in requests.iter().enumerate() {
+            let outcome = proxy.send(request, &fresh(format!("{index} {round}")));
+            assert_eq!(outcome.text(), format!("{index} miss"));
+        }
+    }
+}
+
+#[test]
+fn vary_gives_miss_miss_hit_with_the_first_body() {
+    let proxy = start();
+    let send = |language, worker| {
+        let request = Request::get("/a").header("accept-language", language);
+        proxy.send(
+            &request.worker(worker),
+            &fresh(language).header("vary", "Accept-Language"),
+        )
+    };
+    assert_eq!(status(&send("de", 0)), "fwd=uri-miss; stored");
+    assert_eq!(status(&send("fr", 0)), "fwd=vary-miss; stored");
+    for (language, worker) in [("de", 0), ("de", 1), ("fr", 1), ("fr", 0)] {
+        let hit = send(language, worker);
+        assert_eq!((status(&hit), &*hit.text()), ("hit; ttl=60", language));
+    }
+}
+
+#[test]
+fn variants_are_capped_and_the_popular_one_stays() {
+    let proxy = start();
+    let get = |n: u32| Request::get("/a").header("x-kind", n.to_string());
+    for n in 1..50 {
+        for kind in [0, n] {
+            proxy.send(&get(kind), &fresh("a").header("vary", "x-kind"));
+        }
+    }
+    assert_eq!(proxy.metric("redan_cache_requests_total.outcome.hit"), 48);
+    assert_eq!((0..50).filter(|&n| is_hit(&proxy, &get(n))).count(), 8);
+}
+
+#[test]
+fn a_new_vary_retires_responses_stored_under_the_old_one() {
+    let proxy = start();
+    proxy.send(&Request::get("/a"), &fresh("for all"));
+    let reload = Request::get("/a")
+        .header("cookie", "a=1")
+        .header("cache-control", "no-cache");
+    proxy.send(&reload, &fresh("for one").header("vary", "cookie"));
+    assert!(!is_hit(&proxy, &Request::get("/a")));
+}
+
+#[test]
+fn a_compressed_body_goes_only_to_clients_like_the_first() {
+    let proxy = start();
+    let gzip = Request::get("/a").header("accept-encoding", "gzip");
+    proxy.send(&gzip, &fresh("packed").header("content-encoding", "gzip"));
+    assert!(!is_hit(&proxy, &Request::get("/a")));
+    assert_eq!(
+        probe(&proxy, &gzip).header("content-encoding"),
+        Some("gzip")
+    );
+}
+
+#[test]
+fn an_authorized_response_is_not_stored_even_if_public() {
+    let proxy = start();
+    let request = Request::get("/a").header("authorization", "Basic YTpi");
+    proxy.send(&request, &fresh("mine").header("cache-control", "public"));
+    assert!(!is_hit(&proxy, &Request::get("/a")));
+}
+
+#[test]
+fn a_page_for_a_client_with_cookies_gets_no_default_lifetime() {
+    let proxy = start();
+    for (kind, stored) in [
+        ("text/html", false),
+        ("application/json", false),
+        ("text/css", true),
+    ] {
+        let request = Request::get(format!("/{kind}")).route("static");
+        let response = Response::ok("a").header("content-type", kind);
+        proxy.send(&request.clone().header("cookie", "session=1"), &response);
+        assert_eq!(is_hit(&proxy, &request), stored, "{kind}");
+    }
+}
+
+#[test]
+fn headers_about_one_request_or_connection_are_not_replayed() {
+    let proxy = start();
+    let names = [
+        "x-request-id",
+        "traceparent",
+        "x-envoy-upstream-service-time",
+        "x-hop",
+    ];
+    let response = names.iter().fold(fresh("a"), |r, name| r.header(name, "1"));
+    let miss = proxy.send(&Request::get("/a"), &response.header("connection", "X-Hop"));
+    let hit = probe(&proxy, &Request::get("/a"));
+    assert_eq!(hit.text(), "a");
+    for name in names {
+        assert_eq!(
+            (miss.header(name), hit.header(name)),
+            (Some("1"), None),
+            "{name}"
+        );
+    }
+}
