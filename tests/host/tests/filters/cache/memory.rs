@@ -11,7 +11,7 @@ fn shared_bytes(proxy: &Proxy) -> usize {
 #[test]
 fn ten_times_the_budget_leaves_memory_capped_and_the_hot_key_hitting() {
     let proxy = start_with(&config(4));
-    let (hot, page) = (Request::get("/hot"), fresh([7; 32 << 10]));
+    let (hot, page) = (Request::get("/hot"), fresh(vec![7; 32 << 10]));
     proxy.send(&hot, &page);
     proxy.send(&hot.clone().worker(1), &page);
     proxy.advance(secs(1));
@@ -49,7 +49,7 @@ fn slow_responses_share_one_allowance_and_give_it_back() {
 fn an_endless_response_flows_without_growing_the_vm() {
     let proxy = start_with(&config(4));
     let before = proxy.memory_size(0);
-    let endless = fresh("").chunks(vec![[0; 64 << 10]; 160]).unfinished();
+    let endless = fresh("").chunks(vec![vec![0; 64 << 10]; 160]).unfinished();
     assert_eq!(
         proxy.send(&Request::get("/a"), &endless).client.body.len(),
         10 * MIB
@@ -61,7 +61,7 @@ fn an_endless_response_flows_without_growing_the_vm() {
 fn a_smaller_budget_takes_effect_without_traffic() {
     let proxy = start();
     for n in 0..100 {
-        proxy.send(&Request::get(format!("/{n}")), &fresh([7; 32 << 10]));
+        proxy.send(&Request::get(format!("/{n}")), &fresh(vec![7; 32 << 10]));
     }
     assert!(shared_bytes(&proxy) > 3 * MIB);
     proxy.reconfigure(config(1)).unwrap();
@@ -71,7 +71,7 @@ fn a_smaller_budget_takes_effect_without_traffic() {
 #[test]
 fn a_replaced_vm_gives_its_share_back() {
     let proxy = start_with(&config(4));
-    let send = |path| proxy.send(&Request::get(path), &fresh([7; 400 << 10]));
+    let send = |path| proxy.send(&Request::get(path), &fresh(vec![7; 400 << 10]));
     send("/first");
     proxy.restart_worker(0);
     send("/second");
