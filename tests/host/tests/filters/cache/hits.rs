@@ -39,7 +39,10 @@ fn a_hot_hit_reads_shared_data_once_and_writes_none() {
             &fresh("a").header("content-type", "a/b"),
         )
     };
-    let calls = (0..6).map(|_| send().host_calls).last().unwrap();
+    for _ in 0..5 {
+        send();
+    }
+    let calls = send().host_calls;
     let expected = [
         "proxy_get_header_map_pairs",
         "proxy_get_property",
