@@ -1,9 +1,14 @@
 //! Tests of the `redan` binary with a real Envoy, which `REDAN_ENVOY` or PATH must provide.
 
 mod cache;
+mod fleet;
+mod forwarding;
+mod protocols;
+mod reload;
 mod routing;
+mod supervision;
 
-use redan_harness::{Redan, Site};
+use redan_harness::{Origin, Redan, Site};
 
 const REDAN: &str = env!("CARGO_BIN_EXE_redan");
 
@@ -14,4 +19,10 @@ fn site(config: &str) -> Site {
 /// Starts `redan run`. See [`Site`] for what the configuration may leave out.
 async fn run(config: &str) -> Redan {
     site(config).run().await
+}
+
+/// Sends every path to the origin. Keys that are appended belong to the route.
+fn single_route(origin: &Origin) -> String {
+    let url = origin.url();
+    format!("[upstreams]\napp = '{url}'\n[[route]]\npath = '/{{*rest}}'\nupstream = 'app'\n")
 }
