@@ -155,3 +155,22 @@ async fn websockets_events_and_grpc_flow_with_both_filters_on() {
     );
     assert_eq!(origin.last().version, redan_harness::http::Version::HTTP_2);
 }
+
+#[tokio::test]
+async fn broken_framing_ends_the_connection() {
+    let origin = Origin::saying("ok").await;
+    let redan = run(&single_route(&origin)).await;
+    for framing in [
+        "content-length: 0\r\ntransfer-encoding: chunked\r\n\r\n0\r\n\r\n",
+        "content-length: 0\r\ncontent-length: 1\r\n\r\n",
+    ] {
+        let mut connection = Raw::connect(redan.http).await;
+        let second = "GET /second HTTP/1.1\r\nhost: a\r\n\r\n";
+        connection
+            .write(format!("POST / HTTP/1.1\r\nhost: a\r\n{framing}{second}"))
+            .await;
+        assert_eq!(connection.reply().await.status, 400);
+        assert_eq!(connection.rest().await, b"");
+    }
+    assert_eq!(origin.count(), 0);
+}

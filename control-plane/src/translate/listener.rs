@@ -125,6 +125,9 @@ fn http1() -> Http1ProtocolOptions {
         // Load balancers' health checks still speak it, some without a host.
         accept_http_10: true,
         default_host_for_http_10: "localhost".to_owned(),
+        // Otherwise every 400, a WAF block included, closes a connection that a load balancer
+        // shares among clients. Broken framing still closes it.
+        override_stream_error_on_invalid_http_message: flag(true),
         // Apache's Java client offers this on plain requests, which Envoy would answer with 403.
         ignore_http_11_upgrade: vec![regex_matcher("(?i)tls/.*")],
         ..Default::default()

@@ -38,6 +38,15 @@ impl Raw {
         bytes
     }
 
+    /// Reads until the connection closes.
+    pub async fn rest(&mut self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        patiently("the end", self.0.read_to_end(&mut bytes))
+            .await
+            .unwrap();
+        bytes
+    }
+
     async fn line(&mut self) -> Vec<u8> {
         let mut line = Vec::new();
         patiently("a line", self.0.read_until(b'\n', &mut line))
@@ -91,9 +100,7 @@ impl Raw {
                 body.extend(chunk);
             }
         } else {
-            patiently("the end", self.0.read_to_end(&mut body))
-                .await
-                .unwrap();
+            body = self.rest().await;
         }
         reply.body = body.into();
         reply
