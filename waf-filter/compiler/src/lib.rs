@@ -1,11 +1,29 @@
 //! Compiles a WAF policy to the plan that the engine runs.
+//!
+//! The control plane calls [`compile`] and pushes the bundle. The filter calls [`load`], which
+//! takes a bundle or a policy in JSON.
 
+#![deny(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    clippy::unreachable
+)]
+
+mod bundle;
+mod exclusions;
 mod lenient;
+mod plan;
 mod policy;
 mod problem;
+mod screen;
+pub mod signatures;
 
-pub use policy::{Action, Exclusion, Mode, Policy, Profile, Route};
+pub use policy::{Exclusion, Mode, Policy, Profile, Route};
 pub use problem::{Problem, Step};
+use redan_engine::Plan;
+pub use redan_engine::plan::Action;
 use sha2::{Digest, Sha256};
 
 /// A policy that is ready to be pushed.
@@ -18,17 +36,42 @@ pub struct Compiled {
     pub warnings: Vec<Problem>,
 }
 
+/// A policy that is ready to run.
+#[derive(Debug)]
+pub struct Loaded {
+    pub plan: Plan,
+    pub version: u64,
+    /// Empty for a bundle, whose warnings [`compile`] gave.
+    pub warnings: Vec<Problem>,
+}
+
 /// Checks and compiles a policy.
 pub fn compile(policy: &Policy) -> Result<Compiled, Problem> {
-    let bundle = serde_json::to_vec(policy).map_err(|error| Problem {
-        path: Vec::new(),
-        message: error.to_string(),
-    })?;
-    let hash = Sha256::digest(&bundle);
-    let version = hash.iter().take(6).fold(0, |n, &b| n << 8 | u64::from(b));
+    let (plan, warnings) = plan::build(policy)?;
+    let (bundle, version) = bundle::write(policy, &plan)?;
     Ok(Compiled {
         bundle,
         version,
-        warnings: Vec::new(),
+        warnings,
     })
+}
+
+/// Opens the filter's configuration. An empty one is the default policy.
+pub fn load(configuration: &[u8]) -> Result<Loaded, Problem> {
+    if configuration.starts_with(bundle::MAGIC) {
+        return bundle::read(configuration);
+    }
+    let (plan, warnings) = plan::build(&Policy::from_json(configuration)?)?;
+    Ok(Loaded {
+        plan,
+        version: version_of(&Sha256::digest(configuration)),
+        warnings,
+    })
+}
+
+/// Short enough to survive the doubles in which metrics travel.
+fn version_of(hash: &[u8]) -> u64 {
+    hash.iter()
+        .take(6)
+        .fold(0, |n, &byte| n << 8 | u64::from(byte))
 }

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use redan_engine::plan::Action;
 use serde::{Deserialize, Serialize};
 
+use crate::Problem;
 use crate::lenient::{one_or_many, whole};
 
 /// Everything that one WAF filter enforces.
@@ -20,6 +22,16 @@ pub struct Policy {
     /// Body bytes that one worker holds for inspection at a time, over all requests.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_buffered_mb: Option<f64>,
+}
+
+impl Policy {
+    pub(crate) fn from_json(json: &[u8]) -> Result<Self, Problem> {
+        let json = json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json);
+        if json.trim_ascii().is_empty() {
+            return Ok(Self::default());
+        }
+        serde_json::from_slice(json).map_err(Problem::general)
+    }
 }
 
 /// Gives an Envoy route its profile.
@@ -50,6 +62,8 @@ pub struct Profile {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content_types: Option<Vec<String>>,
     #[serde(deserialize_with = "whole")]
+    pub max_fields: u32,
+    #[serde(deserialize_with = "whole")]
     pub max_json_depth: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_json_string_kb: Option<f64>,
@@ -73,6 +87,7 @@ impl Default for Profile {
             max_body_mb: 10.0,
             inspect_body_mb: None,
             content_types: None,
+            max_fields: 1_000_000,
             max_json_depth: 64,
             max_json_string_kb: None,
             max_expansion_ratio: 200,
@@ -108,14 +123,6 @@ pub enum Mode {
     Off,
     Balanced,
     Aggressive,
-}
-
-/// What happens to a request that cannot be inspected in full. Either way it is logged and counted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Action {
-    Block,
-    Allow,
 }
 
 /// Switches rules off where all of the given parts match. Each part is one value or a list.

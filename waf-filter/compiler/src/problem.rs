@@ -30,6 +30,40 @@ pub struct Problem {
     pub message: String,
 }
 
+impl Problem {
+    pub(crate) fn general(message: impl fmt::Display) -> Self {
+        At::default().problem(message)
+    }
+}
+
+/// A place in the policy.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct At(Vec<Step>);
+
+impl At {
+    pub fn then(&self, step: impl Into<Step>) -> Self {
+        Self(self.0.iter().cloned().chain([step.into()]).collect())
+    }
+
+    pub fn problem(&self, message: impl fmt::Display) -> Problem {
+        Problem {
+            path: self.0.clone(),
+            message: message.to_string(),
+        }
+    }
+}
+
+/// A hint to append to a message, or nothing if no known name is close.
+pub(crate) fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let scored = known
+        .into_iter()
+        .map(|name| (strsim::jaro_winkler(wrong, name), name));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((0.8.., name)) => format!("; did you mean {name:?}?"),
+        _ => String::new(),
+    }
+}
+
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (position, step) in self.path.iter().enumerate() {

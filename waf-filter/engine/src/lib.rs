@@ -1,1 +1,29 @@
-//! Request model, body parsers and rule evaluation, with no host and no clock.
+//! Request model, body parsers and rule evaluation, with no host, no I/O and no clock.
+//!
+//! A [`Plan`] is a compiled policy. An [`Exchange`] takes one request through one of its profiles.
+
+#![deny(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    clippy::unreachable
+)]
+
+mod audit;
+pub mod body;
+mod entropy;
+mod exchange;
+pub mod exclusion;
+mod finding;
+mod inspection;
+mod mask;
+pub mod matching;
+pub mod plan;
+pub mod request;
+pub mod signatures;
+
+pub use audit::{AuditRecord, Origin};
+pub use exchange::{Budget, Exchange, Outcome, Step};
+pub use finding::{Finding, Gate};
+pub use plan::Plan;

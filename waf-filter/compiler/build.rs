@@ -1,0 +1,46 @@
+//! Gathers the signature files into one JSON document, which spares the filter a TOML parser, and
+//! fingerprints the code that gives a stored plan its meaning.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use sha2::{Digest, Sha256};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+fn main() -> Result<()> {
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+
+    let mut documents = Vec::new();
+    for file in files(Path::new("../signatures"), "toml")? {
+        let document: toml::Table = fs::read_to_string(&file)?
+            .parse()
+            .map_err(|error| format!("{}: {error}", file.display()))?;
+        documents.push(document);
+    }
+    fs::write(out.join("signatures.json"), serde_json::to_vec(&documents)?)?;
+
+    let mut hash = Sha256::new();
+    for file in files(Path::new("../engine/src"), "rs")? {
+        hash.update(fs::read(file)?);
+    }
+    fs::write(out.join("engine.sha256"), hash.finalize())?;
+    Ok(())
+}
+
+/// The files below `folder` with this extension, in order of name.
+fn files(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    println!("cargo::rerun-if-changed={}", folder.display());
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.is_dir() {
+            found.extend(files(&path, extension)?);
+        } else if path.extension().is_some_and(|own| own == extension) {
+            found.push(path);
+        }
+    }
+    found.sort();
+    Ok(found)
+}

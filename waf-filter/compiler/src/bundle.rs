@@ -1,0 +1,106 @@
+//! The stored form of a compiled policy. Format 1 is:
+//!
+//! | Bytes | Content |
+//! |---|---|
+//! | 8 | `REDANWAF` |
+//! | 4 | the format's number, little-endian |
+//! | 32 | SHA-256 of all that follows |
+//! | 32 | fingerprint of the engine that the plan was compiled for |
+//! | 4 | length of the source, little-endian |
+//! | | the source: the policy in JSON, deflated |
+//! | | the plan, in postcard |
+//!
+//! The plan's layout is private to one build of the engine. Any other build compiles the source
+//! instead, so a bundle opens in every later release, only more slowly.
+
+use miniz_oxide::deflate::compress_to_vec;
+use miniz_oxide::inflate::decompress_to_vec_with_limit;
+use redan_engine::Plan;
+use sha2::{Digest, Sha256};
+
+use crate::{Loaded, Policy, Problem, plan, version_of};
+
+pub const MAGIC: &[u8] = b"REDANWAF";
+const FORMAT: u32 = 1;
+const ENGINE: &[u8; 32] = include_bytes!(concat!(env!("OUT_DIR"), "/engine.sha256"));
+const MAX_SOURCE: usize = 128 << 20;
+
+/// The bundle and its version.
+pub fn write(policy: &Policy, plan: &Plan) -> Result<(Vec<u8>, u64), Problem> {
+    let source = compress_to_vec(&serde_json::to_vec(policy).map_err(Problem::general)?, 3);
+    let plan = postcard::to_stdvec(plan).map_err(Problem::general)?;
+    let content = [
+        ENGINE,
+        &(source.len() as u32).to_le_bytes()[..],
+        &source,
+        &plan,
+    ]
+    .concat();
+    let hash = Sha256::digest(&content);
+    let bundle = [MAGIC, &FORMAT.to_le_bytes(), &hash, &content].concat();
+    Ok((bundle, version_of(&hash)))
+}
+
+pub fn read(bundle: &[u8]) -> Result<Loaded, Problem> {
+    let damaged = || Problem::general("the policy bundle is damaged");
+    let rest = bundle.strip_prefix(MAGIC).ok_or_else(damaged)?;
+    let (format, rest) = rest.split_first_chunk().ok_or_else(damaged)?;
+    let format = u32::from_le_bytes(*format);
+    if format != FORMAT {
+        return Err(Problem::general(format!(
+            "the policy bundle has format {format}, and this filter reads format {FORMAT}; upgrade the filter"
+        )));
+    }
+    let (hash, content) = rest.split_first_chunk::<32>().ok_or_else(damaged)?;
+    if Sha256::digest(content).as_slice() != hash {
+        return Err(damaged());
+    }
+    let (engine, rest) = content.split_first_chunk().ok_or_else(damaged)?;
+    let (len, rest) = rest.split_first_chunk().ok_or_else(damaged)?;
+    let parts = rest.split_at_checked(u32::from_le_bytes(*len) as usize);
+    let (source, plan) = parts.ok_or_else(damaged)?;
+    let plan = if engine == ENGINE {
+        postcard::from_bytes(plan).map_err(|_| damaged())?
+    } else {
+        let json = decompress_to_vec_with_limit(source, MAX_SOURCE).map_err(|_| damaged())?;
+        plan::build(&Policy::from_json(&json)?)?.0
+    };
+    Ok(Loaded {
+        plan,
+        version: version_of(hash),
+        warnings: Vec::new(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{compile, load};
+
+    fn bundle() -> Vec<u8> {
+        let json = br#"{"profiles": {"default": {"mode": "off", "block_status": 418}}}"#;
+        compile(&Policy::from_json(json).unwrap()).unwrap().bundle
+    }
+
+    #[test]
+    fn every_flipped_bit_and_every_cut_is_refused() {
+        let whole = bundle();
+        assert_eq!(load(&whole).unwrap().plan.profiles[0].block_status, 418);
+        for at in 0..whole.len() {
+            let mut flipped = whole.clone();
+            flipped[at] ^= 1 << (at % 8);
+            assert!(load(&flipped).is_err(), "byte {at}");
+            assert!(load(&whole[..at.max(1)]).is_err(), "length {at}");
+        }
+    }
+
+    #[test]
+    fn a_bundle_of_another_engine_is_compiled_from_its_source() {
+        let mut other = bundle();
+        other[44] ^= 1;
+        other.pop();
+        let hash = Sha256::digest(&other[44..]);
+        other[12..44].copy_from_slice(&hash);
+        assert_eq!(load(&other).unwrap().plan.profiles[0].block_status, 418);
+    }
+}

@@ -1,0 +1,242 @@
+//! From a policy to a plan, checking each value on the way.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use redan_engine::body::media_type::MediaType;
+use redan_engine::matching::Literals;
+use redan_engine::plan::{self, Binding, Plan};
+use redan_engine::signatures::SignatureSet;
+
+use crate::policy::{MAX_INSPECT_MB, mebibytes};
+use crate::problem::{At, did_you_mean};
+use crate::{Mode, Policy, Problem, Profile, exclusions, signatures};
+
+const DEFAULT_PROFILE: &str = "default";
+const DEFAULT_BUFFERED_MB: f64 = 256.0;
+
+/// What browsers, API clients and uploads send.
+#[rustfmt::skip]
+const DEFAULT_CONTENT_TYPES: [&str; 36] = [
+    "application/x-www-form-urlencoded", "multipart/form-data", "multipart/mixed",
+    "multipart/related", "application/json", "application/*+json", "application/x-ndjson",
+    "application/jsonl", "application/csp-report", "application/xml", "application/*+xml",
+    "application/graphql", "application/yaml", "application/x-yaml", "application/jwt",
+    "application/grpc", "application/grpc+*", "application/grpc-web*", "application/connect+*",
+    "application/proto", "application/protobuf", "application/x-protobuf",
+    "application/octet-stream", "application/offset+octet-stream", "application/pdf",
+    "application/zip", "application/gzip", "application/msword", "application/vnd.ms-excel",
+    "application/vnd.openxmlformats-officedocument.*", "application/vnd.oasis.opendocument.*",
+    "text/*", "image/*", "audio/*", "video/*", "font/*",
+];
+
+#[derive(Default)]
+struct Builder {
+    warnings: Vec<Problem>,
+    /// Each compiled once, however many profiles use it.
+    signature_sets: Vec<(Mode, SignatureSet)>,
+}
+
+pub fn build(policy: &Policy) -> Result<(Plan, Vec<Problem>), Problem> {
+    let mut builder = Builder::default();
+    let mut profiles = Vec::new();
+    for (name, profile) in &policy.profiles {
+        profiles.push(builder.profile(name, profile)?);
+    }
+    let fallback = match profiles
+        .iter()
+        .position(|profile| profile.name == DEFAULT_PROFILE)
+    {
+        Some(index) => index,
+        None => {
+            profiles.push(builder.profile(DEFAULT_PROFILE, &Profile::default())?);
+            profiles.len() - 1
+        }
+    };
+    let buffered = policy.max_buffered_mb.unwrap_or(DEFAULT_BUFFERED_MB);
+    within(
+        &At::default().then("max_buffered_mb"),
+        buffered,
+        0.001..=65_536.0,
+    )?;
+    let plan = Plan {
+        routes: routes(policy, &profiles)?,
+        fallback: Binding {
+            profile: fallback,
+            shadow: false,
+        },
+        profiles,
+        signature_sets: builder
+            .signature_sets
+            .into_iter()
+            .map(|(_, set)| set)
+            .collect(),
+        hold_headers: policy.hold_headers,
+        max_buffered: mebibytes(buffered),
+    };
+    Ok((plan, builder.warnings))
+}
+
+fn routes(
+    policy: &Policy,
+    profiles: &[plan::Profile],
+) -> Result<BTreeMap<String, Binding>, Problem> {
+    let names = || profiles.iter().map(|profile| profile.name.as_str());
+    let mut routes = BTreeMap::new();
+    for (index, route) in policy.routes.iter().enumerate() {
+        let at = At::default().then("routes").then(index);
+        let profile = names()
+            .position(|name| name == route.profile)
+            .ok_or_else(|| {
+                let hint = did_you_mean(&route.profile, names());
+                at.then("profile")
+                    .problem(format!("no profile is called {:?}{hint}", route.profile))
+            })?;
+        let shadow = route.shadow;
+        if routes
+            .insert(route.name.clone(), Binding { profile, shadow })
+            .is_some()
+        {
+            return Err(at
+                .then("name")
+                .problem(format!("route {:?} is listed twice", route.name)));
+        }
+    }
+    Ok(routes)
+}
+
+impl Builder {
+    fn profile(&mut self, name: &str, profile: &Profile) -> Result<plan::Profile, Problem> {
+        let at = At::default().then("profiles").then(name);
+        check_numbers(&at, profile)?;
+        if profile.inspect_body_mb.is_none() && profile.max_body_mb > MAX_INSPECT_MB {
+            self.warnings.push(at.then("max_body_mb").problem(format!(
+                "only the first {MAX_INSPECT_MB} MiB of a body are inspected; set inspect_body_mb to choose the limit"
+            )));
+        }
+        let longest_string = profile
+            .max_json_string_kb
+            .map(|size| mebibytes(size / 1024.0));
+        Ok(plan::Profile {
+            name: name.to_owned(),
+            signature_set: self.signature_set(profile.mode)?,
+            deny_patterns: deny_patterns(&at.then("deny_patterns"), &profile.deny_patterns)?,
+            exclusions: exclusions::compile(&at.then("exclusions"), profile, &mut self.warnings)?,
+            block_status: profile.block_status,
+            max_body: mebibytes(profile.max_body_mb),
+            inspect_limit: profile.inspect_limit() as u32,
+            max_fields: profile.max_fields,
+            max_json_depth: profile.max_json_depth,
+            max_json_string: longest_string.map_or(u32::MAX, |size| size as u32),
+            max_expansion_ratio: profile.max_expansion_ratio,
+            content_types: content_types(&at.then("content_types"), profile)?,
+            entropy_threshold: profile.entropy_check.then_some(profile.entropy_threshold),
+            on_malformed_body: profile.on_malformed_body,
+            on_unknown_encoding: profile.on_unknown_encoding,
+            on_overload: profile.on_overload,
+        })
+    }
+
+    fn signature_set(&mut self, mode: Mode) -> Result<Option<usize>, Problem> {
+        if mode != Mode::Off && self.signature_sets.iter().all(|(known, _)| *known != mode) {
+            self.signature_sets.push((mode, signatures::compile(mode)?));
+        }
+        Ok(self
+            .signature_sets
+            .iter()
+            .position(|(known, _)| *known == mode))
+    }
+}
+
+fn check_numbers(at: &At, profile: &Profile) -> Result<(), Problem> {
+    let numbers = [
+        (
+            "block_status",
+            Some(profile.block_status.into()),
+            400.0..=599.0,
+        ),
+        ("max_body_mb", Some(profile.max_body_mb), 0.0..=1_048_576.0),
+        (
+            "inspect_body_mb",
+            profile.inspect_body_mb,
+            0.0..=MAX_INSPECT_MB,
+        ),
+        (
+            "max_fields",
+            Some(profile.max_fields.into()),
+            1.0..=4_000_000.0,
+        ),
+        (
+            "max_json_depth",
+            Some(profile.max_json_depth.into()),
+            1.0..=1000.0,
+        ),
+        (
+            "max_json_string_kb",
+            profile.max_json_string_kb,
+            0.001..=MAX_INSPECT_MB * 1024.0,
+        ),
+        (
+            "max_expansion_ratio",
+            Some(profile.max_expansion_ratio.into()),
+            1.0..=1_000_000.0,
+        ),
+        (
+            "entropy_threshold",
+            Some(profile.entropy_threshold),
+            1.0..=8.0,
+        ),
+    ];
+    for (key, value, range) in numbers {
+        if let Some(value) = value {
+            within(&at.then(key), value, range)?;
+        }
+    }
+    Ok(())
+}
+
+fn within(at: &At, value: f64, range: RangeInclusive<f64>) -> Result<(), Problem> {
+    match range.contains(&value) {
+        true => Ok(()),
+        false => Err(at.problem(format!(
+            "{value} is not between {} and {}",
+            range.start(),
+            range.end()
+        ))),
+    }
+}
+
+fn deny_patterns(at: &At, patterns: &[String]) -> Result<Literals, Problem> {
+    match patterns
+        .iter()
+        .position(|pattern| pattern.trim().is_empty())
+    {
+        Some(index) => Err(at
+            .then(index)
+            .problem("an empty pattern would deny every request")),
+        None => Ok(Literals::new(
+            patterns.iter().map(|p| p.as_bytes().to_vec()).collect(),
+        )),
+    }
+}
+
+fn content_types(at: &At, profile: &Profile) -> Result<Vec<String>, Problem> {
+    let defaults = DEFAULT_CONTENT_TYPES.map(String::from);
+    let Some(given) = &profile.content_types else {
+        return Ok(defaults.into());
+    };
+    let mut allowed = Vec::new();
+    for (index, entry) in given.iter().enumerate() {
+        let entry = entry.trim().to_ascii_lowercase();
+        if entry == "default" {
+            allowed.extend_from_slice(&defaults);
+        } else if MediaType::parse(entry.as_bytes()).is_some_and(|media| media.essence() == entry) {
+            allowed.push(entry);
+        } else {
+            return Err(at.then(index).problem(format!(
+                "{entry:?} is not a media type without parameters, such as \"application/json\" or \"image/*\""
+            )));
+        }
+    }
+    Ok(allowed)
+}

@@ -1,0 +1,119 @@
+//! The built-in signatures, as `waf-filter/signatures` defines them.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use redan_engine::matching::Pattern;
+use redan_engine::signatures::{Signature, SignatureSet, Target};
+use serde::Deserialize;
+
+use crate::screen::ScreenBuilder;
+use crate::{Mode, Problem};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    category: String,
+    #[serde(default)]
+    fragments: BTreeMap<String, String>,
+    signature: Vec<Definition>,
+}
+
+/// One signature. `waf-filter/signatures/README.md` describes the keys.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Definition {
+    pub id: String,
+    #[serde(skip)]
+    pub category: String,
+    pub description: String,
+    #[serde(default)]
+    pub aggressive: bool,
+    #[serde(default = "everywhere")]
+    pub on: Vec<Target>,
+    #[serde(default)]
+    unquote: bool,
+    pattern: String,
+    except: Option<String>,
+    except_in: Option<String>,
+    pub blocks: Vec<String>,
+    pub passes: Vec<String>,
+}
+
+fn everywhere() -> Vec<Target> {
+    Target::ALL
+        .into_iter()
+        .filter(|&target| target != Target::File)
+        .collect()
+}
+
+impl Definition {
+    pub fn runs_in(&self, mode: Mode) -> bool {
+        mode == Mode::Aggressive || (mode == Mode::Balanced && !self.aggressive)
+    }
+}
+
+pub fn all() -> Result<&'static [Definition], Problem> {
+    static ALL: LazyLock<Result<Vec<Definition>, Problem>> = LazyLock::new(|| {
+        let json = include_bytes!(concat!(env!("OUT_DIR"), "/signatures.json"));
+        let files: Vec<File> = serde_json::from_slice(json).map_err(Problem::general)?;
+        Ok(files.into_iter().flat_map(File::into_definitions).collect())
+    });
+    ALL.as_deref().map_err(Clone::clone)
+}
+
+impl File {
+    fn into_definitions(mut self) -> Vec<Definition> {
+        for definition in &mut self.signature {
+            definition.category.clone_from(&self.category);
+            // A fragment may use others, but not itself.
+            for _ in 0..self.fragments.len() {
+                if !definition.pattern.contains("<<") {
+                    break;
+                }
+                for (name, text) in &self.fragments {
+                    let (marker, group) = (format!("<<{name}>>"), format!("(?:{text}\n)"));
+                    definition.pattern = definition.pattern.replace(&marker, &group);
+                }
+            }
+        }
+        self.signature
+    }
+}
+
+pub(crate) fn compile(mode: Mode) -> Result<SignatureSet, Problem> {
+    let active: Vec<_> = all()?.iter().filter(|d| d.runs_in(mode)).collect();
+    let mut screen = ScreenBuilder::default();
+    let mut signatures = Vec::new();
+    for definition in &active {
+        let source = format!("(?isx){}", definition.pattern);
+        screen
+            .add_regex(&source)
+            .map_err(|error| Problem::general(format!("signature {}: {error}", definition.id)))?;
+        let whole = |text: &String| Pattern::new(format!("(?isx)^(?:{text}\n)$"));
+        signatures.push(Signature {
+            id: definition.id.clone(),
+            category: definition.category.clone(),
+            pattern: Pattern::new(source),
+            except: definition.except.as_ref().map(whole),
+            except_in: definition.except_in.as_ref().map(whole),
+        });
+    }
+    let those = |chosen: &dyn Fn(&Definition) -> bool| {
+        active
+            .iter()
+            .enumerate()
+            .filter(|(_, d)| chosen(d))
+            .map(|(index, _)| index)
+            .collect()
+    };
+    Ok(SignatureSet {
+        signatures,
+        screen: screen.build()?,
+        by_target: Target::ALL
+            .iter()
+            .map(|t| those(&|d| d.on.contains(t)))
+            .collect(),
+        unquoted: those(&|d| d.unquote),
+    })
+}

@@ -1,0 +1,164 @@
+//! What a profile's keys do, and what is said about wrong ones.
+
+use crate::{Waf, encode, rules};
+
+const ATTACK: &str = "' or 1=1--";
+
+fn load(profile: &str) -> Result<Vec<String>, String> {
+    let json = format!(r#"{{"profiles": {{"p": {profile}}}}}"#);
+    let loaded = redan_compiler::load(json.as_bytes()).map_err(|problem| problem.to_string())?;
+    Ok(loaded.warnings.iter().map(ToString::to_string).collect())
+}
+
+#[test]
+fn an_exclusion_needs_its_rule_field_and_path_to_match() {
+    let waf =
+        Waf::new(r#"{"exclusions": [{"rule": "sql", "field": "text", "path": "/posts/{id}"}]}"#);
+    let body = |key: &str, value: &str| format!(r#"{{"post": {{"{key}": ["{value}"]}}}}"#);
+    assert!(waf.json("/posts/7", &body("text", ATTACK)).is_empty());
+    assert!(!waf.json("/posts/7", &body("title", ATTACK)).is_empty());
+    assert!(
+        !waf.json("/posts/7", &body("text", "<script>x()"))
+            .is_empty()
+    );
+    assert!(!waf.json("/posts/7/edit", &body("text", ATTACK)).is_empty());
+    assert!(!waf.judge("/posts/7", &[("text", ATTACK)], b"").is_empty());
+}
+
+#[test]
+fn no_spelling_of_a_path_borrows_an_exclusion() {
+    let waf = Waf::new(r#"{"exclusions": [{"path": "/docs/{*rest}"}]}"#);
+    let query = format!("?q={}", encode(ATTACK));
+    assert!(waf.judge(&format!("/docs/a{query}"), &[], b"").is_empty());
+    for path in [
+        "/docs/../a",
+        "/docs/..;/a",
+        "/docs/%2E%2e/a",
+        "/docs/%252e%252e/a",
+        "/docsx",
+    ] {
+        let findings = waf.judge(&format!("{path}{query}"), &[], b"");
+        assert!(rules(&findings).contains(&"sql-condition"), "{path}");
+    }
+}
+
+#[test]
+fn deny_patterns_see_through_case_and_escapes_and_across_fields() {
+    let waf = Waf::new(r#"{"mode": "off", "deny_patterns": ["Top-Secret", "debug=true"]}"#);
+    for target in [
+        "/?a=top-secret",
+        "/TOP%2Dsecret",
+        "/?a=top%252Dsecret",
+        "/?debug=true",
+    ] {
+        assert_eq!(
+            rules(&waf.judge(target, &[], b"")),
+            ["deny-pattern"],
+            "{target}"
+        );
+    }
+    assert_eq!(
+        rules(&waf.json("/", r#"{"top\u002dsecret": 1}"#)),
+        ["deny-pattern"]
+    );
+    assert!(waf.query(ATTACK).is_empty());
+}
+
+#[test]
+fn entropy_is_judged_on_string_values_alone() {
+    let waf = Waf::new(r#"{"entropy_check": true, "entropy_threshold": 5.5}"#);
+    let varied: String = ('a'..='z').chain('A'..='Z').chain('0'..='9').collect();
+    assert_eq!(
+        rules(&waf.json("/", &format!(r#"["{varied}"]"#))),
+        ["entropy"]
+    );
+    assert!(
+        waf.json("/", &format!(r#"{{"{varied}": "plain"}}"#))
+            .is_empty()
+    );
+    let image: Vec<u8> = (0..=255).collect();
+    assert!(
+        waf.judge("/", &[("content-type", "image/png")], &image)
+            .is_empty()
+    );
+    let head = b"--b\r\nContent-Disposition: form-data; name=f; filename=a.png\r\n\r\n";
+    let upload = [head, image.as_slice(), b"\r\n--b--"].concat();
+    let multipart = [("content-type", "multipart/form-data; boundary=b")];
+    assert!(waf.judge("/", &multipart, &upload).is_empty());
+}
+
+#[test]
+fn the_allow_list_can_be_replaced_or_extended() {
+    let status = |profile: &str, content_type| {
+        let findings = Waf::new(profile).judge("/", &[("content-type", content_type)], b"x");
+        findings.first().and_then(|finding| finding.status)
+    };
+    assert_eq!(status("{}", "application/x-own"), Some(415));
+    assert_eq!(status("{}", "application/jsonx"), Some(415));
+    assert_eq!(
+        status(
+            r#"{"content_types": ["Application/X-Own"]}"#,
+            "application/x-own"
+        ),
+        None
+    );
+    assert_eq!(
+        status(r#"{"content_types": ["application/x-own"]}"#, "text/plain"),
+        Some(415)
+    );
+    assert_eq!(
+        status(r#"{"content_types": ["default", "a/b"]}"#, "text/plain"),
+        None
+    );
+    assert_eq!(status("{}", "text/plain; charset=utf-16"), Some(415));
+}
+
+#[test]
+fn faults_name_their_place_and_cause() {
+    for (profile, expected) in [
+        (
+            r#"{"block_status": 200}"#,
+            "profiles.p.block_status: 200 is not between 400 and 599",
+        ),
+        (
+            r#"{"deny_patterns": ["a", ""]}"#,
+            "profiles.p.deny_patterns[1]: an empty pattern",
+        ),
+        (r#"{"exclusions": [{}]}"#, "needs a rule, a field or a path"),
+        (
+            r#"{"exclusions": [{"rule": "sql-unoin"}]}"#,
+            "did you mean \"sql-union\"?",
+        ),
+        (
+            r#"{"exclusions": [{"rule": "body-size"}]}"#,
+            "change max_body_mb instead",
+        ),
+        (
+            r#"{"exclusions": [{"field": "headers:x"}]}"#,
+            "did you mean \"header\"?",
+        ),
+        (
+            r#"{"exclusions": [{"path": "/a*b"}]}"#,
+            "exclusions[0].path[0]: in \"/a*b\"",
+        ),
+        (r#"{"max_json_dept": 3}"#, "unknown field `max_json_dept`"),
+    ] {
+        let message = load(profile).unwrap_err();
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+#[test]
+fn an_exclusion_without_effect_is_named() {
+    let warnings = load(r#"{"exclusions": [{"rule": "xss-markup"}]}"#).unwrap();
+    assert!(warnings[0].contains("has no effect"), "{warnings:?}");
+}
+
+#[test]
+fn numbers_may_come_as_doubles() {
+    assert_eq!(
+        load(r#"{"block_status": 403.0, "max_fields": 1e6}"#),
+        Ok(Vec::new())
+    );
+    assert!(load(r#"{"block_status": 403.5}"#).is_err());
+}

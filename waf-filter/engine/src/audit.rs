@@ -1,0 +1,86 @@
+//! The audit record: one JSON line per request that had a finding.
+
+use std::borrow::Cow;
+use std::net::{IpAddr, SocketAddr};
+
+use serde::Serialize;
+
+use crate::exchange::{Exchange, Outcome};
+use crate::finding::Finding;
+use crate::mask;
+
+/// What only the host knows of a request.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Origin<'a> {
+    /// `ip:port`
+    pub client: &'a [u8],
+    pub route: &'a [u8],
+    pub request_id: &'a str,
+    pub policy_version: u64,
+    pub unix_millis: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct AuditRecord<'a> {
+    event: &'static str,
+    time_ms: u64,
+    request_id: &'a str,
+    client: Option<IpAddr>,
+    method: String,
+    host: String,
+    /// Without the query, where secrets are common.
+    path: String,
+    route: Cow<'a, str>,
+    profile: &'a str,
+    action: &'static str,
+    /// What the client got, or in shadow mode would have got.
+    status: Option<u16>,
+    rules: Vec<&'a str>,
+    field: &'a str,
+    matches: &'a [Finding],
+    policy_version: String,
+}
+
+impl<'a> AuditRecord<'a> {
+    pub fn new(exchange: &'a Exchange, outcome: Outcome, origin: Origin<'a>) -> Self {
+        let (request, findings) = (exchange.request(), exchange.findings());
+        let deciding = findings.iter().find(|finding| finding.status.is_some());
+        let client = str::from_utf8(origin.client).ok();
+        let client = client.and_then(|text| text.parse::<SocketAddr>().ok());
+        let host = request.header("host").unwrap_or_default();
+        Self {
+            event: "waf",
+            time_ms: origin.unix_millis,
+            request_id: origin.request_id,
+            client: client.map(|address| address.ip().to_canonical()),
+            method: mask::tokens(request.method(), 32),
+            host: String::from_utf8_lossy(host.get(..255).unwrap_or(host)).into_owned(),
+            path: mask::tokens(crate::request::split_once(request.path(), b';').0, 256),
+            route: String::from_utf8_lossy(origin.route),
+            profile: &exchange.chosen().profile().name,
+            action: outcome.name(),
+            status: deciding.and_then(|finding| finding.status),
+            rules: exchange.rules(),
+            field: deciding
+                .or(findings.first())
+                .map_or("", |finding| &finding.field),
+            matches: findings,
+            policy_version: format!("{:012x}", origin.policy_version),
+        }
+    }
+
+    /// The record as JSON. Characters that a terminal or a log reader might act on are escaped.
+    pub fn to_line(&self) -> String {
+        let json = serde_json::to_string(self).unwrap_or_default();
+        let mut line = String::with_capacity(json.len());
+        for character in json.chars() {
+            match character {
+                '\u{7f}'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                    line.push_str(&format!("\\u{:04x}", u32::from(character)));
+                }
+                _ => line.push(character),
+            }
+        }
+        line
+    }
+}

@@ -1,0 +1,81 @@
+//! Content codings (RFC 9110 section 8.4.1).
+
+use std::io::Read;
+
+use brotli_decompressor::{BrotliDecoderParameter, Decompressor};
+use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
+
+use super::{Extent, Fault};
+
+const MAX_CODINGS: usize = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Coding {
+    Gzip,
+    Deflate,
+    Brotli,
+}
+
+/// The codings that header values list, in the order in which they were applied.
+pub(crate) fn parse<'a>(values: impl Iterator<Item = &'a [u8]>) -> Result<Vec<Coding>, Fault> {
+    let mut codings = Vec::new();
+    for name in values.flat_map(|value| value.split(|&byte| byte == b',')) {
+        codings.push(match name.trim_ascii().to_ascii_lowercase().as_slice() {
+            b"" | b"identity" => continue,
+            _ if codings.len() == MAX_CODINGS => return Err(Fault::UnknownEncoding),
+            b"gzip" | b"x-gzip" => Coding::Gzip,
+            b"deflate" => Coding::Deflate,
+            b"br" => Coding::Brotli,
+            _ => return Err(Fault::UnknownEncoding),
+        });
+    }
+    Ok(codings)
+}
+
+/// Undoes `codings`, and returns at most `limit` bytes. The fault is [`Fault::Expansion`] when
+/// there were more; the bytes are then a prefix.
+pub(crate) fn decode(
+    mut bytes: Vec<u8>,
+    codings: &[Coding],
+    extent: Extent,
+    limit: usize,
+) -> (Vec<u8>, Result<(), Fault>) {
+    let mut result = Ok(());
+    for coding in codings.iter().rev() {
+        let (mut input, mut out) = (bytes.as_slice(), Vec::new());
+        let read = decoder(*coding, &mut input)
+            .take(limit as u64 + 1)
+            .read_to_end(&mut out);
+        if out.len() > limit {
+            out.truncate(limit);
+            result = result.and(Err(Fault::Expansion));
+        } else if !input.is_empty() || (read.is_err() && extent == Extent::Whole) {
+            result = result.and(Err(Fault::Malformed("damaged content coding")));
+        }
+        // A body that is not what it claims is inspected as it came.
+        if !out.is_empty() || read.is_ok() {
+            bytes = out;
+        }
+    }
+    (bytes, result)
+}
+
+fn decoder<'a>(coding: Coding, input: &'a mut &[u8]) -> Box<dyn Read + 'a> {
+    match coding {
+        Coding::Gzip => Box::new(MultiGzDecoder::new(input)),
+        Coding::Deflate if has_zlib_header(input) => Box::new(ZlibDecoder::new(input)),
+        // Clients and servers have long used the name for the bare stream too.
+        Coding::Deflate => Box::new(DeflateDecoder::new(input)),
+        Coding::Brotli => {
+            let mut decoder = Decompressor::new(input, 4096);
+            // A large window would let six bytes ask for a gibibyte.
+            decoder.set_parameter(BrotliDecoderParameter::BROTLI_DECODER_PARAM_LARGE_WINDOW, 0);
+            Box::new(decoder)
+        }
+    }
+}
+
+fn has_zlib_header(input: &[u8]) -> bool {
+    matches!(*input, [method, flags, ..]
+        if method & 0x0f == 8 && u16::from_be_bytes([method, flags]) % 31 == 0)
+}

@@ -1,0 +1,211 @@
+//! `Content-Type`, by the grammar of RFC 9110 section 8.3.1. Where two readers could disagree, as
+//! over a repeated parameter, the value is refused.
+
+use super::Format;
+
+const MAX_PARAMETERS: usize = 16;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct MediaType {
+    /// `type/subtype` in lower case.
+    essence: String,
+    parameters: Parameters,
+}
+
+impl MediaType {
+    pub fn parse(value: &[u8]) -> Option<Self> {
+        let mut rest = value.trim_ascii();
+        let start = rest;
+        token(&mut rest)?;
+        rest = rest.strip_prefix(b"/")?;
+        token(&mut rest)?;
+        let essence = str::from_utf8(start.get(..start.len() - rest.len())?).ok()?;
+        Some(Self {
+            essence: essence.to_ascii_lowercase(),
+            parameters: Parameters::parse(rest)?,
+        })
+    }
+
+    pub fn essence(&self) -> &str {
+        &self.essence
+    }
+
+    /// Whether rules written for ASCII can read text of this type.
+    pub(crate) fn has_readable_charset(&self) -> bool {
+        self.parameters
+            .get("charset")
+            .is_none_or(is_ascii_compatible)
+    }
+
+    /// `None` for a multipart type that lacks its boundary.
+    pub(crate) fn format(&self) -> Option<Format> {
+        let (kind, subtype) = self.essence.split_once('/')?;
+        let suffix = subtype.rsplit('+').next()?;
+        Some(match (kind, subtype) {
+            ("application", "x-www-form-urlencoded") => Format::Form,
+            ("multipart", _) => Format::Multipart {
+                boundary: self
+                    .parameters
+                    .get("boundary")
+                    .filter(|b| !b.is_empty())?
+                    .to_vec(),
+            },
+            ("application", "grpc-web-text" | "grpc-web-text+proto") => Format::Text,
+            ("application", _)
+                if subtype.starts_with("grpc") || subtype.starts_with("connect+") =>
+            {
+                Format::Grpc
+            }
+            (_, "x-ndjson" | "ndjson" | "jsonl" | "x-jsonlines") => Format::JsonLines,
+            (_, "csp-report") => Format::Json,
+            _ if suffix == "json" => Format::Json,
+            _ if suffix == "xml" => Format::Xml,
+            (_, "protobuf" | "x-protobuf" | "proto") => Format::Protobuf,
+            ("text", _) | (_, "graphql" | "yaml" | "x-yaml" | "javascript" | "jwt") => Format::Text,
+            _ => Format::Binary,
+        })
+    }
+}
+
+/// The `; name=value` pairs after a media type or a disposition.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Parameters(Vec<(Vec<u8>, Vec<u8>)>);
+
+impl Parameters {
+    pub fn parse(mut rest: &[u8]) -> Option<Self> {
+        let mut parameters = Self::default();
+        while !rest.trim_ascii().is_empty() {
+            rest = rest
+                .trim_ascii_start()
+                .strip_prefix(b";")?
+                .trim_ascii_start();
+            if matches!(rest, [] | [b';', ..]) {
+                continue;
+            }
+            let name = token(&mut rest)?.to_ascii_lowercase();
+            rest = rest.strip_prefix(b"=")?;
+            let value = match rest.strip_prefix(b"\"") {
+                Some(inside) => quoted(inside, &mut rest)?,
+                // Mail libraries leave the `=` and `/` of a boundary unquoted.
+                None => run(&mut rest, |byte| is_token(byte) || b"=/:".contains(&byte))?.to_vec(),
+            };
+            if parameters.0.len() == MAX_PARAMETERS || parameters.0.iter().any(|p| p.0 == name) {
+                return None;
+            }
+            parameters.0.push((name, value));
+        }
+        Some(parameters)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&[u8]> {
+        let found = self.0.iter().find(|(known, _)| known == name.as_bytes());
+        found.map(|(_, value)| value.as_slice())
+    }
+}
+
+pub(crate) fn token<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+    run(rest, is_token)
+}
+
+fn run<'a>(rest: &mut &'a [u8], belongs: impl Fn(u8) -> bool) -> Option<&'a [u8]> {
+    let len = rest.iter().take_while(|&&byte| belongs(byte)).count();
+    rest.split_off(..len).filter(|run| !run.is_empty())
+}
+
+fn is_token(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte)
+}
+
+/// Reads on from an opening quote. Browsers do not escape the backslashes of a Windows path, so
+/// one counts as an escape only before a quote or another backslash.
+fn quoted<'a>(mut inside: &'a [u8], rest: &mut &'a [u8]) -> Option<Vec<u8>> {
+    let mut value = Vec::new();
+    loop {
+        inside = match inside {
+            [b'"', after @ ..] => {
+                *rest = after;
+                return Some(value);
+            }
+            [b'\\', byte @ (b'"' | b'\\'), after @ ..] | [byte, after @ ..] => {
+                value.push(*byte);
+                after
+            }
+            [] => return None,
+        }
+    }
+}
+
+/// Whether a character set writes ASCII characters as ASCII bytes, and in no other way.
+pub(crate) fn is_ascii_compatible(charset: &[u8]) -> bool {
+    const FAMILIES: [&str; 16] = [
+        "utf8",
+        "usascii",
+        "ascii",
+        "iso8859",
+        "latin",
+        "windows125",
+        "cp125",
+        "windows874",
+        "koi8",
+        "shiftjis",
+        "windows31j",
+        "euc",
+        "gb2312",
+        "gbk",
+        "gb18030",
+        "big5",
+    ];
+    let letters = charset.iter().filter(|byte| !b"-_".contains(byte));
+    let name: Vec<u8> = letters.map(u8::to_ascii_lowercase).collect();
+    name.iter().all(u8::is_ascii_alphanumeric)
+        && FAMILIES
+            .iter()
+            .any(|family| name.starts_with(family.as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn format(value: &str) -> Option<Format> {
+        MediaType::parse(value.as_bytes())?.format()
+    }
+
+    #[test]
+    fn real_spellings_are_understood() {
+        assert_eq!(
+            format("Application/JSON ; charset=\"UTF-8\";"),
+            Some(Format::Json)
+        );
+        assert_eq!(format("application/vnd.api+json"), Some(Format::Json));
+        assert_eq!(format("application/grpc+json"), Some(Format::Grpc));
+        let boundary = b"--=_Part_1".to_vec();
+        assert_eq!(
+            format("multipart/form-data;boundary=--=_Part_1"),
+            Some(Format::Multipart { boundary })
+        );
+    }
+
+    #[test]
+    fn ambiguous_values_are_refused() {
+        for value in [
+            "",
+            "json",
+            "application/json,text/plain",
+            "application/json x",
+            "text/plain; charset",
+            "text/plain; a=\"open",
+            "multipart/form-data",
+            "multipart/form-data; boundary=a; BOUNDARY=b",
+        ] {
+            assert_eq!(format(value), None, "{value}");
+        }
+    }
+
+    #[test]
+    fn charsets_that_hide_ascii_are_unreadable() {
+        for (name, readable) in [("ISO-8859-15", true), ("utf-7", false), ("ibm037", false)] {
+            assert_eq!(is_ascii_compatible(name.as_bytes()), readable, "{name}");
+        }
+    }
+}

@@ -1,0 +1,355 @@
+//! One request's way through a profile: what to hold, when to judge, and when to let go.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::body::grpc::Frames;
+use crate::body::{self, Extent, Fault, Format};
+use crate::finding::{Finding, Gate};
+use crate::inspection::{BodyKind, Inspection};
+use crate::plan::Chosen;
+use crate::request::{self, Request};
+
+/// What the host is to do with the headers or bytes that it has just shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Pass them on, with all that was held.
+    Release,
+    /// Keep them, and show them again with the next.
+    Hold,
+    Refuse(u16),
+}
+
+/// What became of a request that had findings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Block,
+    /// It would have been blocked.
+    Shadow,
+    /// It passed, as configured, without full inspection.
+    Allow,
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Block => "block",
+            Self::Shadow => "shadow",
+            Self::Allow => "allow",
+        }
+    }
+}
+
+/// The body bytes that all requests of one worker hold.
+#[derive(Clone, Debug, Default)]
+pub struct Budget(Arc<AtomicU64>);
+
+/// One request's part of the [`Budget`], given back however the request ends.
+#[derive(Debug)]
+struct Share {
+    budget: Budget,
+    bytes: u64,
+}
+
+impl Share {
+    /// Returns what all requests hold now.
+    fn set(&mut self, bytes: usize) -> u64 {
+        let change = (bytes as u64).wrapping_sub(self.bytes);
+        self.bytes = bytes as u64;
+        self.budget
+            .0
+            .fetch_add(change, Relaxed)
+            .wrapping_add(change)
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
+
+#[derive(Debug)]
+enum State {
+    /// No byte of a body has come.
+    Waiting,
+    Holding(BodyKind),
+    Messages(BodyKind, Frames),
+    /// Inspected as far as it will be. Only the size still counts.
+    Passing,
+    Done,
+}
+
+#[derive(Debug)]
+pub struct Exchange {
+    inspection: Inspection,
+    state: State,
+    share: Share,
+    /// Body bytes that the host has passed on.
+    released: u64,
+    /// Whether the client asked for a tunnel, which only the response can grant.
+    wants_tunnel: bool,
+}
+
+impl Exchange {
+    pub fn new(chosen: Chosen, request: Request, budget: &Budget) -> Self {
+        Self {
+            inspection: Inspection {
+                chosen,
+                request,
+                findings: Vec::new(),
+            },
+            state: State::Waiting,
+            share: Share {
+                budget: budget.clone(),
+                bytes: 0,
+            },
+            released: 0,
+            wants_tunnel: false,
+        }
+    }
+
+    pub fn request_headers(&mut self, end_of_stream: bool) -> Step {
+        self.inspection.head();
+        if end_of_stream {
+            self.state = State::Done;
+            return self.conclude(Step::Release);
+        }
+        let length = self.request().header("content-length");
+        let length = length.and_then(|text| str::from_utf8(text).ok()?.parse::<u64>().ok());
+        if let Some(length @ 1..) = length {
+            self.check_size(length);
+            self.begin_body();
+        }
+        // The client of a tunnel or a gRPC stream may wait for the server to speak first. Its
+        // headers go ahead, but whatever it sends as a body is still inspected.
+        self.wants_tunnel = length.unwrap_or(0) == 0 && wants_tunnel(self.request());
+        let may_wait = self.wants_tunnel || (length.is_none() && is_grpc(self.request()));
+        let hold = self.chosen().plan().hold_headers && !may_wait;
+        self.conclude(if hold { Step::Hold } else { Step::Release })
+    }
+
+    /// `held` counts the bytes that the host has, and `read` copies some of them. Trailers are an
+    /// end of stream too.
+    pub fn request_body(
+        &mut self,
+        held: usize,
+        end_of_stream: bool,
+        read: impl Fn(Range<usize>) -> Vec<u8>,
+    ) -> Step {
+        if matches!(self.state, State::Waiting) && held > 0 {
+            self.begin_body();
+        }
+        if matches!(self.state, State::Holding(_) | State::Passing) {
+            self.check_size(self.released + held as u64);
+        }
+        if self.inspection.refusal().is_none() {
+            self.state = match std::mem::replace(&mut self.state, State::Done) {
+                State::Holding(kind) => self.hold(kind, held, end_of_stream, read),
+                State::Messages(kind, frames) => {
+                    self.messages(kind, frames, &read(0..held), end_of_stream)
+                }
+                State::Waiting if end_of_stream => State::Done,
+                other => other,
+            };
+        }
+        self.share.set(match &self.state {
+            State::Holding(_) => held,
+            State::Messages(_, frames) => frames.held(),
+            _ => 0,
+        });
+        if matches!(self.state, State::Waiting | State::Holding(_)) {
+            return self.conclude(Step::Hold);
+        }
+        self.released += held as u64;
+        self.conclude(Step::Release)
+    }
+
+    /// Whether [`Self::response_status`] matters.
+    pub fn awaits_tunnel(&self) -> bool {
+        self.wants_tunnel
+    }
+
+    /// Once the upstream has agreed to a tunnel, its traffic is no HTTP body.
+    pub fn response_status(&mut self, status: u16) {
+        let is_connect = self.request().method() == b"CONNECT";
+        if self.wants_tunnel && (status == 101 || (is_connect && status / 100 == 2)) {
+            self.state = State::Done;
+            self.share.set(0);
+        }
+    }
+
+    fn begin_body(&mut self) {
+        let kind = self.inspection.body_kind();
+        // With a length, the request is no stream, and is held whole like any other.
+        let is_stream =
+            kind.format == Format::Grpc && self.request().header("content-length").is_none();
+        self.state = match is_stream {
+            true => State::Messages(kind, Frames::default()),
+            false => State::Holding(kind),
+        };
+    }
+
+    fn hold(
+        &mut self,
+        kind: BodyKind,
+        held: usize,
+        end_of_stream: bool,
+        read: impl Fn(Range<usize>) -> Vec<u8>,
+    ) -> State {
+        let profile = self.chosen().profile();
+        let limit = profile.inspect_limit as usize;
+        // Nothing is looked for in the rest of an image, so it need not wait.
+        let is_opaque = kind.format == Format::Binary
+            && kind.codings.is_empty()
+            && profile.deny_patterns.is_empty()
+            && held >= body::SNIFF_LEN
+            && body::looks_binary(&read(0..body::SNIFF_LEN));
+        let (len, extent) = match () {
+            () if is_opaque => (body::SNIFF_LEN, Extent::Whole),
+            () if held > limit => (limit, Extent::Prefix),
+            () if end_of_stream => (held, Extent::Whole),
+            () if self.is_overloaded(held) => (held, Extent::Prefix),
+            () => return State::Holding(kind),
+        };
+        if self.inspection.refusal().is_some() || len == 0 && extent == Extent::Whole {
+            return State::Passing;
+        }
+        let bytes = read(0..len);
+        if bytes.len() < len {
+            self.inspection
+                .fault(Fault::Malformed("the host did not give the body"));
+        } else if kind.format == Format::Grpc {
+            self.messages(kind, Frames::default(), &bytes, extent == Extent::Whole);
+        } else {
+            self.inspection
+                .body(bytes, &kind.format, &kind.codings, extent);
+        }
+        if extent == Extent::Prefix {
+            self.inspection.gate(
+                Gate::BodyTruncated,
+                "only the start of the body was inspected",
+            );
+        }
+        State::Passing
+    }
+
+    fn messages(
+        &mut self,
+        kind: BodyKind,
+        mut frames: Frames,
+        mut chunk: &[u8],
+        last: bool,
+    ) -> State {
+        let limit = self.chosen().profile().inspect_limit as usize;
+        let fault = loop {
+            match frames.next(&mut chunk, limit) {
+                Ok(Some(message)) => {
+                    self.check_size(message.len as u64);
+                    let codings = if message.compressed {
+                        kind.codings.as_slice()
+                    } else {
+                        &[]
+                    };
+                    self.inspection
+                        .body(message.bytes, &kind.format, codings, message.extent);
+                    if self.inspection.refusal().is_some() {
+                        return State::Done;
+                    }
+                }
+                Ok(None) if last && frames.held() > 0 => break Fault::Cut,
+                Ok(None) => {
+                    self.check_size(frames.announced().unwrap_or(0) as u64);
+                    return match self.is_overloaded(frames.held()) {
+                        true => State::Done,
+                        false => State::Messages(kind, frames),
+                    };
+                }
+                Err(fault) => break fault,
+            }
+        };
+        self.inspection.fault(fault);
+        let rest = [&frames.into_unread(), chunk].concat();
+        let extent = if last { Extent::Whole } else { Extent::Prefix };
+        self.inspection.body(rest, &Format::Text, &[], extent);
+        State::Passing
+    }
+
+    fn check_size(&mut self, size: u64) {
+        if size > self.chosen().profile().max_body {
+            self.inspection
+                .gate(Gate::BodySize, "larger than max_body_mb");
+        }
+    }
+
+    fn is_overloaded(&mut self, held: usize) -> bool {
+        let over = held > 0 && self.share.set(held) > self.chosen().plan().max_buffered;
+        if over {
+            self.inspection
+                .gate(Gate::Overload, "this worker holds too many body bytes");
+        }
+        over
+    }
+
+    /// Lets a finding override `step`. Shadow mode stops inspecting where a block would have, so
+    /// that both log and count the same.
+    fn conclude(&mut self, step: Step) -> Step {
+        let Some(status) = self.inspection.refusal() else {
+            return step;
+        };
+        self.state = State::Done;
+        self.share.set(0);
+        match self.chosen().binding().shadow {
+            true => Step::Release,
+            false => Step::Refuse(status),
+        }
+    }
+
+    /// `None` while there is nothing to report.
+    pub fn outcome(&self) -> Option<Outcome> {
+        match self.inspection.refusal() {
+            Some(_) if self.chosen().binding().shadow => Some(Outcome::Shadow),
+            Some(_) => Some(Outcome::Block),
+            None => (!self.findings().is_empty()).then_some(Outcome::Allow),
+        }
+    }
+
+    pub fn findings(&self) -> &[Finding] {
+        &self.inspection.findings
+    }
+
+    /// The rules of the findings, each once.
+    pub fn rules(&self) -> Vec<&str> {
+        let mut rules = Vec::new();
+        for finding in self.findings() {
+            if !rules.contains(&finding.rule.as_str()) {
+                rules.push(finding.rule.as_str());
+            }
+        }
+        rules
+    }
+
+    pub fn request(&self) -> &Request {
+        &self.inspection.request
+    }
+
+    pub fn chosen(&self) -> &Chosen {
+        &self.inspection.chosen
+    }
+}
+
+/// Envoy's own test for an upgrade. It shows HTTP/2's extended CONNECT in this form too.
+fn wants_tunnel(request: &Request) -> bool {
+    let is_upgrade = request.header("upgrade").is_some()
+        && request
+            .headers("connection")
+            .any(|value| request::lists(value, "upgrade"));
+    request.method() == b"CONNECT" || (is_upgrade && request.header("transfer-encoding").is_none())
+}
+
+/// gRPC needs HTTP/2, which has no chunked coding.
+fn is_grpc(request: &Request) -> bool {
+    let content_type = request.header("content-type").unwrap_or_default();
+    content_type.starts_with(b"application/grpc") && request.header("transfer-encoding").is_none()
+}

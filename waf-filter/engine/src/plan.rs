@@ -1,0 +1,102 @@
+//! A compiled policy: all that the engine needs, with nothing left to check.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::exclusion::Exclusion;
+use crate::matching::Literals;
+use crate::signatures::SignatureSet;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Plan {
+    pub profiles: Vec<Profile>,
+    /// By Envoy's name for the route.
+    pub routes: BTreeMap<String, Binding>,
+    /// For requests that no route claims.
+    pub fallback: Binding,
+    /// Shared by the profiles.
+    pub signature_sets: Vec<SignatureSet>,
+    /// Whether the host lets the filter hold headers while it reads the body.
+    pub hold_headers: bool,
+    pub max_buffered: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Binding {
+    pub profile: usize,
+    pub shadow: bool,
+}
+
+/// What happens to a request that cannot be inspected in full. Either way it is logged and counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Block,
+    Allow,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Profile {
+    pub name: String,
+    pub signature_set: Option<usize>,
+    pub deny_patterns: Literals,
+    pub exclusions: Vec<Exclusion>,
+    pub block_status: u16,
+
+    pub max_body: u64,
+    pub inspect_limit: u32,
+    pub max_fields: u32,
+    pub max_json_depth: u32,
+    pub max_json_string: u32,
+    pub max_expansion_ratio: u32,
+    /// Globs over `type/subtype`.
+    pub content_types: Vec<String>,
+    pub entropy_threshold: Option<f64>,
+
+    pub on_malformed_body: Action,
+    pub on_unknown_encoding: Action,
+    pub on_overload: Action,
+}
+
+/// A profile, with the plan whose shared parts it uses. It keeps both alive through a reload.
+#[derive(Clone, Debug)]
+pub struct Chosen {
+    plan: Arc<Plan>,
+    binding: Binding,
+}
+
+impl Plan {
+    /// The binding of a route that the policy names.
+    pub fn route(&self, name: &[u8]) -> Option<Binding> {
+        self.routes.get(str::from_utf8(name).ok()?).copied()
+    }
+}
+
+impl Chosen {
+    /// `None` if `binding` is not one of the plan's.
+    pub fn new(plan: &Arc<Plan>, binding: Binding) -> Option<Self> {
+        (binding.profile < plan.profiles.len()).then(|| Self {
+            plan: Arc::clone(plan),
+            binding,
+        })
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    pub fn binding(&self) -> Binding {
+        self.binding
+    }
+
+    #[expect(clippy::indexing_slicing, reason = "`new` checked the index")]
+    pub fn profile(&self) -> &Profile {
+        &self.plan.profiles[self.binding.profile]
+    }
+
+    pub(crate) fn signatures(&self) -> Option<&SignatureSet> {
+        self.plan.signature_sets.get(self.profile().signature_set?)
+    }
+}

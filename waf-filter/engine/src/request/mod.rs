@@ -1,0 +1,207 @@
+//! A request, parsed once into named fields for every kind of rule.
+
+mod fields;
+pub mod percent;
+
+pub use fields::{Field, Place};
+pub(crate) use fields::{Fields, Full, Name, Span};
+
+/// The bytes of each key that a field's label keeps.
+const LABEL_KEY_LIMIT: usize = 128;
+
+#[derive(Debug, Default)]
+pub struct Request {
+    pub(crate) fields: Fields,
+    /// The body, after its content coding was undone. Body fields point into it.
+    pub(crate) body: Vec<u8>,
+    method: Span,
+    target: Span,
+    /// How many fields came from the head.
+    pub(crate) head_fields: usize,
+}
+
+impl Request {
+    /// Parses a header list as Envoy gives it: names in lower case, pseudo-headers included.
+    pub fn from_headers<'a>(headers: impl IntoIterator<Item = (&'a [u8], &'a [u8])>) -> Self {
+        let mut request = Self {
+            fields: Fields::for_head(),
+            ..Self::default()
+        };
+        for (name, value) in headers {
+            match name {
+                b":method" => request.method = request.fields.keep(value),
+                b":path" => request.add_target(value),
+                b":authority" => request.add_header(b"host", value),
+                [b':', ..] => {}
+                _ => request.add_header(name, value),
+            }
+        }
+        request.head_fields = request.fields.len();
+        request
+    }
+
+    fn add_target(&mut self, target: &[u8]) {
+        self.target = self.fields.keep(target);
+        let (path, query) = split_once(target, b'?');
+        let path = self.fields.keep_with(|out| percent::decode_path(path, out));
+        self.fields.add(Place::Path, Span::default(), path);
+        for (name, value) in pairs(query, b'&') {
+            let name = self.fields.keep_with(|out| percent::decode_form(name, out));
+            let value = self
+                .fields
+                .keep_with(|out| percent::decode_form(value, out));
+            self.fields.add(Place::Query, name, value);
+        }
+    }
+
+    fn add_header(&mut self, name: &[u8], value: &[u8]) {
+        let (name_span, span) = (self.fields.keep(name), self.fields.keep(value));
+        self.fields.add(Place::Header, name_span, span);
+        if name == b"cookie" {
+            for (cookie, content) in pairs(value, b';') {
+                let cookie = span.part(value, cookie.trim_ascii());
+                self.fields
+                    .add(Place::Cookie, cookie, span.part(value, content));
+            }
+        }
+    }
+
+    pub fn method(&self) -> &[u8] {
+        self.bytes(self.method)
+    }
+
+    /// Path and query, as sent.
+    pub fn target(&self) -> &[u8] {
+        self.bytes(self.target)
+    }
+
+    /// The path, as sent.
+    pub fn path(&self) -> &[u8] {
+        split_once(self.target(), b'?').0
+    }
+
+    pub fn fields(&self) -> &[Field] {
+        self.fields.list()
+    }
+
+    /// Every value of a header, whose name must be in lower case.
+    pub fn headers<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a [u8]> {
+        let head = self.fields().iter().take(self.head_fields);
+        head.filter(move |f| f.place == Place::Header && self.name(f) == name.as_bytes())
+            .map(|field| self.value(field))
+    }
+
+    pub fn header<'a>(&'a self, name: &'a str) -> Option<&'a [u8]> {
+        self.headers(name).next()
+    }
+
+    /// A field's own name: in JSON and XML, the last step of its path.
+    #[inline]
+    pub fn name(&self, field: &Field) -> &[u8] {
+        match field.name {
+            Name::Text(span) => self.bytes(span),
+            Name::Index(_) => &[],
+        }
+    }
+
+    #[inline]
+    pub fn value(&self, field: &Field) -> &[u8] {
+        self.bytes(field.value)
+    }
+
+    #[inline]
+    fn bytes(&self, span: Span) -> &[u8] {
+        self.fields.resolve(span, &self.body)
+    }
+
+    /// What logs and exclusions call a field, such as `query:q` or `json:items.0.title`.
+    pub fn label(&self, field: &Field) -> String {
+        let mut steps = Vec::new();
+        let mut next = Some(field);
+        while let Some(step) = next {
+            let name = self.name(step);
+            match step.name {
+                Name::Index(index) => steps.push(index.to_string().into()),
+                Name::Text(_) if name.is_empty() => {}
+                Name::Text(_) => steps.push(String::from_utf8_lossy(
+                    name.get(..LABEL_KEY_LIMIT).unwrap_or(name),
+                )),
+            }
+            next = self.fields().get(step.parent as usize);
+        }
+        steps.reverse();
+        match steps.is_empty() {
+            true => field.place.prefix().to_owned(),
+            false => format!("{}:{}", field.place.prefix(), steps.join(".")),
+        }
+    }
+}
+
+/// Splits at the first `separator`. Without one, the second part is the empty end of `text`.
+pub(crate) fn split_once(text: &[u8], separator: u8) -> (&[u8], &[u8]) {
+    let at = memchr::memchr(separator, text).unwrap_or(text.len());
+    let (before, after) = text.split_at(at);
+    (before, after.get(1..).unwrap_or(after))
+}
+
+/// The `name=value` pairs of a query, a form or a cookie line.
+pub(crate) fn pairs(text: &[u8], separator: u8) -> impl Iterator<Item = (&[u8], &[u8])> {
+    text.split(move |&byte| byte == separator)
+        .filter(|pair| !pair.trim_ascii().is_empty())
+        .map(|pair| split_once(pair, b'='))
+}
+
+/// Whether a comma-separated header value lists `token`.
+pub(crate) fn lists(value: &[u8], token: &str) -> bool {
+    value
+        .split(|&byte| byte == b',')
+        .any(|item| item.trim_ascii().eq_ignore_ascii_case(token.as_bytes()))
+}
+
+#[cfg(test)]
+impl Request {
+    /// Each field with a value as `label=value`.
+    pub(crate) fn listing(&self) -> Vec<String> {
+        let leaves = self.fields().iter().filter(|f| !f.place.is_branch());
+        leaves
+            .map(|f| {
+                format!(
+                    "{}={}",
+                    self.label(f),
+                    String::from_utf8_lossy(self.value(f))
+                )
+            })
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_head_is_split_and_decoded_once() {
+        let headers = [
+            (":method", "GET"),
+            (":authority", "example.com"),
+            (":path", "/a+b%20c?x=1+2&&y%5B%5D=%2541&flag"),
+            ("cookie", "a=1; b=x=y;c"),
+        ];
+        let request = Request::from_headers(headers.map(|(n, v)| (n.as_bytes(), v.as_bytes())));
+        assert_eq!(
+            request.listing(),
+            [
+                "header:host=example.com",
+                "path=/a+b c",
+                "query:x=1 2",
+                "query:y[]=%41",
+                "query:flag=",
+                "header:cookie=a=1; b=x=y;c",
+                "cookie:a=1",
+                "cookie:b=x=y",
+                "cookie:c=",
+            ]
+        );
+        assert_eq!(request.path(), b"/a+b%20c");
+    }
+}

@@ -1,0 +1,266 @@
+//! Runs the signatures and deny patterns over a value and each of its other readings.
+
+use std::ops::Range;
+
+use super::{Signature, SignatureSet, Target, normalise};
+use crate::body::{self, Limits, json};
+use crate::matching::{Bits, Classes, Literals, Sighting};
+use crate::request::{Fields, Name};
+
+/// Layers of escapes that are undone. Nested redirect URLs reach three or four.
+const MAX_LAYERS: usize = 6;
+/// How deep Base64 and JSON inside a value are opened.
+const MAX_NESTING: usize = 2;
+/// Values and keys that are read from JSON inside one value. The value as a whole is scanned too.
+const MAX_NESTED_FIELDS: usize = 100_000;
+/// Only the ends of a file are scanned: its prologue, and what was appended to it.
+const FILE_END_LEN: usize = 32 * 1024;
+const EXCERPT_LEN: usize = 80;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Matcher<'p> {
+    Signature(&'p Signature),
+    DenyPattern,
+    /// Escapes are left after the last layer.
+    NestedEscapes,
+}
+
+#[derive(Debug)]
+pub(crate) struct Hit<'p> {
+    pub matcher: Matcher<'p>,
+    /// The start of the text that matched.
+    pub excerpt: Vec<u8>,
+}
+
+/// Made once per phase of a request, so that its buffers serve every value.
+pub(crate) struct Scanner<'p> {
+    set: Option<&'p SignatureSet>,
+    deny: &'p Literals,
+    seen: Sighting,
+    spare: Vec<Vec<u8>>,
+    /// The signatures in `hits`.
+    matched: Bits,
+    hits: Vec<Hit<'p>>,
+}
+
+/// What is being scanned.
+#[derive(Clone, Copy)]
+struct Subject<'a> {
+    target: Target,
+    field_name: &'a [u8],
+    nesting: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reader {
+    Any,
+    Shell,
+}
+
+impl<'p> Scanner<'p> {
+    pub fn new(set: Option<&'p SignatureSet>, deny: &'p Literals) -> Self {
+        Self {
+            set,
+            deny,
+            seen: Sighting::default(),
+            spare: Vec::new(),
+            matched: Bits::default(),
+            hits: Vec::new(),
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.set.is_none() && self.deny.is_empty()
+    }
+
+    /// The hits since the last call, each rule once.
+    #[inline]
+    pub fn take_hits(&mut self) -> Option<Vec<Hit<'p>>> {
+        if self.hits.is_empty() {
+            return None;
+        }
+        self.matched.clear();
+        Some(std::mem::take(&mut self.hits))
+    }
+
+    pub fn scan(&mut self, text: &[u8], target: Target, field_name: &[u8]) {
+        let subject = Subject {
+            target,
+            field_name,
+            nesting: 0,
+        };
+        if target != Target::File {
+            return self.scan_value(text, subject);
+        }
+        self.check_deny_patterns(text);
+        let tail_start = text.len().saturating_sub(FILE_END_LEN);
+        self.check(
+            text.get(..FILE_END_LEN).unwrap_or(text),
+            subject,
+            Reader::Any,
+        );
+        if tail_start > 0 {
+            self.check(text.get(tail_start..).unwrap_or(text), subject, Reader::Any);
+        }
+    }
+
+    fn scan_value(&mut self, text: &[u8], subject: Subject<'_>) {
+        if text.is_empty() {
+            return;
+        }
+        let classes = self.check(text, subject, Reader::Any);
+        // Decoding can break a payload as well as reveal one, so the value as sent is read too.
+        self.scan_readings(text, classes, subject);
+        if classes.meets(normalise::ESCAPES) {
+            self.scan_unescaped(text, subject);
+        }
+    }
+
+    fn scan_unescaped(&mut self, text: &[u8], subject: Subject<'_>) {
+        let (mut decoded, mut next) = (self.buffer(), self.buffer());
+        if normalise::unescape(text, &mut decoded) {
+            let mut layers = 1;
+            while normalise::unescape(&decoded, &mut next) {
+                if layers == MAX_LAYERS {
+                    self.hit_once(Matcher::NestedEscapes, &decoded, 0..decoded.len());
+                    break;
+                }
+                // Most applications decode once more at most, so the first layer counts by itself.
+                if layers == 1 {
+                    self.check(&decoded, subject, Reader::Any);
+                }
+                std::mem::swap(&mut decoded, &mut next);
+                layers += 1;
+            }
+            let classes = self.check(&decoded, subject, Reader::Any);
+            self.scan_readings(&decoded, classes, subject);
+        }
+        self.spare.extend([decoded, next]);
+    }
+
+    #[inline]
+    fn scan_readings(&mut self, text: &[u8], classes: Classes, subject: Subject<'_>) {
+        // Every reading below needs a capital or a mark other than these.
+        if const { Classes::of(b"a0 _-.,:@") }.includes(classes) {
+            return;
+        }
+        let mut other = self.buffer();
+        if normalise::may_hold_comment(classes) {
+            // A comment parts words for a database, but joins them for a filter that strips it.
+            for filler in [&b" "[..], b""] {
+                if !normalise::strip_comments(text, filler, &mut other) {
+                    break;
+                }
+                self.check(&other, subject, Reader::Any);
+            }
+        }
+        if normalise::may_hold_quoted_command(classes) && normalise::unquote(text, &mut other) {
+            self.check(&other, subject, Reader::Shell);
+        }
+        if subject.nesting < MAX_NESTING {
+            let inner = Subject {
+                nesting: subject.nesting + 1,
+                ..subject
+            };
+            if normalise::base64_text(text, classes, &mut other) {
+                self.scan_value(&other, inner);
+            } else if classes.meets(const { Classes::of(b"\"") }) && body::looks_like_json(text) {
+                self.scan_json(text, inner);
+            }
+        }
+        self.spare.push(other);
+    }
+
+    fn scan_json(&mut self, text: &[u8], subject: Subject<'_>) {
+        let mut fields = Fields::default();
+        fields.limit = MAX_NESTED_FIELDS;
+        let limits = Limits {
+            json_depth: MAX_NESTED_FIELDS,
+            json_string: usize::MAX,
+        };
+        // Text that only begins like JSON is no fault here, and what was read is still scanned.
+        let _ = json::parse(text, json::Values::Many, limits, &mut fields);
+        for field in fields.list() {
+            let field_name = match field.name {
+                Name::Text(span) => fields.resolve(span, text),
+                Name::Index(_) => subject.field_name,
+            };
+            let inner = |target| Subject {
+                target,
+                field_name,
+                ..subject
+            };
+            if let Name::Text(_) = field.name {
+                self.scan_value(field_name, inner(Target::Name));
+            }
+            self.scan_value(fields.resolve(field.value, text), inner(Target::Value));
+        }
+    }
+
+    /// Matches one reading, and returns its classes of bytes.
+    fn check(&mut self, text: &[u8], subject: Subject<'_>, reader: Reader) -> Classes {
+        if reader == Reader::Any && !self.deny.is_empty() {
+            self.check_deny_patterns(text);
+        }
+        let Some(set) = self.set else {
+            return Classes::scan(text);
+        };
+        set.screen.scan(text, &mut self.seen);
+        let Some(wanted) = set.by_target.get(subject.target as usize) else {
+            return self.seen.classes;
+        };
+        set.screen.candidates(&self.seen, wanted, |index| {
+            if (reader == Reader::Any || set.unquoted.contains(index))
+                && !self.matched.contains(index)
+                && let Some(signature) = set.signatures.get(index)
+                && let Some(range) = confirm(signature, text, subject.field_name)
+            {
+                self.matched.insert(index);
+                self.hits
+                    .push(hit(Matcher::Signature(signature), text, range));
+            }
+        });
+        self.seen.classes
+    }
+
+    pub fn check_deny_patterns(&mut self, text: &[u8]) {
+        if let Some(range) = self.deny.find(text) {
+            self.hit_once(Matcher::DenyPattern, text, range);
+        }
+    }
+
+    fn hit_once(&mut self, matcher: Matcher<'p>, text: &[u8], range: Range<usize>) {
+        let kind = std::mem::discriminant(&matcher);
+        if !self
+            .hits
+            .iter()
+            .any(|hit| std::mem::discriminant(&hit.matcher) == kind)
+        {
+            self.hits.push(hit(matcher, text, range));
+        }
+    }
+
+    fn buffer(&mut self) -> Vec<u8> {
+        self.spare.pop().unwrap_or_default()
+    }
+}
+
+fn confirm(signature: &Signature, text: &[u8], field_name: &[u8]) -> Option<Range<usize>> {
+    let range = signature.pattern.find(text)?;
+    // A longer name is none that we let off, and each member of an array would pay for its length.
+    let by_name = signature
+        .except_in
+        .as_ref()
+        .filter(|_| field_name.len() <= 64);
+    let let_off = signature.except.as_ref().is_some_and(|p| p.is_match(text))
+        || by_name.is_some_and(|p| p.is_match(field_name));
+    (!let_off).then_some(range)
+}
+
+fn hit<'p>(matcher: Matcher<'p>, text: &[u8], range: Range<usize>) -> Hit<'p> {
+    let matched = text.get(range).unwrap_or_default();
+    Hit {
+        matcher,
+        excerpt: matched.get(..EXCERPT_LEN).unwrap_or(matched).to_vec(),
+    }
+}

@@ -1,0 +1,82 @@
+//! What the client, the log and the metrics get to know of a finding.
+
+use redan_engine::{AuditRecord, Exchange, Origin};
+use redan_filter_support::{Level, Metric, Property, Reply, fill_random, log, now, set_property};
+
+/// Logs and counts a request with findings, and returns its id.
+pub fn event(exchange: &Exchange, policy_version: u64) -> String {
+    let Some(outcome) = exchange.outcome() else {
+        return String::new();
+    };
+    let request_id = request_id(exchange);
+    let origin = Origin {
+        client: &Property::SOURCE_ADDRESS.get().unwrap_or_default(),
+        route: &Property::ROUTE_NAME.get().unwrap_or_default(),
+        request_id: &request_id,
+        policy_version,
+        unix_millis: now().unwrap_or_default().as_millis() as u64,
+    };
+    log(
+        Level::Warn,
+        AuditRecord::new(exchange, outcome, origin).to_line(),
+    );
+
+    let profile = ("profile", exchange.chosen().profile().name.as_str());
+    Metric::new(
+        "redan_waf_events_total",
+        &[profile, ("action", outcome.name())],
+    )
+    .increment();
+    for rule in exchange.rules() {
+        Metric::new("redan_waf_rule_matches_total", &[profile, ("rule", rule)]).increment();
+    }
+    // For access logs. The request has its verdict whether or not they get it.
+    let _ = set_property("redan_waf", outcome.name().as_bytes());
+    request_id
+}
+
+/// Envoy's id. A client may have chosen it, so one that is not plain is replaced, not echoed.
+fn request_id(exchange: &Exchange) -> String {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
+    match exchange.request().header("x-request-id") {
+        Some(id) if (1..=128).contains(&id.len()) && id.iter().all(is_plain) => {
+            String::from_utf8_lossy(id).into_owned()
+        }
+        _ => {
+            let mut random = [0; 16];
+            let _ = fill_random(&mut random);
+            format!("{:032x}", u128::from_le_bytes(random))
+        }
+    }
+}
+
+pub fn refuse(status: u16, request_id: &str) {
+    const PERMISSION_DENIED: u8 = 7;
+    const RESOURCE_EXHAUSTED: u8 = 8;
+    const UNAVAILABLE: u8 = 14;
+    let (error, grpc_status) = match status {
+        413 => ("request too large", RESOURCE_EXHAUSTED),
+        415 => ("unsupported content type or encoding", PERMISSION_DENIED),
+        503 => ("try again later", UNAVAILABLE),
+        _ => ("request blocked", PERMISSION_DENIED),
+    };
+    let body = format!("{{\"error\":\"{error}\",\"request_id\":\"{request_id}\"}}\n");
+    let reply = Reply {
+        status,
+        details: "redan_waf_block",
+        headers: &[
+            (b"content-type", b"application/json"),
+            (b"cache-control", b"no-store"),
+            (b"x-request-id", request_id.as_bytes()),
+        ],
+        body: body.as_bytes(),
+        grpc_status: Some(grpc_status),
+    };
+    // The stream stays paused if this fails, so the request still goes nowhere.
+    if let Err(error) = reply.send() {
+        log(
+            Level::Error,
+            format!("redan-waf: cannot send the refusal: {error}"),
+        );
+    }
+}
