@@ -54,9 +54,10 @@ fn waf_route(route: &Route) -> Option<redan_compiler::Route> {
 /// The compiler places a problem in the policy, where `[waf_profile]` is called `profiles`.
 fn in_file(problem: Problem) -> Fault {
     match problem.path.split_first() {
-        Some((Step::Key(root), rest)) if root == "profiles" => {
-            Fault::new([&at!["waf_profile"], rest].concat(), problem.message)
-        }
+        Some((Step::Key(root), rest)) if root == "profiles" => Fault::new(
+            [&[Step::from("waf_profile")], rest].concat(),
+            problem.message,
+        ),
         _ => Fault::new(Vec::new(), problem.to_string()),
     }
 }
