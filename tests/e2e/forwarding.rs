@@ -24,15 +24,24 @@ async fn from(peer: &str, headers: &[(&str, &str)], redan: &Redan, origin: &Orig
 async fn expect_clients(trusted_proxies: &str, cases: &[(&str, &str, &str)]) {
     let origin = Origin::saying("ok").await;
     let server = format!("xff_mode = 'rewrite'\ntrusted_proxies = {trusted_proxies}");
-    let redan = run(&config(&origin, &server)).await;
+    let waf =
+        "waf_profile = 'all'\nwaf_shadow = true\n[waf_profile.all]\ndeny_patterns = ['logged']";
+    let redan = run(&(config(&origin, &server) + waf)).await;
     for (peer, forwarded_for, client) in cases {
-        let seen = from(peer, &[("x-forwarded-for", forwarded_for)], &redan, &origin).await;
+        let seen = from(
+            peer,
+            &[("x-forwarded-for", forwarded_for), ("x-note", "logged")],
+            &redan,
+            &origin,
+        )
+        .await;
         assert_eq!(
             seen.header("x-forwarded-for"),
             Some(*client),
             "{forwarded_for}"
         );
-        assert!(seen.header("x-request-id").is_some());
+        let record = redan.audit_with(seen.header("x-request-id").unwrap()).await;
+        assert_eq!(record["client"], *client);
     }
 }
 
