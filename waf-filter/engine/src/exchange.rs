@@ -148,7 +148,9 @@ impl Exchange {
             self.state = match std::mem::replace(&mut self.state, State::Done) {
                 State::Holding(kind) => self.hold(kind, held, end_of_stream, read),
                 State::Messages(kind, frames) => {
-                    self.messages(kind, frames, &read(0..held), end_of_stream)
+                    let end = end_of_stream.then_some(Extent::Whole);
+                    self.messages(kind, frames, &read(0..held), end)
+                        .unwrap_or_else(|| self.hold(BodyKind::TEXT, held, end_of_stream, read))
                 }
                 State::Waiting if end_of_stream => State::Done,
                 other => other,
@@ -221,7 +223,12 @@ impl Exchange {
             self.inspection
                 .fault(Fault::Malformed("the host did not give the body"));
         } else if kind.format == Format::Grpc {
-            self.messages(kind, Frames::default(), &bytes, extent == Extent::Whole);
+            if self
+                .messages(kind, Frames::default(), &bytes, Some(extent))
+                .is_none()
+            {
+                self.inspection.body(bytes, &Format::Text, &[], extent);
+            }
         } else {
             self.inspection
                 .body(bytes, &kind.format, &kind.codings, extent);
@@ -235,45 +242,40 @@ impl Exchange {
         State::Passing
     }
 
+    /// Inspects the messages that `chunk` completes. `None` if it is no gRPC after all.
     fn messages(
         &mut self,
         kind: BodyKind,
         mut frames: Frames,
         mut chunk: &[u8],
-        last: bool,
-    ) -> State {
+        end: Option<Extent>,
+    ) -> Option<State> {
         let limit = self.chosen().profile().inspect_limit as usize;
-        let fault = loop {
-            match frames.next(&mut chunk, limit) {
-                Ok(Some(message)) => {
-                    self.check_size(message.len as u64);
-                    let codings = if message.compressed {
-                        kind.codings.as_slice()
-                    } else {
-                        &[]
-                    };
-                    self.inspection
-                        .body(message.bytes, &kind.format, codings, message.extent);
-                    if self.inspection.refusal().is_some() {
-                        return State::Done;
-                    }
-                }
-                Ok(None) if last && frames.held() > 0 => break Fault::Cut,
-                Ok(None) => {
-                    self.check_size(frames.announced().unwrap_or(0) as u64);
-                    return match self.is_overloaded(frames.held()) {
-                        true => State::Done,
-                        false => State::Messages(kind, frames),
-                    };
-                }
-                Err(fault) => break fault,
-            }
+        while self.inspection.refusal().is_none() {
+            let next = frames.next(&mut chunk, limit);
+            let Some(message) = next.map_err(|fault| self.inspection.fault(fault)).ok()? else {
+                break;
+            };
+            self.check_size(message.len as u64);
+            let codings = if message.compressed {
+                kind.codings.as_slice()
+            } else {
+                &[]
+            };
+            self.inspection
+                .body(message.bytes, &kind.format, codings, message.extent);
+        }
+        self.check_size(frames.announced().unwrap_or(0) as u64);
+        let end = end.or_else(|| self.is_overloaded(frames.held()).then_some(Extent::Prefix));
+        let Some(extent) = end.filter(|_| frames.held() > 0) else {
+            return Some(State::Messages(kind, frames));
         };
-        self.inspection.fault(fault);
-        let rest = [&frames.into_unread(), chunk].concat();
-        let extent = if last { Extent::Whole } else { Extent::Prefix };
-        self.inspection.body(rest, &Format::Text, &[], extent);
-        State::Passing
+        if extent == Extent::Whole {
+            self.inspection.fault(Fault::Cut);
+        }
+        self.inspection
+            .body(frames.into_unread(), &Format::Text, &[], extent);
+        Some(State::Passing)
     }
 
     fn check_size(&mut self, size: u64) {

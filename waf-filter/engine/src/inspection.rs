@@ -31,6 +31,13 @@ pub(crate) struct BodyKind {
     pub codings: Vec<Coding>,
 }
 
+impl BodyKind {
+    pub const TEXT: Self = Self {
+        format: Format::Text,
+        codings: Vec::new(),
+    };
+}
+
 impl Inspection {
     pub fn refusal(&self) -> Option<u16> {
         self.findings.iter().find_map(|finding| finding.status)

@@ -1,3 +1,4 @@
 //! The built modules, run in the test host.
 
 mod cache;
+mod waf;

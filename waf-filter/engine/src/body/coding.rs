@@ -43,9 +43,12 @@ pub(crate) fn decode(
     let mut result = Ok(());
     for coding in codings.iter().rev() {
         let (mut input, mut out) = (bytes.as_slice(), Vec::new());
-        let read = decoder(*coding, &mut input)
-            .take(limit as u64 + 1)
-            .read_to_end(&mut out);
+        let mut reader = decoder(*coding, &mut input).take(limit as u64 + 1);
+        // The brotli decoder reports bytes after its stream only when it is read once more.
+        let read = reader
+            .read_to_end(&mut out)
+            .and_then(|_| reader.read(&mut [0]));
+        drop(reader);
         if out.len() > limit {
             out.truncate(limit);
             result = result.and(Err(Fault::Expansion));

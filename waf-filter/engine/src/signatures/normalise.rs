@@ -64,7 +64,10 @@ fn backslash(rest: &[u8]) -> Escape {
         [b'r', ..] => Some((b'\r', 1)),
         [b't', ..] => Some((b'\t', 1)),
         // A run is one layer, however long: drawings and deeply nested JSON have many.
-        [b'\\', ..] => Some((b'\\', rest.iter().take_while(|&&byte| byte == b'\\').count())),
+        [b'\\', ..] => Some((
+            b'\\',
+            rest.iter().take_while(|&&byte| byte == b'\\').count(),
+        )),
         [b'0' | b'1', ..] => number(rest.get(..3)?, 8)
             .filter(|&(_, len)| len == 3)
             .map(|(code, len)| (code as u8, len)),
@@ -80,7 +83,11 @@ fn entity(rest: &[u8]) -> Escape {
         [b'#', digits @ ..] => number(digits, 10).map(|(code, len)| (code, len + 1))?,
         // Each trip through a careless editor adds one `amp;`, so a run is one layer too.
         [b'a', b'm', b'p', b';', ..] => {
-            let run = rest.as_chunks().0.iter().take_while(|&word| word == b"amp;");
+            let run = rest
+                .as_chunks()
+                .0
+                .iter()
+                .take_while(|&word| word == b"amp;");
             return Some((b'&', run.count() * 4));
         }
         _ => return named_entity(rest),

@@ -1,0 +1,87 @@
+//! gRPC and WebSocket flow, and claiming to be them switches nothing off.
+
+use redan_host::{Request, Response};
+use serde_json::json;
+
+use super::{ATTACK, JSON, post, send, status, waf};
+
+const GRPC: &str = "application/grpc";
+
+/// A framed message with one string.
+fn message(text: &str) -> Vec<u8> {
+    let len = text.len() as u8;
+    [&[0, 0, 0, 0, len + 2, 0x0a, len], text.as_bytes()].concat()
+}
+
+#[test]
+fn each_grpc_message_passes_as_it_comes_until_one_is_blocked() {
+    let proxy = waf(json!({}));
+    let stream = proxy.open(
+        &Request::new("POST", "/a.B/C")
+            .header("content-type", GRPC)
+            .unfinished(),
+    );
+    assert_eq!(stream.outcome().upstream.headers_at, Some(0));
+    assert_eq!(
+        stream
+            .request_chunk(message("hello"))
+            .outcome()
+            .upstream
+            .body,
+        message("hello")
+    );
+    let outcome = stream.request_chunk(message(ATTACK)).outcome();
+    assert_eq!(outcome.header("grpc-status"), Some("7"));
+    assert_eq!(outcome.upstream.body, message("hello"));
+}
+
+#[test]
+fn no_split_completes_a_blocked_message() {
+    let proxy = waf(json!({}));
+    let body = [message("hello"), message(ATTACK)].concat();
+    for request in post(GRPC, &body).splits() {
+        let outcome = send(&proxy, &request);
+        assert_eq!(outcome.header("grpc-status"), Some("7"));
+        assert!(outcome.upstream.body.len() < body.len());
+    }
+}
+
+#[test]
+fn a_body_that_only_claims_to_be_grpc_is_blocked_even_where_malformed_bodies_pass() {
+    let proxy = waf(json!({ "on_malformed_body": "allow" }));
+    for request in post(GRPC, json!({ "q": ATTACK }).to_string()).splits() {
+        let outcome = send(&proxy, &request);
+        assert_eq!(outcome.header("grpc-status"), Some("7"));
+        assert!(!outcome.upstream.is_complete());
+    }
+}
+
+fn upgrade(request: Request) -> Request {
+    request
+        .header("connection", "keep-alive, Upgrade")
+        .header("upgrade", "websocket")
+}
+
+#[test]
+fn a_websocket_is_judged_on_its_handshake_and_then_flows() {
+    let proxy = waf(json!({ "max_body_mb": 0 }));
+    let stream = proxy.open(&upgrade(Request::get("/chat")).unfinished());
+    stream.response_headers(&Response::new(101).unfinished());
+    assert_eq!(
+        stream.request_chunk("frame").outcome().upstream.body,
+        b"frame"
+    );
+    let hostile = upgrade(Request::get("/chat?q=%3Cscript%3Ex()")).unfinished();
+    assert_eq!(proxy.open(&hostile).outcome().status(), 400);
+}
+
+#[test]
+fn claiming_an_upgrade_or_an_event_stream_hides_no_body() {
+    let proxy = waf(json!({}));
+    let hostile = || post(JSON, json!([ATTACK]).to_string()).chunked(3);
+    assert_eq!(status(&proxy, &upgrade(hostile())), 400);
+    assert_eq!(
+        status(&proxy, &hostile().header("accept", "text/event-stream")),
+        400
+    );
+}
