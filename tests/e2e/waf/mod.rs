@@ -118,7 +118,7 @@ async fn the_size_limit_is_the_profiles_and_not_envoys() {
 
 #[tokio::test]
 async fn an_upload_of_100_mb_arrives_whole() {
-    let (redan, origin) = guarded("max_body_mb = 120").await;
+    let (redan, origin) = guarded("max_body_mb = 120\ninspect_body_mb = 32").await;
     let content: Vec<u8> = (0..=250).collect::<Vec<u8>>().repeat(100_000_000 / 251 + 1);
     let head = b"--b\r\nContent-Disposition: form-data; name=f; filename=a.bin\r\n\r\n";
     let body = [head, content.as_slice(), b"\r\n--b--\r\n"].concat();

@@ -17,7 +17,7 @@ const DEFAULT_BUFFERED_MB: f64 = 256.0;
 
 /// What browsers, API clients and uploads send.
 #[rustfmt::skip]
-const DEFAULT_CONTENT_TYPES: [&str; 36] = [
+const DEFAULT_CONTENT_TYPES: [&str; 44] = [
     "application/x-www-form-urlencoded", "multipart/form-data", "multipart/mixed",
     "multipart/related", "application/json", "application/*+json", "application/x-ndjson",
     "application/jsonl", "application/csp-report", "application/xml", "application/*+xml",
@@ -27,6 +27,9 @@ const DEFAULT_CONTENT_TYPES: [&str; 36] = [
     "application/octet-stream", "application/offset+octet-stream", "application/pdf",
     "application/zip", "application/gzip", "application/msword", "application/vnd.ms-excel",
     "application/vnd.openxmlformats-officedocument.*", "application/vnd.oasis.opendocument.*",
+    "application/vnd.ms-powerpoint", "application/x-zip-compressed", "application/x-gzip",
+    "application/x-tar", "application/x-7z-compressed", "application/csv",
+    "application/x-sentry-envelope", "binary/octet-stream",
     "text/*", "image/*", "audio/*", "video/*", "font/*",
 ];
 
@@ -113,6 +116,13 @@ impl Builder {
             self.warnings.push(at.then("max_body_mb").problem(format!(
                 "only the first {MAX_INSPECT_MB} MiB of a body are inspected; set inspect_body_mb to choose the limit"
             )));
+        }
+        if !profile.entropy_check
+            && profile.entropy_threshold != Profile::default().entropy_threshold
+        {
+            let message = "this has no effect without entropy_check = true";
+            self.warnings
+                .push(at.then("entropy_threshold").problem(message));
         }
         let longest_string = profile
             .max_json_string_kb

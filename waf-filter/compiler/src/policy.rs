@@ -100,8 +100,9 @@ impl Default for Profile {
     }
 }
 
-/// The most that a profile can inspect of one body. A VM's memory ends at 1 GiB.
-pub const MAX_INSPECT_MB: f64 = 128.0;
+/// The most that a profile can inspect of one body. With its decoded readings a body takes up to ten
+/// times its size, and a VM's memory ends at 1 GiB.
+pub const MAX_INSPECT_MB: f64 = 64.0;
 
 pub(crate) fn mebibytes(count: f64) -> u64 {
     (count * 1_048_576.0).round() as u64

@@ -36,6 +36,8 @@ pub struct Definition {
     pattern: String,
     except: Option<String>,
     except_in: Option<String>,
+    #[serde(default)]
+    except_own_host: bool,
     pub blocks: Vec<String>,
     pub passes: Vec<String>,
 }
@@ -97,6 +99,7 @@ pub(crate) fn compile(mode: Mode) -> Result<SignatureSet, Problem> {
             pattern: Pattern::new(source),
             except: definition.except.as_ref().map(whole),
             except_in: definition.except_in.as_ref().map(whole),
+            except_own_host: definition.except_own_host,
         });
     }
     let those = |chosen: &dyn Fn(&Definition) -> bool| {

@@ -99,6 +99,7 @@ impl Exchange {
                 chosen,
                 request,
                 findings: Vec::new(),
+                expansion: (0, 0),
             },
             state: State::Waiting,
             share: Share {
@@ -251,6 +252,7 @@ impl Exchange {
         end: Option<Extent>,
     ) -> Option<State> {
         let limit = self.chosen().profile().inspect_limit as usize;
+        let inflated_before = self.inspection.expansion.1;
         while self.inspection.refusal().is_none() {
             let next = frames.next(&mut chunk, limit);
             let Some(message) = next.map_err(|fault| self.inspection.fault(fault)).ok()? else {
@@ -264,6 +266,8 @@ impl Exchange {
             };
             self.inspection
                 .body(message.bytes, &kind.format, codings, message.extent);
+            // One callback does no more work than one body may ask for.
+            self.check_size(self.inspection.expansion.1 - inflated_before);
         }
         self.check_size(frames.announced().unwrap_or(0) as u64);
         let end = end.or_else(|| self.is_overloaded(frames.held()).then_some(Extent::Prefix));

@@ -69,7 +69,7 @@ impl PathPattern {
                 _ => return false,
             }
         }
-        steps.next().is_none()
+        matches!((steps.next(), steps.next()), (None | Some([]), None))
     }
 }
 

@@ -6,6 +6,7 @@ use crate::body::media_type::MediaType;
 use crate::body::{self, Extent, Fault, Format, Limits};
 use crate::exclusion::{Exclusion, glob};
 use crate::finding::{Finding, Gate};
+use crate::matching::Recent;
 use crate::plan::Chosen;
 use crate::request::{Field, Place, Request};
 use crate::signatures::{Hit, Matcher, Scanner, Target};
@@ -15,13 +16,15 @@ use crate::{entropy, mask};
 const MAX_FINDINGS: usize = 16;
 /// A compressed body may inflate to this size whatever its ratio.
 const FREE_EXPANSION: u64 = 2 << 20;
-const LABEL_LEN: usize = 200;
 
 #[derive(Debug)]
 pub(crate) struct Inspection {
     pub chosen: Chosen,
     pub request: Request,
     pub findings: Vec<Finding>,
+    /// Compressed bytes so far, and what they inflated to. The ratio holds for their totals, or
+    /// each message of a stream would get the free expansion anew.
+    pub expansion: (u64, u64),
 }
 
 /// How a request's headers say that its body is to be read.
@@ -97,7 +100,7 @@ impl Inspection {
             // RFC 9110 section 8.3 lets a recipient assume this type.
             (None, _) if !allows("application/octet-stream") => return Err("missing"),
             // Some frameworks take an unlabelled POST for a form, whatever bytes it starts with.
-            (None, _) if self.request.method() == b"POST" => return Ok(Format::Text),
+            (None, _) if self.request.method() == b"POST" => return Ok(Format::Unlabelled),
             (None, _) => return Ok(Format::Binary),
             (Some(value), None) => MediaType::parse(value).ok_or("not a media type")?,
             (Some(_), Some(_)) => return Err("repeated"),
@@ -152,10 +155,16 @@ impl Inspection {
             return (bytes, extent);
         }
         let profile = self.chosen.profile();
-        let by_ratio = bytes.len() as u64 * u64::from(profile.max_expansion_ratio);
-        let allowed = by_ratio.max(FREE_EXPANSION).min(profile.max_body);
+        let (sent, inflated) = &mut self.expansion;
+        *sent += bytes.len() as u64;
+        let by_ratio = sent
+            .saturating_mul(profile.max_expansion_ratio.into())
+            .max(FREE_EXPANSION);
+        let allowed = by_ratio.saturating_sub(*inflated).min(profile.max_body);
         let inspected = allowed.min(profile.inspect_limit.into());
-        match coding::decode(bytes, codings, extent, inspected as usize) {
+        let decoded = coding::decode(bytes, codings, extent, inspected as usize);
+        *inflated += decoded.0.len() as u64;
+        match decoded {
             (bytes, Err(Fault::Expansion)) if inspected < allowed => (bytes, Extent::Prefix),
             (bytes, Err(fault)) => {
                 self.fault(fault);
@@ -168,7 +177,7 @@ impl Inspection {
     /// Scans the fields from `first` on. `whole` says whose raw bytes they came from.
     fn scan(&mut self, first: usize, whole: Place) {
         let (request, profile) = (&self.request, self.chosen.profile());
-        let mut scanner = Scanner::new(self.chosen.signatures(), &profile.deny_patterns);
+        let mut scanner = Scanner::new(self.chosen.signatures(), &profile.deny_patterns, request);
         if scanner.is_idle() && profile.entropy_threshold.is_none() {
             return;
         }
@@ -178,21 +187,22 @@ impl Inspection {
             findings: &mut self.findings,
             exclusions: None,
         };
-        let mut denied = false;
+        let (mut denied, mut clean_names) = (false, Recent::new());
+        let threshold = profile.entropy_threshold.map(entropy::Threshold::new);
         for field in request.fields().iter().skip(first) {
-            scan_field(&mut scanner, request, field);
+            scan_field(&mut scanner, request, field, &mut clean_names);
             if let Some(hits) = scanner.take_hits() {
                 denied |= hits
                     .iter()
                     .any(|hit| matches!(hit.matcher, Matcher::DenyPattern));
                 report.hits(&request.label(field), request.value(field), hits);
             }
-            if let Some(threshold) = profile.entropy_threshold
+            if let Some(threshold) = &threshold
                 && matches!(
                     field.place,
                     Place::Form | Place::Json | Place::XmlText | Place::Text
                 )
-                && let Some(bits) = entropy::above(request.value(field), threshold)
+                && let Some(bits) = threshold.exceeded_by(request.value(field))
             {
                 let detail = || format!("{bits:.2} bits per byte");
                 report.add(
@@ -219,7 +229,12 @@ impl Inspection {
     }
 }
 
-fn scan_field(scanner: &mut Scanner<'_>, request: &Request, field: &Field) {
+fn scan_field<'r>(
+    scanner: &mut Scanner<'_>,
+    request: &'r Request,
+    field: &Field,
+    clean_names: &mut Recent<'r>,
+) {
     let (name, mut value) = (request.name(field), request.value(field));
     let target = match field.place {
         Place::Path => Target::Path,
@@ -235,15 +250,28 @@ fn scan_field(scanner: &mut Scanner<'_>, request: &Request, field: &Field) {
             value = content;
             Target::Header
         }
+        Place::JsonLiteral => return scanner.scan_name(name, clean_names),
+        Place::Cookie => Target::Cookie,
         Place::FileName => Target::FileName,
         Place::FileContent => Target::File,
         _ => Target::Value,
     };
     // A part's name is scanned once, with its content.
     if !matches!(field.place, Place::PartHeader | Place::FileName) {
-        scanner.scan(name, Target::Name, name);
+        scanner.scan_name(name, clean_names);
     }
     scanner.scan(value, target, name);
+    // What is no name was not meant as a pair: an application that reads the whole query or cookie
+    // gets `1' or '1'='1` in one piece.
+    let is_pair = matches!(field.place, Place::Query | Place::Form | Place::Cookie);
+    if is_pair && !mask::is_plain_name(name) {
+        let separator = if value.is_empty() { "" } else { "=" };
+        scanner.scan(
+            &[name, separator.as_bytes(), value].concat(),
+            Target::Value,
+            b"",
+        );
+    }
 }
 
 /// Turns hits into findings, unless an exclusion covers them.
@@ -293,7 +321,7 @@ impl Report<'_> {
             self.findings.push(Finding {
                 rule: rule.to_owned(),
                 category: category.to_owned(),
-                field: mask::tokens(label.as_bytes(), LABEL_LEN),
+                field: mask::label(label),
                 detail: detail(),
                 status: Some(profile.block_status),
             });

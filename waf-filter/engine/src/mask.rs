@@ -36,10 +36,24 @@ pub(crate) fn may_quote(label: &str, value: &[u8]) -> bool {
     // Text without names may hold anything, and so may a header that we do not know.
     let is_named = match label.split_once(':') {
         Some(("header", name)) => matches!(name, "user-agent" | "referer" | "host"),
-        Some((_, name)) => !name.ends_with("pw"),
+        Some((_, name)) => is_plain_name(name.as_bytes()) && !name.ends_with("pw"),
         None => label == "path",
     };
     is_named && !SENSITIVE.iter().any(|word| label.contains(word)) && !names_a_secret(value)
+}
+
+/// Whether `name` is one that a program would give a field.
+pub(crate) fn is_plain_name(name: &[u8]) -> bool {
+    let is_plain = |byte: &u8| matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'-' | b'.' | b'[' | b']' | b'$' | b':' | b'@' | 0x80..);
+    name.iter().all(is_plain)
+}
+
+/// A field's label for the log. Any other name may be data that was sent without one.
+pub(crate) fn label(label: &str) -> String {
+    match label.split_once(':') {
+        Some((prefix, name)) if !is_plain_name(name.as_bytes()) => format!("{prefix}:{MASK}"),
+        _ => tokens(label.as_bytes(), 200),
+    }
 }
 
 /// Whether a value has fields of its own, such as `token=…` or `"password":…`, one of them secret.

@@ -11,7 +11,7 @@ use regex_syntax::hir::{Class, Hir, HirKind, Repetition};
 use super::need::Need;
 
 /// Longer literals are hardly rarer, and make the automaton larger.
-const MAX_LITERAL: usize = 6;
+pub const MAX_LITERAL: usize = 7;
 /// The most tails that are carried on.
 const MAX_TAILS: usize = 16;
 /// The largest class whose bytes extend the tails.
@@ -32,6 +32,9 @@ fn fresh() -> Tails {
 struct Walk {
     needs: Vec<Need>,
     tails: Tails,
+    /// Whether the start of this run of literals is among the needs. The tails then slide on to
+    /// its end.
+    has_start: bool,
 }
 
 impl From<Tails> for Walk {
@@ -39,6 +42,7 @@ impl From<Tails> for Walk {
         Self {
             needs: Vec::new(),
             tails,
+            has_start: false,
         }
     }
 }
@@ -50,6 +54,7 @@ impl Walk {
     }
 
     fn flush(&mut self) {
+        self.has_start = false;
         self.needs
             .push(Need::one_of(std::mem::replace(&mut self.tails, fresh())));
     }
@@ -81,8 +86,11 @@ impl Walk {
             return self.needs.push(Need::Class(Classes::of(bytes)));
         }
         let is_full = self.tails.iter().all(|tail| tail.len() >= MAX_LITERAL);
-        if is_full || (folded.len() > 1 && self.tails.len() * folded.len() > MAX_TAILS) {
+        if folded.len() > 1 && self.tails.len() * folded.len() > MAX_TAILS {
             self.flush();
+        } else if is_full && !self.has_start {
+            self.needs.push(Need::one_of(self.tails.clone()));
+            self.has_start = true;
         }
         // A mark is cheaper to check than a literal, and often rarer than the word beside it.
         if !bytes.iter().any(u8::is_ascii_alphanumeric) {
@@ -126,6 +134,7 @@ impl Walk {
         } else {
             fresh()
         };
+        self.has_start = false;
     }
 
     fn repetition(&mut self, repetition: &Repetition) {

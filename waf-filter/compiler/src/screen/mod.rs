@@ -5,15 +5,23 @@ mod need;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use analyse::MAX_LITERAL;
 use need::Need;
-use redan_engine::matching::{Bits, Condition, Screen, ScreenData};
+use redan_engine::matching::{
+    Classes, Condition, MAX_STATES, Screen, ScreenData, Term, count_states,
+};
 use regex_syntax::ParserBuilder;
 
 use crate::Problem;
 
+/// Looking out for commoner literals than this costs more than the patterns that they would spare.
+const MAX_CONDITION_ODDS: f64 = 0.004;
+
 #[derive(Default)]
 pub struct ScreenBuilder {
     data: ScreenData,
+    patterns: u32,
+    conditions: BTreeMap<Condition, u32>,
     groups: BTreeMap<BTreeSet<Vec<u8>>, u32>,
 }
 
@@ -33,10 +41,69 @@ impl ScreenBuilder {
     }
 
     fn add(&mut self, least_len: usize, need: &Need) {
-        let pattern = self.data.conditions.len();
-        let condition = self.condition(need);
-        self.data.conditions.push((least_len as u32, condition));
-        self.watch(pattern, need);
+        self.file(need, &mut Vec::new(), least_len);
+        self.patterns += 1;
+    }
+
+    /// Files a term under each part that can be the rarest when `need` holds. `besides` is what
+    /// the enclosing conjunctions need as well.
+    fn file<'n>(&mut self, need: &'n Need, besides: &mut Vec<&'n Need>, least_len: usize) {
+        match need {
+            Need::Class(classes) => {
+                let term = self.term(besides, least_len);
+                self.data.by_class.resize(64, Vec::new());
+                for (number, terms) in self.data.by_class.iter_mut().enumerate() {
+                    if classes.0 >> number & 1 != 0 {
+                        push_new(terms, term.clone());
+                    }
+                }
+            }
+            Need::Literal(literals) => {
+                let (group, term) = (self.group(literals) as usize, self.term(besides, least_len));
+                self.data.by_group.resize(self.groups.len(), Vec::new());
+                if let Some(terms) = self.data.by_group.get_mut(group) {
+                    push_new(terms, term);
+                }
+            }
+            Need::All(parts) => match parts.split_first() {
+                Some((rarest, others)) => {
+                    besides.extend(others);
+                    self.file(rarest, besides, least_len);
+                    besides.truncate(besides.len() - others.len());
+                }
+                None => {
+                    let term = self.term(besides, least_len);
+                    self.data.always.push(term);
+                }
+            },
+            Need::Any(parts) => parts
+                .iter()
+                .for_each(|part| self.file(part, besides, least_len)),
+        }
+    }
+
+    fn term(&mut self, needs: &[&Need], least_len: usize) -> Term {
+        let mut needs: Vec<_> = needs.iter().map(|&need| (need.odds(), need)).collect();
+        needs.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut term = Term {
+            pattern: self.patterns,
+            least_len: least_len as u32,
+            classes: [Classes::ALL; 3],
+            conditions: Vec::new(),
+        };
+        let mut free = term.classes.iter_mut();
+        for (odds, need) in needs {
+            if let Need::Class(classes) = need
+                && let Some(slot) = free.next()
+            {
+                *slot = *classes;
+            } else if odds < MAX_CONDITION_ODDS {
+                let (condition, next) = (self.condition(need), self.conditions.len() as u32);
+                term.conditions
+                    .push(*self.conditions.entry(condition).or_insert(next));
+            }
+        }
+        term
     }
 
     fn condition(&mut self, need: &Need) -> Condition {
@@ -48,51 +115,40 @@ impl ScreenBuilder {
         }
     }
 
-    /// Arranges that `pattern` is looked at whenever `need` may hold.
-    fn watch(&mut self, pattern: usize, need: &Need) {
-        match need {
-            Need::Class(classes) => {
-                let by_class = &mut self.data.watch.by_class;
-                by_class.resize(64, Bits::default());
-                for (number, patterns) in by_class.iter_mut().enumerate() {
-                    if classes.0 >> number & 1 != 0 {
-                        patterns.insert(pattern);
-                    }
-                }
-            }
-            Need::Literal(literals) => {
-                let group = self.group(literals) as usize;
-                let by_group = &mut self.data.watch.by_group;
-                by_group.resize(self.groups.len(), Vec::new());
-                if let Some(patterns) = by_group.get_mut(group)
-                    && patterns.last() != Some(&(pattern as u32))
-                {
-                    patterns.push(pattern as u32);
-                }
-            }
-            // The parts are sorted, the rarest first.
-            Need::All(parts) => match parts.first() {
-                Some(rarest) => self.watch(pattern, rarest),
-                None => drop(self.data.watch.always.insert(pattern)),
-            },
-            Need::Any(parts) => parts.iter().for_each(|part| self.watch(pattern, part)),
-        }
-    }
-
     fn group(&mut self, literals: &BTreeSet<Vec<u8>>) -> u32 {
         let next = self.groups.len() as u32;
         *self.groups.entry(literals.clone()).or_insert(next)
     }
 
     pub fn build(mut self) -> Result<Screen, Problem> {
-        let mut literals: BTreeMap<Vec<u8>, Vec<u32>> = BTreeMap::new();
-        for (members, group) in self.groups {
-            for literal in members {
-                literals.entry(literal).or_default().push(group);
+        // The start of a literal will do in its place. One byte of each always fits.
+        for len in (1..=MAX_LITERAL).rev() {
+            let mut literals: BTreeMap<Vec<u8>, Vec<u32>> = BTreeMap::new();
+            for (members, &group) in &self.groups {
+                for literal in members {
+                    let start = literal.get(..len).unwrap_or(literal);
+                    push_new(literals.entry(start.to_vec()).or_default(), group);
+                }
+            }
+            let states = count_states(literals.keys().map(Vec::as_slice));
+            self.data.literals = literals.into_iter().collect();
+            if states <= MAX_STATES {
+                break;
             }
         }
-        self.data.literals = literals.into_iter().collect();
+        let mut conditions: Vec<_> = self.conditions.into_iter().collect();
+        conditions.sort_by_key(|&(_, index)| index);
+        self.data.conditions = conditions
+            .into_iter()
+            .map(|(condition, _)| condition)
+            .collect();
         Screen::try_from(self.data).map_err(Problem::general)
+    }
+}
+
+fn push_new<T: PartialEq>(list: &mut Vec<T>, item: T) {
+    if !list.contains(&item) {
+        list.push(item);
     }
 }
 
@@ -100,18 +156,22 @@ impl ScreenBuilder {
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
-    use redan_engine::matching::{Pattern, Sighting};
+    use redan_engine::matching::{Bits, Pattern, Sighting};
 
     use super::*;
 
     fn is_candidate(source: &str, value: &[u8]) -> bool {
         let mut builder = ScreenBuilder::default();
         builder.add_regex(source).unwrap();
-        let (screen, mut seen, mut found) = (builder.build().unwrap(), Sighting::default(), false);
-        screen.scan(b"a value before, to be forgotten: ab; <b", &mut seen);
-        screen.scan(value, &mut seen);
-        screen.candidates(&seen, &Bits::from_iter([0]), |_| found = true);
-        found
+        let (screen, mut seen) = (builder.build().unwrap(), Sighting::default());
+        let wanted = Bits::from_iter([0]);
+        screen.scan(
+            b"a value before, to be forgotten: ab; <b",
+            &wanted,
+            &mut seen,
+        );
+        screen.scan(value, &wanted, &mut seen);
+        seen.candidates == [0]
     }
 
     #[test]

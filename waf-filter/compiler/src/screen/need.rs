@@ -1,6 +1,7 @@
 //! What a value must hold for a pattern to match it, as a formula that simplifies itself.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use redan_engine::matching::Classes;
 
@@ -25,7 +26,7 @@ impl Need {
     pub fn one_of(literals: impl IntoIterator<Item = Vec<u8>>) -> Self {
         Self::any(literals.into_iter().map(|literal| {
             // The automaton would stop at these too often to gain anything.
-            if literal.len() > 1 && literal_odds(&literal) < 0.02 {
+            if literal.len() > 1 && literal_odds(&literal) < 0.01 {
                 return Self::Literal(BTreeSet::from([literal]));
             }
             let rarest = literal
@@ -89,11 +90,14 @@ impl Need {
 
     /// A guess at how many ordinary values of some twenty bytes would set off a watch on this.
     /// It only steers speed: any choice gives the same matches.
-    fn odds(&self) -> f64 {
+    pub fn odds(&self) -> f64 {
         match self {
             Self::Class(classes) => {
-                let bytes = (0..=255).filter(|&byte| classes.meets(Classes::of_byte(byte)));
-                bytes.map(byte_odds).sum::<f64>() * VALUE_LEN
+                let own = CLASS_ODDS
+                    .iter()
+                    .enumerate()
+                    .filter(|(n, _)| classes.0 >> n & 1 != 0);
+                own.map(|(_, odds)| odds).sum()
             }
             Self::Literal(literals) => literals.iter().map(|literal| literal_odds(literal)).sum(),
             Self::All(parts) => parts.first().map_or(f64::MAX, Self::odds),
@@ -103,6 +107,13 @@ impl Need {
 }
 
 const VALUE_LEN: f64 = 20.0;
+
+static CLASS_ODDS: LazyLock<[f64; 64]> = LazyLock::new(|| {
+    std::array::from_fn(|number| {
+        let bytes = (0..=255).filter(|&byte| Classes::of_byte(byte).0 == 1 << number);
+        bytes.map(byte_odds).sum::<f64>() * VALUE_LEN
+    })
+});
 
 fn literal_odds(literal: &[u8]) -> f64 {
     // Letters of a word are far from independent.
@@ -119,7 +130,8 @@ fn byte_odds(byte: u8) -> f64 {
         b' ' => 0.04,
         b'0'..=b'9' | b'.' | b'-' | b'_' | b'/' => 0.01,
         b'A'..=b'Z' | b':' | b',' => 0.003,
-        b'=' | b';' | b'(' | b')' | b'@' | b'+' | b'\'' | b'"' | b'\n' => 0.001,
+        b'=' | b';' => 0.002,
+        b'(' | b')' | b'@' | b'+' | b'\'' | b'"' | b'\n' => 0.001,
         b'!'..=b'~' => 0.0003,
         _ => 0.00005,
     }

@@ -43,6 +43,20 @@ fn no_spelling_of_a_path_borrows_an_exclusion() {
 }
 
 #[test]
+fn a_site_on_a_private_address_may_link_to_itself() {
+    let headers = [
+        (":authority", "10.0.0.5:8080"),
+        ("referer", "http://10.0.0.5:8080/login"),
+    ];
+    let judge = |target| Waf::new("{}").judge(target, &headers, b"");
+    assert!(judge("/?next=http://10.0.0.5:8080/home").is_empty());
+    assert_eq!(
+        rules(&judge("/?next=http://10.0.0.6:8080/")),
+        ["ssrf-internal-host"]
+    );
+}
+
+#[test]
 fn deny_patterns_see_through_case_and_escapes_and_across_fields() {
     let waf = Waf::new(r#"{"mode": "off", "deny_patterns": ["Top-Secret", "debug=true"]}"#);
     for target in [

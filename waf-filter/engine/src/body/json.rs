@@ -86,17 +86,22 @@ impl<'a> Parser<'a> {
         Ok(name)
     }
 
+    #[inline(always)]
     fn value(&mut self, parent: u32, name: Name) -> Result<(), Fault> {
+        let mut place = Place::Json;
         let (value, ended) = match self.peek() {
             Ok(bracket @ (b'{' | b'[')) => return self.branch(parent, name, bracket + 2),
             Ok(b'"') => {
                 self.advance(1);
                 self.string()
             }
-            Ok(_) => self.scalar(),
+            Ok(_) => {
+                place = Place::JsonLiteral;
+                self.scalar()
+            }
             Err(cut) => (Span::default(), Err(cut)),
         };
-        self.fields.add_child(parent, Place::Json, name, value)?;
+        self.fields.add_child(parent, place, name, value)?;
         ended
     }
 
@@ -117,7 +122,8 @@ impl<'a> Parser<'a> {
     }
 
     fn scalar(&mut self) -> (Span, Result<(), Fault>) {
-        let is_part = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
+        let is_part =
+            |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.');
         let word = self.advance(self.rest.iter().take_while(is_part).count());
         let ended = match word {
             b"true" | b"false" | b"null" => Ok(()),
@@ -129,6 +135,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads on from an opening quote. The text comes back even when the string does not end well.
+    #[inline(always)]
     fn string(&mut self) -> (Span, Result<(), Fault>) {
         let plain = self.advance(plain_len(self.rest));
         let (span, len, ended) = if let [b'"', rest @ ..] = self.rest {
@@ -150,6 +157,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    #[inline(always)]
     fn expect(&mut self, byte: u8) -> Result<(), Fault> {
         if self.peek()? != byte {
             return Err(Fault::Malformed("misplaced character in JSON"));

@@ -31,6 +31,8 @@ pub(crate) enum Format {
     Text,
     /// Images, archives and the like.
     Binary,
+    /// A POST without a content type.
+    Unlabelled,
 }
 
 /// Whether bytes are all that was sent, or were cut at the inspection limit.
@@ -88,6 +90,10 @@ pub(crate) fn parse(
             fields.add(Place::FileContent, Span::default(), whole);
             Ok(())
         }
+        Format::Unlabelled if !looks_like_json(body) => {
+            fields.add(Place::Text, Span::default(), whole);
+            sniff(body, extent, limits, fields).and_then(|_| form(body, fields))
+        }
         _ => text(body, extent, limits, fields),
     };
     match parsed {
@@ -129,7 +135,10 @@ fn sniff(body: &[u8], extent: Extent, limits: Limits, fields: &mut Fields) -> Re
     let parsed = match first_visible(body) {
         Some(b'{' | b'[') => json::parse(body, json::Values::Many, limits, fields),
         // Markup may be HTML, whose tags matter, so its fields never account for all of it.
-        Some(b'<') => xml::parse(body, fields).and(Err(Fault::Malformed("markup"))),
+        Some(b'<') => match xml::parse(body, fields) {
+            Err(Fault::TooManyFields) => Err(Fault::TooManyFields),
+            _ => return Ok(false),
+        },
         _ => return Ok(false),
     };
     match parsed {

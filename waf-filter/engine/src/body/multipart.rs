@@ -101,7 +101,13 @@ impl<'a> Parser<'a> {
                 .keep_with(|out| percent::decode_path(encoded, out));
             self.fields.add_flat(Place::FileName, name, file_name)?;
         }
-        let place = file_name.map_or(Place::Form, |_| Place::FileContent);
+        // A browser gives this name to a `Blob` in `FormData`, which is how scripts send JSON there.
+        let is_value = |name: &[u8]| name == b"blob" && super::looks_like_json(content);
+        let place = if file_name.is_none_or(is_value) {
+            Place::Form
+        } else {
+            Place::FileContent
+        };
         self.fields
             .add_flat(place, name, Span::in_body(self.body, content))?;
         if place == Place::Form && head.has_unknown_encoding {

@@ -1,5 +1,7 @@
 //! XML. Declared entities are never expanded: their declarations are inspected instead.
 
+use std::borrow::Cow;
+
 use quick_xml::Reader;
 use quick_xml::errors::Error;
 use quick_xml::escape::{resolve_predefined_entity, unescape};
@@ -13,7 +15,13 @@ const MAX_DEPTH: usize = 256;
 const MALFORMED: Fault = Fault::Malformed("not well-formed XML");
 
 pub(crate) fn parse(body: &[u8], fields: &mut Fields) -> Result<(), Fault> {
-    let document = String::from_utf8_lossy(body);
+    // One byte stands in for each that is not UTF-8. U+FFFD would triple a hostile body's size.
+    let stand_in = |bytes: &[u8]| if bytes.is_empty() { "" } else { "?" };
+    let pieces = body
+        .utf8_chunks()
+        .flat_map(|chunk| [chunk.valid(), stand_in(chunk.invalid())]);
+    let document =
+        str::from_utf8(body).map_or_else(|_| Cow::Owned(pieces.collect()), Cow::Borrowed);
     let mut reader = Reader::from_str(&document);
     let mut tree = Tree {
         fields,

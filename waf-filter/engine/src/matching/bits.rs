@@ -10,7 +10,7 @@ impl Bits {
     #[inline]
     pub fn insert(&mut self, number: usize) -> bool {
         if self.0.len() <= number / 64 {
-            self.0.resize(number / 64 + 1, 0);
+            self.0.resize((number / 64 + 1).next_multiple_of(16), 0);
         }
         self.0.get_mut(number / 64).is_some_and(|word| {
             let before = *word;
@@ -45,12 +45,8 @@ impl Bits {
     }
 
     #[inline]
-    pub(super) fn word(&self, index: usize) -> u64 {
+    fn word(&self, index: usize) -> u64 {
         self.0.get(index).copied().unwrap_or(0)
-    }
-
-    pub(super) fn words(&self) -> &[u64] {
-        &self.0
     }
 }
 

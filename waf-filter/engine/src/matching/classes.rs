@@ -51,6 +51,9 @@ static TABLE: [u64; 256] = {
 
 impl Classes {
     pub const NONE: Self = Self(0);
+    pub const ALL: Self = Self(u64::MAX);
+    /// Every value has this class, so that even an empty one meets [`Self::ALL`].
+    pub const ANY_VALUE: Self = Self(1 << 63);
 
     /// For constants. [`Self::scan`] is faster at run time.
     pub const fn of(mut bytes: &[u8]) -> Self {

@@ -1,18 +1,16 @@
 //! One pass over a value that rules out most patterns.
 //!
-//! The compiler derives from each pattern a [`Condition`] that every match satisfies: literals
-//! that must occur, and classes of bytes. One Aho-Corasick pass notes which do occur. Each
-//! condition is watched through its rarest parts, so that it costs nothing until one shows up.
+//! The compiler derives from each pattern what every match must hold: literals, and classes of
+//! bytes. One Aho-Corasick pass notes which of them occur. Each way to satisfy a pattern is a
+//! [`Term`], filed under its rarest part, so that it costs nothing until that part shows up.
 
-use aho_corasick::Anchored;
-use aho_corasick::automaton::Automaton;
-use aho_corasick::dfa::DFA;
 use serde::{Deserialize, Serialize};
 
+use super::automaton::Automaton;
 use super::bits::ones;
 use super::{Bits, Classes};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Condition {
     /// The value holds a byte of one of these classes.
     Class(Classes),
@@ -22,46 +20,46 @@ pub enum Condition {
     Any(Vec<Condition>),
 }
 
-/// What must be seen before a pattern's condition is worth evaluating.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Watch {
-    /// Patterns that nothing rules out.
-    pub always: Bits,
-    /// Patterns by the number of a class.
-    pub by_class: Vec<Bits>,
-    /// Patterns by the number of a group.
-    pub by_group: Vec<Vec<u32>>,
+/// What else a value needs for a pattern, once the part that the term is filed under was seen.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Term {
+    pub pattern: u32,
+    pub least_len: u32,
+    /// A byte of each.
+    pub classes: [Classes; 3],
+    /// Indexes of further conditions.
+    pub conditions: Vec<u32>,
 }
 
 /// A [`Screen`] as it is stored.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ScreenData {
-    /// Each literal, in lower case, with the groups that it belongs to.
+    /// Each literal, sorted and in lower case, with the groups that it belongs to.
     pub literals: Vec<(Vec<u8>, Vec<u32>)>,
-    /// Per pattern: the least length of a match, and its condition.
-    pub conditions: Vec<(u32, Condition)>,
-    pub watch: Watch,
+    pub conditions: Vec<Condition>,
+    pub by_group: Vec<Vec<Term>>,
+    /// By the number of a class.
+    pub by_class: Vec<Vec<Term>>,
+    /// Terms with no part to be filed under.
+    pub always: Vec<Term>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "ScreenData")]
 pub struct Screen {
     data: ScreenData,
-    automaton: DFA,
-    /// The classes that some pattern watches.
+    automaton: Automaton,
+    /// The classes that have terms.
     watched: Classes,
 }
 
 impl TryFrom<ScreenData> for Screen {
-    type Error = aho_corasick::BuildError;
+    type Error = &'static str;
 
     fn try_from(data: ScreenData) -> Result<Self, Self::Error> {
-        let automaton = DFA::builder()
-            .ascii_case_insensitive(true)
-            .prefilter(false)
-            .build(data.literals.iter().map(|(literal, _)| literal))?;
-        let by_class = data.watch.by_class.iter().take(64).enumerate();
-        let watched = by_class.fold(0, |set, (n, bits)| set | u64::from(!bits.is_empty()) << n);
+        let automaton = Automaton::new(&data.literals).ok_or("the screen has too many literals")?;
+        let by_class = data.by_class.iter().take(64).enumerate();
+        let watched = by_class.fold(0, |set, (n, terms)| set | u64::from(!terms.is_empty()) << n);
         Ok(Self {
             data,
             automaton,
@@ -80,94 +78,81 @@ impl Serialize for Screen {
 #[derive(Debug, Default)]
 pub struct Sighting {
     pub classes: Classes,
-    len: usize,
-    literals: Bits,
-    literal_list: Vec<u32>,
-    groups: Bits,
-    /// Patterns that watch one of `groups`.
-    alerted: Bits,
+    /// The patterns that may match, in no order.
+    pub candidates: Vec<u32>,
+    candidate_set: Bits,
+    groups: Vec<u32>,
+    group_set: Bits,
+}
+
+impl Sighting {
+    #[inline(never)]
+    fn note(&mut self, groups: &[u32]) {
+        for &group in groups {
+            if self.group_set.insert(group as usize) {
+                self.groups.push(group);
+            }
+        }
+    }
 }
 
 impl Screen {
-    pub fn scan(&self, value: &[u8], seen: &mut Sighting) {
-        self.forget(seen);
-        let mut classes = Classes::NONE;
-        if let Ok(mut state) = self.automaton.start_state(Anchored::No) {
-            for &byte in value {
-                classes |= Classes::of_byte(byte);
-                state = self.automaton.next_state(Anchored::No, state, byte);
-                if self.automaton.is_special(state) {
-                    self.note_matches(state, seen);
-                }
-            }
+    /// Finds those of the `wanted` patterns that may match `value`.
+    #[inline]
+    pub fn scan(&self, value: &[u8], wanted: &Bits, seen: &mut Sighting) {
+        while let Some(pattern) = seen.candidates.pop() {
+            seen.candidate_set.remove(pattern as usize);
         }
+        while let Some(group) = seen.groups.pop() {
+            seen.group_set.remove(group as usize);
+        }
+        let classes = self.automaton.scan(value, |groups| seen.note(groups));
         seen.classes = classes;
-        seen.len = value.len();
-    }
 
-    #[inline(never)]
-    fn note_matches(&self, state: aho_corasick::automaton::StateID, seen: &mut Sighting) {
-        if !self.automaton.is_match(state) {
-            return;
+        self.try_terms(&self.data.always, value.len(), wanted, seen);
+        for terms in ones(classes.0 & self.watched.0).filter_map(|n| self.data.by_class.get(n)) {
+            self.try_terms(terms, value.len(), wanted, seen);
         }
-        for index in 0..self.automaton.match_len(state) {
-            let literal = self.automaton.match_pattern(state, index).as_usize();
-            if !seen.literals.insert(literal) {
-                continue;
-            }
-            seen.literal_list.push(literal as u32);
-            for group in self.groups_of(literal) {
-                seen.groups.insert(group);
-                for &pattern in self.data.watch.by_group.get(group).into_iter().flatten() {
-                    seen.alerted.insert(pattern as usize);
-                }
+        for position in 0..seen.groups.len() {
+            let group = seen.groups.get(position);
+            if let Some(terms) = group.and_then(|&group| self.data.by_group.get(group as usize)) {
+                self.try_terms(terms, value.len(), wanted, seen);
             }
         }
     }
 
-    #[inline]
-    fn forget(&self, seen: &mut Sighting) {
-        if seen.literal_list.is_empty() {
-            return;
-        }
-        for literal in seen.literal_list.drain(..) {
-            seen.literals.remove(literal as usize);
-            self.groups_of(literal as usize)
-                .for_each(|group| seen.groups.remove(group));
-        }
-        seen.alerted.clear();
-    }
-
-    fn groups_of(&self, literal: usize) -> impl Iterator<Item = usize> {
-        let groups = self.data.literals.get(literal).map(|(_, groups)| groups);
-        groups.into_iter().flatten().map(|&group| group as usize)
-    }
-
-    /// Calls `visit` with each of the `wanted` patterns that may match the value, in order.
-    #[inline]
-    pub fn candidates(&self, seen: &Sighting, wanted: &Bits, mut visit: impl FnMut(usize)) {
-        let watch = &self.data.watch;
-        for (index, &wanted) in wanted.words().iter().enumerate() {
-            let mut alerted = watch.always.word(index) | seen.alerted.word(index);
-            for class in ones(seen.classes.0 & self.watched.0) {
-                alerted |= watch.by_class.get(class).map_or(0, |bits| bits.word(index));
+    #[inline(always)]
+    fn try_terms(&self, terms: &[Term], len: usize, wanted: &Bits, seen: &mut Sighting) {
+        let classes = seen.classes | Classes::ANY_VALUE;
+        for term in terms {
+            let [a, b, c] = term.classes;
+            if classes.meets(a) & classes.meets(b) & classes.meets(c)
+                && len >= term.least_len as usize
+            {
+                self.try_term(term, wanted, seen);
             }
-            for pattern in ones(alerted & wanted).map(|bit| index * 64 + bit) {
-                let entry = self.data.conditions.get(pattern);
-                if entry.is_none_or(|(len, test)| seen.len >= *len as usize && test.holds(seen)) {
-                    visit(pattern);
-                }
+        }
+    }
+
+    fn try_term(&self, term: &Term, wanted: &Bits, seen: &mut Sighting) {
+        let pattern = term.pattern as usize;
+        if wanted.contains(pattern) && !seen.candidate_set.contains(pattern) {
+            let conditions = term.conditions.iter();
+            let mut conditions = conditions.filter_map(|&n| self.data.conditions.get(n as usize));
+            if conditions.all(|condition| condition.holds(seen)) {
+                seen.candidate_set.insert(pattern);
+                seen.candidates.push(term.pattern);
             }
         }
     }
 }
 
 impl Condition {
-    #[inline]
+    #[inline(always)]
     fn holds(&self, seen: &Sighting) -> bool {
         match self {
             Self::Class(classes) => seen.classes.meets(*classes),
-            Self::Group(group) => seen.groups.contains(*group as usize),
+            Self::Group(group) => seen.group_set.contains(*group as usize),
             Self::All(parts) => !Self::any_is(false, parts, seen),
             Self::Any(parts) => Self::any_is(true, parts, seen),
         }

@@ -9,7 +9,10 @@ pub enum Place {
     Cookie,
     /// A value of a URL-encoded or multipart form.
     Form,
+    /// A JSON string.
     Json,
+    /// A JSON number, `true`, `false` or `null`.
+    JsonLiteral,
     /// A JSON object or array. It has a name and children, but no value.
     JsonBranch,
     XmlText,
@@ -35,7 +38,7 @@ impl Place {
             Self::Header => "header",
             Self::Cookie => "cookie",
             Self::Form | Self::PartHeader => "form",
-            Self::Json | Self::JsonBranch => "json",
+            Self::Json | Self::JsonLiteral | Self::JsonBranch => "json",
             Self::XmlText | Self::XmlAttribute | Self::XmlMarkup | Self::XmlElement => "xml",
             Self::FileName | Self::FileContent => "file",
             Self::Text => "body",

@@ -58,10 +58,10 @@ impl Request {
         let (name_span, span) = (self.fields.keep(name), self.fields.keep(value));
         self.fields.add(Place::Header, name_span, span);
         if name == b"cookie" {
-            for (cookie, content) in pairs(value, b';') {
-                let cookie = span.part(value, cookie.trim_ascii());
-                self.fields
-                    .add(Place::Cookie, cookie, span.part(value, content));
+            for pair in cookies(value) {
+                let (cookie, content) = split_once(pair, b'=');
+                let [cookie, content] = [cookie.trim_ascii(), content].map(|p| span.part(value, p));
+                self.fields.add(Place::Cookie, cookie, content);
             }
         }
     }
@@ -144,11 +144,31 @@ pub(crate) fn split_once(text: &[u8], separator: u8) -> (&[u8], &[u8]) {
     (before, after.get(1..).unwrap_or(after))
 }
 
-/// The `name=value` pairs of a query, a form or a cookie line.
+/// The `name=value` pairs of a query or a form.
 pub(crate) fn pairs(text: &[u8], separator: u8) -> impl Iterator<Item = (&[u8], &[u8])> {
     text.split(move |&byte| byte == separator)
         .filter(|pair| !pair.trim_ascii().is_empty())
         .map(|pair| split_once(pair, b'='))
+}
+
+/// The pairs of a cookie line. A piece without a name belongs to the value before it, as it does
+/// for an application that reads the line itself.
+fn cookies(mut line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let next = move || {
+        line = line.trim_ascii_start();
+        let mut pieces = line.split(|&byte| byte == b';');
+        let first = pieces.next().filter(|_| !line.is_empty())?;
+        let is_tail = |piece: &&[u8]| !piece.contains(&b'=') && !piece.trim_ascii().is_empty();
+        let len = first.len()
+            + pieces
+                .take_while(is_tail)
+                .map(|p| p.len() + 1)
+                .sum::<usize>();
+        let pair = line.split_off(..len)?;
+        line.split_off_first();
+        Some(pair)
+    };
+    std::iter::from_fn(next).filter(|pair| !pair.is_empty())
 }
 
 /// Whether a comma-separated header value lists `token`.
@@ -198,8 +218,7 @@ mod tests {
                 "query:flag=",
                 "header:cookie=a=1; b=x=y;c",
                 "cookie:a=1",
-                "cookie:b=x=y",
-                "cookie:c=",
+                "cookie:b=x=y;c",
             ]
         );
         assert_eq!(request.path(), b"/a+b%20c");

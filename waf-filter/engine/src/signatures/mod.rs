@@ -17,6 +17,8 @@ pub struct Signature {
     pub except: Option<Pattern>,
     /// Names of fields that are let off.
     pub except_in: Option<Pattern>,
+    /// Whether a URL to the host that the request went to is let off.
+    pub except_own_host: bool,
 }
 
 /// The kinds of text that a signature can be aimed at.
@@ -26,8 +28,9 @@ pub enum Target {
     Path,
     /// The name of a parameter, cookie or header, or a key.
     Name,
-    /// The value of a parameter or cookie, or body text.
+    /// The value of a parameter, or body text.
     Value,
+    Cookie,
     Header,
     UserAgent,
     FileName,
@@ -36,10 +39,11 @@ pub enum Target {
 }
 
 impl Target {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Path,
         Self::Name,
         Self::Value,
+        Self::Cookie,
         Self::Header,
         Self::UserAgent,
         Self::FileName,

@@ -235,6 +235,15 @@ pub fn unquote(mut text: &[u8], out: &mut Vec<u8>) -> bool {
     out.len() != len
 }
 
+const PROBE_LEN: usize = 12;
+
+#[inline]
+pub fn may_be_base64(text: &[u8], classes: Classes) -> bool {
+    text.len() >= PROBE_LEN
+        && classes.includes(const { Classes::of(b"aA") })
+        && const { Classes::of(b"aA0+/-_=") }.includes(classes)
+}
+
 /// Decodes a value that is wholly Base64 of text.
 pub fn base64_text(text: &[u8], classes: Classes, out: &mut Vec<u8>) -> bool {
     const CONFIG: GeneralPurposeConfig = GeneralPurposeConfig::new()
@@ -242,13 +251,14 @@ pub fn base64_text(text: &[u8], classes: Classes, out: &mut Vec<u8>) -> bool {
         .with_decode_padding_mode(DecodePaddingMode::Indifferent);
     static PLAIN: GeneralPurpose = GeneralPurpose::new(&STANDARD, CONFIG);
     static URL: GeneralPurpose = GeneralPurpose::new(&URL_SAFE, CONFIG);
-    const PROBE_LEN: usize = 12;
 
-    let engine = match classes {
-        _ if !classes.includes(const { Classes::of(b"aA") }) => return false,
-        _ if const { Classes::of(b"aA0+/=") }.includes(classes) => &PLAIN,
-        _ if const { Classes::of(b"aA0-_=") }.includes(classes) => &URL,
-        _ => return false,
+    if !may_be_base64(text, classes) {
+        return false;
+    }
+    let engine = if classes.meets(const { Classes::of(b"-_") }) {
+        &URL
+    } else {
+        &PLAIN
     };
     // Tokens and images fail on their first bytes, before the whole is decoded.
     [text.get(..PROBE_LEN), Some(text)].into_iter().all(|part| {

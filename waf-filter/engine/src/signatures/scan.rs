@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::{Signature, SignatureSet, Target, normalise};
 use crate::body::{self, Limits, json};
-use crate::matching::{Bits, Classes, Literals, Sighting};
-use crate::request::{Fields, Name};
+use crate::matching::{Bits, Classes, Literals, Recent, Sighting};
+use crate::request::{Fields, Name, Request};
 
 /// Layers of escapes that are undone. Nested redirect URLs reach three or four.
 const MAX_LAYERS: usize = 6;
@@ -36,6 +36,7 @@ pub(crate) struct Hit<'p> {
 pub(crate) struct Scanner<'p> {
     set: Option<&'p SignatureSet>,
     deny: &'p Literals,
+    request: &'p Request,
     seen: Sighting,
     spare: Vec<Vec<u8>>,
     /// The signatures in `hits`.
@@ -58,10 +59,11 @@ enum Reader {
 }
 
 impl<'p> Scanner<'p> {
-    pub fn new(set: Option<&'p SignatureSet>, deny: &'p Literals) -> Self {
+    pub fn new(set: Option<&'p SignatureSet>, deny: &'p Literals, request: &'p Request) -> Self {
         Self {
             set,
             deny,
+            request,
             seen: Sighting::default(),
             spare: Vec::new(),
             matched: Bits::default(),
@@ -81,6 +83,17 @@ impl<'p> Scanner<'p> {
         }
         self.matched.clear();
         Some(std::mem::take(&mut self.hits))
+    }
+
+    /// Scans a field's name, unless `clean` has it. The objects of an array repeat their keys.
+    #[inline]
+    pub fn scan_name<'r>(&mut self, name: &'r [u8], clean: &mut Recent<'r>) {
+        if !name.is_empty() && !clean.contains(name) {
+            self.scan(name, Target::Name, name);
+            if self.hits.is_empty() {
+                clean.insert(name);
+            }
+        }
     }
 
     pub fn scan(&mut self, text: &[u8], target: Target, field_name: &[u8]) {
@@ -104,11 +117,17 @@ impl<'p> Scanner<'p> {
         }
     }
 
+    #[inline]
     fn scan_value(&mut self, text: &[u8], subject: Subject<'_>) {
         if text.is_empty() {
             return;
         }
         let classes = self.check(text, subject, Reader::Any);
+        // Every other reading but Base64 needs marks that plain words lack.
+        let is_plain = const { Classes::of(b"aA0 _-.,:@") }.includes(classes);
+        if is_plain && !normalise::may_be_base64(text, classes) {
+            return;
+        }
         // Decoding can break a payload as well as reveal one, so the value as sent is read too.
         self.scan_readings(text, classes, subject);
         if classes.meets(normalise::ESCAPES) {
@@ -138,12 +157,7 @@ impl<'p> Scanner<'p> {
         self.spare.extend([decoded, next]);
     }
 
-    #[inline]
     fn scan_readings(&mut self, text: &[u8], classes: Classes, subject: Subject<'_>) {
-        // Every reading below needs a capital or a mark other than these.
-        if const { Classes::of(b"a0 _-.,:@") }.includes(classes) {
-            return;
-        }
         let mut other = self.buffer();
         if normalise::may_hold_comment(classes) {
             // A comment parts words for a database, but joins them for a filter that strips it.
@@ -193,7 +207,12 @@ impl<'p> Scanner<'p> {
             if let Name::Text(_) = field.name {
                 self.scan_value(field_name, inner(Target::Name));
             }
-            self.scan_value(fields.resolve(field.value, text), inner(Target::Value));
+            let target = if subject.target == Target::Cookie {
+                Target::Cookie
+            } else {
+                Target::Value
+            };
+            self.scan_value(fields.resolve(field.value, text), inner(target));
         }
     }
 
@@ -205,21 +224,25 @@ impl<'p> Scanner<'p> {
         let Some(set) = self.set else {
             return Classes::scan(text);
         };
-        set.screen.scan(text, &mut self.seen);
         let Some(wanted) = set.by_target.get(subject.target as usize) else {
-            return self.seen.classes;
+            return Classes::scan(text);
         };
-        set.screen.candidates(&self.seen, wanted, |index| {
+        set.screen.scan(text, wanted, &mut self.seen);
+        if self.seen.candidates.len() > 1 {
+            self.seen.candidates.sort_unstable();
+        }
+        for index in self.seen.candidates.iter().map(|&index| index as usize) {
             if (reader == Reader::Any || set.unquoted.contains(index))
                 && !self.matched.contains(index)
                 && let Some(signature) = set.signatures.get(index)
                 && let Some(range) = confirm(signature, text, subject.field_name)
+                && !(signature.except_own_host && is_own_url(text, self.request))
             {
                 self.matched.insert(index);
                 self.hits
                     .push(hit(Matcher::Signature(signature), text, range));
             }
-        });
+        }
         self.seen.classes
     }
 
@@ -255,6 +278,23 @@ fn confirm(signature: &Signature, text: &[u8], field_name: &[u8]) -> Option<Rang
     let let_off = signature.except.as_ref().is_some_and(|p| p.is_match(text))
         || by_name.is_some_and(|p| p.is_match(field_name));
     (!let_off).then_some(range)
+}
+
+/// Whether `text` links to the site that the request went to, as a login's `next` does. That holds
+/// only for a browser on one of the site's pages, which says so in `Referer` or `Origin`.
+fn is_own_url(text: &[u8], request: &Request) -> bool {
+    fn authority(url: &[u8]) -> Option<&[u8]> {
+        let rest = url
+            .strip_prefix(b"http://")
+            .or_else(|| url.strip_prefix(b"https://"))?;
+        rest.split(|byte| b"/?".contains(byte)).next()
+    }
+    let pages = ["origin", "referer"]
+        .into_iter()
+        .filter_map(|name| request.header(name));
+    authority(text).is_some_and(|own| {
+        request.header("host") == Some(own) && pages.filter_map(authority).any(|page| page == own)
+    })
 }
 
 fn hit<'p>(matcher: Matcher<'p>, text: &[u8], range: Range<usize>) -> Hit<'p> {

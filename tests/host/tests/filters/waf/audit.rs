@@ -76,6 +76,10 @@ fn secrets_reach_no_record() {
             json!({ "data": json!({ "token": secret }).to_string() }).to_string(),
         ),
         post(FORM, "pw=hunter2%27--"),
+        post(
+            FORM,
+            json!({ "password": "hunter2", "q": ATTACK }).to_string(),
+        ),
         post("text/plain", secret),
         Request::get("/?api_key=hunter2&q=%27+or+1%3D1--"),
         Request::get("/?u=http://me:hunter2@10.0.0.1/"),

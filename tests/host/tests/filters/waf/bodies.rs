@@ -68,6 +68,9 @@ fn names_and_values_are_inspected_everywhere_and_for_every_method() {
     let upload = format!(
         "--b\r\nContent-Disposition: form-data; name=f; filename=\"{script}\"\r\n\r\n\r\n--b--"
     );
+    let blob = format!(
+        "--b\r\nContent-Disposition: form-data; name=data; filename=\"blob\"\r\n\r\n[\"{ATTACK}\"]\r\n--b--"
+    );
     let with_body =
         |method| post(JSON, json!({ "q": script }).to_string()).set_header(":method", method);
     let cases = [
@@ -76,9 +79,19 @@ fn names_and_values_are_inspected_everywhere_and_for_every_method() {
             Request::get(format!("/?q=1&q={script}")),
             "query:q".to_owned(),
         ),
+        (Request::get(format!("/?{script}")), "query:***".to_owned()),
+        (Request::get("/?1'+or+'1'='1"), "query:***".to_owned()),
         (
-            Request::get(format!("/?{script}")),
-            format!("query:{script}"),
+            Request::get("/").header("cookie", "a=127.0.0.1; whoami"),
+            "cookie:a".to_owned(),
+        ),
+        (
+            Request::post("/", "a+b=1&id=1+or+1=1"),
+            "form:id".to_owned(),
+        ),
+        (
+            post("multipart/form-data; boundary=b", blob),
+            "form:data".to_owned(),
         ),
         (
             Request::get("/").header("x-a", "1").header("x-a", script),
@@ -160,6 +173,17 @@ fn a_bomb_is_refused_within_bounded_memory() {
     assert_eq!(status(&proxy, &coded("gzip", bomb)), 413);
     assert_eq!(records(&proxy)[0]["rules"], json!(["body-expansion"]));
     assert!(proxy.memory_size(0) - before < 40 << 20);
+}
+
+#[test]
+fn the_messages_of_a_stream_share_one_expansion_limit() {
+    let proxy = waf(json!({}));
+    let message = compress("gzip", &[b' '; 1 << 20]);
+    let frame = [&[1][..], &(message.len() as u32).to_be_bytes(), &message].concat();
+    let call =
+        |count| post("application/grpc", frame.repeat(count)).header("grpc-encoding", "gzip");
+    assert!(send(&proxy, &call(1)).upstream.is_complete());
+    assert_eq!(send(&proxy, &call(9)).header("grpc-status"), Some("8"));
 }
 
 #[test]
