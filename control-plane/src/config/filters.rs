@@ -1,11 +1,11 @@
 //! Compiles the profiles and routes into each filter's configuration.
 
-use redan_compiler::{Policy, Problem, Step};
+use redan_compiler::{Policy, Problem, Profile, Step};
 use serde_json::json;
 
 use super::diagnostic::{Fault, at};
 use super::route::STATIC_CACHE;
-use super::{Route, schema};
+use super::{Route, Segment, schema};
 
 const DEFAULT_CACHE_MB: u32 = 256;
 const STATIC_TTL_SECS: u32 = 3600;
@@ -27,11 +27,13 @@ pub(super) fn waf(
         hold_headers: true,
         ..Policy::default()
     };
-    for name in policy.profiles.keys() {
+    for (name, profile) in &policy.profiles {
         if !policy.routes.iter().any(|route| route.profile == *name) {
             let message = format!("no route uses the profile `{name}`, so it protects nothing");
             let warning = Fault::new(at!["waf_profile", name.as_str()], message);
             warnings.push(warning.help(format!("add `waf_profile = \"{name}\"` to a route")));
+        } else {
+            warnings.extend(unreachable_exclusions(name, profile, routes));
         }
     }
     let compiled = redan_compiler::compile(&policy).map_err(in_file)?;
@@ -40,6 +42,63 @@ pub(super) fn waf(
         bytes: compiled.bundle,
         version: compiled.version,
     })
+}
+
+fn unreachable_exclusions(name: &str, profile: &Profile, routes: &[Route]) -> Vec<Fault> {
+    let mut warnings = Vec::new();
+    for (index, exclusion) in profile.exclusions.iter().enumerate() {
+        for (position, path) in exclusion.path.iter().enumerate() {
+            if !is_served(&segments(path), name, routes) {
+                let place = at!["waf_profile", name, "exclusions", index, "path", position];
+                let message = format!(
+                    "no route with the profile `{name}` serves `{path}`, \
+                     so excluding it has no effect"
+                );
+                let help = "write the whole path, in the profile of the route that serves it";
+                warnings.push(Fault::new(place, message).help(help));
+            }
+        }
+    }
+    warnings
+}
+
+/// An exclusion's path as routing sees it. The compiler reports a malformed one.
+fn segments(path: &str) -> Vec<Segment> {
+    let segment = |step: &str| match step {
+        _ if step == "*" || step.starts_with("{*") => Segment::Rest,
+        _ if step.starts_with('{') => Segment::Parameter,
+        _ => Segment::Literal(step.to_ascii_lowercase()),
+    };
+    let steps = path.trim().split_terminator('/').skip(1);
+    steps.map(segment).collect()
+}
+
+/// Whether a route with the profile matches some of these paths, and no more specific route for
+/// the same hosts takes them all from it.
+fn is_served(paths: &[Segment], profile: &str, routes: &[Route]) -> bool {
+    let has_profile = |route: &&Route| route.waf.as_ref().is_some_and(|w| w.profile == profile);
+    routes.iter().filter(has_profile).any(|route| {
+        common(paths, route.path.segments()).is_some_and(|shared| {
+            let takes_all = |other: &Route| {
+                other.path < route.path
+                    && common(&shared, other.path.segments()).as_ref() == Some(&shared)
+            };
+            let mut hosts = route.hosts.iter();
+            hosts.any(|host| !(routes.iter()).any(|r| r.hosts.contains(host) && takes_all(r)))
+        })
+    })
+}
+
+/// The pattern of the paths that match both patterns, if there are any.
+fn common(a: &[Segment], b: &[Segment]) -> Option<Vec<Segment>> {
+    match (a, b) {
+        ([Segment::Rest, ..], other) | (other, [Segment::Rest, ..]) => Some(other.to_vec()),
+        ([], []) => Some(Vec::new()),
+        ([x, a @ ..], [y, b @ ..]) if x == y || x.max(y) == &Segment::Parameter => {
+            Some([vec![x.min(y).clone()], common(a, b)?].concat())
+        }
+        _ => None,
+    }
 }
 
 fn waf_route(route: &Route) -> Option<redan_compiler::Route> {

@@ -116,6 +116,34 @@ fn an_unused_profile_gets_a_warning() {
 }
 
 #[test]
+fn an_exclusion_for_a_path_that_its_profile_never_sees_gets_a_warning() {
+    for (path, warns) in [
+        ("/api", false),
+        ("/API/posts/{id}/", false),
+        ("/{version}/posts", false),
+        ("/*", false),
+        ("/api/{kind}/x", false),
+        ("/posts", true),
+        ("/apis/{*rest}", true),
+        ("/", true),
+        ("/api/open/{id}", true),
+    ] {
+        let text = format!(
+            "{FILE}[[waf_profile.api.exclusions]]\npath = '{path}'\n\
+             [[route]]\npath = '/api/open/{{*rest}}'\nupstream = 'backend'\n"
+        );
+        let warnings = Config::from_text(&text).unwrap().warnings;
+        assert_eq!(warnings.len(), usize::from(warns), "{path}");
+        for warning in warnings.iter().map(ToString::to_string) {
+            assert!(
+                warning.contains(":17:") && warning.contains("no effect"),
+                "{warning}"
+            );
+        }
+    }
+}
+
+#[test]
 fn spellings_of_one_file_give_one_version() {
     let (head, routes) = FILE.split_once("[[route]]").unwrap();
     let (first, second) = routes.split_once("[[route]]").unwrap();
