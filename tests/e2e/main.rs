@@ -7,6 +7,7 @@ mod protocols;
 mod reload;
 mod routing;
 mod supervision;
+mod timeouts;
 mod waf;
 
 use redan_harness::{Origin, Redan, Site};

@@ -17,12 +17,18 @@ use envoy_types::pb::envoy::extensions::filters::network::http_connection_manage
 use envoy_types::util::pack_any;
 
 use super::forwarding::{self, Peer};
-use super::proto::{address, ads, count, flag, regex_matcher, socket};
+use super::proto::{address, ads, count, flag, millis, regex_matcher, socket};
 use super::{filter, route, tls};
 use crate::config::{Server, TrustedProxies};
 
 /// The most that Envoy reads from a connection, and so hands to a filter, at once.
 pub const CONNECTION_BUFFER: u32 = 1 << 20;
+
+/// For a TLS handshake, and for a request's headers from their first byte.
+///
+/// A body has no deadline. Envoy's `request_timeout` would cut slow uploads and gRPC client
+/// streams, and `max_stream_duration` every long response too.
+const HEAD_TIMEOUT_MS: i32 = 10_000;
 
 pub fn listeners(server: &Server) -> Vec<Listener> {
     let http = server.http.map(|address| match server.https {
@@ -33,6 +39,7 @@ pub fn listeners(server: &Server) -> Vec<Listener> {
         let mut chains = serving_chains(server, "https");
         for chain in &mut chains {
             chain.transport_socket = Some(tls::downstream_socket());
+            chain.transport_socket_connect_timeout = millis(HEAD_TIMEOUT_MS);
         }
         listener("https", address, chains)
     });
@@ -71,7 +78,8 @@ fn serving_chains(server: &Server, scheme: &str) -> Vec<FilterChain> {
     }
 }
 
-fn chain(manager: HttpConnectionManager) -> FilterChain {
+fn chain(mut manager: HttpConnectionManager) -> FilterChain {
+    manager.request_headers_timeout = millis(HEAD_TIMEOUT_MS);
     FilterChain {
         filters: vec![Filter {
             name: "envoy.filters.network.http_connection_manager".to_owned(),
