@@ -6,7 +6,8 @@ use std::rc::Rc;
 use proxy_wasm::traits::{Context, HttpContext};
 use proxy_wasm::types::Action;
 use redan_cache_core::{
-    Bypass, Decision, Fields, Fill, Forward, Handling, Hit, NotStored, Request, Routes,
+    Bypass, Decision, Fields, Fill, Forward, Handling, Hit, NotStored, PROTOCOL_HEADER, Request,
+    Routes, UPSTREAM_HEADER,
 };
 use redan_filter_support::{Body, HeaderMap, Headers, Property, Reply, Result, now};
 
@@ -44,11 +45,14 @@ impl Exchange {
     }
 
     fn with_request<T>(&self, action: impl FnOnce(&Request<'_>) -> T) -> T {
+        let settings = self.routes.as_ref().map(|routes| routes.find(&self.route));
+        let (profile, upstream) = settings.unwrap_or_default();
         action(&Request {
             headers: Fields(&self.headers.to_vec()),
             has_body: self.has_body,
             route: &self.route,
-            profile: self.routes.as_ref().and_then(|r| r.profile(&self.route)),
+            upstream,
+            profile,
         })
     }
 
@@ -84,7 +88,10 @@ impl Exchange {
         }
         refusal.inspect(|&why| metrics::not_stored(why));
         self.headers = Headers::default();
-        // The response is right without it, so a failure here is no reason to stop.
+        // The response is right without these edits, so a failure here is no reason to stop.
+        for name in [UPSTREAM_HEADER, PROTOCOL_HEADER] {
+            let _ = HeaderMap::Response.remove(name);
+        }
         let _ = HeaderMap::Response.add("cache-status", reason.cache_status(refusal).as_bytes());
     }
 

@@ -3,14 +3,19 @@
 use redan_harness::http::Response;
 use redan_harness::{Body, Client, Origin, Redan, Reply, Seen, Version};
 use redan_harness::{get, request, send, until};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpListener;
 
 use crate::run;
 
 fn config(origin: &Origin) -> String {
+    config_for(&format!("'{}'", origin.url()))
+}
+
+fn config_for(upstream: &str) -> String {
     format!(
-        "[upstreams]\nsite = '{}'\n\
-         [[route]]\npath = '/{{*rest}}'\nupstream = 'site'\nmode = 'static_cache'\n",
-        origin.url()
+        "[upstreams]\nsite = {upstream}\n\
+         [[route]]\npath = '/{{*rest}}'\nupstream = 'site'\nmode = 'static_cache'\n"
     )
 }
 
@@ -122,5 +127,84 @@ async fn a_response_streams_as_it_comes_and_is_not_stored_if_cut() {
         );
         opened.try_recv().unwrap().abort();
         assert!(Reply::read(response).await.is_err());
+    }
+}
+
+#[tokio::test]
+async fn with_credentials_only_assets_get_the_default_lifetime() {
+    let (redan, _origin) = cached(|seen| answer(&[("content-type", &seen.target[1..])], "a")).await;
+    for (path, header, shared) in [
+        ("/text/csv", "cookie", false),
+        ("/application/json", "x-api-key", false),
+        ("/text/css", "cookie", true),
+        ("/application/pdf", "user-agent", true),
+    ] {
+        send(redan.http, request("GET", path, &[(header, "a=1")], "")).await;
+        assert_eq!(is_hit(&get(redan.http, path).await), shared, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn a_body_that_ends_with_its_connection_is_not_stored() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    let redan = run(&config_for(&format!("'{address}'"))).await;
+    for head in [
+        "HTTP/1.0 200 OK",
+        "HTTP/1.1 200 OK",
+        "HTTP/1.1 200 OK\r\nx-redan-upstream-protocol: HTTP/2",
+    ] {
+        let origin = async {
+            let mut lines = BufReader::new(listener.accept().await.unwrap().0).lines();
+            while lines.next_line().await.unwrap().unwrap() != "" {}
+            let response = format!("{head}\r\n\r\nthe first half");
+            lines
+                .get_mut()
+                .write_all(response.as_bytes())
+                .await
+                .unwrap();
+        };
+        let (reply, ()) = tokio::join!(get(redan.http, "/a"), origin);
+        assert_eq!(status(&reply), "redan; fwd=uri-miss; detail=unframed");
+    }
+}
+
+#[tokio::test]
+async fn chunked_and_http_2_bodies_are_stored_without_a_length() {
+    let origin = Origin::scripted(|_| {
+        let (sender, body) = Body::channel();
+        sender.data("whole");
+        std::future::ready(answer(&[], body))
+    })
+    .await;
+    for protocol in ["http1", "http2"] {
+        let upstream = format!("{{ url = '{}', protocol = '{protocol}' }}", origin.url());
+        let redan = run(&config_for(&upstream)).await;
+        let (miss, hit) = (get(redan.http, "/a").await, get(redan.http, "/a").await);
+        assert_eq!(miss.header("content-length"), None);
+        assert!(is_hit(&hit) && hit.text() == "whole", "{protocol}");
+        for reply in [miss, hit] {
+            let mut names = reply.headers.keys();
+            assert!(!names.any(|name| name.as_str().starts_with("x-redan")));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_new_upstream_does_not_inherit_the_old_ones_responses() {
+    let (old, new) = (Origin::saying("old").await, Origin::saying("new").await);
+    let redan = run(&config(&old)).await;
+    let by_name = format!("'localhost:{}'", old.address.port());
+    let serves = async |text: &str| {
+        until("a hit from the route's upstream", async || {
+            let reply = get(redan.http, "/a").await;
+            is_hit(&reply) && reply.text() == text
+        })
+        .await
+    };
+    serves("old").await;
+    for (changed, text) in [(config(&new), "new"), (config_for(&by_name), "old")] {
+        redan.reload(&changed).await;
+        serves(text).await;
     }
 }

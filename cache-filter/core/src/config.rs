@@ -34,6 +34,9 @@ pub struct Profile {
 pub struct Route {
     pub name: String,
     pub profile: String,
+    /// Only responses from this upstream are stored and served.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upstream: Option<String>,
 }
 
 /// Why a configuration was refused.
@@ -101,14 +104,17 @@ impl Config {
 /// Each route's profile, by Envoy's route name.
 #[derive(Debug)]
 pub struct Routes {
-    listed: BTreeMap<Vec<u8>, Profile>,
+    listed: BTreeMap<Vec<u8>, (Profile, Option<String>)>,
     others: Option<Profile>,
 }
 
 impl Routes {
     pub fn new(config: &Config) -> Self {
         let profile = |name: &str| config.profiles.get(name).cloned();
-        let bind = |route: &Route| Some((route.name.clone().into(), profile(&route.profile)?));
+        let bind = |route: &Route| {
+            let settings = (profile(&route.profile)?, route.upstream.clone());
+            Some((route.name.clone().into(), settings))
+        };
         Self {
             listed: config.routes.iter().filter_map(bind).collect(),
             others: profile("default")
@@ -116,10 +122,15 @@ impl Routes {
         }
     }
 
+    /// A route's profile and upstream.
+    ///
     /// A route that is not listed gets the profile `default`, and without one it is not cached.
     /// A configuration with no profile at all gives every route the empty profile.
-    pub fn profile(&self, route: &[u8]) -> Option<&Profile> {
-        self.listed.get(route).or(self.others.as_ref())
+    pub fn find(&self, route: &[u8]) -> (Option<&Profile>, Option<&str>) {
+        match self.listed.get(route) {
+            Some((profile, upstream)) => (Some(profile), upstream.as_deref()),
+            None => (self.others.as_ref(), None),
+        }
     }
 }
 

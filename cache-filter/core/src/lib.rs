@@ -16,10 +16,12 @@ mod fields;
 mod freshness;
 mod hit;
 mod key;
+mod personal;
 mod request;
 mod response;
 mod status;
 mod store;
+mod upstream;
 mod variant;
 
 pub use cache::{Cache, Decision, Fill, Forward, Handling};
@@ -29,3 +31,4 @@ pub use hit::{Hit, Repair};
 pub use request::Request;
 pub use status::{Bypass, Miss, NotStored, Reason};
 pub use store::{SharedData, Usage};
+pub use upstream::{PROTOCOL_HEADER, UPSTREAM_HEADER};

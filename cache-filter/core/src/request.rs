@@ -12,6 +12,8 @@ pub struct Request<'a> {
     pub headers: Fields<'a>,
     pub has_body: bool,
     pub route: &'a [u8],
+    /// The upstream that the configuration names for the route.
+    pub upstream: Option<&'a str>,
     /// `None` on a route that is not cached.
     pub profile: Option<&'a Profile>,
 }
@@ -64,6 +66,7 @@ impl<'a> Request<'a> {
             headers: Fields(headers),
             has_body: false,
             route: b"route",
+            upstream: None,
             profile: None,
         }
     }

@@ -8,7 +8,7 @@ use crate::fields::{self, Fields};
 use crate::freshness::Freshness;
 use crate::key::Key;
 use crate::variant::Vary;
-use crate::{NotStored, Profile, Request};
+use crate::{NotStored, Profile, Request, personal, upstream};
 
 /// Well inside what Envoy takes back from a filter: 1,024 headers and 1 MiB.
 const MAX_HEADERS: usize = 200;
@@ -19,9 +19,6 @@ const STREAMS: [&str; 3] = [
     "multipart/x-mixed-replace",
     "application/grpc",
 ];
-
-/// The types that applications render for one user.
-const DOCUMENTS: [&str; 3] = ["text/html", "application/xhtml", "application/json"];
 
 /// Headers that describe one connection or one request, or that a hit makes anew.
 const NOT_REPLAYED: [&str; 23] = [
@@ -49,13 +46,14 @@ const NOT_REPLAYED: [&str; 23] = [
     "x-runtime",
     "x-trace-id",
 ];
-const NOT_REPLAYED_PREFIXES: [&str; 6] = [
+const NOT_REPLAYED_PREFIXES: [&str; 7] = [
     ":",
     "proxy-",
     "ratelimit",
     "x-b3-",
     "x-envoy-",
     "x-ratelimit-",
+    upstream::UPSTREAM_HEADER,
 ];
 
 /// A miss, as far as it bears on its response.
@@ -79,6 +77,9 @@ pub(crate) fn admit(
         return Err(NotStored::Head);
     }
     check_shareable(status, response, &directives)?;
+    if !upstream::is_from(fetch.request.upstream, response) {
+        return Err(NotStored::Upstream);
+    }
     if freshness.origin_lifetime.is_none() {
         check_default_lifetime(&fetch, status, response)?;
     }
@@ -101,7 +102,6 @@ fn check_shareable(
     response: Fields<'_>,
     directives: &Directives,
 ) -> Result<(), NotStored> {
-    let framed = response.has("content-length") || response.has("transfer-encoding");
     // Other errors tend to be about one request or one moment, whatever lifetime they carry.
     let refusal = if !matches!(status, 200 | 203 | 204 | 300..=303 | 307 | 308 | 404 | 410)
         || response.has("content-range")
@@ -117,7 +117,7 @@ fn check_shareable(
         NotStored::Stream
     } else if directives.no_cache {
         NotStored::NoCache
-    } else if !framed && status != 204 && response.lists("connection", "close") {
+    } else if status != 204 && !upstream::is_framed(response) {
         NotStored::Unframed
     } else {
         return Ok(());
@@ -133,8 +133,8 @@ fn check_default_lifetime(
     // A 404 during a deployment must not outlast it, and a 302 is temporary by definition.
     if fetch.profile.default_ttl_secs == 0 || !matches!(status, 200 | 203 | 204 | 301 | 308) {
         Err(NotStored::NoLifetime)
-    } else if fetch.request.headers.has("cookie") && response.has_type(&DOCUMENTS) {
-        Err(NotStored::Cookie)
+    } else if personal::may_be_personal(fetch.request.headers, response) {
+        Err(NotStored::Credentials)
     } else {
         Ok(())
     }

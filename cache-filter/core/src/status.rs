@@ -57,8 +57,10 @@ named! {
         Private = "private",
         NoCache = "no-cache",
         SetCookie = "set-cookie",
-        /// A document for a client with cookies, and the origin gave it no lifetime.
-        Cookie = "cookie",
+        /// Not an asset, for a client with cookies or the like, and the origin gave no lifetime.
+        Credentials = "credentials",
+        /// From another upstream than the configuration names for the route.
+        Upstream = "upstream",
         Vary = "vary",
         Stream = "stream",
         /// Only the end of the connection ends the body, so a cut would go unnoticed.

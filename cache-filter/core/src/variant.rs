@@ -58,6 +58,8 @@ impl Vary {
         let mut selector = Vec::with_capacity(128);
         // Routes can match on headers, so one URL may lead to several origins.
         selector.extend_from_slice(request.route);
+        selector.push(0);
+        selector.extend_from_slice(request.upstream.unwrap_or_default().as_bytes());
         for name in fields::members(&self.0) {
             selector.push(b'\n');
             for (index, line) in request.headers.all(name).enumerate() {

@@ -26,6 +26,11 @@ pub fn name(upstream: &str) -> String {
     format!("upstream_{upstream}")
 }
 
+/// What Envoy calls the upstream's endpoint. It changes when the server does.
+pub fn host_name(upstream: &Upstream) -> String {
+    format!("{}:{}", upstream.host, upstream.port)
+}
+
 /// The cluster, and its endpoints if they travel separately. They do for an IP address, so that a
 /// new address leaves the cluster alone.
 pub fn cluster(
@@ -68,6 +73,7 @@ pub fn cluster(
 fn endpoints(cluster: &str, upstream: &Upstream) -> ClusterLoadAssignment {
     let endpoint = Endpoint {
         address: address(socket(upstream.host.to_string(), upstream.port)),
+        hostname: host_name(upstream),
         ..Default::default()
     };
     ClusterLoadAssignment {

@@ -17,7 +17,7 @@ use envoy_types::util::pack_any;
 use prost::Name;
 
 use super::proto::{ads, data, extension, flag, millis};
-use crate::config::{Config, FilterConfig};
+use crate::config::FilterConfig;
 
 pub const WAF: &str = "redan.waf";
 pub const CACHE: &str = "redan.cache";
@@ -56,12 +56,12 @@ fn discovered(name: &str) -> HttpFilter {
     }
 }
 
-pub fn configs(config: &Config) -> [TypedExtensionConfig; 2] {
+pub fn configs(waf: &FilterConfig, cache: &FilterConfig) -> [TypedExtensionConfig; 2] {
     let waf = PluginConfig {
         allow_on_headers_stop_iteration: flag(true),
-        ..plugin(WAF, redan_modules::WAF, &config.waf)
+        ..plugin(WAF, redan_modules::WAF, waf)
     };
-    let cache = plugin(CACHE, redan_modules::CACHE, &config.cache);
+    let cache = plugin(CACHE, redan_modules::CACHE, cache);
     [
         extension(WAF, Wasm { config: Some(waf) }),
         extension(

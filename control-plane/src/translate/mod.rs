@@ -1,6 +1,7 @@
 //! Pure functions from a validated configuration to Envoy's resources.
 
 pub mod bootstrap;
+mod cache;
 mod cluster;
 mod encoding;
 mod filter;
@@ -17,9 +18,10 @@ use crate::xds::{Kind, PolicyVersions, Snapshot};
 
 /// Holds only resources that another refers to, so a node that has them all is up to date.
 pub fn snapshot(config: &Config) -> Snapshot {
+    let cache = cache::filter_config(config);
     let mut snapshot = Snapshot::new(PolicyVersions {
         waf: config.waf.version,
-        cache: config.cache.version,
+        cache: cache.version,
     });
     for (name, upstream) in &config.upstreams {
         let (cluster, endpoints) = cluster::cluster(name, upstream);
@@ -31,7 +33,7 @@ pub fn snapshot(config: &Config) -> Snapshot {
     if let Some(secret) = config.certificate.as_ref().map(tls::secret) {
         snapshot.insert(Kind::Secret, &secret.name, &secret);
     }
-    for filter in filter::configs(config) {
+    for filter in filter::configs(&config.waf, &cache) {
         snapshot.insert(Kind::Filter, &filter.name, &filter);
     }
     for listener in listener::listeners(&config.server) {

@@ -16,7 +16,7 @@ use envoy_types::util::pack_any;
 
 use super::listener::CONNECTION_BUFFER;
 use super::proto::{millis, text};
-use super::{cluster, filter, forwarding, guard, matching};
+use super::{cache, cluster, filter, forwarding, guard, matching};
 use crate::config::{Config, HostPattern, Route};
 
 pub const TABLE: &str = "routes";
@@ -74,6 +74,7 @@ fn proxied(route: &Route) -> impl Iterator<Item = envoy::Route> {
     let template = envoy::Route {
         name: route.name.clone(),
         typed_per_filter_config: disabled(unused.into_iter().flatten()),
+        response_headers_to_add: cache::response_headers(route),
         request_body_buffer_limit: route.waf.as_ref().map(|waf| UInt64Value {
             value: waf.inspect_limit + BUFFER_HEADROOM,
         }),

@@ -8,7 +8,7 @@ use super::*;
 fn an_empty_configuration_is_a_plain_cache_on_every_route() {
     let proxy = start_with("");
     proxy.send(&Request::get("/fresh").route("any"), &fresh("a"));
-    proxy.send(&Request::get("/silent").route("any"), &Response::ok("a"));
+    proxy.send(&Request::get("/silent").route("any"), &ok("a"));
     assert!(is_hit(&proxy, &Request::get("/fresh").route("any")));
     assert!(!is_hit(&proxy, &Request::get("/silent").route("any")));
 }
@@ -17,7 +17,7 @@ fn an_empty_configuration_is_a_plain_cache_on_every_route() {
 fn unlisted_routes_get_the_default_profile() {
     let proxy = start_with(r#"{"profiles": {"default": {"default_ttl_secs": 5.0}}}"#);
     let request = Request::get("/a").route("any");
-    proxy.send(&request, &Response::ok("a"));
+    proxy.send(&request, &ok("a"));
     assert_eq!(status(&probe(&proxy, &request)), "hit; ttl=5");
 }
 
@@ -51,7 +51,7 @@ fn the_cache_stays_warm_through_new_configurations_and_new_vms() {
 #[test]
 fn a_shorter_default_lifetime_applies_to_stored_responses() {
     let (proxy, request) = (start(), Request::get("/a").route("static"));
-    proxy.send(&request, &Response::ok("a"));
+    proxy.send(&request, &ok("a"));
     proxy.advance(secs(10));
     proxy.reconfigure(config(64).replace("3600", "10")).unwrap();
     assert!(!is_hit(&proxy, &request));

@@ -75,11 +75,11 @@ fn age_counts_upstream_caches_and_time_in_transit() {
 fn the_default_lifetime_applies_only_where_the_origin_gives_none() {
     let proxy = start();
     let get = |path| Request::get(path).route("static");
-    proxy.send(&get("/silent"), &Response::ok("a"));
+    proxy.send(&get("/silent"), &ok("a"));
     proxy.send(&get("/short"), &fresh("a"));
     proxy.send(
         &get("/long"),
-        &Response::ok("a").header("cache-control", "max-age=7200"),
+        &ok("a").header("cache-control", "max-age=7200"),
     );
     let hits = || ["/short", "/silent", "/long"].map(|path| is_hit(&proxy, &get(path)));
     assert_eq!(hits(), [true, true, true]);
@@ -231,7 +231,7 @@ fn odd_bytes_in_any_header_that_the_cache_reads_are_harmless() {
             let request = Request::new(method, &path)
                 .route("static")
                 .header(name, value);
-            let outcome = proxy.send(&request, &Response::ok(&path).header(name, value));
+            let outcome = proxy.send(&request, &ok(&path).header(name, value));
             assert!(outcome.status() == 304 || outcome.client.body == path);
         }
     }

@@ -19,10 +19,7 @@ fn a_successful_unsafe_request_removes_all_variants_on_all_workers() {
             assert!(is_hit(&proxy, &get(kind)));
         }
         let change = Request::new(method, "/a").header("authorization", "Bearer a");
-        assert_eq!(
-            status(&proxy.send(&change, &Response::new(code))),
-            "fwd=method"
-        );
+        assert_eq!(status(&proxy.send(&change, &answer(code))), "fwd=method");
         let gone = ["1", "2"].map(|kind| !is_hit(&proxy, &get(kind)));
         assert_eq!(gone, [removes; 2], "{method} {code}");
         assert_eq!(proxy.metric("redan_cache_shared_bytes") == 0, removes);
@@ -38,7 +35,7 @@ fn a_location_is_removed_only_on_the_same_origin() {
     );
     proxy.send(&own, &fresh("own"));
     proxy.send(&other, &fresh("other"));
-    let created = Response::new(201)
+    let created = answer(201)
         .header("location", "https://b.test/a")
         .header("content-location", "/a");
     proxy.send(&Request::post("/new", "x"), &created);
@@ -49,7 +46,7 @@ fn a_location_is_removed_only_on_the_same_origin() {
 fn a_fetch_in_flight_does_not_bring_the_old_copy_back() {
     let (proxy, request) = (start(), Request::get("/a"));
     let slow = proxy.open(&request);
-    proxy.send(&Request::post("/a", "x").worker(1), &Response::new(204));
+    proxy.send(&Request::post("/a", "x").worker(1), &answer(204));
     assert_eq!(slow.respond(&fresh("old")).outcome().text(), "old");
     assert_eq!(
         proxy.metric("redan_cache_not_stored_total.reason.invalidated"),

@@ -31,14 +31,23 @@ fn start() -> Proxy {
     start_with(&config(64))
 }
 
+/// A response from an HTTP/2 upstream, which needs no length to be stored.
+fn answer(status: u16) -> Response {
+    Response::new(status).header("x-redan-upstream-protocol", "HTTP/2")
+}
+
+fn ok(body: impl AsRef<[u8]>) -> Response {
+    answer(200).body(body)
+}
+
 /// A response that is fresh for a minute.
 fn fresh(body: impl AsRef<[u8]>) -> Response {
-    Response::ok(body).header("cache-control", "max-age=60")
+    ok(body).header("cache-control", "max-age=60")
 }
 
 /// Sends a request whose response, if it misses, leaves the cache as it was.
 fn probe(proxy: &Proxy, request: &Request) -> Outcome {
-    let response = Response::ok("from the origin").header("cache-control", "no-store");
+    let response = ok("from the origin").header("cache-control", "no-store");
     proxy.send(request, &response)
 }
 

@@ -95,7 +95,7 @@ fn a_page_for_a_client_with_cookies_gets_no_default_lifetime() {
         ("text/css", true),
     ] {
         let request = Request::get(format!("/{kind}")).route("static");
-        let response = Response::ok("a").header("content-type", kind);
+        let response = ok("a").header("content-type", kind);
         proxy.send(&request.clone().header("cookie", "session=1"), &response);
         assert_eq!(is_hit(&proxy, &request), stored, "{kind}");
     }
@@ -120,5 +120,17 @@ fn headers_about_one_request_or_connection_are_not_replayed() {
             (Some("1"), None),
             "{name}"
         );
+    }
+}
+
+#[test]
+fn while_a_route_moves_the_old_upstreams_responses_are_not_stored() {
+    let route = json!({"name": "default", "profile": "plain", "upstream": "new:80"});
+    let proxy = start_with(&json!({"profiles": {"plain": {}}, "routes": [route]}).to_string());
+    for (upstream, outcome) in [("old:80", "detail=upstream"), ("new:80", "stored")] {
+        let response = fresh("a").header("x-redan-upstream", upstream);
+        let miss = proxy.send(&Request::get("/a"), &response);
+        assert_eq!(status(&miss), format!("fwd=uri-miss; {outcome}"));
+        assert_eq!(miss.header("x-redan-upstream"), None);
     }
 }

@@ -5,14 +5,14 @@ use super::*;
 #[test]
 fn each_refusal_is_named_and_stores_nothing() {
     let proxy = start();
-    let control = |value| Response::ok("a").header("cache-control", value);
+    let control = |value| ok("a").header("cache-control", value);
     let with_status = |code| fresh("a").set_header(":status", code);
     let many_headers = (0..300).fold(fresh("a"), |r, n| r.header(&format!("x-{n}"), "1"));
     for (response, reason) in [
         (control("max-age=60, No-Store"), "no-store"),
         (fresh("a").header("cache-control", "Private"), "private"),
         (control("max-age=60, no-cache"), "no-cache"),
-        (Response::ok("a").header("pragma", "no-cache"), "no-cache"),
+        (ok("a").header("pragma", "no-cache"), "no-cache"),
         (fresh("a").header("set-cookie", "id=1"), "set-cookie"),
         (fresh("a").header("vary", "*"), "vary"),
         (with_status("206"), "status"),
@@ -24,15 +24,15 @@ fn each_refusal_is_named_and_stores_nothing() {
             fresh("a").header("content-type", "text/event-stream"),
             "stream",
         ),
-        (fresh("a").header("connection", "close"), "unframed"),
-        (Response::new(404), "no-lifetime"),
         (
-            Response::new(302).header("location", "/login"),
-            "no-lifetime",
+            fresh("a").without_header("x-redan-upstream-protocol"),
+            "unframed",
         ),
+        (answer(404), "no-lifetime"),
+        (answer(302).header("location", "/login"), "no-lifetime"),
         (control("max-age=0"), "expired"),
         (control("max-age=soon"), "expired"),
-        (Response::ok("a").header("expires", "0"), "expired"),
+        (ok("a").header("expires", "0"), "expired"),
         (
             fresh("a").header("content-length", "999999999999"),
             "too-large",
@@ -51,7 +51,7 @@ fn each_refusal_is_named_and_stores_nothing() {
 
 #[test]
 fn an_empty_profile_invents_no_lifetime() {
-    let outcome = start().send(&Request::get("/a"), &Response::ok("a"));
+    let outcome = start().send(&Request::get("/a"), &ok("a"));
     assert_eq!(status(&outcome), "fwd=uri-miss; detail=no-lifetime");
 }
 
@@ -60,10 +60,7 @@ fn redirects_and_404s_keep_their_status() {
     let proxy = start();
     for code in [204, 301, 302, 404] {
         let request = Request::get(format!("/{code}"));
-        proxy.send(
-            &request,
-            &Response::new(code).header("cache-control", "max-age=5"),
-        );
+        proxy.send(&request, &answer(code).header("cache-control", "max-age=5"));
         assert_eq!(probe(&proxy, &request).status(), code);
     }
 }

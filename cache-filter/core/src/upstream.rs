@@ -1,0 +1,50 @@
+//! What only Envoy's router knows about a response. A route passes it on in two response headers.
+
+use crate::fields::Fields;
+
+/// The header for Envoy's `%UPSTREAM_HOST_NAME%`.
+pub const UPSTREAM_HEADER: &str = "x-redan-upstream";
+/// The header for Envoy's `%UPSTREAM_PROTOCOL%`.
+pub const PROTOCOL_HEADER: &str = "x-redan-upstream-protocol";
+
+/// Whether a cut would show. An HTTP/1 body with neither a length nor chunks ends with its
+/// connection, and its headers look just like those of an HTTP/2 body, whose end is explicit.
+pub(crate) fn is_framed(response: Fields<'_>) -> bool {
+    response.has("content-length")
+        || response.lists("transfer-encoding", "chunked")
+        || matches!(response.first(PROTOCOL_HEADER), Some(b"HTTP/2" | b"HTTP/3"))
+}
+
+/// The filter's configuration, routes and endpoints are updated one after another, so for a
+/// moment a request can reach another upstream than the one that the filter expects.
+pub(crate) fn is_from(expected: Option<&str>, response: Fields<'_>) -> bool {
+    expected.is_none_or(|name| response.first(UPSTREAM_HEADER) == Some(name.as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fields::parse;
+
+    #[test]
+    fn a_body_is_framed_by_a_length_by_chunks_or_by_http_2() {
+        for (headers, expected) in [
+            ("content-length: 1", true),
+            ("transfer-encoding: Chunked", true),
+            ("x-redan-upstream-protocol: HTTP/2", true),
+            ("x-redan-upstream-protocol: HTTP/1.1", false),
+            ("connection: keep-alive", false),
+            ("", false),
+        ] {
+            assert_eq!(is_framed(Fields(&parse(headers))), expected, "{headers}");
+        }
+    }
+
+    #[test]
+    fn an_expected_upstream_must_be_the_one_that_answered() {
+        let response = parse("x-redan-upstream: old:80");
+        assert!(is_from(None, Fields(&response)) && is_from(Some("old:80"), Fields(&response)));
+        assert!(!is_from(Some("new:80"), Fields(&response)));
+        assert!(!is_from(Some("new:80"), Fields(&[])));
+    }
+}
