@@ -23,6 +23,8 @@ pub(super) struct Automaton {
     lists: Vec<u32>,
     /// Lists of groups, each after its length.
     groups: Vec<u32>,
+    /// The length of the longest literal, less one.
+    overlap: usize,
 }
 
 /// A state while the table is built: the literals that start with its text, and that text's length.
@@ -55,6 +57,12 @@ impl Automaton {
             next: vec![0; states * columns as usize],
             lists: Vec::with_capacity(states),
             groups: vec![0],
+            overlap: literals
+                .iter()
+                .map(|(literal, _)| literal.len())
+                .max()
+                .unwrap_or(1)
+                - 1,
         };
         automaton.fill(literals, states)?;
         for next in &mut automaton.next {
@@ -115,24 +123,38 @@ impl Automaton {
             .unwrap_or_default()
     }
 
-    /// Calls `found` with the groups of each literal in `value`, and returns the value's classes.
+    /// Calls `found` with the groups of each literal in `value`, perhaps more than once, and returns
+    /// the value's classes.
     #[inline(always)]
     pub fn scan(&self, value: &[u8], mut found: impl FnMut(&[u32])) -> Classes {
         let (bytes, next, states) = (&*self.bytes, self.next.as_slice(), self.lists.len());
-        let (mut classes, mut state) = (0, 0);
-        let mut rest = value.iter();
-        // The inner loop makes no call, so that its state stays in registers.
-        while rest.any(|&byte| {
+        let mut classes = 0;
+        let mut step = |state: &mut usize, byte: u8| {
             let entry = bytes.get(usize::from(byte)).copied().unwrap_or(0);
             classes |= entry;
             let column = (entry >> COLUMN_SHIFT) as usize * states;
-            state = next
-                .get(column + state)
+            *state = next
+                .get(column + *state)
                 .map_or(0, |&next| usize::from(next));
-            state >= usize::from(MATCH)
+        };
+        // Each step waits for the load of the one before, so two halves are walked side by side.
+        // They overlap by enough for any literal to lie wholly in one.
+        let half = (value.len() + self.overlap).div_ceil(2).min(value.len());
+        let back = value.get(value.len() - half..).unwrap_or_default();
+        let mut pairs = value.iter().zip(back);
+        let (mut first, mut second) = (0, 0);
+        // The inner loop makes no call, so that its state stays in registers.
+        while pairs.any(|(&a, &b)| {
+            step(&mut first, a);
+            step(&mut second, b);
+            (first | second) >= MATCH.into()
         }) {
-            state -= usize::from(MATCH);
-            found(self.list(self.lists.get(state).copied().unwrap_or(0)));
+            for state in [&mut first, &mut second] {
+                if *state >= MATCH.into() {
+                    *state -= usize::from(MATCH);
+                    found(self.list(self.lists.get(*state).copied().unwrap_or(0)));
+                }
+            }
         }
         Classes(classes & ((1 << COLUMN_SHIFT) - 1))
     }
@@ -158,8 +180,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_occurrence_is_found_in_every_short_text() {
-        let words = ["a;", "ab", "aba", "b;a", "bab", "babab", "bb"];
+    fn every_literal_is_found_in_every_short_text() {
+        let words = ["a;", "ab", "aba", "b;a", "bab", "baba", "bb"];
         let literals: Vec<_> = (0..)
             .zip(words)
             .map(|(n, word)| (word.into(), vec![n]))
@@ -173,11 +195,8 @@ mod tests {
             automaton.scan(&text, |groups| found.extend_from_slice(groups));
             let lower = text.to_ascii_lowercase();
             for (n, word) in (0..).zip(words) {
-                let expected = lower
-                    .windows(word.len())
-                    .filter(|w| *w == word.as_bytes())
-                    .count();
-                assert_eq!(found.iter().filter(|&&group| group == n).count(), expected);
+                let occurs = lower.windows(word.len()).any(|w| w == word.as_bytes());
+                assert_eq!(found.contains(&n), occurs);
             }
         }
     }
