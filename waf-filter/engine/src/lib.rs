@@ -12,6 +12,7 @@
 
 mod audit;
 pub mod body;
+pub mod checks;
 mod entropy;
 mod exchange;
 pub mod exclusion;
@@ -22,6 +23,7 @@ pub mod matching;
 pub mod plan;
 pub mod request;
 pub mod signatures;
+pub mod transform;
 
 pub use audit::{AuditRecord, Origin};
 pub use exchange::{Budget, Exchange, Outcome, Step};

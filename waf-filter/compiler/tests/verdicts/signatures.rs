@@ -65,7 +65,7 @@ fn every_pattern_compiles() {
         for signature in &set.signatures {
             let exceptions = signature.except.iter().chain(&signature.except_in);
             for pattern in exceptions.chain([&signature.pattern]) {
-                assert!(pattern.build().is_ok(), "{}", signature.id);
+                assert_eq!(pattern.validate(), Ok(()), "{}", signature.id);
             }
         }
     }

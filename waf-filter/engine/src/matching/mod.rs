@@ -5,6 +5,7 @@ mod bits;
 mod classes;
 mod literals;
 mod pattern;
+mod pcre;
 mod recent;
 mod screen;
 
@@ -13,5 +14,6 @@ pub use bits::Bits;
 pub use classes::Classes;
 pub use literals::Literals;
 pub use pattern::Pattern;
+pub use pcre::PcreError;
 pub(crate) use recent::Recent;
 pub use screen::{Condition, Screen, ScreenData, Sighting, Term};

@@ -1,0 +1,221 @@
+//! A regular expression over bytes. Matching takes linear time.
+
+mod dfa;
+mod groups;
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use regex_automata::util::syntax;
+use regex_syntax::hir::Hir;
+use serde::{Deserialize, Serialize};
+
+use super::pcre::{self, Backtracker, PcreError, Program};
+use dfa::Dfa;
+use groups::Groups;
+
+/// Rules read groups 0 to 9 only.
+const MAX_GROUPS: usize = 10;
+
+type Captures = Vec<Option<Range<usize>>>;
+
+#[derive(Debug, Serialize, Deserialize)]
+enum Source {
+    Regex(String),
+    Pcre(Vec<u8>),
+}
+
+/// Compiled on first use: most patterns never get past the screen, and compiling them all would
+/// stall a worker on every reload.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Pattern {
+    source: Source,
+    #[serde(skip)]
+    outline: OnceLock<String>,
+    #[serde(skip)]
+    engines: OnceLock<Option<Box<Engines>>>,
+}
+
+/// Most searches fail, and need only the first of these.
+#[derive(Debug)]
+struct Engines {
+    forward: Dfa,
+    /// Where there is one, the automata match the outline and this has the last word.
+    program: Option<Program>,
+    has_groups: bool,
+    reverse: OnceLock<Option<Box<Dfa>>>,
+    groups: OnceLock<Option<Box<Groups>>>,
+}
+
+impl Pattern {
+    /// `source` is in the syntax of the `regex` crate, with Unicode off.
+    pub fn new(source: String) -> Self {
+        Self::of(Source::Regex(source))
+    }
+
+    /// PCRE over bytes, where a dot matches every byte and `$` only the very end.
+    pub fn from_pcre(source: &[u8]) -> Result<Self, PcreError> {
+        pcre::parse(source)?;
+        Ok(Self::of(Source::Pcre(source.into())))
+    }
+
+    fn of(source: Source) -> Self {
+        Self {
+            source,
+            outline: OnceLock::new(),
+            engines: OnceLock::new(),
+        }
+    }
+
+    pub fn syntax() -> syntax::Config {
+        syntax::Config::new().unicode(false).utf8(false)
+    }
+
+    /// A regex in the syntax of [`Self::new`] that matches at least wherever this pattern does.
+    pub fn outline(&self) -> &str {
+        match &self.source {
+            Source::Regex(source) => source,
+            Source::Pcre(source) => self.outline.get_or_init(|| {
+                let mut outline = String::new();
+                if let Ok(node) = pcre::parse(source) {
+                    node.write_outline(&mut outline);
+                }
+                outline
+            }),
+        }
+    }
+
+    /// Whether the pattern needs the backtracker. A text that uses up its budget counts as a match.
+    pub fn backtracks(&self) -> bool {
+        matches!(&self.source, Source::Pcre(s) if pcre::parse(s).is_ok_and(|n| n.backtracks()))
+    }
+
+    /// The compiler calls this on users' patterns, so that a plan holds none that fails.
+    pub fn validate(&self) -> Result<(), String> {
+        let (hir, _) = self.translate()?;
+        Dfa::forward(&hir)?;
+        Dfa::reverse(&hir)?;
+        if hir.properties().explicit_captures_len() > 0 {
+            Groups::new(&hir)?;
+        }
+        Ok(())
+    }
+
+    /// Compiles now what the first search would.
+    pub fn warm(&self) {
+        self.engines();
+    }
+
+    pub fn is_match(&self, text: &[u8]) -> bool {
+        self.engines().is_some_and(|engines| {
+            engines.forward.is_match(text)
+                && (engines.program.is_none() || self.find(text).is_some())
+        })
+    }
+
+    pub fn find(&self, text: &[u8]) -> Option<Range<usize>> {
+        self.search(text, None)
+    }
+
+    /// Replaces `out` with the whole match and each group that the pattern has, up to group 9.
+    /// Without a match it is left empty.
+    pub fn captures(&self, text: &[u8], out: &mut Captures) -> bool {
+        out.clear();
+        let Some(whole) = self.search(text, Some(out)) else {
+            return false;
+        };
+        out.truncate(MAX_GROUPS - 1);
+        out.insert(0, Some(whole));
+        true
+    }
+
+    /// Adds the groups from 1 on to `out`.
+    fn search(&self, text: &[u8], out: Option<&mut Captures>) -> Option<Range<usize>> {
+        let engines = self.engines()?;
+        if let Some(program) = &engines.program {
+            return self.backtrack(engines, program, text, out);
+        }
+        let end = engines.forward.end(text)?;
+        let start = match engines.forward.is_anchored() {
+            true => 0,
+            false => self.reverse(engines)?.start(text, end)?,
+        };
+        if let Some(out) = out.filter(|_| engines.has_groups) {
+            let groups = self.later(&engines.groups, Groups::new)?;
+            groups.read(text, start..end, out);
+        }
+        Some(start..end)
+    }
+
+    /// Tries only the places where the outline starts to match, so that the rest of a long text
+    /// costs none of the budget.
+    fn backtrack(
+        &self,
+        engines: &Engines,
+        program: &Program,
+        text: &[u8],
+        out: Option<&mut Captures>,
+    ) -> Option<Range<usize>> {
+        if !engines.forward.is_match(text) {
+            return None;
+        }
+        let starts = self.reverse(engines)?.starts(text);
+        let mut backtracker = Backtracker::new(program, text);
+        for start in (0..=text.len()).filter(|&at| starts.get(at) == Some(&true)) {
+            match backtracker.match_at(start) {
+                Ok(None) => {}
+                Ok(Some(end)) => {
+                    if let Some(out) = out {
+                        out.extend(backtracker.groups());
+                    }
+                    return Some(start..end);
+                }
+                // Otherwise padding would hide an attack.
+                Err(_exhausted) => return Some(start..text.len()),
+            }
+        }
+        None
+    }
+
+    fn translate(&self) -> Result<(Hir, Option<Program>), String> {
+        match &self.source {
+            Source::Regex(source) => {
+                let hir = syntax::parse_with(source, &Self::syntax());
+                Ok((hir.map_err(|error| error.to_string())?, None))
+            }
+            Source::Pcre(source) => {
+                let node = pcre::parse(source).map_err(|error| error.to_string())?;
+                let program = node.backtracks().then(|| Program::new(&node));
+                Ok((node.to_hir(), program.transpose()?))
+            }
+        }
+    }
+
+    fn engines(&self) -> Option<&Engines> {
+        let build = || {
+            let (hir, program) = self.translate().ok()?;
+            Some(Box::new(Engines {
+                forward: Dfa::forward(&hir).ok()?,
+                program,
+                has_groups: hir.properties().explicit_captures_len() > 0,
+                reverse: OnceLock::new(),
+                groups: OnceLock::new(),
+            }))
+        };
+        self.engines.get_or_init(build).as_deref()
+    }
+
+    fn reverse<'a>(&self, engines: &'a Engines) -> Option<&'a Dfa> {
+        self.later(&engines.reverse, Dfa::reverse)
+    }
+
+    /// Parses the source again: keeping the tree would take more memory than the automaton does.
+    fn later<'a, T>(
+        &self,
+        place: &'a OnceLock<Option<Box<T>>>,
+        build: fn(&Hir) -> Result<T, String>,
+    ) -> Option<&'a T> {
+        let build = || build(&self.translate().ok()?.0).ok().map(Box::new);
+        place.get_or_init(build).as_deref()
+    }
+}
