@@ -89,7 +89,7 @@ const fn set_of(mut bytes: &[u8]) -> [bool; 256] {
 }
 
 static WORD_ENDS: [bool; 256] = set_of(b" []{}<>:\\?=@!#~+-*/&|^%(),';\t\n\x0b\x0c\r\"\xa0\0");
-static VARIABLE_ENDS: [bool; 256] = set_of(b" <>:\\?=@!#~+-*/&|^%(),';\t\n\x0b\x0c\r\"`");
+static VARIABLE_ENDS: [bool; 256] = set_of(b" <>:\\?=@!#~+-*/&|^%(),';\t\n\x0b\x0c\r\"`\0");
 
 fn holds(set: &[bool; 256], byte: u8) -> bool {
     set.get(usize::from(byte)) == Some(&true)

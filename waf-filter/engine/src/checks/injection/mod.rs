@@ -8,6 +8,8 @@ mod lexer;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
+
 use libinjectionrs::sqli::blacklist::is_blacklisted;
 use libinjectionrs::sqli::{SqliFlags, SqliState, TokenType};
 use libinjectionrs::xss::{Html5Flags, XssDetector};
@@ -45,8 +47,7 @@ pub fn sqli(value: &[u8]) -> Option<Vec<u8>> {
     if suspects == [false; 3] {
         return None;
     }
-    let split = split_long_words(value);
-    detect(split.as_deref().unwrap_or(value), suspects)
+    detect(&prepared(value), suspects)
 }
 
 /// Tries the contexts that are `wanted`, in libinjection's order: bare, single and double quotes.
@@ -90,23 +91,28 @@ fn is_wrongly_excused(state: &SqliState, value: &[u8]) -> bool {
     }
 }
 
-/// The crate copies a word up to each of its dots and backticks, which takes quadratic time. A
-/// space after every so many keeps that linear, and drops nothing that padding could hide behind.
-fn split_long_words(value: &[u8]) -> Option<Vec<u8>> {
-    memchr2_iter(b'.', b'`', value).nth(MAX_MARKS)?;
-    let mut split = Vec::with_capacity(value.len() + value.len() / MAX_MARKS);
+/// Works around two faults of the crate, and drops nothing that padding could hide behind.
+///
+/// - It copies a word up to each of its dots and backticks, which takes quadratic time. A space
+///   after every so many keeps that linear.
+/// - Unlike the C library, it does not end a variable at a NUL. Elsewhere a NUL is like a space.
+fn prepared(value: &[u8]) -> Cow<'_, [u8]> {
+    if memchr2_iter(b'.', b'`', value).nth(MAX_MARKS).is_none() && memchr(0, value).is_none() {
+        return value.into();
+    }
+    let mut copy = Vec::with_capacity(value.len() + value.len() / MAX_MARKS);
     let mut marks = 0;
     for &byte in value {
         if lexer::ends_word(byte) {
             marks = 0;
         } else if matches!(byte, b'.' | b'`') {
             if marks == MAX_MARKS {
-                split.push(b' ');
+                copy.push(b' ');
                 marks = 0;
             }
             marks += 1;
         }
-        split.push(byte);
+        copy.push(if byte == 0 { b' ' } else { byte });
     }
-    Some(split)
+    copy.into()
 }

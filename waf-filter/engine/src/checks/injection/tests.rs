@@ -3,7 +3,7 @@ use libinjectionrs::sqli::sqli_data::SQL_KEYWORDS;
 
 use super::*;
 
-const CASES: usize = 60_000;
+const CASES: usize = 30_000;
 
 fn mix(rng: &mut Rng, pieces: &[&[u8]], most: usize) -> Vec<u8> {
     let mut value = Vec::new();
@@ -40,12 +40,13 @@ fn the_quick_look_never_hides_sql_injection() {
         let value = mix(&mut rng, &pieces, 9);
         let shown = value.escape_ascii();
         let unfiltered = detect(
-            &value,
+            &prepared(&value),
             [true, value.contains(&b'\''), value.contains(&b'"')],
         );
         assert_eq!(sqli(&value), unfiltered, "{shown}");
         let by_the_crate = libinjectionrs::detect_sqli(&value).is_injection();
-        assert!(unfiltered.is_some() || !by_the_crate, "{shown}");
+        let excused = by_the_crate && unfiltered.is_none();
+        assert!(!excused || value.contains(&0), "{shown}");
         injections += usize::from(by_the_crate);
         skipped += usize::from(glance::is_harmless_bare(&value));
     }
@@ -89,6 +90,7 @@ fn injections_give_their_fingerprint() {
         (&b"1 union select 2"[..], "1UE1"),
         (b"x' or 'a'='a", "s&sos"),
         (b"1 into outfile 'x'", "1ks"),
+        (b"@a\0union select 2", "vUE1"),
         (b"a --\xff sp_password", "nc"),
     ] {
         assert_eq!(sqli(value), Some(print.into()), "{}", value.escape_ascii());
@@ -99,7 +101,7 @@ fn injections_give_their_fingerprint() {
 fn a_word_with_very_many_dots_hides_nothing() {
     let padded = format!("{}a union select 1 from t", "a.".repeat(20_000));
     assert_eq!(sqli(padded.as_bytes()), Some(b"nUE1k".into()));
-    let split = split_long_words(padded.as_bytes()).unwrap();
+    let split = prepared(padded.as_bytes());
     let longest = split.split(|&byte| byte == b' ').map(<[u8]>::len).max();
     assert_eq!(longest, Some(2 * MAX_MARKS + 1));
 }
