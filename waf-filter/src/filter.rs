@@ -5,9 +5,10 @@ use std::rc::Rc;
 use proxy_wasm::traits::{Context, HttpContext};
 use proxy_wasm::types::Action;
 use redan_engine::request::Request;
-use redan_engine::{Exchange, Outcome, Step};
+use redan_engine::{Exchange, Step};
 use redan_filter_support::{Body, HeaderMap, Property};
 
+use crate::host::Envoy;
 use crate::policy::{BUDGET, Policy};
 use crate::report;
 
@@ -15,8 +16,8 @@ pub struct Filter {
     policy: Option<Rc<Policy>>,
     /// `None` before the headers, and after the request has been reported.
     exchange: Option<Exchange>,
-    /// Body bytes that wait in the host.
-    held: usize,
+    /// Bytes of the request's and the response's body that wait in the host.
+    held: [usize; 2],
     refused: bool,
 }
 
@@ -25,7 +26,7 @@ impl Filter {
         Self {
             policy,
             exchange: None,
-            held: 0,
+            held: [0; 2],
             refused: false,
         }
     }
@@ -38,42 +39,50 @@ impl Filter {
             .flatten();
         let chosen = policy.admit(&route.unwrap_or_default())?;
         let request = Request::from_headers(&HeaderMap::Request.read().ok()?);
-        Some(BUDGET.with(|budget| Exchange::new(chosen, request, budget)))
+        Some(BUDGET.with(|budget| Exchange::new(chosen, request, budget, Box::new(Envoy))))
     }
 
-    fn body(&mut self, held: usize, end_of_stream: bool) -> Action {
-        let read = |range| Body::Request.read(range).unwrap_or_default();
-        let exchange = self.exchange.as_mut();
-        let step = exchange.map_or(Step::Release, |e| e.request_body(held, end_of_stream, read));
-        self.held = if step == Step::Hold { held } else { 0 };
-        self.act(step)
+    /// `held` is `None` for trailers, with which no body callback has the end of the stream.
+    fn body(&mut self, body: Body, held: Option<usize>, end_of_stream: bool) -> Action {
+        let [request, response] = &mut self.held;
+        let waiting = if body == Body::Request {
+            request
+        } else {
+            response
+        };
+        let held = held.unwrap_or(*waiting);
+        let read = |range| body.read(range).unwrap_or_default();
+        let step = match (&mut self.exchange, body) {
+            (None, _) => Step::Release,
+            (Some(exchange), Body::Request) => exchange.request_body(held, end_of_stream, read),
+            (Some(exchange), Body::Response) => exchange.response_body(held, end_of_stream, read),
+        };
+        *waiting = if step == Step::Hold { held } else { 0 };
+        self.act(step, body)
     }
 
-    fn act(&mut self, step: Step) -> Action {
-        let outcome = self.exchange.as_ref().and_then(Exchange::outcome);
-        if matches!(outcome, Some(Outcome::Block | Outcome::Shadow)) {
-            let request_id = self.report();
+    fn act(&mut self, step: Step, side: Body) -> Action {
+        if let Some(mut exchange) = self.exchange.take_if(|exchange| exchange.is_decided()) {
+            let request_id = self.report(&mut exchange);
             if let Step::Refuse(status) = step {
-                self.refuse(status, &request_id);
+                self.refused = true;
+                report::refuse(status, exchange.location(), &request_id);
             }
         }
         match step {
-            Step::Release if !self.refused => Action::Continue,
+            // After a refusal, the response is our own, and the request must go no further.
+            Step::Release if !self.refused || side == Body::Response => Action::Continue,
             _ => Action::Pause,
         }
     }
 
-    fn refuse(&mut self, status: u16, request_id: &str) {
-        self.refused = true;
-        report::refuse(status, request_id);
-    }
-
     /// Logs and counts the request if it had findings, and returns the id that it was logged under.
-    fn report(&mut self) -> String {
-        match (self.exchange.take(), &self.policy) {
-            (Some(exchange), Some(policy)) => report::event(&exchange, policy.version),
-            _ => String::new(),
-        }
+    fn report(&self, exchange: &mut Exchange) -> String {
+        exchange.finish();
+        report::event(
+            exchange,
+            self.policy.as_ref().map_or(0, |policy| policy.version),
+        )
     }
 }
 
@@ -84,34 +93,44 @@ impl HttpContext for Filter {
         self.exchange = self.begin();
         let Some(exchange) = &mut self.exchange else {
             // What could not be read cannot be passed as inspected.
-            self.refuse(500, "");
+            self.refused = true;
+            report::refuse(500, None, "");
             return Action::Pause;
         };
         let step = exchange.request_headers(end_of_stream);
-        self.act(step)
+        self.act(step, Body::Request)
     }
 
     fn on_http_request_body(&mut self, held: usize, end_of_stream: bool) -> Action {
-        self.body(held, end_of_stream)
+        self.body(Body::Request, Some(held), end_of_stream)
     }
 
-    /// With trailers, no body callback has the end of the stream.
     fn on_http_request_trailers(&mut self, _: usize) -> Action {
-        self.body(self.held, true)
+        self.body(Body::Request, None, true)
     }
 
-    fn on_http_response_headers(&mut self, _: usize, _: bool) -> Action {
-        if let Some(exchange) = self.exchange.as_mut().filter(|e| e.awaits_tunnel()) {
-            let status = HeaderMap::Response.get(":status").unwrap_or_default();
-            let status = str::from_utf8(&status)
-                .ok()
-                .and_then(|text| text.parse().ok());
-            exchange.response_status(status.unwrap_or_default());
-        }
-        Action::Continue
+    fn on_http_response_headers(&mut self, _: usize, end_of_stream: bool) -> Action {
+        let Some(exchange) = &mut self.exchange else {
+            return Action::Continue;
+        };
+        let headers = exchange
+            .reads_response()
+            .then(|| HeaderMap::Response.read().ok());
+        let step = exchange.response_headers(&headers.flatten().unwrap_or_default(), end_of_stream);
+        self.act(step, Body::Response)
+    }
+
+    fn on_http_response_body(&mut self, held: usize, end_of_stream: bool) -> Action {
+        self.body(Body::Response, Some(held), end_of_stream)
+    }
+
+    fn on_http_response_trailers(&mut self, _: usize) -> Action {
+        self.body(Body::Response, None, true)
     }
 
     fn on_log(&mut self) {
-        self.report();
+        if let Some(mut exchange) = self.exchange.take() {
+            self.report(&mut exchange);
+        }
     }
 }

@@ -9,6 +9,7 @@
 )]
 
 mod filter;
+mod host;
 mod policy;
 mod report;
 

@@ -50,7 +50,7 @@ fn request_id(exchange: &Exchange) -> String {
     }
 }
 
-pub fn refuse(status: u16, request_id: &str) {
+pub fn refuse(status: u16, location: Option<&[u8]>, request_id: &str) {
     const PERMISSION_DENIED: u8 = 7;
     const RESOURCE_EXHAUSTED: u8 = 8;
     const UNAVAILABLE: u8 = 14;
@@ -61,15 +61,32 @@ pub fn refuse(status: u16, request_id: &str) {
         _ => ("request blocked", PERMISSION_DENIED),
     };
     let body = format!("{{\"error\":\"{error}\",\"request_id\":\"{request_id}\"}}\n");
+    // A rule may put any bytes of the request into the URL.
+    let escape = |&byte: &u8| match byte.is_ascii_graphic() {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
+    };
+    let location = location.map(|url| url.iter().take(8192).map(escape).collect::<String>());
+    let mut headers: Vec<(&[u8], &[u8])> = vec![
+        (b"content-type", b"application/json"),
+        (b"cache-control", b"no-store"),
+        (b"x-request-id", request_id.as_bytes()),
+    ];
+    headers.extend(
+        location
+            .iter()
+            .map(|url| (&b"location"[..], url.as_bytes())),
+    );
     let reply = Reply {
         status,
         details: "redan_waf_block",
-        headers: &[
-            (b"content-type", b"application/json"),
-            (b"cache-control", b"no-store"),
-            (b"x-request-id", request_id.as_bytes()),
-        ],
-        body: body.as_bytes(),
+        headers: &headers,
+        // Envoy would send a body even where the status forbids one.
+        body: if matches!(status, 204 | 304) {
+            &[]
+        } else {
+            body.as_bytes()
+        },
         grpc_status: Some(grpc_status),
     };
     // The stream stays paused if this fails, so the request still goes nowhere.

@@ -7,7 +7,7 @@
 //! | 32 | SHA-256 of all that follows |
 //! | 32 | fingerprint of the engine that the plan was compiled for |
 //! | 4 | length of the source, little-endian |
-//! | | the source: the policy in JSON, deflated |
+//! | | the source: the policy in JSON with its rule files, deflated |
 //! | | the plan, in postcard |
 //!
 //! The plan's layout is private to one build of the engine. Any other build compiles the source
@@ -15,20 +15,23 @@
 
 use miniz_oxide::deflate::compress_to_vec;
 use miniz_oxide::inflate::decompress_to_vec_with_limit;
-use redan_engine::Plan;
 use sha2::{Digest, Sha256};
 
-use crate::{Loaded, Policy, Problem, plan, version_of};
+use crate::seclang::Strategy;
+use crate::{Compiled, Loaded, Policy, Problem, plan, version_of};
 
 pub const MAGIC: &[u8] = b"REDANWAF";
 const FORMAT: u32 = 1;
 const ENGINE: &[u8; 32] = include_bytes!(concat!(env!("OUT_DIR"), "/engine.sha256"));
 const MAX_SOURCE: usize = 128 << 20;
 
-/// The bundle and its version.
-pub fn write(policy: &Policy, plan: &Plan) -> Result<(Vec<u8>, u64), Problem> {
-    let source = compress_to_vec(&serde_json::to_vec(policy).map_err(Problem::general)?, 3);
-    let plan = postcard::to_stdvec(plan).map_err(Problem::general)?;
+pub fn write(policy: &Policy, built: plan::Built) -> Result<Compiled, Problem> {
+    let whole = Policy {
+        files: built.files,
+        ..policy.clone()
+    };
+    let source = compress_to_vec(&serde_json::to_vec(&whole).map_err(Problem::general)?, 3);
+    let plan = postcard::to_stdvec(&built.plan).map_err(Problem::general)?;
     let content = [
         ENGINE,
         &(source.len() as u32).to_le_bytes()[..],
@@ -37,8 +40,11 @@ pub fn write(policy: &Policy, plan: &Plan) -> Result<(Vec<u8>, u64), Problem> {
     ]
     .concat();
     let hash = Sha256::digest(&content);
-    let bundle = [MAGIC, &FORMAT.to_le_bytes(), &hash, &content].concat();
-    Ok((bundle, version_of(&hash)))
+    Ok(Compiled {
+        bundle: [MAGIC, &FORMAT.to_le_bytes(), &hash, &content].concat(),
+        version: version_of(&hash),
+        warnings: built.warnings,
+    })
 }
 
 pub fn read(bundle: &[u8]) -> Result<Loaded, Problem> {
@@ -63,7 +69,7 @@ pub fn read(bundle: &[u8]) -> Result<Loaded, Problem> {
         postcard::from_bytes(plan).map_err(|_| damaged())?
     } else {
         let json = decompress_to_vec_with_limit(source, MAX_SOURCE).map_err(|_| damaged())?;
-        plan::build(&Policy::from_json(&json)?)?.0
+        plan::build(&Policy::from_json(&json)?, None, Strategy::Fast)?.plan
     };
     Ok(Loaded {
         plan,

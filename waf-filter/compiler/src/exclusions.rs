@@ -4,17 +4,27 @@ use redan_engine::Gate;
 use redan_engine::exclusion::{self, PathPattern, Segment};
 
 use crate::problem::{At, did_you_mean};
+use crate::seclang::{RuleFacts, removes_scoring};
 use crate::{Problem, Profile, signatures};
 
-const PREFIXES: [&str; 8] = [
-    "args", "query", "form", "json", "xml", "header", "cookie", "file",
+const PREFIXES: [&str; 9] = [
+    "response-header",
+    "args",
+    "query",
+    "form",
+    "json",
+    "xml",
+    "header",
+    "cookie",
+    "file",
 ];
 /// Fields that have no name.
-const WHOLE_FIELDS: [&str; 2] = ["path", "body"];
+const WHOLE_FIELDS: [&str; 4] = ["path", "uri", "body", "response-body"];
 
 pub fn compile(
     at: &At,
     profile: &Profile,
+    loaded: &[RuleFacts],
     warnings: &mut Vec<Problem>,
 ) -> Result<Vec<exclusion::Exclusion>, Problem> {
     let mut compiled = Vec::new();
@@ -28,9 +38,25 @@ pub fn compile(
         })?;
         for (position, id) in rules.iter().enumerate() {
             let at = at.then("rule").then(position);
-            if !is_active(id, profile).map_err(|message| at.problem(message))? {
+            let named: Vec<_> = loaded
+                .iter()
+                .filter(|rule| rule.id == *id || rule.tags.contains(id))
+                .collect();
+            if let Some(scoring) = named
+                .iter()
+                .find(|rule| rule.acts_on_score && given.field.is_empty())
+            {
+                warnings.push(at.problem(removes_scoring(&scoring.id)));
+            }
+            let runs = match named.is_empty() {
+                true => is_active(id, profile).map_err(|message| at.problem(message))?,
+                false => named
+                    .iter()
+                    .any(|rule| rule.runs && (given.field.is_empty() || !rule.acts_on_score)),
+            };
+            if !runs {
                 warnings.push(at.problem(format!(
-                    "{id:?} does not run in this profile, so excluding it has no effect"
+                    "{id:?} does not run there, so excluding it has no effect"
                 )));
             }
         }

@@ -13,6 +13,10 @@ pub fn whole<'de, D: Deserializer<'de>, T: TryFrom<u64>>(input: D) -> Result<T, 
         .ok_or_else(|| de::Error::custom(format!("{number} is not a whole number in range")))
 }
 
+pub fn some_whole<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u32>, D::Error> {
+    whole(input).map(Some)
+}
+
 /// A string or a list of strings. Numbers count as strings, since rule ids may be numbers.
 pub fn one_or_many<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
     input.deserialize_any(Strings)

@@ -13,17 +13,21 @@
 
 mod bundle;
 mod exclusions;
+mod files;
 mod lenient;
 mod plan;
 mod policy;
 mod problem;
 mod screen;
+mod seclang;
 pub mod signatures;
 
+pub use files::{Files, Folder};
 pub use policy::{Exclusion, Mode, Policy, Profile, Route};
-pub use problem::{Problem, Step};
+pub use problem::{Location, Problem, Step};
 use redan_engine::Plan;
 pub use redan_engine::plan::Action;
+use seclang::Strategy;
 use sha2::{Digest, Sha256};
 
 /// A policy that is ready to be pushed.
@@ -45,15 +49,19 @@ pub struct Loaded {
     pub warnings: Vec<Problem>,
 }
 
-/// Checks and compiles a policy.
+/// Checks and compiles a policy whose rule files are all in its `files`.
 pub fn compile(policy: &Policy) -> Result<Compiled, Problem> {
-    let (plan, warnings) = plan::build(policy)?;
-    let (bundle, version) = bundle::write(policy, &plan)?;
-    Ok(Compiled {
-        bundle,
-        version,
-        warnings,
-    })
+    bundle::write(policy, plan::build(policy, None, Strategy::Fast)?)
+}
+
+/// Checks and compiles a policy, with its rule files from `files`.
+pub fn compile_from(policy: &Policy, files: &mut dyn Files) -> Result<Compiled, Problem> {
+    bundle::write(policy, plan::build(policy, Some(files), Strategy::Fast)?)
+}
+
+/// A plan that runs every SecLang rule on every value: the oracle for the compiled one.
+pub fn plain_plan(policy: &Policy, files: &mut dyn Files) -> Result<Plan, Problem> {
+    Ok(plan::build(policy, Some(files), Strategy::Plain)?.plan)
 }
 
 /// Opens the filter's configuration. An empty one is the default policy.
@@ -61,7 +69,8 @@ pub fn load(configuration: &[u8]) -> Result<Loaded, Problem> {
     if configuration.starts_with(bundle::MAGIC) {
         return bundle::read(configuration);
     }
-    let (plan, warnings) = plan::build(&Policy::from_json(configuration)?)?;
+    let plan::Built { plan, warnings, .. } =
+        plan::build(&Policy::from_json(configuration)?, None, Strategy::Fast)?;
     Ok(Loaded {
         plan,
         version: version_of(&Sha256::digest(configuration)),

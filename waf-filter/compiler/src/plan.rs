@@ -8,11 +8,14 @@ use redan_engine::matching::Literals;
 use redan_engine::plan::{self, Binding, Plan};
 use redan_engine::signatures::SignatureSet;
 
-use crate::policy::{MAX_INSPECT_MB, mebibytes};
+use crate::files::{Files, Gathered};
+use crate::policy::mebibytes;
 use crate::problem::{At, did_you_mean};
+use crate::seclang::{self, Strategy};
 use crate::{Mode, Policy, Problem, Profile, exclusions, signatures};
 
 const DEFAULT_PROFILE: &str = "default";
+pub const MAX_JSON_DEPTH: u32 = 1000;
 const DEFAULT_BUFFERED_MB: f64 = 256.0;
 
 /// What browsers, API clients and uploads send.
@@ -33,15 +36,31 @@ const DEFAULT_CONTENT_TYPES: [&str; 44] = [
     "text/*", "image/*", "audio/*", "video/*", "font/*",
 ];
 
-#[derive(Default)]
-struct Builder {
+pub struct Built {
+    pub plan: Plan,
+    pub warnings: Vec<Problem>,
+    /// The rule and data files that were read.
+    pub files: BTreeMap<String, String>,
+}
+
+struct Builder<'a> {
+    rules: seclang::Compiler<'a>,
     warnings: Vec<Problem>,
     /// Each compiled once, however many profiles use it.
     signature_sets: Vec<(Mode, SignatureSet)>,
 }
 
-pub fn build(policy: &Policy) -> Result<(Plan, Vec<Problem>), Problem> {
-    let mut builder = Builder::default();
+pub fn build(
+    policy: &Policy,
+    beyond: Option<&mut dyn Files>,
+    strategy: Strategy,
+) -> Result<Built, Problem> {
+    let texts = policy.files.clone();
+    let mut builder = Builder {
+        rules: seclang::Compiler::new(Gathered { texts, beyond }, strategy),
+        warnings: Vec::new(),
+        signature_sets: Vec::new(),
+    };
     let mut profiles = Vec::new();
     for (name, profile) in &policy.profiles {
         profiles.push(builder.profile(name, profile)?);
@@ -62,7 +81,11 @@ pub fn build(policy: &Policy) -> Result<(Plan, Vec<Problem>), Problem> {
         buffered,
         0.001..=65_536.0,
     )?;
+    let (rulebook, mut warnings, files) = builder.rules.finish()?;
+    warnings.extend(builder.warnings);
     let plan = Plan {
+        rulebook,
+        unmasked_audit: policy.unmasked_audit,
         routes: routes(policy, &profiles)?,
         fallback: Binding {
             profile: fallback,
@@ -77,7 +100,11 @@ pub fn build(policy: &Policy) -> Result<(Plan, Vec<Problem>), Problem> {
         hold_headers: policy.hold_headers,
         max_buffered: mebibytes(buffered),
     };
-    Ok((plan, builder.warnings))
+    Ok(Built {
+        plan,
+        warnings,
+        files,
+    })
 }
 
 fn routes(
@@ -108,13 +135,14 @@ fn routes(
     Ok(routes)
 }
 
-impl Builder {
+impl Builder<'_> {
     fn profile(&mut self, name: &str, profile: &Profile) -> Result<plan::Profile, Problem> {
         let at = At::default().then("profiles").then(name);
         check_numbers(&at, profile)?;
-        if profile.inspect_body_mb.is_none() && profile.max_body_mb > MAX_INSPECT_MB {
+        let most = profile.max_inspect_mb();
+        if profile.inspect_body_mb.is_none() && profile.max_body_mb > most {
             self.warnings.push(at.then("max_body_mb").problem(format!(
-                "only the first {MAX_INSPECT_MB} MiB of a body are inspected; set inspect_body_mb to choose the limit"
+                "only the first {most} MiB of a body are inspected; set inspect_body_mb to choose the limit"
             )));
         }
         if !profile.entropy_check
@@ -127,11 +155,12 @@ impl Builder {
         let longest_string = profile
             .max_json_string_kb
             .map(|size| mebibytes(size / 1024.0));
-        Ok(plan::Profile {
+        let mut compiled = plan::Profile {
+            program: None,
             name: name.to_owned(),
             signature_set: self.signature_set(profile.mode)?,
             deny_patterns: deny_patterns(&at.then("deny_patterns"), &profile.deny_patterns)?,
-            exclusions: exclusions::compile(&at.then("exclusions"), profile, &mut self.warnings)?,
+            exclusions: Vec::new(),
             block_status: profile.block_status,
             max_body: mebibytes(profile.max_body_mb),
             inspect_limit: profile.inspect_limit() as u32,
@@ -144,7 +173,14 @@ impl Builder {
             on_malformed_body: profile.on_malformed_body,
             on_unknown_encoding: profile.on_unknown_encoding,
             on_overload: profile.on_overload,
-        })
+        };
+        let rules = match profile.has_rules() {
+            true => self.rules.add(&at, profile, &mut compiled)?,
+            false => Vec::new(),
+        };
+        compiled.exclusions =
+            exclusions::compile(&at.then("exclusions"), profile, &rules, &mut self.warnings)?;
+        Ok(compiled)
     }
 
     fn signature_set(&mut self, mode: Mode) -> Result<Option<usize>, Problem> {
@@ -169,7 +205,7 @@ fn check_numbers(at: &At, profile: &Profile) -> Result<(), Problem> {
         (
             "inspect_body_mb",
             profile.inspect_body_mb,
-            0.0..=MAX_INSPECT_MB,
+            0.0..=profile.max_inspect_mb(),
         ),
         (
             "max_fields",
@@ -179,12 +215,12 @@ fn check_numbers(at: &At, profile: &Profile) -> Result<(), Problem> {
         (
             "max_json_depth",
             Some(profile.max_json_depth.into()),
-            1.0..=1000.0,
+            1.0..=MAX_JSON_DEPTH.into(),
         ),
         (
             "max_json_string_kb",
             profile.max_json_string_kb,
-            0.001..=MAX_INSPECT_MB * 1024.0,
+            0.001..=profile.max_inspect_mb() * 1024.0,
         ),
         (
             "max_expansion_ratio",
@@ -197,7 +233,35 @@ fn check_numbers(at: &At, profile: &Profile) -> Result<(), Problem> {
             1.0..=8.0,
         ),
     ];
-    for (key, value, range) in numbers {
+    let least = profile.paranoia_level.unwrap_or(1).into();
+    let tuning = [
+        ("paranoia_level", profile.paranoia_level, 1.0..=4.0),
+        (
+            "detection_paranoia_level",
+            profile.detection_paranoia_level,
+            least..=4.0,
+        ),
+        (
+            "inbound_anomaly_threshold",
+            profile.inbound_anomaly_threshold,
+            1.0..=1e9,
+        ),
+        (
+            "outbound_anomaly_threshold",
+            profile.outbound_anomaly_threshold,
+            1.0..=1e9,
+        ),
+    ];
+    if let Some((key, ..)) = tuning
+        .iter()
+        .find(|(_, value, _)| value.is_some() && !profile.has_rules())
+    {
+        return Err(at
+            .then(*key)
+            .problem("this sets a variable of the CRS, but the profile has no rules"));
+    }
+    let tuning = tuning.map(|(key, value, range)| (key, value.map(f64::from), range));
+    for (key, value, range) in numbers.into_iter().chain(tuning) {
         if let Some(value) = value {
             within(&at.then(key), value, range)?;
         }
@@ -233,7 +297,13 @@ fn deny_patterns(at: &At, patterns: &[String]) -> Result<Literals, Problem> {
 fn content_types(at: &At, profile: &Profile) -> Result<Vec<String>, Problem> {
     let defaults = DEFAULT_CONTENT_TYPES.map(String::from);
     let Some(given) = &profile.content_types else {
-        return Ok(defaults.into());
+        // Rule sets have their own list.
+        let has_only_rules = profile.mode == Mode::Off && profile.has_rules();
+        return Ok(if has_only_rules {
+            vec!["*".to_owned()]
+        } else {
+            defaults.into()
+        });
     };
     let mut allowed = Vec::new();
     for (index, entry) in given.iter().enumerate() {

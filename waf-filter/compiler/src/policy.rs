@@ -6,7 +6,7 @@ use redan_engine::plan::Action;
 use serde::{Deserialize, Serialize};
 
 use crate::Problem;
-use crate::lenient::{one_or_many, whole};
+use crate::lenient::{one_or_many, some_whole, whole};
 
 /// Everything that one WAF filter enforces.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +22,11 @@ pub struct Policy {
     /// Body bytes that one worker holds for inspection at a time, over all requests.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_buffered_mb: Option<f64>,
+    /// Rule and data files by their paths, for a filter that has no disk to read them from.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, String>,
+    /// Leaves secrets in audit records. Only for testing rules on made-up requests.
+    pub unmasked_audit: bool,
 }
 
 impl Policy {
@@ -56,6 +61,33 @@ pub struct Profile {
     pub deny_patterns: Vec<String>,
     pub exclusions: Vec<Exclusion>,
 
+    /// SecLang files and globs, in order.
+    #[serde(deserialize_with = "one_or_many")]
+    pub rules: Vec<String>,
+    /// SecLang text, read after the files.
+    #[serde(deserialize_with = "one_or_many")]
+    pub directives: Vec<String>,
+    #[serde(
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "some_whole"
+    )]
+    pub paranoia_level: Option<u32>,
+    #[serde(
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "some_whole"
+    )]
+    pub detection_paranoia_level: Option<u32>,
+    #[serde(
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "some_whole"
+    )]
+    pub inbound_anomaly_threshold: Option<u32>,
+    #[serde(
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "some_whole"
+    )]
+    pub outbound_anomaly_threshold: Option<u32>,
+
     pub max_body_mb: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inspect_body_mb: Option<f64>,
@@ -84,6 +116,12 @@ impl Default for Profile {
             block_status: 400,
             deny_patterns: Vec::new(),
             exclusions: Vec::new(),
+            rules: Vec::new(),
+            directives: Vec::new(),
+            paranoia_level: None,
+            detection_paranoia_level: None,
+            inbound_anomaly_threshold: None,
+            outbound_anomaly_threshold: None,
             max_body_mb: 10.0,
             inspect_body_mb: None,
             content_types: None,
@@ -100,19 +138,25 @@ impl Default for Profile {
     }
 }
 
-/// The most that a profile can inspect of one body. With its decoded readings a body takes up to ten
-/// times its size, and a VM's memory ends at 1 GiB.
-pub const MAX_INSPECT_MB: f64 = 64.0;
-
 pub(crate) fn mebibytes(count: f64) -> u64 {
     (count * 1_048_576.0).round() as u64
 }
 
 impl Profile {
+    pub(crate) fn has_rules(&self) -> bool {
+        !self.rules.is_empty() || !self.directives.is_empty()
+    }
+
+    /// The most that it can inspect of one body. A VM's memory ends at 1 GiB, and with its decoded
+    /// forms a body takes up to ten times its size, or forty under SecLang's transformations.
+    pub(crate) fn max_inspect_mb(&self) -> f64 {
+        if self.has_rules() { 16.0 } else { 64.0 }
+    }
+
     /// How many bytes of a request body the filter holds before its verdict. Envoy's buffer limit
     /// for the route must exceed this.
     pub fn inspect_limit(&self) -> u64 {
-        let wanted = self.inspect_body_mb.unwrap_or(MAX_INSPECT_MB);
+        let wanted = self.inspect_body_mb.unwrap_or(self.max_inspect_mb());
         mebibytes(wanted.min(self.max_body_mb))
     }
 }

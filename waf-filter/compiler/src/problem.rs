@@ -1,6 +1,7 @@
 //! Faults and warnings, placed so that the caller can point at the user's line.
 
 use std::fmt;
+use std::ops::Range;
 
 /// One step from the root of a [`Policy`](crate::Policy) towards a value.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +29,19 @@ pub struct Problem {
     /// the user left out.
     pub path: Vec<Step>,
     pub message: String,
+    /// Where in a rule file, if it is in one.
+    pub source: Option<Box<Location>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    pub file: String,
+    /// From 1.
+    pub line: usize,
+    /// That line.
+    pub text: String,
+    /// Bytes of `text`.
+    pub marked: Range<usize>,
 }
 
 impl Problem {
@@ -49,6 +63,7 @@ impl At {
         Problem {
             path: self.0.clone(),
             message: message.to_string(),
+            source: None,
         }
     }
 }
@@ -66,6 +81,16 @@ pub(crate) fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a 
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(at) = &self.source {
+            return write!(
+                f,
+                "{}:{}:{}: {}",
+                at.file,
+                at.line,
+                at.marked.start + 1,
+                self.message
+            );
+        }
         for (position, step) in self.path.iter().enumerate() {
             match step {
                 Step::Key(key) if position == 0 => write!(f, "{key}")?,

@@ -7,7 +7,7 @@ use redan_engine::matching::Pattern;
 use redan_engine::signatures::{Signature, SignatureSet, Target};
 use serde::Deserialize;
 
-use crate::screen::ScreenBuilder;
+use crate::screen::{Requirement, ScreenBuilder};
 use crate::{Mode, Problem};
 
 #[derive(Deserialize)]
@@ -89,9 +89,9 @@ pub(crate) fn compile(mode: Mode) -> Result<SignatureSet, Problem> {
     let mut signatures = Vec::new();
     for definition in &active {
         let source = format!("(?isx){}", definition.pattern);
-        screen
-            .add_regex(&source)
+        let requirement = Requirement::regex(&source)
             .map_err(|error| Problem::general(format!("signature {}: {error}", definition.id)))?;
+        screen.add(signatures.len() as u32, &requirement);
         let whole = |text: &String| Pattern::new(format!("(?isx)^(?:{text}\n)$"));
         signatures.push(Signature {
             id: definition.id.clone(),

@@ -44,7 +44,8 @@ pub struct AuditRecord<'a> {
 impl<'a> AuditRecord<'a> {
     pub fn new(exchange: &'a Exchange, outcome: Outcome, origin: Origin<'a>) -> Self {
         let (request, findings) = (exchange.request(), exchange.findings());
-        let deciding = findings.iter().find(|finding| finding.status.is_some());
+        // A rule that only adds up the score names no field.
+        let mut fields = findings.iter().map(|finding| finding.field.as_str());
         let client = str::from_utf8(origin.client).ok();
         let client = client.and_then(|text| text.parse::<SocketAddr>().ok());
         let host = request.header("host").unwrap_or_default();
@@ -59,11 +60,9 @@ impl<'a> AuditRecord<'a> {
             route: String::from_utf8_lossy(origin.route),
             profile: &exchange.chosen().profile().name,
             action: outcome.name(),
-            status: deciding.and_then(|finding| finding.status),
+            status: exchange.status(),
             rules: exchange.rules(),
-            field: deciding
-                .or(findings.first())
-                .map_or("", |finding| &finding.field),
+            field: fields.find(|field| !field.is_empty()).unwrap_or_default(),
             matches: findings,
             policy_version: format!("{:012x}", origin.policy_version),
         }

@@ -85,7 +85,7 @@ fn is_plain(path: &[u8]) -> bool {
 }
 
 /// Matches `text` against a pattern in which `*` stands for any run of characters.
-pub(crate) fn glob(pattern: &str, text: &str) -> bool {
+pub fn glob(pattern: &str, text: &str) -> bool {
     let Some((first, tail)) = pattern.split_once('*') else {
         return pattern == text;
     };

@@ -11,11 +11,51 @@ pub struct Finding {
     pub category: String,
     /// The field's label, with secrets masked.
     pub field: String,
-    /// The text that matched with secrets masked, or a gate's reason.
+    /// The text that matched with secrets masked, a gate's reason, or a rule's `logdata`.
     pub detail: String,
-    /// The status of the refusal, or `None` if the finding is only logged.
-    #[serde(skip)]
-    pub status: Option<u16>,
+    /// A rule's `msg`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+/// Past this many findings, only a rule's first is kept.
+const MAX_REPEATS: usize = 64;
+
+/// A request's findings, and what they mean for it.
+#[derive(Debug, Default)]
+pub(crate) struct Findings {
+    pub list: Vec<Finding>,
+    /// The status of the refusal. Inspection ends with it.
+    pub refusal: Option<u16>,
+    pub location: Option<Vec<u8>>,
+    /// The status of the first refusal that rules in detection mode held back.
+    pub held_back: Option<u16>,
+}
+
+impl Findings {
+    pub fn has_room_for(&self, rule: &str) -> bool {
+        self.list.len() < MAX_REPEATS || !self.has(rule)
+    }
+
+    pub fn has(&self, rule: &str) -> bool {
+        self.list.iter().any(|finding| finding.rule == rule)
+    }
+
+    pub fn add(&mut self, finding: Finding) {
+        if !self.list.contains(&finding) {
+            self.list.push(finding);
+        }
+    }
+
+    pub fn refuse(&mut self, status: u16, location: Option<Vec<u8>>) {
+        if self.refusal.is_none() {
+            (self.refusal, self.location) = (Some(status), location);
+        }
+    }
+
+    pub fn would_refuse(&mut self, status: u16) {
+        self.held_back.get_or_insert(status);
+    }
 }
 
 /// The rules that are code, not signatures.
@@ -35,12 +75,13 @@ pub enum Gate {
     Entropy,
     DenyPattern,
     NestedEscapes,
+    ResponseSize,
 }
 
 impl Gate {
     pub const CATEGORY: &str = "gate";
 
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::BodySize,
         Self::BodyExpansion,
         Self::BodyFields,
@@ -54,6 +95,7 @@ impl Gate {
         Self::Entropy,
         Self::DenyPattern,
         Self::NestedEscapes,
+        Self::ResponseSize,
     ];
 
     pub fn id(self) -> &'static str {
@@ -71,6 +113,7 @@ impl Gate {
             Self::Entropy => "entropy",
             Self::DenyPattern => "deny-pattern",
             Self::NestedEscapes => "nested-escapes",
+            Self::ResponseSize => "response-size",
         }
     }
 
@@ -88,6 +131,7 @@ impl Gate {
             Self::ContentType => "content_types",
             Self::JsonStringLength => "max_json_string_kb",
             Self::Overload => "on_overload",
+            Self::ResponseSize => "SecResponseBodyLimit",
             Self::Entropy | Self::DenyPattern | Self::NestedEscapes => return None,
         })
     }
@@ -99,21 +143,29 @@ impl Gate {
             Self::BodyEncoding => (profile.on_unknown_encoding, 415),
             Self::BodyMalformed => (profile.on_malformed_body, profile.block_status),
             Self::Overload => (profile.on_overload, 503),
+            Self::ResponseSize => (Action::Block, 500),
             Self::BodyTruncated => return None,
             _ => (Action::Block, profile.block_status),
         };
         (action == Action::Block).then_some(status)
     }
 
-    pub(crate) fn for_fault(fault: Fault) -> (Self, &'static str) {
+    pub(crate) fn for_fault(fault: Fault) -> Self {
         match fault {
-            Fault::Cut => (Self::BodyMalformed, "the body ends early"),
-            Fault::Malformed(reason) => (Self::BodyMalformed, reason),
-            Fault::UnknownEncoding => (Self::BodyEncoding, "unknown coding or character set"),
-            Fault::TooDeep => (Self::BodyDepth, "nested too deeply"),
-            Fault::StringTooLong => (Self::JsonStringLength, "a string is too long"),
-            Fault::TooManyFields => (Self::BodyFields, "too many fields"),
-            Fault::Expansion => (Self::BodyExpansion, "the body inflates past its limit"),
+            Fault::Cut | Fault::Malformed(_) => Self::BodyMalformed,
+            Fault::UnknownEncoding => Self::BodyEncoding,
+            Fault::TooDeep => Self::BodyDepth,
+            Fault::StringTooLong => Self::JsonStringLength,
+            Fault::TooManyFields => Self::BodyFields,
+            Fault::Expansion => Self::BodyExpansion,
         }
+    }
+
+    /// Whether it says that a body could not be read. SecLang rules get their say on that first.
+    pub(crate) fn is_about_reading(self) -> bool {
+        matches!(
+            self,
+            Self::BodyMalformed | Self::BodyEncoding | Self::BodyDepth | Self::ContentType
+        )
     }
 }

@@ -17,15 +17,18 @@ mod entropy;
 mod exchange;
 pub mod exclusion;
 mod finding;
+mod host;
 mod inspection;
 mod mask;
 pub mod matching;
 pub mod plan;
 pub mod request;
+pub mod seclang;
 pub mod signatures;
 pub mod transform;
 
 pub use audit::{AuditRecord, Origin};
 pub use exchange::{Budget, Exchange, Outcome, Step};
 pub use finding::{Finding, Gate};
+pub use host::{Host, Offline};
 pub use plan::Plan;

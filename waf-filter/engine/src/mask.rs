@@ -35,7 +35,11 @@ pub(crate) fn may_quote(label: &str, value: &[u8]) -> bool {
     let label = label.to_ascii_lowercase();
     // Text without names may hold anything, and so may a header that we do not know.
     let is_named = match label.split_once(':') {
-        Some(("header", name)) => matches!(name, "user-agent" | "referer" | "host"),
+        Some(("header", name)) => {
+            matches!(name, "user-agent" | "referer" | "host" | "range")
+                || name.starts_with("accept")
+                || name.starts_with("content-")
+        }
         Some((_, name)) => is_plain_name(name.as_bytes()) && !name.ends_with("pw"),
         None => label == "path",
     };

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::exclusion::Exclusion;
 use crate::matching::Literals;
+use crate::seclang::{Program, Rulebook};
 use crate::signatures::SignatureSet;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -18,6 +19,9 @@ pub struct Plan {
     pub fallback: Binding,
     /// Shared by the profiles.
     pub signature_sets: Vec<SignatureSet>,
+    pub rulebook: Rulebook,
+    /// Whether secrets stay in audit records, as they do when rules are tested.
+    pub unmasked_audit: bool,
     /// Whether the host lets the filter hold headers while it reads the body.
     pub hold_headers: bool,
     pub max_buffered: u64,
@@ -41,6 +45,8 @@ pub enum Action {
 pub struct Profile {
     pub name: String,
     pub signature_set: Option<usize>,
+    /// Of the rulebook's programs.
+    pub program: Option<usize>,
     pub deny_patterns: Literals,
     pub exclusions: Vec<Exclusion>,
     pub block_status: u16,
@@ -94,6 +100,10 @@ impl Chosen {
     #[expect(clippy::indexing_slicing, reason = "`new` checked the index")]
     pub fn profile(&self) -> &Profile {
         &self.plan.profiles[self.binding.profile]
+    }
+
+    pub(crate) fn program(&self) -> Option<&Program> {
+        self.plan.rulebook.programs.get(self.profile().program?)
     }
 
     pub(crate) fn signatures(&self) -> Option<&SignatureSet> {

@@ -83,7 +83,7 @@ impl Walk {
         let folded: BTreeSet<u8> = bytes.iter().map(u8::to_ascii_lowercase).collect();
         if folded.len() > MAX_CLASS {
             self.flush();
-            return self.needs.push(Need::Class(Classes::of(bytes)));
+            return self.needs.push(Need::class(Classes::of(bytes)));
         }
         let is_full = self.tails.iter().all(|tail| tail.len() >= MAX_LITERAL);
         if folded.len() > 1 && self.tails.len() * folded.len() > MAX_TAILS {
@@ -94,7 +94,7 @@ impl Walk {
         }
         // A mark is cheaper to check than a literal, and often rarer than the word beside it.
         if !bytes.iter().any(u8::is_ascii_alphanumeric) {
-            self.needs.push(Need::Class(Classes::of(bytes)));
+            self.needs.push(Need::class(Classes::of(bytes)));
         }
         let longer = |tail: &Vec<u8>, byte: u8| {
             let kept = tail

@@ -20,29 +20,66 @@ const MAX_CONDITION_ODDS: f64 = 0.004;
 #[derive(Default)]
 pub struct ScreenBuilder {
     data: ScreenData,
-    patterns: u32,
+    /// The one that is being added.
+    pattern: u32,
     conditions: BTreeMap<Condition, u32>,
     groups: BTreeMap<BTreeSet<Vec<u8>>, u32>,
 }
 
-impl ScreenBuilder {
-    /// Adds the next pattern, in the syntax of [`Pattern`](redan_engine::matching::Pattern).
-    pub fn add_regex(&mut self, source: &str) -> Result<(), Box<regex_syntax::Error>> {
+/// What a value must be like for a pattern to match it.
+pub struct Requirement {
+    pub least_len: usize,
+    need: Need,
+}
+
+impl Requirement {
+    pub const NOTHING: Self = Self {
+        least_len: 0,
+        need: Need::NOTHING,
+    };
+
+    /// `source` is in the syntax of [`Pattern`](redan_engine::matching::Pattern).
+    pub fn regex(source: &str) -> Result<Self, String> {
         let hir = ParserBuilder::new()
             .unicode(false)
             .utf8(false)
             .build()
-            .parse(source)?;
-        self.add(
-            hir.properties().minimum_len().unwrap_or(0),
-            &analyse::need_of(&hir),
-        );
-        Ok(())
+            .parse(source);
+        let hir = hir.map_err(|error| error.to_string())?;
+        Ok(Self {
+            least_len: hir.properties().minimum_len().unwrap_or(0),
+            need: analyse::need_of(&hir),
+        })
     }
 
-    fn add(&mut self, least_len: usize, need: &Need) {
-        self.file(need, &mut Vec::new(), least_len);
-        self.patterns += 1;
+    /// One of these, in either case.
+    pub fn phrases(phrases: &[Vec<u8>]) -> Self {
+        Self {
+            least_len: phrases.iter().map(Vec::len).min().unwrap_or(0),
+            need: Need::one_of(
+                phrases
+                    .iter()
+                    .map(|phrase| need::rarest_part(phrase, MAX_LITERAL)),
+            ),
+        }
+    }
+
+    pub fn class(classes: Classes) -> Self {
+        Self {
+            least_len: 1,
+            need: Need::class(classes),
+        }
+    }
+
+    pub fn rules_out_any(&self) -> bool {
+        self.need != Need::NOTHING
+    }
+}
+
+impl ScreenBuilder {
+    pub fn add(&mut self, pattern: u32, requirement: &Requirement) {
+        self.pattern = pattern;
+        self.file(&requirement.need, &mut Vec::new(), requirement.least_len);
     }
 
     /// Files a term under each part that can be the rarest when `need` holds. `besides` is what
@@ -86,7 +123,7 @@ impl ScreenBuilder {
         let mut needs: Vec<_> = needs.iter().map(|&need| (need.odds(), need)).collect();
         needs.sort_by(|a, b| a.0.total_cmp(&b.0));
         let mut term = Term {
-            pattern: self.patterns,
+            pattern: self.pattern,
             least_len: least_len as u32,
             classes: [Classes::ALL; 3],
             conditions: Vec::new(),
@@ -162,7 +199,7 @@ mod tests {
 
     fn is_candidate(source: &str, value: &[u8]) -> bool {
         let mut builder = ScreenBuilder::default();
-        builder.add_regex(source).unwrap();
+        builder.add(0, &Requirement::regex(source).unwrap());
         let (screen, mut seen) = (builder.build().unwrap(), Sighting::default());
         let wanted = Bits::from_iter([0]);
         screen.scan(

@@ -22,6 +22,16 @@ pub enum Need {
 impl Need {
     pub const NOTHING: Self = Self::All(Vec::new());
 
+    /// A letter counts in either case, so that a change of case needs no second pass.
+    pub fn class(classes: Classes) -> Self {
+        const LETTERS: Classes = Classes::of(b"aA");
+        Self::Class(if classes.meets(LETTERS) {
+            classes | LETTERS
+        } else {
+            classes
+        })
+    }
+
     /// One of `literals`, in either case.
     pub fn one_of(literals: impl IntoIterator<Item = Vec<u8>>) -> Self {
         Self::any(literals.into_iter().map(|literal| {
@@ -32,9 +42,7 @@ impl Need {
             let rarest = literal
                 .iter()
                 .min_by(|a, b| byte_odds(**a).total_cmp(&byte_odds(**b)));
-            rarest.map_or(Self::NOTHING, |&byte| {
-                Self::Class(Classes::of(&[byte, byte.to_ascii_uppercase()]))
-            })
+            rarest.map_or(Self::NOTHING, |&byte| Self::class(Classes::of(&[byte])))
         }))
     }
 
@@ -114,6 +122,15 @@ static CLASS_ODDS: LazyLock<[f64; 64]> = LazyLock::new(|| {
         bytes.map(byte_odds).sum::<f64>() * VALUE_LEN
     })
 });
+
+/// The piece of `phrase`, in lower case and at most `len` long, that ordinary values hold least.
+pub fn rarest_part(phrase: &[u8], len: usize) -> Vec<u8> {
+    let lower = phrase.to_ascii_lowercase();
+    let rarest = lower
+        .windows(len)
+        .min_by(|a, b| literal_odds(a).total_cmp(&literal_odds(b)));
+    rarest.unwrap_or(&lower).to_vec()
+}
 
 fn literal_odds(literal: &[u8]) -> f64 {
     // Letters of a word are far from independent.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use redan_engine::plan::Chosen;
 use redan_engine::request::Request;
-use redan_engine::{Budget, Exchange, Finding, Plan};
+use redan_engine::{Budget, Exchange, Finding, Offline, Plan};
 
 pub struct Waf(Arc<Plan>);
 
@@ -23,16 +23,24 @@ impl Waf {
     }
 
     pub fn judge(&self, target: &str, headers: &[(&str, &str)], body: &[u8]) -> Vec<Finding> {
+        self.exchange(target, headers, body).findings().to_vec()
+    }
+
+    pub fn exchange(&self, target: &str, headers: &[(&str, &str)], body: &[u8]) -> Exchange {
         let pseudo = [(":method", "POST"), (":path", target)];
         let pairs = pseudo
             .iter()
             .chain(headers)
             .map(|(n, v)| (n.as_bytes(), v.as_bytes()));
         let chosen = Chosen::new(&self.0, self.0.fallback).unwrap();
-        let mut exchange = Exchange::new(chosen, Request::from_headers(pairs), &Budget::default());
-        exchange.request_headers(body.is_empty());
-        exchange.request_body(body.len(), true, |range| body[range].to_vec());
-        exchange.findings().to_vec()
+        let mut exchange = Exchange::new(
+            chosen,
+            Request::from_headers(pairs),
+            &Budget::default(),
+            Box::new(Offline::default()),
+        );
+        exchange.run_request(body);
+        exchange
     }
 
     pub fn query(&self, value: &str) -> Vec<Finding> {

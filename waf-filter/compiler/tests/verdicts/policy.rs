@@ -104,8 +104,9 @@ fn entropy_is_judged_on_string_values_alone() {
 #[test]
 fn the_allow_list_can_be_replaced_or_extended() {
     let status = |profile: &str, content_type| {
-        let findings = Waf::new(profile).judge("/", &[("content-type", content_type)], b"x");
-        findings.first().and_then(|finding| finding.status)
+        Waf::new(profile)
+            .exchange("/", &[("content-type", content_type)], b"x")
+            .status()
     };
     assert_eq!(status("{}", "application/x-own"), Some(415));
     assert_eq!(status("{}", "application/jsonx"), Some(415));

@@ -67,6 +67,22 @@ impl MediaType {
     }
 }
 
+/// What a lenient server would take a content type for that does not parse strictly.
+pub(crate) fn guess(value: &[u8]) -> Format {
+    let essence = value
+        .trim_ascii()
+        .split(|byte| b";, \t".contains(byte))
+        .next()
+        .unwrap_or_default();
+    let media = MediaType::parse(essence).map(|media| MediaType {
+        parameters: Parameters::lenient(value),
+        ..media
+    });
+    media
+        .and_then(|media| media.format())
+        .unwrap_or(Format::Text)
+}
+
 /// The `; name=value` pairs after a media type or a disposition.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Parameters(Vec<(Vec<u8>, Vec<u8>)>);
@@ -95,6 +111,22 @@ impl Parameters {
             parameters.0.push((name, value));
         }
         Some(parameters)
+    }
+
+    /// What can be made of a header whose parameters do not parse.
+    pub fn lenient(header: &[u8]) -> Self {
+        let pairs = crate::request::pairs(header, b';').take(MAX_PARAMETERS);
+        let tidy = |(name, value): (&[u8], &[u8])| {
+            let value = value.trim_ascii();
+            let inside = value
+                .strip_prefix(b"\"")
+                .and_then(|rest| rest.strip_suffix(b"\""));
+            (
+                name.trim_ascii().to_ascii_lowercase(),
+                inside.unwrap_or(value).to_vec(),
+            )
+        };
+        Self(pairs.map(tidy).collect())
     }
 
     pub fn get(&self, name: &str) -> Option<&[u8]> {

@@ -8,6 +8,8 @@ mod multipart;
 mod protobuf;
 mod xml;
 
+pub use multipart::Oddities;
+
 use crate::request::{self, Fields, Full, Place, Span, percent};
 
 /// How many bytes tell text from binary data.
@@ -56,6 +58,20 @@ pub(crate) enum Fault {
     Expansion,
 }
 
+impl Fault {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Cut => "the body ends early",
+            Self::Malformed(reason) => reason,
+            Self::UnknownEncoding => "unknown coding or character set",
+            Self::TooDeep => "nested too deeply",
+            Self::StringTooLong => "a string is too long",
+            Self::TooManyFields => "too many fields",
+            Self::Expansion => "the body inflates past its limit",
+        }
+    }
+}
+
 impl From<Full> for Fault {
     fn from(_: Full) -> Self {
         Self::TooManyFields
@@ -76,13 +92,14 @@ pub(crate) fn parse(
     extent: Extent,
     limits: Limits,
     fields: &mut Fields,
+    oddities: &mut Oddities,
 ) -> Result<(), Fault> {
     let whole = Span::in_body(body, body);
     let parsed = match format {
         Format::Json => json::parse(body, json::Values::One, limits, fields),
         Format::JsonLines => json::parse(body, json::Values::Many, limits, fields),
         Format::Xml => xml::parse(body, fields),
-        Format::Multipart { boundary } => multipart::parse(body, boundary, fields),
+        Format::Multipart { boundary } => multipart::parse(body, boundary, fields, oddities),
         // curl labels every body a form, and many applications read JSON whatever its label.
         Format::Form => sniff(body, extent, limits, fields).and_then(|_| form(body, fields)),
         Format::Protobuf | Format::Grpc if !looks_like_json(body) => protobuf::parse(body, fields),
@@ -190,7 +207,14 @@ pub(crate) mod tests {
             json_depth: 8,
             json_string: 64,
         };
-        let result = parse(body, format, extent, limits, &mut request.fields);
+        let result = parse(
+            body,
+            format,
+            extent,
+            limits,
+            &mut request.fields,
+            &mut Oddities::default(),
+        );
         request.body = body.to_vec();
         (request.listing(), result)
     }

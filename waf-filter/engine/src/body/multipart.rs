@@ -2,28 +2,61 @@
 //! because a value that we take for a file gets less inspection.
 
 use memchr::memmem::Finder;
+use serde::{Deserialize, Serialize};
 
 use super::Fault;
 use super::media_type::{MediaType, Parameters, token};
 use crate::request::{Fields, Place, Span, percent, split_once};
 
-pub(crate) fn parse(body: &[u8], boundary: &[u8], fields: &mut Fields) -> Result<(), Fault> {
+const MAX_PART_HEADERS: usize = 32;
+
+/// What is unusual about a multipart body, as ModSecurity's `MULTIPART_` flags tell it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Oddities(u16);
+
+impl Oddities {
+    pub const NONE: Self = Self(0);
+    pub const BOUNDARY_QUOTED: Self = Self(1);
+    pub const BOUNDARY_WHITESPACE: Self = Self(1 << 1);
+    pub const DATA_BEFORE: Self = Self(1 << 2);
+    pub const DATA_AFTER: Self = Self(1 << 3);
+    pub const HEADER_FOLDING: Self = Self(1 << 4);
+    pub const LF_LINE: Self = Self(1 << 5);
+    pub const MIXED_LINES: Self = Self(1 << 6);
+    pub const INVALID_QUOTING: Self = Self(1 << 7);
+    pub const INVALID_PART: Self = Self(1 << 8);
+    pub const UNMATCHED_BOUNDARY: Self = Self(1 << 9);
+    /// Those that make `MULTIPART_STRICT_ERROR`.
+    pub const STRICT: Self = Self(Self::UNMATCHED_BOUNDARY.0 - 1);
+
+    pub(crate) fn meets(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    pub(crate) fn add(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+/// Reads on after a fault where it can, so that rules see as much as a lenient parser would.
+pub(crate) fn parse(
+    body: &[u8],
+    boundary: &[u8],
+    fields: &mut Fields,
+    oddities: &mut Oddities,
+) -> Result<(), Fault> {
     let delimiter = [b"\n--", boundary].concat();
     let mut parser = Parser {
         body,
         finder: Finder::new(&delimiter),
         fields,
-        line_end: b"\r\n",
+        oddities,
+        uses_crlf: None,
+        fault: None,
     };
-    let mut rest = parser.preamble()?;
-    loop {
-        if let Some(epilogue) = rest.strip_prefix(b"--") {
-            return parser.epilogue(epilogue);
-        }
-        if !parser.line(&mut rest)?.trim_ascii().is_empty() {
-            return Err(Fault::Malformed("text after a multipart boundary"));
-        }
-        rest = parser.part(rest)?;
+    match (parser.parts(), parser.fault) {
+        (Ok(()) | Err(Fault::Cut), Some(fault)) => Err(fault),
+        (result, _) => result,
     }
 }
 
@@ -32,8 +65,11 @@ struct Parser<'a> {
     /// Finds a boundary at the start of a line.
     finder: Finder<'a>,
     fields: &'a mut Fields,
-    /// CRLF, or the bare LF of a hand-made body, but never a mix.
-    line_end: &'static [u8],
+    oddities: &'a mut Oddities,
+    /// Lines end in CRLF, or in the bare LF of a hand-made body, but never in a mix.
+    uses_crlf: Option<bool>,
+    /// The first that did not stop the reading.
+    fault: Option<Fault>,
 }
 
 #[derive(Default)]
@@ -44,37 +80,53 @@ struct PartHead<'a> {
 }
 
 impl<'a> Parser<'a> {
-    /// Returns what follows the first boundary.
-    fn preamble(&mut self) -> Result<&'a [u8], Fault> {
+    fn parts(&mut self) -> Result<(), Fault> {
         let opening = self.finder.needle().get(1..).unwrap_or_default();
-        let rest = match self.body.strip_prefix(opening) {
+        let mut rest = match self.body.strip_prefix(opening) {
             Some(rest) => rest,
             None => {
                 let (preamble, rest) = self.until_boundary(self.body);
-                self.text(preamble)?;
+                self.text(preamble, Oddities::DATA_BEFORE)?;
                 rest.ok_or(Fault::Cut)?
             }
         };
-        let (line, after) = split_once(rest, b'\n');
-        if !after.is_empty() && !line.ends_with(b"\r") {
-            self.line_end = b"\n";
+        loop {
+            if let Some(epilogue) = rest.strip_prefix(b"--") {
+                if self.finder.find(epilogue).is_some() {
+                    self.flaw(
+                        Oddities::DATA_AFTER,
+                        "a part after the last multipart boundary",
+                    );
+                }
+                return self.text(epilogue, Oddities::DATA_AFTER);
+            }
+            if !self.line(&mut rest)?.trim_ascii().is_empty() {
+                self.flaw(
+                    Oddities::UNMATCHED_BOUNDARY,
+                    "text after a multipart boundary",
+                );
+            }
+            rest = self.part(rest)?;
         }
-        Ok(rest)
     }
 
-    fn epilogue(&mut self, epilogue: &[u8]) -> Result<(), Fault> {
-        if self.finder.find(epilogue).is_some() {
-            return Err(Fault::Malformed("a part after the last multipart boundary"));
-        }
-        self.text(epilogue)
+    fn flaw(&mut self, oddity: Oddities, reason: &'static str) {
+        self.oddities.add(oddity);
+        self.fault.get_or_insert(Fault::Malformed(reason));
     }
 
     /// Returns what follows the part's closing boundary.
     fn part(&mut self, mut rest: &'a [u8]) -> Result<&'a [u8], Fault> {
-        let head = self.head(&mut rest)?;
+        let mut head = PartHead::default();
+        while let line @ [_, ..] = self.line(&mut rest)? {
+            if head.lines.len() == MAX_PART_HEADERS {
+                return Err(Fault::TooManyFields);
+            }
+            self.header(line, &mut head);
+        }
         let (mut content, after) = self.until_boundary(rest);
-        if after.is_some() && self.line_end == b"\r\n" {
-            content = content.strip_suffix(b"\r").ok_or(MIXED_LINE_ENDS)?;
+        if after.is_some() && self.uses_crlf == Some(true) {
+            content = self.without_line_end(content);
         }
 
         let disposition = head.disposition.unwrap_or_default();
@@ -82,8 +134,8 @@ impl<'a> Parser<'a> {
             .fields
             .keep(disposition.get("name").unwrap_or_default());
         for line in head.lines {
-            let line = Span::in_body(self.body, line);
-            self.fields.add_flat(Place::PartHeader, name, line)?;
+            self.fields
+                .add_flat(Place::PartHeader, name, Span::in_body(self.body, line))?;
         }
         let file_name = disposition.get("filename").filter(|name| !name.is_empty());
         if let Some(file_name) = file_name {
@@ -101,65 +153,78 @@ impl<'a> Parser<'a> {
                 .keep_with(|out| percent::decode_path(encoded, out));
             self.fields.add_flat(Place::FileName, name, file_name)?;
         }
-        // A browser gives this name to a `Blob` in `FormData`, which is how scripts send JSON there.
-        let is_value = |name: &[u8]| name == b"blob" && super::looks_like_json(content);
-        let place = if file_name.is_none_or(is_value) {
-            Place::Form
-        } else {
-            Place::FileContent
-        };
+        let place = file_name.map_or(Place::Form, |_| Place::FileContent);
         self.fields
             .add_flat(place, name, Span::in_body(self.body, content))?;
+        // A browser gives this name to a `Blob` in `FormData`, which is how scripts send JSON there.
+        if file_name == Some(b"blob") && super::looks_like_json(content) {
+            self.fields
+                .add_flat(Place::Json, name, Span::in_body(self.body, content))?;
+        }
         if place == Place::Form && head.has_unknown_encoding {
-            return Err(Fault::UnknownEncoding);
+            self.fault.get_or_insert(Fault::UnknownEncoding);
         }
         after.ok_or(Fault::Cut)
     }
 
-    fn head(&mut self, rest: &mut &'a [u8]) -> Result<PartHead<'a>, Fault> {
-        const BAD_HEADER: Fault = Fault::Malformed("bad header in a multipart part");
-        let mut head = PartHead::default();
-        loop {
-            let line = self.line(rest)?;
-            if line.is_empty() {
-                return Ok(head);
-            }
-            let mut value = line;
-            let name = token(&mut value).ok_or(BAD_HEADER)?.to_ascii_lowercase();
-            value = value.strip_prefix(b":").ok_or(BAD_HEADER)?.trim_ascii();
-            if head.lines.len() == MAX_PART_HEADERS {
-                return Err(BAD_HEADER);
-            }
-            head.lines.push(line);
-            match name.as_slice() {
-                b"content-disposition" => {
-                    token(&mut value).ok_or(BAD_HEADER)?;
-                    let parameters = Parameters::parse(value).ok_or(BAD_HEADER)?;
-                    if head.disposition.replace(parameters).is_some() {
-                        return Err(BAD_HEADER);
-                    }
+    fn header(&mut self, line: &'a [u8], head: &mut PartHead<'a>) {
+        const BAD_HEADER: &str = "bad header in a multipart part";
+        head.lines.push(line);
+        let (mut name, value) = split_once(line, b':');
+        let mut value = value.trim_ascii();
+        let whole = name.len() < line.len();
+        let Some(known) = token(&mut name).filter(|_| whole && name.is_empty()) else {
+            let is_folded = matches!(line, [b' ' | b'\t', ..]);
+            return self.flaw(
+                if is_folded {
+                    Oddities::HEADER_FOLDING
+                } else {
+                    Oddities::INVALID_PART
+                },
+                BAD_HEADER,
+            );
+        };
+        match known.to_ascii_lowercase().as_slice() {
+            b"content-disposition" => {
+                let parameters = token(&mut value).and_then(|_| Parameters::parse(value));
+                if parameters.is_none() || head.disposition.is_some() {
+                    self.flaw(Oddities::INVALID_QUOTING, BAD_HEADER);
                 }
-                b"content-type" if !value.is_empty() => {
-                    let media = MediaType::parse(value);
-                    head.has_unknown_encoding |= !media.is_some_and(|m| m.has_readable_charset());
-                }
-                b"content-transfer-encoding" => {
-                    let plain: [&[u8]; 3] = [b"7bit", b"8bit", b"binary"];
-                    head.has_unknown_encoding |=
-                        !plain.iter().any(|p| p.eq_ignore_ascii_case(value));
-                }
-                _ => {}
+                head.disposition
+                    .get_or_insert(parameters.unwrap_or_else(|| Parameters::lenient(value)));
             }
+            b"content-type" if !value.is_empty() => {
+                let media = MediaType::parse(value);
+                head.has_unknown_encoding |= !media.is_some_and(|m| m.has_readable_charset());
+            }
+            b"content-transfer-encoding" => {
+                let plain: [&[u8]; 3] = [b"7bit", b"8bit", b"binary"];
+                head.has_unknown_encoding |= !plain.iter().any(|p| p.eq_ignore_ascii_case(value));
+            }
+            _ => {}
         }
     }
 
-    fn line(&self, rest: &mut &'a [u8]) -> Result<&'a [u8], Fault> {
+    fn line(&mut self, rest: &mut &'a [u8]) -> Result<&'a [u8], Fault> {
         let end = memchr::memchr(b'\n', rest).ok_or(Fault::Cut)?;
-        let line = rest
-            .split_off(..=end)
-            .and_then(|line| line.strip_suffix(self.line_end));
-        line.filter(|line| !line.contains(&b'\r'))
-            .ok_or(MIXED_LINE_ENDS)
+        let line = self.without_line_end(rest.split_off(..end).unwrap_or_default());
+        rest.split_off_first();
+        if line.contains(&b'\r') {
+            self.flaw(Oddities::MIXED_LINES, "mixed line ends in a multipart body");
+        }
+        Ok(line)
+    }
+
+    /// Takes the CR off what stood before an LF.
+    fn without_line_end(&mut self, text: &'a [u8]) -> &'a [u8] {
+        let stripped = text.strip_suffix(b"\r");
+        if stripped.is_none() {
+            self.oddities.add(Oddities::LF_LINE);
+        }
+        if *self.uses_crlf.get_or_insert(stripped.is_some()) != stripped.is_some() {
+            self.flaw(Oddities::MIXED_LINES, "mixed line ends in a multipart body");
+        }
+        stripped.unwrap_or(text)
     }
 
     /// The bytes before the next boundary's LF, and those after the boundary if there is one.
@@ -174,17 +239,15 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn text(&mut self, text: &[u8]) -> Result<(), Fault> {
+    fn text(&mut self, text: &[u8], oddity: Oddities) -> Result<(), Fault> {
         if !text.trim_ascii().is_empty() {
-            let text = Span::in_body(self.body, text);
-            self.fields.add_flat(Place::Text, Span::default(), text)?;
+            self.oddities.add(oddity);
+            self.fields
+                .add_flat(Place::Text, Span::default(), Span::in_body(self.body, text))?;
         }
         Ok(())
     }
 }
-
-const MAX_PART_HEADERS: usize = 32;
-const MIXED_LINE_ENDS: Fault = Fault::Malformed("mixed line ends in a multipart body");
 
 #[cfg(test)]
 mod tests {

@@ -123,7 +123,7 @@ impl Tree<'_> {
 
     fn end_text(&mut self) -> Result<(), Fault> {
         let mut text = std::mem::take(&mut self.text);
-        if !text.trim_ascii().is_empty() {
+        if !text.is_empty() && (!self.open.is_empty() || !text.trim_ascii().is_empty()) {
             self.child(Place::XmlText, "", &text)?;
         }
         text.clear();

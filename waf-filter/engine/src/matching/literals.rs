@@ -21,6 +21,10 @@ impl Literals {
         }
     }
 
+    pub fn list(&self) -> &[Vec<u8>] {
+        &self.list
+    }
+
     pub fn is_empty(&self) -> bool {
         self.list.is_empty()
     }

@@ -86,6 +86,16 @@ pub(crate) enum Name {
     Index(u32),
 }
 
+impl Name {
+    #[inline]
+    pub fn span(self) -> Span {
+        match self {
+            Self::Text(span) => span,
+            Self::Index(_) => Span::default(),
+        }
+    }
+}
+
 impl Default for Name {
     fn default() -> Self {
         Self::Text(Span::default())

@@ -15,7 +15,7 @@ pub struct Request {
     /// The body, after its content coding was undone. Body fields point into it.
     pub(crate) body: Vec<u8>,
     method: Span,
-    target: Span,
+    pub(crate) target: Span,
     /// How many fields came from the head.
     pub(crate) head_fields: usize,
 }
@@ -98,10 +98,7 @@ impl Request {
     /// A field's own name: in JSON and XML, the last step of its path.
     #[inline]
     pub fn name(&self, field: &Field) -> &[u8] {
-        match field.name {
-            Name::Text(span) => self.bytes(span),
-            Name::Index(_) => &[],
-        }
+        self.bytes(field.name.span())
     }
 
     #[inline]
@@ -110,7 +107,7 @@ impl Request {
     }
 
     #[inline]
-    fn bytes(&self, span: Span) -> &[u8] {
+    pub(crate) fn bytes(&self, span: Span) -> &[u8] {
         self.fields.resolve(span, &self.body)
     }
 

@@ -71,10 +71,6 @@ impl<'p> Scanner<'p> {
         }
     }
 
-    pub fn is_idle(&self) -> bool {
-        self.set.is_none() && self.deny.is_empty()
-    }
-
     /// The hits since the last call, each rule once.
     #[inline]
     pub fn take_hits(&mut self) -> Option<Vec<Hit<'p>>> {

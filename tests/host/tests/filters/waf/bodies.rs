@@ -91,7 +91,7 @@ fn names_and_values_are_inspected_everywhere_and_for_every_method() {
         ),
         (
             post("multipart/form-data; boundary=b", blob),
-            "form:data".to_owned(),
+            "json:data".to_owned(),
         ),
         (
             Request::get("/").header("x-a", "1").header("x-a", script),

@@ -1,77 +1,19 @@
-//! One request's way through a profile: what to hold, when to judge, and when to let go.
+//! The request's side of an exchange.
 
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::{Exchange, Step};
 use crate::body::grpc::Frames;
 use crate::body::{self, Extent, Fault, Format};
-use crate::finding::{Finding, Gate};
-use crate::inspection::{BodyKind, Inspection};
-use crate::plan::Chosen;
+use crate::finding::Gate;
+use crate::inspection::BodyKind;
 use crate::request::{self, Request};
 
-/// What the host is to do with the headers or bytes that it has just shown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
-    /// Pass them on, with all that was held.
-    Release,
-    /// Keep them, and show them again with the next.
-    Hold,
-    Refuse(u16),
-}
-
-/// What became of a request that had findings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    Block,
-    /// It would have been blocked.
-    Shadow,
-    /// It passed, as configured, without full inspection.
-    Allow,
-}
-
-impl Outcome {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Block => "block",
-            Self::Shadow => "shadow",
-            Self::Allow => "allow",
-        }
-    }
-}
-
-/// The body bytes that all requests of one worker hold.
-#[derive(Clone, Debug, Default)]
-pub struct Budget(Arc<AtomicU64>);
-
-/// One request's part of the [`Budget`], given back however the request ends.
-#[derive(Debug)]
-struct Share {
-    budget: Budget,
-    bytes: u64,
-}
-
-impl Share {
-    /// Returns what all requests hold now.
-    fn set(&mut self, bytes: usize) -> u64 {
-        let change = (bytes as u64).wrapping_sub(self.bytes);
-        self.bytes = bytes as u64;
-        self.budget
-            .0
-            .fetch_add(change, Relaxed)
-            .wrapping_add(change)
-    }
-}
-
-impl Drop for Share {
-    fn drop(&mut self) {
-        self.set(0);
-    }
-}
+/// Messages that one chunk may complete. Each costs a run of the rules.
+const MAX_MESSAGES: usize = 50_000;
 
 #[derive(Debug)]
-enum State {
+pub(super) enum State {
     /// No byte of a body has come.
     Waiting,
     Holding(BodyKind),
@@ -81,52 +23,34 @@ enum State {
     Done,
 }
 
-#[derive(Debug)]
-pub struct Exchange {
-    inspection: Inspection,
-    state: State,
-    share: Share,
-    /// Body bytes that the host has passed on.
-    released: u64,
-    /// Whether the client asked for a tunnel, which only the response can grant.
-    wants_tunnel: bool,
-}
-
 impl Exchange {
-    pub fn new(chosen: Chosen, request: Request, budget: &Budget) -> Self {
-        Self {
-            inspection: Inspection {
-                chosen,
-                request,
-                findings: Vec::new(),
-                expansion: (0, 0),
-            },
-            state: State::Waiting,
-            share: Share {
-                budget: budget.clone(),
-                bytes: 0,
-            },
-            released: 0,
-            wants_tunnel: false,
-        }
-    }
-
     pub fn request_headers(&mut self, end_of_stream: bool) -> Step {
         self.inspection.head();
         if end_of_stream {
             self.state = State::Done;
+            self.inspection.end_request();
             return self.conclude(Step::Release);
         }
         let length = self.request().header("content-length");
         let length = length.and_then(|text| str::from_utf8(text).ok()?.parse::<u64>().ok());
-        if let Some(length @ 1..) = length {
-            self.check_size(length);
-            self.begin_body();
-        }
+        self.check_size(length.unwrap_or(0));
         // The client of a tunnel or a gRPC stream may wait for the server to speak first. Its
         // headers go ahead, but whatever it sends as a body is still inspected.
         self.wants_tunnel = length.unwrap_or(0) == 0 && wants_tunnel(self.request());
         let may_wait = self.wants_tunnel || (length.is_none() && is_grpc(self.request()));
+        if may_wait {
+            self.inspection.with_rules(|rules, _| rules.expect_stream());
+        }
+        if may_wait || !self.inspection.rules_want_body() {
+            self.inspection.end_request();
+        }
+        if !self.inspection.wants_body() {
+            self.state = State::Passing;
+            return self.conclude(Step::Release);
+        }
+        if length > Some(0) {
+            self.begin_body();
+        }
         let hold = self.chosen().plan().hold_headers && !may_wait;
         self.conclude(if hold { Step::Hold } else { Step::Release })
     }
@@ -166,21 +90,8 @@ impl Exchange {
             return self.conclude(Step::Hold);
         }
         self.released += held as u64;
+        self.inspection.end_request();
         self.conclude(Step::Release)
-    }
-
-    /// Whether [`Self::response_status`] matters.
-    pub fn awaits_tunnel(&self) -> bool {
-        self.wants_tunnel
-    }
-
-    /// Once the upstream has agreed to a tunnel, its traffic is no HTTP body.
-    pub fn response_status(&mut self, status: u16) {
-        let is_connect = self.request().method() == b"CONNECT";
-        if self.wants_tunnel && (status == 101 || (is_connect && status / 100 == 2)) {
-            self.state = State::Done;
-            self.share.set(0);
-        }
     }
 
     fn begin_body(&mut self) {
@@ -207,6 +118,7 @@ impl Exchange {
         let is_opaque = kind.format == Format::Binary
             && kind.codings.is_empty()
             && profile.deny_patterns.is_empty()
+            && !self.inspection.rules_want_body()
             && held >= body::SNIFF_LEN
             && body::looks_binary(&read(0..body::SNIFF_LEN));
         let (len, extent) = match () {
@@ -235,10 +147,7 @@ impl Exchange {
                 .body(bytes, &kind.format, &kind.codings, extent);
         }
         if extent == Extent::Prefix {
-            self.inspection.gate(
-                Gate::BodyTruncated,
-                "only the start of the body was inspected",
-            );
+            self.inspection.truncated();
         }
         State::Passing
     }
@@ -253,7 +162,14 @@ impl Exchange {
     ) -> Option<State> {
         let limit = self.chosen().profile().inspect_limit as usize;
         let inflated_before = self.inspection.expansion.1;
-        while self.inspection.refusal().is_none() {
+        self.inspection.with_rules(|rules, _| rules.expect_stream());
+        for count in 0.. {
+            if count > MAX_MESSAGES {
+                self.inspection.fault(Fault::TooManyFields);
+            }
+            if self.inspection.refusal().is_some() {
+                break;
+            }
             let next = frames.next(&mut chunk, limit);
             let Some(message) = next.map_err(|fault| self.inspection.fault(fault)).ok()? else {
                 break;
@@ -289,59 +205,13 @@ impl Exchange {
         }
     }
 
-    fn is_overloaded(&mut self, held: usize) -> bool {
+    pub(super) fn is_overloaded(&mut self, held: usize) -> bool {
         let over = held > 0 && self.share.set(held) > self.chosen().plan().max_buffered;
         if over {
             self.inspection
                 .gate(Gate::Overload, "this worker holds too many body bytes");
         }
         over
-    }
-
-    /// Lets a finding override `step`. Shadow mode stops inspecting where a block would have, so
-    /// that both log and count the same.
-    fn conclude(&mut self, step: Step) -> Step {
-        let Some(status) = self.inspection.refusal() else {
-            return step;
-        };
-        self.state = State::Done;
-        self.share.set(0);
-        match self.chosen().binding().shadow {
-            true => Step::Release,
-            false => Step::Refuse(status),
-        }
-    }
-
-    /// `None` while there is nothing to report.
-    pub fn outcome(&self) -> Option<Outcome> {
-        match self.inspection.refusal() {
-            Some(_) if self.chosen().binding().shadow => Some(Outcome::Shadow),
-            Some(_) => Some(Outcome::Block),
-            None => (!self.findings().is_empty()).then_some(Outcome::Allow),
-        }
-    }
-
-    pub fn findings(&self) -> &[Finding] {
-        &self.inspection.findings
-    }
-
-    /// The rules of the findings, each once.
-    pub fn rules(&self) -> Vec<&str> {
-        let mut rules = Vec::new();
-        for finding in self.findings() {
-            if !rules.contains(&finding.rule.as_str()) {
-                rules.push(finding.rule.as_str());
-            }
-        }
-        rules
-    }
-
-    pub fn request(&self) -> &Request {
-        &self.inspection.request
-    }
-
-    pub fn chosen(&self) -> &Chosen {
-        &self.inspection.chosen
     }
 }
 

@@ -1,0 +1,265 @@
+//! From a profile's rules to its program: phases, skips, and what is left after folding.
+
+use std::collections::BTreeMap;
+
+use redan_engine::seclang::{Control, Program, Rule, Scalar, Source, Step, Target, Variable};
+
+use super::actions::Skip;
+use super::fold::{Fate, Folder, Placed, has_effect, is_quiet};
+use super::load::{Item, Loaded};
+use super::{Compiler, RuleFacts, Strategy};
+use crate::problem::At;
+use crate::{Problem, Profile};
+
+impl Compiler<'_> {
+    pub(super) fn program(
+        &mut self,
+        at: &At,
+        loaded: &Loaded,
+        profile: &Profile,
+    ) -> Result<(Program, Vec<RuleFacts>), Problem> {
+        let settings = loaded.configured.settings.clone();
+        let phases = self.place_rules(loaded)?;
+        let all = || phases.iter().flatten().map(|placed| &placed.rule);
+        let mut controls = all()
+            .flat_map(|rule| &rule.links)
+            .flat_map(|link| &link.controls);
+        let has_response_body =
+            settings.response_body || controls.any(|c| matches!(c, Control::ResponseBody(true)));
+        if !has_response_body
+            && all().any(|rule| self.reads(rule).any(reads(|s| s == Source::ResponseBody)))
+        {
+            let message =
+                "rules on RESPONSE_BODY have no effect without \"SecResponseBodyAccess On\"";
+            self.warn(at.then("rules").problem(message));
+        }
+
+        let whole_rules = profile
+            .exclusions
+            .iter()
+            .filter(|exclusion| exclusion.field.is_empty());
+        let excluded: Vec<_> = whole_rules
+            .flat_map(|exclusion| &exclusion.rule)
+            .map(|name| name.trim())
+            .collect();
+        let is_excludable = |rule: &Rule| {
+            excluded
+                .iter()
+                .any(|name| *name == rule.id.to_string() || rule.has_tag(name))
+        };
+        let fates = match self.strategy {
+            Strategy::Plain => phases
+                .iter()
+                .map(|rules| rules.iter().map(|_| Fate::Kept).collect())
+                .collect(),
+            Strategy::Fast => {
+                let folder = Folder {
+                    compiler: self,
+                    has_response_body,
+                    is_excludable: &is_excludable,
+                    removals: Vec::new(),
+                };
+                folder.fold(&phases)
+            }
+        };
+
+        let (mut steps, mut kept) = (<[Vec<Step>; 5]>::default(), Vec::new());
+        for (phase, ((rules, mut fates), steps)) in
+            (1..).zip(phases.iter().zip(fates).zip(&mut steps))
+        {
+            if self.strategy == Strategy::Fast {
+                drop_idle(rules, &mut fates);
+            }
+            let own = rules
+                .iter()
+                .zip(&fates)
+                .filter(|(_, fate)| matches!(fate, Fate::Kept));
+            kept.extend(own.map(|(placed, _)| (phase, &placed.rule)));
+            *steps = self.steps(rules, fates)?;
+        }
+
+        let any_reads = |from: u8, test: &dyn Fn(&Target) -> bool| {
+            kept.iter()
+                .any(|&(phase, rule)| phase >= from && self.reads(rule).any(test))
+        };
+        let scalar = |test: fn(Scalar) -> bool| move |t: &Target| matches!(t.variable, Variable::Scalar(s) if test(s));
+        let is_xml = |target: &Target| matches!(target.variable, Variable::Xml(_));
+        let program = Program {
+            keeps_body: any_reads(3, &reads(Source::is_request_body))
+                || any_reads(3, &is_xml)
+                || any_reads(3, &scalar(Scalar::needs_body)),
+            reads_response: has_response_body
+                || any_reads(3, &reads(|source| source == Source::ResponseHeaders))
+                || any_reads(3, &scalar(Scalar::is_of_response)),
+            judges_body_errors: kept
+                .iter()
+                .flat_map(|(_, rule)| &rule.links)
+                .flat_map(|link| &link.targets)
+                .any(scalar(|s| s == Scalar::BodyError)),
+            lenses: (self.strategy == Strategy::Fast)
+                .then(|| self.lenses(kept.iter().map(|&(_, rule)| rule))),
+            settings,
+            phases: steps,
+        };
+        let facts = loaded.rules().map(|words| RuleFacts {
+            id: words.id.to_string(),
+            tags: words
+                .head
+                .values("tag")
+                .map(|tag| tag.text().to_ascii_lowercase())
+                .collect(),
+            runs: kept.iter().any(|(_, rule)| rule.id == words.id),
+            acts_on_score: words.acts_on_score(),
+        });
+        Ok((program, facts.collect()))
+    }
+
+    /// Compiles the rules, sorts them by phase, and finds where each skip ends.
+    fn place_rules(&mut self, loaded: &Loaded) -> Result<[Vec<Placed>; 5], Problem> {
+        let mut phases = <[Vec<Placed>; 5]>::default();
+        let mut ids = BTreeMap::new();
+        // Each rule that waits for a marker, by its phase and position.
+        let mut waiting = Vec::new();
+        for item in &loaded.items {
+            let label = match item {
+                Item::Marker(name) => name.clone(),
+                Item::Rule(words) => {
+                    let place = words
+                        .head
+                        .values("id")
+                        .last()
+                        .unwrap_or(&words.head.directive);
+                    if let Some(first) = ids.insert(words.id, place) {
+                        let first = first.location();
+                        return Err(place.problem(format!(
+                            "this id is taken, in {} on line {}",
+                            first.file, first.line
+                        )));
+                    }
+                    let (draft, phase) = (self.rule(words)?, usize::from(words.phase) - 1);
+                    let is_early =
+                        |target: &Target| reads_only(target, |s| s.first_phase() > words.phase);
+                    if draft
+                        .rule
+                        .links
+                        .iter()
+                        .any(|l| !l.targets.is_empty() && l.targets.iter().all(is_early))
+                    {
+                        let message =
+                            "this rule never matches: its variables have no value yet in its phase";
+                        self.warn(words.head.directive.problem(message));
+                    }
+                    let Some(rules) = phases.get_mut(phase) else {
+                        continue;
+                    };
+                    let skip_to = match draft.skip {
+                        Some(Skip::Rules(count)) => Some((rules.len() + 1).saturating_add(count)),
+                        Some(Skip::After(marker)) => {
+                            waiting.push((marker, phase, rules.len()));
+                            Some(usize::MAX)
+                        }
+                        None => None,
+                    };
+                    rules.push(Placed {
+                        rule: draft.rule,
+                        skip_to,
+                    });
+                    words.id.to_string()
+                }
+            };
+            for (_, phase, position) in waiting.extract_if(.., |(marker, ..)| marker.is(&label)) {
+                let here = phases.get(phase).map(Vec::len);
+                if let Some(placed) = phases
+                    .get_mut(phase)
+                    .and_then(|rules| rules.get_mut(position))
+                {
+                    placed.skip_to = here;
+                }
+            }
+        }
+        for (marker, ..) in waiting {
+            self.warn(
+                marker.problem("no such marker follows, so this skips the rest of its phase"),
+            );
+        }
+        for rules in &mut phases {
+            let end = rules.len();
+            rules
+                .iter_mut()
+                .for_each(|placed| placed.skip_to = placed.skip_to.map(|to| to.min(end)));
+        }
+        Ok(phases)
+    }
+
+    fn steps(&mut self, rules: &[Placed], fates: Vec<Fate>) -> Result<Vec<Step>, Problem> {
+        // For each position, and for the end, the first step at or after it.
+        let mut step_at = vec![0];
+        for fate in &fates {
+            step_at.push(step_at.last().unwrap_or(&0) + u32::from(!matches!(fate, Fate::Dropped)));
+        }
+        let mut steps = Vec::new();
+        for (Placed { rule, skip_to }, fate) in rules.iter().zip(fates) {
+            match fate {
+                Fate::Dropped => {}
+                Fate::Assigns(values) => steps.push(Step::Assign(values)),
+                Fate::Kept => steps.push(Step::Rule {
+                    rule: self.intern(rule)?,
+                    gate: gate(rule).filter(|_| self.strategy == Strategy::Fast),
+                    skip_to: skip_to.and_then(|position| step_at.get(position).copied()),
+                }),
+            }
+        }
+        Ok(steps)
+    }
+
+    /// Profiles that load the same rule share one copy.
+    fn intern(&mut self, rule: &Rule) -> Result<u32, Problem> {
+        let bytes = postcard::to_stdvec(rule).map_err(Problem::general)?;
+        Ok(*self.rule_indexes.entry(bytes).or_insert_with(|| {
+            self.book.rules.push(rule.clone());
+            self.book.rules.len() as u32 - 1
+        }))
+    }
+}
+
+/// Drops the rules whose only effect is to skip rules that have been dropped.
+fn drop_idle(rules: &[Placed], fates: &mut [Fate]) {
+    let mut next_live = rules.len();
+    for (position, (Placed { rule, skip_to }, fate)) in rules.iter().zip(fates).enumerate().rev() {
+        let is_idle = is_quiet(rule) && !rule.links.iter().any(has_effect);
+        if is_idle && skip_to.is_none_or(|to| to <= next_live) {
+            *fate = Fate::Dropped;
+        }
+        if !matches!(fate, Fate::Dropped) {
+            next_live = position;
+        }
+    }
+}
+
+/// The operator of the first link that only candidates can match, if nothing happens before it.
+fn gate(rule: &Rule) -> Option<u32> {
+    for link in &rule.links {
+        if link.screened
+            && link
+                .targets
+                .iter()
+                .all(|target| reads_only(target, |_| true))
+        {
+            return Some(link.operator);
+        }
+        if has_effect(link) {
+            break;
+        }
+    }
+    None
+}
+
+fn reads(test: impl Fn(Source) -> bool) -> impl Fn(&Target) -> bool {
+    move |target| matches!(&target.variable, Variable::Table(sources, _) if sources.iter().any(|&s| test(s)))
+}
+
+/// Whether the target is the entries of sources that all pass `test`.
+fn reads_only(target: &Target, test: impl Fn(Source) -> bool) -> bool {
+    !target.count
+        && matches!(&target.variable, Variable::Table(sources, _) if sources.iter().all(|&s| test(s)))
+}

@@ -1,0 +1,190 @@
+//! One request's way through a profile: what to hold, when to judge, and when to let go.
+
+mod budget;
+mod request;
+mod response;
+
+pub use budget::Budget;
+use budget::Share;
+use request::State;
+
+use crate::finding::Finding;
+use crate::host::Host;
+use crate::inspection::Inspection;
+use crate::plan::Chosen;
+use crate::request::Request;
+
+/// What the host is to do with the headers or bytes that it has just shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Pass them on, with all that was held.
+    Release,
+    /// Keep them, and show them again with the next.
+    Hold,
+    Refuse(u16),
+}
+
+impl Step {
+    pub fn refusal(self) -> Option<u16> {
+        match self {
+            Self::Refuse(status) => Some(status),
+            Self::Release | Self::Hold => None,
+        }
+    }
+}
+
+/// What became of a request that had findings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Block,
+    /// It would have been blocked.
+    Shadow,
+    /// It passed: its rules only logged, or the profile lets pass what was not inspected.
+    Allow,
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Block => "block",
+            Self::Shadow => "shadow",
+            Self::Allow => "allow",
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Exchange {
+    inspection: Inspection,
+    state: State,
+    share: Share,
+    /// Request body bytes that the host has passed on.
+    released: u64,
+    /// Whether the client asked for a tunnel, which only the response can grant.
+    wants_tunnel: bool,
+    holds_response: bool,
+}
+
+impl Exchange {
+    pub fn new(chosen: Chosen, request: Request, budget: &Budget, host: Box<dyn Host>) -> Self {
+        Self {
+            inspection: Inspection::new(chosen, request, host),
+            state: State::Waiting,
+            share: Share::new(budget),
+            released: 0,
+            wants_tunnel: false,
+            holds_response: false,
+        }
+    }
+
+    /// Judges a request that is all there, and returns the status of its refusal.
+    pub fn run_request(&mut self, body: &[u8]) -> Option<u16> {
+        let mut step = self.request_headers(body.is_empty());
+        if !body.is_empty() && step.refusal().is_none() {
+            step = self.request_body(body.len(), true, |range| {
+                body.get(range).unwrap_or_default().to_vec()
+            });
+        }
+        step.refusal()
+    }
+
+    /// Judges a response that is all there, and returns the status of its refusal.
+    pub fn run_response<'h>(
+        &mut self,
+        headers: impl IntoIterator<Item = (&'h [u8], &'h [u8])>,
+        body: &[u8],
+    ) -> Option<u16> {
+        let mut step =
+            self.response_headers(headers.into_iter().collect::<Vec<_>>(), body.is_empty());
+        if step.refusal().is_none() {
+            step = self.response_body(body.len(), true, |range| {
+                body.get(range).unwrap_or_default().to_vec()
+            });
+        }
+        step.refusal()
+    }
+
+    /// Runs the last phase of SecLang rules. The findings are complete after it.
+    pub fn finish(&mut self) {
+        if self
+            .inspection
+            .transaction
+            .as_ref()
+            .is_some_and(|rules| rules.phase < 5)
+        {
+            self.inspection.with_rules(|rules, cx| rules.run(cx, 5));
+        }
+    }
+
+    /// Lets a finding override `step`. Shadow mode stops inspecting where a block would have, so
+    /// that both log and count the same.
+    fn conclude(&mut self, step: Step) -> Step {
+        let Some(status) = self.inspection.refusal() else {
+            return step;
+        };
+        self.state = State::Done;
+        self.holds_response = false;
+        self.share.set(0);
+        match self.chosen().binding().shadow {
+            true => Step::Release,
+            false => Step::Refuse(status),
+        }
+    }
+
+    /// Whether a refusal has ended the inspection, in shadow mode too.
+    pub fn is_decided(&self) -> bool {
+        self.inspection.refusal().is_some()
+    }
+
+    /// The status that the client got from us, or would have got.
+    pub fn status(&self) -> Option<u16> {
+        self.inspection
+            .refusal()
+            .or(self.inspection.findings.held_back)
+    }
+
+    /// Where a rule redirects to. It may hold any bytes of the request.
+    pub fn location(&self) -> Option<&[u8]> {
+        self.inspection.findings.location.as_deref()
+    }
+
+    /// `None` while there is nothing to report.
+    pub fn outcome(&self) -> Option<Outcome> {
+        match self.status() {
+            Some(_) if self.is_decided() && !self.chosen().binding().shadow => Some(Outcome::Block),
+            Some(_) => Some(Outcome::Shadow),
+            None => (!self.findings().is_empty()).then_some(Outcome::Allow),
+        }
+    }
+
+    pub fn findings(&self) -> &[Finding] {
+        &self.inspection.findings.list
+    }
+
+    /// The value of a `TX` variable.
+    pub fn variable(&self, name: &str) -> Option<Vec<u8>> {
+        self.inspection
+            .transaction
+            .as_ref()?
+            .variable(&self.chosen().plan().rulebook, name)
+    }
+
+    /// The rules of the findings, each once.
+    pub fn rules(&self) -> Vec<&str> {
+        let mut rules = Vec::new();
+        for finding in self.findings() {
+            if !rules.contains(&finding.rule.as_str()) {
+                rules.push(finding.rule.as_str());
+            }
+        }
+        rules
+    }
+
+    pub fn request(&self) -> &Request {
+        &self.inspection.request
+    }
+
+    pub fn chosen(&self) -> &Chosen {
+        &self.inspection.chosen
+    }
+}

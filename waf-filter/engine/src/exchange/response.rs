@@ -1,0 +1,88 @@
+//! The response's side of an exchange. Only SecLang rules and tunnels have a use for it.
+
+use std::ops::Range;
+
+use super::request::State;
+use super::{Exchange, Step};
+use crate::finding::Gate;
+
+impl Exchange {
+    /// Whether [`Self::response_headers`] needs the headers. If not, none need be given.
+    pub fn reads_response(&self) -> bool {
+        self.wants_tunnel
+            || self
+                .chosen()
+                .program()
+                .is_some_and(|program| program.reads_response)
+    }
+
+    pub fn response_headers<'h>(
+        &mut self,
+        headers: impl IntoIterator<Item = (&'h [u8], &'h [u8])> + Clone,
+        end_of_stream: bool,
+    ) -> Step {
+        if self.inspection.refusal().is_some() {
+            return Step::Release;
+        }
+        if self.wants_tunnel {
+            let status = headers
+                .clone()
+                .into_iter()
+                .find(|&(name, _)| name == b":status");
+            // Once the upstream has agreed to a tunnel, its traffic is no HTTP body.
+            if status.is_some_and(|(_, status)| {
+                status == b"101"
+                    || (self.request().method() == b"CONNECT" && status.starts_with(b"2"))
+            }) {
+                self.state = State::Done;
+                self.share.set(0);
+            }
+        }
+        let wants_body = self
+            .inspection
+            .with_rules(|rules, cx| rules.response_headers(cx, headers));
+        self.holds_response = wants_body == Some(true) && !end_of_stream;
+        if !self.holds_response {
+            self.judge_response(&[], false);
+        }
+        let hold = self.holds_response && self.chosen().plan().hold_headers;
+        self.conclude(if hold { Step::Hold } else { Step::Release })
+    }
+
+    /// As [`Self::request_body`].
+    pub fn response_body(
+        &mut self,
+        held: usize,
+        end_of_stream: bool,
+        read: impl Fn(Range<usize>) -> Vec<u8>,
+    ) -> Step {
+        let Some(program) = self.chosen().program().filter(|_| self.holds_response) else {
+            return Step::Release;
+        };
+        let limit = program.settings.response_limit as usize;
+        let rejects = program.settings.rejects_large_response;
+        if held <= limit && !end_of_stream && !self.is_overloaded(held) {
+            return Step::Hold;
+        }
+        let enforces = self
+            .inspection
+            .transaction
+            .as_ref()
+            .is_some_and(|rules| rules.enforces());
+        if held > limit && rejects && enforces {
+            self.inspection
+                .gate(Gate::ResponseSize, "larger than SecResponseBodyLimit");
+        }
+        self.holds_response = false;
+        self.share.set(0);
+        self.judge_response(&read(0..held.min(limit)), held > limit || !end_of_stream);
+        self.conclude(Step::Release)
+    }
+
+    fn judge_response(&mut self, body: &[u8], is_truncated: bool) {
+        if self.inspection.refusal().is_none() {
+            self.inspection
+                .with_rules(|rules, cx| rules.response_body(cx, body, is_truncated));
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Collections that outlive a request, such as `IP`.
+//!
+//! The host's store cannot delete keys, so records live in a fixed number of slots, chosen by the
+//! hash of their key. A full slot drops the record that was changed longest ago. Each change is one
+//! atomic update of its slot, so that counters are right across workers.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Value;
+use crate::host::Host;
+use crate::transform::Transform;
+
+const SLOTS: u16 = 8192;
+/// With [`SLOTS`], this bounds the store at 32 MiB.
+const SLOT_BYTES: usize = 4096;
+/// A change that would make a record larger is not made.
+const RECORD_BYTES: usize = 2048;
+/// Longer values are cut.
+const VALUE_BYTES: usize = 512;
+/// The first byte of a slot. The rest is a list of records in postcard.
+const FORMAT: u8 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Collection {
+    Global,
+    Ip,
+    Resource,
+    Session,
+    User,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Record {
+    hash: Vec<u8>,
+    /// Times are seconds since the Unix epoch.
+    expires: u64,
+    /// By name in lower case, each with the time at which it expires.
+    pub variables: BTreeMap<Vec<u8>, (Value, u64)>,
+}
+
+impl Record {
+    pub fn set(&mut self, name: &[u8], change: impl FnOnce(&Value) -> Value) {
+        let (old, expires) = self
+            .variables
+            .remove(name)
+            .unwrap_or((Value::Unset, u64::MAX));
+        let value = match change(&old) {
+            Value::Unset => return,
+            Value::Text(text) => Value::text(text.get(..VALUE_BYTES).unwrap_or(&text)),
+            number => number,
+        };
+        self.variables.insert(name.to_vec(), (value, expires));
+    }
+
+    pub fn expire(&mut self, name: &[u8], at: u64) {
+        if let Some((_, expires)) = self.variables.get_mut(name) {
+            *expires = at;
+        }
+    }
+}
+
+/// A collection that this request has opened. It is read when a rule first looks into it.
+#[derive(Clone, Debug)]
+pub(super) struct Open {
+    pub collection: Collection,
+    pub key: Value,
+    hash: Vec<u8>,
+    record: OnceCell<Record>,
+}
+
+impl Open {
+    pub fn new(collection: Collection, application: &str, key: Value) -> Self {
+        let name = [
+            &[collection as u8],
+            application.as_bytes(),
+            &[0],
+            &key.bytes(),
+        ]
+        .concat();
+        let mut hash = Vec::new();
+        Transform::Sha1.apply(&name, &mut hash);
+        Self {
+            collection,
+            key,
+            hash,
+            record: OnceCell::new(),
+        }
+    }
+
+    fn slot(&self) -> u16 {
+        self.hash
+            .first_chunk()
+            .map_or(0, |&start| u16::from_le_bytes(start) % SLOTS)
+    }
+
+    pub fn record(&self, host: &dyn Host) -> &Record {
+        self.record.get_or_init(|| {
+            let slot = host.load(self.slot());
+            let records = if slot.is_empty() {
+                Vec::new()
+            } else {
+                decode(&slot, host.now().as_secs())
+            };
+            records
+                .into_iter()
+                .find(|record| record.hash == self.hash)
+                .unwrap_or_default()
+        })
+    }
+
+    /// Applies `change`, which also gets the time, to the stored record.
+    pub fn update(&mut self, host: &dyn Host, timeout: u32, change: impl Fn(&mut Record, u64)) {
+        let now = host.now().as_secs();
+        let mut latest = Record::default();
+        host.update(self.slot(), &mut |slot| {
+            let mut records = decode(slot, now);
+            let own = records.iter().position(|record| record.hash == self.hash);
+            let old = own.map(|index| records.remove(index)).unwrap_or_default();
+            latest = old.clone();
+            change(&mut latest, now);
+            if encode(std::slice::from_ref(&latest)).len() > RECORD_BYTES {
+                latest = old;
+            }
+            latest.hash.clone_from(&self.hash);
+            latest.expires = now + u64::from(timeout);
+            records.insert(0, latest.clone());
+            loop {
+                let slot = encode(&records);
+                if slot.len() <= SLOT_BYTES || records.pop().is_none() {
+                    return slot;
+                }
+            }
+        });
+        self.record = OnceCell::from(latest);
+    }
+}
+
+/// The records of a slot that have not expired, the latest first.
+fn decode(slot: &[u8], now: u64) -> Vec<Record> {
+    let bytes = slot.strip_prefix(&[FORMAT]).unwrap_or_default();
+    let mut records: Vec<Record> = postcard::from_bytes(bytes).unwrap_or_default();
+    records.retain_mut(|record| {
+        record.variables.retain(|_, (_, expires)| *expires > now);
+        record.expires > now && !record.variables.is_empty()
+    });
+    records
+}
+
+fn encode(records: &[Record]) -> Vec<u8> {
+    postcard::to_extend(records, vec![FORMAT]).unwrap_or_default()
+}

@@ -1,0 +1,237 @@
+//! Finds the operators that may match a value under any of the transformations that rules give it.
+//!
+//! Rules share a few dozen chains of transformations, and most steps leave most values as they
+//! are. So the chains form a tree, a value's classes of bytes tell which branches can change it,
+//! and only a changed value goes through the screen again.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Rulebook, Side, Source};
+use crate::matching::{Bits, Classes, Screen, Sighting};
+use crate::transform::Transform;
+
+/// The transformed forms of a larger value are not kept for other branches.
+const MAX_SHARED_LEN: usize = 256 << 10;
+
+/// What all rules do with the values of one kind.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Lens {
+    pub operators: Bits,
+    /// The tree of transformations, each node before those below it.
+    pub nodes: Vec<Node>,
+    /// What can set off any node.
+    pub trigger: Classes,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Node {
+    pub transform: Transform,
+    /// How many of the following nodes are below this one.
+    pub below: u32,
+    /// What can set off this node or one below it.
+    pub trigger: Classes,
+    /// The shortest value that can still match after these nodes.
+    pub least_len: u32,
+    /// The operators of the chains that pass through this node.
+    pub operators: Bits,
+}
+
+/// A program's lenses, as indexes into the rulebook's.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Lenses {
+    /// For the names and the values of each source.
+    pub by_source: Vec<[Option<u32>; 2]>,
+    /// For the values of the request headers that rules single out.
+    pub by_header: Vec<(String, u32)>,
+}
+
+impl Lenses {
+    #[inline]
+    pub(super) fn get<'b>(
+        &self,
+        book: &'b Rulebook,
+        source: Source,
+        side: Side,
+    ) -> Option<&'b Lens> {
+        let index = (*self.by_source.get(source as usize)?.get(side as usize)?)?;
+        book.lenses.get(index as usize)
+    }
+
+    pub(super) fn of_header<'b>(&self, book: &'b Rulebook, name: &[u8]) -> Option<&'b Lens> {
+        let (_, index) = self
+            .by_header
+            .iter()
+            .find(|(own, _)| own.as_bytes() == name)?;
+        book.lenses.get(*index as usize)
+    }
+}
+
+/// Per operator, the names and values that it may match, numbered by [`item`].
+#[derive(Debug, Default)]
+pub(super) struct Candidates {
+    /// One more than the operator's index in `items`, or 0.
+    positions: Vec<u32>,
+    items: Vec<Bits>,
+}
+
+pub(super) fn item(entry: usize, side: Side) -> usize {
+    entry * 2 + side as usize
+}
+
+impl Candidates {
+    pub fn new(operators: usize) -> Self {
+        Self {
+            positions: vec![0; operators],
+            items: Vec::with_capacity(32),
+        }
+    }
+
+    #[inline]
+    pub fn of(&self, operator: u32) -> Option<&Bits> {
+        self.items
+            .get((*self.positions.get(operator as usize)? as usize).wrapping_sub(1))
+    }
+
+    fn add(&mut self, operator: u32, item: usize) -> Option<bool> {
+        let position = self.positions.get_mut(operator as usize)?;
+        if *position == 0 {
+            self.items.push(Bits::default());
+            *position = self.items.len() as u32;
+        }
+        Some(self.items.get_mut(*position as usize - 1)?.insert(item))
+    }
+}
+
+/// One transformed form of the current value.
+#[derive(Debug, Default)]
+struct Form {
+    bytes: Vec<u8>,
+    classes: Classes,
+    operators: Vec<u32>,
+}
+
+/// Buffers that serve one value after another.
+#[derive(Debug, Default)]
+pub(super) struct Viewer {
+    seen: Sighting,
+    /// The first `live` are forms of the current value.
+    forms: Vec<Form>,
+    live: usize,
+    /// From which form which transformation led to which. `None` is the value itself.
+    known: Vec<(Option<usize>, Transform, Option<usize>)>,
+}
+
+/// One value under one lens.
+pub(super) struct View<'a> {
+    pub screen: &'a Screen,
+    pub lens: &'a Lens,
+    pub value: &'a [u8],
+    pub item: usize,
+}
+
+impl Viewer {
+    #[inline]
+    pub fn look(&mut self, view: &View<'_>, candidates: &mut Candidates) {
+        view.screen
+            .scan(view.value, &view.lens.operators, &mut self.seen);
+        for &operator in &self.seen.candidates {
+            candidates.add(operator, view.item);
+        }
+        let classes = self.seen.classes | Classes::ANY_VALUE;
+        if classes.meets(view.lens.trigger) {
+            self.live = 0;
+            self.known.clear();
+            self.walk(
+                view,
+                &view.lens.nodes,
+                (None, classes, view.value.len()),
+                candidates,
+            );
+        }
+    }
+
+    fn walk(
+        &mut self,
+        view: &View<'_>,
+        mut nodes: &[Node],
+        input: (Option<usize>, Classes, usize),
+        candidates: &mut Candidates,
+    ) {
+        let (from, classes, len) = input;
+        while let Some((node, rest)) = nodes.split_first() {
+            let (below, after) = rest
+                .split_at_checked(node.below as usize)
+                .unwrap_or_default();
+            if !classes.meets(node.trigger) || len < node.least_len as usize {
+                nodes = after;
+                continue;
+            }
+            let kept = (self.live, self.known.len());
+            let can_change = classes.meets(node.transform.trigger());
+            let to = if can_change {
+                self.transform(view, from, node.transform)
+            } else {
+                from
+            };
+            let Some(form) = to
+                .filter(|_| to != from)
+                .and_then(|index| self.forms.get(index))
+            else {
+                // The nodes below get the same input as those beside this one.
+                nodes = rest;
+                continue;
+            };
+            for &operator in &form.operators {
+                if node.operators.contains(operator as usize) {
+                    candidates.add(operator, view.item);
+                }
+            }
+            self.walk(
+                view,
+                below,
+                (to, form.classes, form.bytes.len()),
+                candidates,
+            );
+            if view.value.len() > MAX_SHARED_LEN {
+                self.live = kept.0;
+                self.known.truncate(kept.1);
+            }
+            nodes = after;
+        }
+    }
+
+    /// The form that `transform` makes of the form `from`.
+    fn transform(
+        &mut self,
+        view: &View<'_>,
+        from: Option<usize>,
+        transform: Transform,
+    ) -> Option<usize> {
+        if let Some(&(.., to)) = self
+            .known
+            .iter()
+            .find(|step| (step.0, step.1) == (from, transform))
+        {
+            return to;
+        }
+        if self.live == self.forms.len() {
+            self.forms.push(Form::default());
+        }
+        let (earlier, free) = self.forms.split_at_mut_checked(self.live)?;
+        let form = free.first_mut()?;
+        let input = from
+            .and_then(|index| earlier.get(index))
+            .map_or(view.value, |f| &f.bytes);
+        let mut to = from;
+        if transform.apply(input, &mut form.bytes) {
+            view.screen
+                .scan(&form.bytes, &view.lens.operators, &mut self.seen);
+            form.classes = self.seen.classes | Classes::ANY_VALUE;
+            form.operators.clone_from(&self.seen.candidates);
+            to = Some(self.live);
+            self.live += 1;
+        }
+        self.known.push((from, transform, to));
+        to
+    }
+}

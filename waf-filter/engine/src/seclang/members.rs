@@ -1,0 +1,190 @@
+//! The values that a target selects.
+
+use super::evaluate::{Evaluator, Match, Origin};
+use super::{Key, Rule, Side, Target, Text, Value, Variable};
+
+impl Evaluator<'_> {
+    /// Whether the member `name` is selected, and excluded neither by the rule nor by a `ctl`.
+    #[inline]
+    pub(super) fn selects(&self, rule: &Rule, target: &Target, name: &[u8]) -> bool {
+        target.key.selects(name, self.book) && !self.is_left_out(rule, target, name)
+    }
+
+    fn is_left_out(&self, rule: &Rule, target: &Target, name: &[u8]) -> bool {
+        let removals = self.state.removals.iter().filter_map(|removal| {
+            let (variable, key) = removal.target.as_ref()?;
+            (*variable == target.name && removal.rules.contains(rule)).then_some(key)
+        });
+        target
+            .except
+            .iter()
+            .chain(removals)
+            .any(|key| key.selects(name, self.book))
+    }
+
+    pub(super) fn key_of<'t>(&self, target: &'t Target) -> &'t [u8] {
+        self.spelling(target, &[])
+    }
+
+    /// A member's name as the rule spells it, since Envoy has put header names in lower case.
+    pub(super) fn spelling<'t>(&self, target: &'t Target, name: &'t [u8]) -> &'t [u8] {
+        match &target.key {
+            Key::Name(key) => key.as_bytes(),
+            _ => name,
+        }
+    }
+
+    pub(super) fn count(&self, rule: &Rule, target: &Target, earlier: usize) -> usize {
+        match &target.variable {
+            Variable::Table(sources, _) => {
+                let entries = sources
+                    .iter()
+                    .flat_map(|&source| self.facts.tables.of(source));
+                entries
+                    .filter(|e| self.selects(rule, target, self.request.bytes(e.name)))
+                    .count()
+            }
+            _ => self.members(rule, target, earlier).len(),
+        }
+    }
+
+    /// The members of any variable but a table, as they are now. Of the rule's matches, the first
+    /// `earlier` count.
+    pub(super) fn members(&self, rule: &Rule, target: &Target, earlier: usize) -> Vec<Match> {
+        let mut members = Vec::new();
+        let mut add = |name: Value, value: Value, origin| {
+            if value.is_set() && self.selects(rule, target, &name.bytes()) {
+                members.push(Match {
+                    name,
+                    value,
+                    origin,
+                });
+            }
+        };
+        let key = || Value::text(self.key_of(target));
+        let matches = self.scratch.matches.get(..earlier).unwrap_or_default();
+        match &target.variable {
+            Variable::Slot(slot) => add(key(), self.state.slot(*slot).clone(), Origin::Variable),
+            Variable::Slots(slots) => {
+                for &slot in slots {
+                    let name = self
+                        .book
+                        .slots
+                        .get(slot as usize)
+                        .map_or(&[][..], String::as_bytes);
+                    add(
+                        Value::text(name),
+                        self.state.slot(slot).clone(),
+                        Origin::Variable,
+                    );
+                }
+                for (name, value) in &self.state.named {
+                    add(Value::Text(name.clone()), value.clone(), Origin::Variable);
+                }
+            }
+            Variable::Scalar(scalar) => {
+                let origin = if scalar.may_be_secret() {
+                    Origin::Variable
+                } else {
+                    Origin::Fact
+                };
+                add(
+                    Value::Unset,
+                    self.scalar(*scalar).unwrap_or_default(),
+                    origin,
+                );
+            }
+            Variable::Stored(collection) => {
+                for open in self
+                    .state
+                    .collections
+                    .iter()
+                    .filter(|o| o.collection == *collection)
+                {
+                    if self.key_of(target).eq_ignore_ascii_case(b"key") {
+                        add(key(), open.key.clone(), Origin::Variable);
+                    }
+                    for (name, (value, _)) in &open.record(self.host).variables {
+                        add(Value::text(name), value.clone(), Origin::Variable);
+                    }
+                }
+            }
+            Variable::LastMatch(side) | Variable::Matches(side) => {
+                let only_last = matches!(target.variable, Variable::LastMatch(_));
+                for found in matches.iter().skip(if only_last {
+                    earlier.saturating_sub(1)
+                } else {
+                    0
+                }) {
+                    let value = if *side == Side::Name {
+                        &found.name
+                    } else {
+                        &found.value
+                    };
+                    add(found.name.clone(), value.clone(), found.origin);
+                }
+            }
+            Variable::Xml(path) => {
+                for (field, text) in path.select(self.request) {
+                    add(key(), Value::text(&text), Origin::Field(field));
+                }
+            }
+            Variable::Rule => {
+                let value = match self.key_of(target).to_ascii_lowercase().as_slice() {
+                    b"id" => Value::Number(rule.id as i64),
+                    b"severity" => rule
+                        .severity
+                        .map(|s| Value::Number(s.into()))
+                        .unwrap_or_default(),
+                    b"msg" => rule.message.expand(Text::MAX_LEN, |_| Value::Unset),
+                    _ => Value::Unset,
+                };
+                add(key(), value, Origin::Fact);
+            }
+            Variable::Table(..) | Variable::Absent => {}
+        }
+        members
+    }
+
+    #[inline]
+    pub(super) fn expand(&self, rule: &Rule, text: &Text) -> Value {
+        text.expand(Text::MAX_LEN, |target| self.first(rule, target))
+    }
+
+    /// What a macro stands for.
+    pub(super) fn first(&self, rule: &Rule, target: &Target) -> Value {
+        match &target.variable {
+            Variable::Slot(slot) => self.state.slot(*slot).clone(),
+            Variable::Table(sources, side) => {
+                let mut entries = sources
+                    .iter()
+                    .flat_map(|&source| self.facts.tables.of(source));
+                let entry =
+                    entries.find(|e| target.key.selects(self.request.bytes(e.name), self.book));
+                let span = entry.map(|e| if *side == Side::Name { e.name } else { e.value });
+                span.map(|span| Value::text(self.request.bytes(span)))
+                    .unwrap_or_default()
+            }
+            Variable::LastMatch(side) => {
+                let last = self.scratch.matches.last();
+                last.map(|m| {
+                    if *side == Side::Name {
+                        &m.name
+                    } else {
+                        &m.value
+                    }
+                })
+                .cloned()
+                .unwrap_or_default()
+            }
+            _ => {
+                let members = self.members(rule, target, self.scratch.matches.len());
+                members
+                    .into_iter()
+                    .next()
+                    .map(|member| member.value)
+                    .unwrap_or_default()
+            }
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! One request's way through the five phases.
+
+use std::cell::OnceCell;
+use std::time::Duration;
+
+use super::evaluate::{Evaluator, Scratch};
+use super::lens::{Candidates, View, Viewer, item};
+use super::state::State;
+use super::tables::{BodyReport, Tables};
+use super::{Mode, Processor, Program, Rulebook, Side, Source};
+use crate::body::Fault;
+use crate::finding::Findings;
+use crate::host::Host;
+use crate::plan::Chosen;
+use crate::request::{Request, split_once};
+
+/// What a transaction works with and on.
+pub(crate) struct Context<'a> {
+    pub chosen: &'a Chosen,
+    pub book: &'a Rulebook,
+    pub program: &'a Program,
+    pub request: &'a mut Request,
+    pub host: &'a dyn Host,
+    pub findings: &'a mut Findings,
+}
+
+/// What rules can read but not change.
+#[derive(Debug, Default)]
+pub(super) struct Facts {
+    pub tables: Tables,
+    pub candidates: Candidates,
+    pub body_len: usize,
+    pub status: Option<u16>,
+    pub response_is_truncated: bool,
+    pub began: OnceCell<Duration>,
+}
+
+impl Facts {
+    /// The response's media type, without its parameters.
+    pub fn response_type<'r>(&self, request: &'r Request) -> Option<&'r [u8]> {
+        let mut headers = self.tables.of(Source::ResponseHeaders).iter();
+        let header = headers.find(|header| request.bytes(header.name) == b"content-type")?;
+        Some(split_once(request.bytes(header.value), b';').0.trim_ascii())
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Transaction {
+    facts: Facts,
+    state: State,
+    /// The state after phase 1, in a stream whose every message gets its own phase 2.
+    restart: Option<State>,
+    viewer: Viewer,
+    scratch: Scratch,
+    /// The last phase that ran.
+    pub phase: u8,
+}
+
+impl Transaction {
+    /// Runs phase 1.
+    pub fn begin(cx: &mut Context<'_>, processor: Option<Processor>) -> Self {
+        let mut transaction = Self {
+            facts: Facts {
+                candidates: Candidates::new(cx.book.operators.len()),
+                ..Facts::default()
+            },
+            state: State::new(&cx.program.settings, cx.book.slots.len()),
+            restart: None,
+            viewer: Viewer::default(),
+            scratch: Scratch::default(),
+            phase: 0,
+        };
+        transaction.state.processor = processor;
+        if transaction.runs(1) {
+            transaction
+                .facts
+                .tables
+                .add_head(cx.request, || cx.host.protocol());
+            transaction.run(cx, 1);
+        }
+        transaction
+    }
+
+    /// Makes each later phase 2 start from here.
+    pub fn expect_stream(&mut self) {
+        self.restart.get_or_insert_with(|| self.state.clone());
+    }
+
+    pub fn is_stream(&self) -> bool {
+        self.restart.is_some()
+    }
+
+    fn runs(&self, phase: u8) -> bool {
+        self.state.mode != Mode::Off && phase > self.state.allowed_through
+    }
+
+    /// Whether the rules would refuse a request now.
+    pub fn enforces(&self) -> bool {
+        self.state.mode == Mode::On && self.state.allowed_through < 2
+    }
+
+    pub fn wants_request_body(&self) -> bool {
+        let state = self.restart.as_ref().unwrap_or(&self.state);
+        state.request_body && state.mode != Mode::Off && state.allowed_through < 2
+    }
+
+    pub fn processor(&self) -> Option<Processor> {
+        self.state.processor
+    }
+
+    /// Runs phase 2 on the request's body fields, or without a body. Returns the size of the body
+    /// outside its files.
+    pub fn request_body(
+        &mut self,
+        cx: &mut Context<'_>,
+        report: Option<BodyReport>,
+    ) -> Result<u64, Fault> {
+        if let Some(restart) = &self.restart {
+            self.state.clone_from(restart);
+        }
+        self.facts.tables.file_bytes = 0;
+        if let Some(report) = report {
+            self.facts.body_len = cx.request.body.len();
+            self.facts
+                .tables
+                .add_body(cx.request, self.state.processor, report)?;
+        }
+        self.run(cx, 2);
+        Ok(self.facts.body_len as u64 - self.facts.tables.file_bytes)
+    }
+
+    /// Forgets the entries of the body, whose bytes are about to go.
+    pub fn drop_body(&mut self) {
+        self.facts.tables.drop_body();
+        self.viewer = Viewer::default();
+        self.scratch = Scratch::default();
+    }
+
+    /// Runs phase 3, and says whether phase 4 is to wait for the body.
+    pub fn response_headers<'h>(
+        &mut self,
+        cx: &mut Context<'_>,
+        headers: impl IntoIterator<Item = (&'h [u8], &'h [u8])>,
+    ) -> bool {
+        for (name, value) in headers {
+            match name {
+                b":status" => {
+                    self.facts.status = str::from_utf8(value).ok().and_then(|s| s.parse().ok())
+                }
+                _ => {
+                    self.facts
+                        .tables
+                        .add_response(Source::ResponseHeaders, cx.request, name, value)
+                }
+            }
+        }
+        self.run(cx, 3);
+        let media = self.facts.response_type(cx.request).unwrap_or_default();
+        let mut types = cx.program.settings.response_types.iter();
+        self.runs(4)
+            && self.state.response_body
+            && self.facts.status != Some(101)
+            && types.any(|known| known.as_bytes().eq_ignore_ascii_case(media))
+    }
+
+    /// Runs phase 4.
+    pub fn response_body(&mut self, cx: &mut Context<'_>, body: &[u8], is_truncated: bool) {
+        if !body.is_empty() {
+            self.facts
+                .tables
+                .add_response(Source::ResponseBody, cx.request, b"", body);
+        }
+        self.facts.response_is_truncated = is_truncated;
+        self.run(cx, 4);
+    }
+
+    pub fn run(&mut self, cx: &mut Context<'_>, phase: u8) {
+        self.phase = phase;
+        let steps = cx
+            .program
+            .phases
+            .get(usize::from(phase) - 1)
+            .filter(|_| self.runs(phase));
+        self.screen(cx, phase);
+        let mut evaluator = Evaluator {
+            chosen: cx.chosen,
+            book: cx.book,
+            program: cx.program,
+            request: cx.request,
+            host: cx.host,
+            facts: &self.facts,
+            state: &mut self.state,
+            scratch: &mut self.scratch,
+            findings: cx.findings,
+            phase,
+        };
+        evaluator.steps(steps.map_or(&[], Vec::as_slice));
+    }
+
+    /// Finds the candidates among the entries that are new in this phase.
+    fn screen(&mut self, cx: &Context<'_>, phase: u8) {
+        let screen = cx.book.screens.get(usize::from(phase == 4));
+        let (Some(lenses), Some(screen)) = (&cx.program.lenses, screen) else {
+            return;
+        };
+        let Facts {
+            tables, candidates, ..
+        } = &mut self.facts;
+        for (source, range) in tables
+            .sources()
+            .filter(|(source, _)| source.first_phase() == phase)
+        {
+            let [names, values] =
+                [Side::Name, Side::Value].map(|side| lenses.get(cx.book, source, side));
+            for (index, entry) in range.zip(tables.of(source)) {
+                let name = cx.request.bytes(entry.name);
+                let own = (source == Source::Headers).then(|| lenses.of_header(cx.book, name));
+                let sides = [
+                    (names, name, Side::Name),
+                    (
+                        own.flatten().or(values),
+                        cx.request.bytes(entry.value),
+                        Side::Value,
+                    ),
+                ];
+                for (lens, value, side) in sides {
+                    if let Some(lens) = lens {
+                        let item = item(index, side);
+                        self.viewer.look(
+                            &View {
+                                screen,
+                                lens,
+                                value,
+                                item,
+                            },
+                            candidates,
+                        );
+                    }
+                }
+            }
+        }
+    }
+
+    pub fn variable(&self, book: &Rulebook, name: &str) -> Option<Vec<u8>> {
+        let name = name.to_ascii_lowercase();
+        let value = match book.slot(name.as_bytes()) {
+            Some(slot) => self.state.slots.get(slot),
+            None => self.state.named.get(name.as_bytes()),
+        };
+        value
+            .filter(|value| value.is_set())
+            .map(|value| value.bytes().into_owned())
+    }
+}

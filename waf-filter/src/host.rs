@@ -1,0 +1,63 @@
+//! What the engine asks of Envoy.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use redan_filter_support::shared::{self, Cas};
+use redan_filter_support::{Error, Property, now};
+
+/// After this many lost races, a change is written regardless.
+const ATTEMPTS: usize = 64;
+
+#[derive(Debug)]
+pub struct Envoy;
+
+impl redan_engine::Host for Envoy {
+    fn client(&self) -> Option<SocketAddr> {
+        address(Property::SOURCE_ADDRESS)
+    }
+
+    fn server(&self) -> Option<SocketAddr> {
+        address(Property::new("destination\0address"))
+    }
+
+    fn protocol(&self) -> Vec<u8> {
+        Property::REQUEST_PROTOCOL.get().unwrap_or_default()
+    }
+
+    fn now(&self) -> Duration {
+        now().unwrap_or_default()
+    }
+
+    fn load(&self, slot: u16) -> Vec<u8> {
+        shared::get(&key(slot))
+            .map(|(bytes, _)| bytes)
+            .unwrap_or_default()
+    }
+
+    fn update(&self, slot: u16, change: &mut dyn FnMut(&[u8]) -> Vec<u8>) {
+        let key = key(slot);
+        for attempt in 1..=ATTEMPTS {
+            let Ok((old, unchanged)) = shared::get(&key) else {
+                return;
+            };
+            let cas = if attempt < ATTEMPTS {
+                unchanged
+            } else {
+                Cas::ANY
+            };
+            if shared::set(&key, &change(&old), cas) != Err(Error::CasMismatch) {
+                return;
+            }
+        }
+    }
+}
+
+fn address(property: Property) -> Option<SocketAddr> {
+    str::from_utf8(&property.get()?).ok()?.parse().ok()
+}
+
+/// Other plugins may share the store, as they do in a mesh.
+fn key(slot: u16) -> Vec<u8> {
+    format!("redan.waf.collection.{slot}").into()
+}
