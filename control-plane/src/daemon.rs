@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::admin::Admin;
-use crate::config::{Config, DEFAULT_ADMIN, DEFAULT_XDS, Inputs};
+use crate::config::{Config, DEFAULT_ADMIN, DEFAULT_XDS, Inputs, RuleCompiler};
 use crate::reload::{FileState, Reloader};
 use crate::supervisor::{self, Binary, Launch, Supervised, Supervisor};
 use crate::translate::bootstrap::{self, Socket};
@@ -23,7 +23,7 @@ use crate::{net, translate};
 pub struct Daemon {
     config: Config,
     /// The file to follow, and what was read through it.
-    file: Option<(PathBuf, Inputs)>,
+    file: Option<(PathBuf, Inputs, RuleCompiler)>,
 }
 
 /// The servers and the reloader. None of them ends unless it fails.
@@ -31,10 +31,10 @@ type Tasks = JoinSet<anyhow::Result<()>>;
 
 impl Daemon {
     pub fn from_file(path: &Path) -> anyhow::Result<Self> {
-        let mut inputs = Inputs::default();
+        let (mut inputs, mut compiler) = Default::default();
         Ok(Self {
-            config: Config::load(path, &mut inputs)?,
-            file: Some((path.to_owned(), inputs)),
+            config: Config::load(path, &mut inputs, &mut compiler)?,
+            file: Some((path.to_owned(), inputs, compiler)),
         })
     }
 
@@ -128,14 +128,15 @@ impl Daemon {
         let admin_listener = self.bind_admin().await?;
         let hub = Arc::new(Hub::new(translate::snapshot(&self.config)));
         let (state, file) = watch::channel(FileState {
-            path: (self.file.as_ref()).and_then(|(path, _)| std::path::absolute(path).ok()),
+            path: (self.file.as_ref()).and_then(|(path, ..)| std::path::absolute(path).ok()),
             ..FileState::default()
         });
 
         let mut tasks = Tasks::new();
-        if let Some((path, inputs)) = self.file {
+        if let Some((path, inputs, compiler)) = self.file {
             let reloader = Reloader {
                 path,
+                compiler,
                 hub: hub.clone(),
                 state,
                 process: self.config.process,

@@ -12,6 +12,7 @@ mod net;
 mod reload;
 mod stats;
 mod supervisor;
+mod testing;
 mod translate;
 mod xds;
 

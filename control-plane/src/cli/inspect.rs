@@ -10,13 +10,13 @@ use http::Method;
 use tokio::net::TcpStream;
 
 use crate::admin::status;
-use crate::config::{self, Config, DEFAULT_ADMIN, DEFAULT_XDS, Inputs, Process};
+use crate::config::{self, Config, DEFAULT_ADMIN, DEFAULT_XDS, Inputs, Process, RuleCompiler};
 use crate::fetch::fetch;
 use crate::net::parse_listen_address;
 use crate::translate::bootstrap;
 
 pub fn check(path: &Path) -> anyhow::Result<()> {
-    let config = Config::load(path, &mut Inputs::default())?;
+    let config = Config::load(path, &mut Inputs::default(), &mut RuleCompiler::default())?;
     for warning in &config.warnings {
         eprintln!("warning: {warning}");
     }

@@ -3,6 +3,7 @@
 mod auto;
 mod demo;
 mod inspect;
+mod test;
 
 use std::io;
 use std::path::PathBuf;
@@ -36,6 +37,8 @@ enum Command {
     Bootstrap(inspect::Bootstrap),
     /// Validate a configuration; needs no Envoy
     Check(ConfigFile),
+    /// Run tests in the Core Rule Set's YAML format against a WAF profile
+    Test(test::Test),
     /// Protect one application with the balanced WAF, without a file
     Auto(auto::Auto),
     /// Show each node and the policy versions that it enforces
@@ -77,7 +80,7 @@ pub fn main() -> ExitCode {
         .init();
     let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from);
     match runtime.and_then(|runtime| runtime.block_on(execute(cli.command))) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
@@ -85,8 +88,9 @@ pub fn main() -> ExitCode {
     }
 }
 
-async fn execute(command: Command) -> anyhow::Result<()> {
+async fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Test(test) => return test.run().await,
         Command::Run { file, envoy } => {
             let daemon = Daemon::from_file(&file.config)?;
             daemon.run(envoy.find()?, || ()).await
@@ -97,5 +101,6 @@ async fn execute(command: Command) -> anyhow::Result<()> {
         Command::Auto(auto) => auto.run().await,
         Command::Status(status) => status.print().await,
         Command::Demo(envoy) => demo::run(envoy.find()?).await,
-    }
+    }?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use redan_compiler::Step;
+use redan_compiler::{Location, Step};
 
 /// How much of a long line is shown on either side of the fault.
 const CONTEXT_CHARS: usize = 100;
@@ -19,6 +19,8 @@ pub(super) use at;
 #[derive(Debug)]
 pub struct Fault {
     pub path: Vec<Step>,
+    /// The place in a rule file, which is the more exact.
+    pub source: Option<Box<Location>>,
     pub message: String,
     pub help: Option<String>,
 }
@@ -27,6 +29,7 @@ impl Fault {
     pub fn new(path: Vec<Step>, message: impl Into<String>) -> Self {
         Self {
             path,
+            source: None,
             message: message.into(),
             help: None,
         }
@@ -72,7 +75,7 @@ struct Excerpt {
 }
 
 impl Diagnostic {
-    pub(super) fn new(file: &Path, message: String, help: Option<String>) -> Self {
+    pub fn new(file: &Path, message: String, help: Option<String>) -> Self {
         Self {
             file: file.to_owned(),
             excerpt: None,
@@ -81,8 +84,16 @@ impl Diagnostic {
         }
     }
 
-    pub(super) fn pointing_at(mut self, text: &str, span: Option<Range<usize>>) -> Self {
+    pub fn pointing_at(mut self, text: &str, span: Option<Range<usize>>) -> Self {
         self.excerpt = span.map(|span| Box::new(Excerpt::new(text, span)));
+        self
+    }
+
+    pub(super) fn pointing_into_rules(mut self, location: &Location) -> Self {
+        self.excerpt = Some(Box::new(Excerpt {
+            line: location.line,
+            ..Excerpt::new(&location.text, location.marked.clone())
+        }));
         self
     }
 
@@ -128,7 +139,8 @@ pub fn printable(text: &str) -> String {
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (file, message) = (self.file.display(), printable(&self.message));
+        let file = printable(&self.file.to_string_lossy());
+        let message = printable(&self.message);
         match &self.excerpt {
             None => write!(f, "{file}: {message}")?,
             Some(at) => {

@@ -1,9 +1,9 @@
 //! Compiles the profiles and routes into each filter's configuration.
 
-use redan_compiler::{Policy, Problem, Profile, Step};
+use redan_compiler::{Compiled, Policy, Problem, Profile, Step};
 use serde_json::json;
 
-use super::diagnostic::{Fault, at};
+use super::diagnostic::{Fault, at, suggest};
 use super::route::STATIC_CACHE;
 use super::{Route, Segment, schema};
 
@@ -20,6 +20,7 @@ pub(super) fn waf(
     file: &schema::File,
     routes: &[Route],
     warnings: &mut Vec<Fault>,
+    compile: impl FnOnce(Policy) -> Result<Compiled, Problem>,
 ) -> Result<FilterConfig, Fault> {
     let policy = Policy {
         profiles: file.waf_profile.clone(),
@@ -36,11 +37,43 @@ pub(super) fn waf(
             warnings.extend(unreachable_exclusions(name, profile, routes));
         }
     }
-    let compiled = redan_compiler::compile(&policy).map_err(in_file)?;
+    let compiled = compile(policy).map_err(in_file)?;
     warnings.extend(compiled.warnings.into_iter().map(in_file));
     Ok(FilterConfig {
         bytes: compiled.bundle,
         version: compiled.version,
+    })
+}
+
+/// A policy with this profile alone, or with the file's only one.
+pub(super) fn under_test(
+    file: &schema::File,
+    name: Option<&str>,
+    route: &str,
+) -> Result<Policy, Fault> {
+    let known: Vec<_> = file.waf_profile.keys().map(String::as_str).collect();
+    let name = match (name, known.as_slice()) {
+        (_, []) => return Err(Fault::new(at![], "there is no [waf_profile.NAME] to test")),
+        (Some(name), _) | (None, &[name]) => name,
+        (None, _) => {
+            let fault = Fault::new(at![], "there are several profiles");
+            return Err(fault.help(format!("choose `{}` with --profile", known.join("` or `"))));
+        }
+    };
+    let profile = file.waf_profile.get(name).ok_or_else(|| Fault {
+        help: suggest(name, &known),
+        ..Fault::new(at![], format!("there is no profile `{name}`"))
+    })?;
+    Ok(Policy {
+        profiles: [(name.to_owned(), profile.clone())].into(),
+        routes: vec![redan_compiler::Route {
+            name: route.to_owned(),
+            profile: name.to_owned(),
+            shadow: false,
+        }],
+        hold_headers: true,
+        unmasked_audit: true,
+        ..Policy::default()
     })
 }
 
@@ -111,14 +144,16 @@ fn waf_route(route: &Route) -> Option<redan_compiler::Route> {
 }
 
 /// The compiler places a problem in the policy, where `[waf_profile]` is called `profiles`.
-fn in_file(problem: Problem) -> Fault {
-    match problem.path.split_first() {
+pub(super) fn in_file(mut problem: Problem) -> Fault {
+    let source = problem.source.take();
+    let fault = match problem.path.split_first() {
         Some((Step::Key(root), rest)) if root == "profiles" => Fault::new(
             [&[Step::from("waf_profile")], rest].concat(),
             problem.message,
         ),
         _ => Fault::new(Vec::new(), problem.to_string()),
-    }
+    };
+    Fault { source, ..fault }
 }
 
 pub(super) fn cache(file: &schema::File, routes: &[Route]) -> Result<FilterConfig, Fault> {

@@ -6,6 +6,7 @@ mod host;
 mod inputs;
 mod pattern;
 mod route;
+mod rules;
 mod schema;
 mod server;
 mod source;
@@ -25,6 +26,7 @@ pub use host::HostPattern;
 pub use inputs::Inputs;
 pub use pattern::{PathPattern, Segment};
 pub use route::Route;
+pub use rules::RuleCompiler;
 pub use schema::{Protocol, XffMode};
 pub use server::{Process, Server, TrustedProxies};
 use source::Source;
@@ -49,23 +51,40 @@ pub struct Config {
 
 impl Config {
     /// Loads a file. `inputs` learns every path that was read, also when loading fails.
-    pub fn load(path: &Path, inputs: &mut Inputs) -> Result<Self, Diagnostic> {
+    pub fn load(
+        path: &Path,
+        inputs: &mut Inputs,
+        compiler: &mut RuleCompiler,
+    ) -> Result<Self, Diagnostic> {
         let source = Source::read(path, inputs)?;
-        Self::from_source(&source, inputs)
+        Self::from_source(&source, inputs, compiler)
     }
 
     /// Loads a configuration that has no file.
     pub fn from_text(text: &str) -> Result<Self, Diagnostic> {
         let source = Source::new(Path::new("(built-in)"), text);
-        Self::from_source(&source, &mut Inputs::default())
+        Self::from_source(
+            &source,
+            &mut Inputs::default(),
+            &mut RuleCompiler::default(),
+        )
     }
 
-    fn from_source(source: &Source, inputs: &mut Inputs) -> Result<Self, Diagnostic> {
+    fn from_source(
+        source: &Source,
+        inputs: &mut Inputs,
+        compiler: &mut RuleCompiler,
+    ) -> Result<Self, Diagnostic> {
         let file = source.parse()?;
-        Self::validate(&file, source, inputs).map_err(|fault| source.locate(fault))
+        Self::validate(&file, source, inputs, compiler).map_err(|fault| source.locate(fault))
     }
 
-    fn validate(file: &schema::File, source: &Source, inputs: &mut Inputs) -> Result<Self, Fault> {
+    fn validate(
+        file: &schema::File,
+        source: &Source,
+        inputs: &mut Inputs,
+        compiler: &mut RuleCompiler,
+    ) -> Result<Self, Fault> {
         let folder = source.folder();
         let mut warnings = Vec::new();
         let routes = route::validate(file)?;
@@ -74,12 +93,32 @@ impl Config {
             server: Server::validate(file)?,
             certificate: tls::validate(file, folder, inputs, &mut warnings)?,
             upstreams: upstream::validate(file, folder, inputs)?,
-            waf: filters::waf(file, &routes, &mut warnings)?,
+            waf: filters::waf(file, &routes, &mut warnings, |policy| {
+                compiler.compile(policy, folder, inputs)
+            })?,
             cache: filters::cache(file, &routes)?,
             routes,
             warnings: warnings.into_iter().map(|w| source.locate(w)).collect(),
         })
     }
+}
+
+/// Compiles one profile for `redan test`, and returns the bundle with the warnings. The rest of the
+/// file need not be complete.
+pub fn load_profile(
+    path: &Path,
+    name: Option<&str>,
+    route: &str,
+) -> Result<(Vec<u8>, Vec<Diagnostic>), Diagnostic> {
+    let mut inputs = Inputs::default();
+    let source = Source::read(path, &mut inputs)?;
+    let policy = filters::under_test(&source.parse()?, name, route);
+    let policy = policy.map_err(|fault| source.locate(fault))?;
+    let locate = |problem| source.locate(filters::in_file(problem));
+    let compiled = RuleCompiler::default().compile(policy, source.folder(), &mut inputs);
+    let compiled = compiled.map_err(locate)?;
+    let warnings = compiled.warnings.into_iter().map(locate).collect();
+    Ok((compiled.bundle, warnings))
 }
 
 /// Reads only the addresses of a running instance, which needs no access to its private key.

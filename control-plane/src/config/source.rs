@@ -56,6 +56,15 @@ impl Source {
     }
 
     pub fn locate(&self, fault: Fault) -> Diagnostic {
+        // `directives` are in this file, where the path finds them.
+        let is_directive = fault.path.contains(&Step::from("directives"));
+        if let Some(location) = &fault.source {
+            let file = self.folder().join(&location.file);
+            if !is_directive || file.is_file() {
+                return Diagnostic::new(&file, fault.message, fault.help)
+                    .pointing_into_rules(location);
+            }
+        }
         let span = self.span_of(&fault.path);
         Diagnostic::new(&self.path, fault.message, fault.help).pointing_at(&self.text, span)
     }

@@ -8,8 +8,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::signal::unix::Signal;
+use tokio::task::block_in_place;
 
-use crate::config::{Config, Inputs, Process};
+use crate::config::{Config, Inputs, Process, RuleCompiler};
 use crate::xds::Hub;
 use crate::{net, translate};
 use watch::Watcher;
@@ -27,6 +28,7 @@ pub struct FileState {
 
 pub struct Reloader {
     pub path: PathBuf,
+    pub compiler: RuleCompiler,
     pub hub: Arc<Hub>,
     pub state: tokio::sync::watch::Sender<FileState>,
     /// The settings that the process started with.
@@ -36,27 +38,25 @@ pub struct Reloader {
 }
 
 impl Reloader {
-    pub async fn run(mut self, mut inputs: Inputs, mut hangup: Signal) -> anyhow::Result<()> {
+    pub async fn run(mut self, inputs: Inputs, mut hangup: Signal) -> anyhow::Result<()> {
+        let mut watcher = Watcher::new(inputs);
         loop {
-            let mut watcher = Watcher::new(inputs);
             tokio::select! {
                 () = watcher.changed() => {}
                 _ = hangup.recv() => {}
             }
-            watcher.settled().await;
-
-            let path = self.path.clone();
-            let (loaded, read) = tokio::task::spawn_blocking(move || {
+            let loaded = loop {
+                watcher.settled().await;
                 let mut read = Inputs::default();
-                (Config::load(&path, &mut read), read)
-            })
-            .await?;
-            inputs = read;
-            // A write during the load may have given us halves of two versions. The next round
-            // sees that write at once.
-            if inputs.restamped() != inputs {
-                continue;
-            }
+                let loaded =
+                    block_in_place(|| Config::load(&self.path, &mut read, &mut self.compiler));
+                watcher.follow(read);
+                // A write during the load may have given us halves of two versions, and a glob may
+                // have found a new file that is still being written.
+                if watcher.is_whole() {
+                    break loaded;
+                }
+            };
             let outcome = match loaded {
                 Ok(config) => self.apply(config).await,
                 Err(diagnostic) => Err(diagnostic.into()),

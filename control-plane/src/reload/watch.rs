@@ -3,7 +3,7 @@
 //! It polls. That sees a rename, a swapped link anywhere on the path and a network file system
 //! alike, for a few `stat` calls.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::time::sleep;
 
@@ -12,9 +12,6 @@ use crate::config::Inputs;
 
 const POLL: Duration = Duration::from_millis(100);
 
-/// How long to wait for a program that has written to a file and keeps it open.
-const WRITER_PATIENCE: Duration = Duration::from_secs(10);
-
 pub struct Watcher {
     inputs: Inputs,
     writers: Writers,
@@ -22,30 +19,39 @@ pub struct Watcher {
 
 impl Watcher {
     pub fn new(inputs: Inputs) -> Self {
-        Self {
-            writers: Writers::watch(inputs.paths()),
-            inputs,
-        }
+        let mut writers = Writers::new();
+        writers.watch(inputs.paths());
+        Self { inputs, writers }
     }
 
-    pub async fn changed(&self) {
+    /// Turns to the files that a load has just read.
+    pub fn follow(&mut self, inputs: Inputs) {
+        self.writers.watch(inputs.paths());
+        self.inputs = inputs;
+    }
+
+    pub async fn changed(&mut self) {
         while self.inputs.restamped() == self.inputs {
             sleep(POLL).await;
+            self.writers.catch_up();
         }
     }
 
-    /// Half of a file can be valid TOML that lacks a route or its `waf_profile`.
+    /// Half of a file can be valid: TOML that lacks a route, or rules that lack the one that blocks.
     pub async fn settled(&mut self) {
-        let mut last_change = Instant::now();
-        let mut before = self.inputs.restamped();
         loop {
+            self.inputs = self.inputs.restamped();
             sleep(POLL).await;
-            let now = self.inputs.restamped();
-            if now != before {
-                (before, last_change) = (now, Instant::now());
-            } else if !self.writers.any() || last_change.elapsed() > WRITER_PATIENCE {
+            if self.is_whole() {
                 return;
             }
         }
+    }
+
+    /// Whether the files are as they were last seen, and nobody is still writing one.
+    pub fn is_whole(&mut self) -> bool {
+        let unchanged = self.inputs.restamped() == self.inputs;
+        self.writers.catch_up();
+        unchanged && !(self.inputs.paths()).any(|path| self.writers.is_writing(path))
     }
 }

@@ -46,7 +46,7 @@ fn count_drop(shared: &Supervised) {
     }
 }
 
-fn audit_record(line: &str) -> Option<&str> {
+pub fn audit_record(line: &str) -> Option<&str> {
     let (_plugin, message) = line
         .strip_prefix("warning wasm wasm log")?
         .split_once(": ")?;

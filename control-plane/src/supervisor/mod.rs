@@ -18,6 +18,7 @@ use tokio::time::{sleep, timeout};
 
 pub use admin::EnvoyAdmin;
 pub use binary::Binary;
+pub use log::{FORMAT as LOG_FORMAT, audit_record};
 
 use crate::xds::Hub;
 
@@ -189,7 +190,7 @@ fn spawn(
 
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-fn die_with_parent(command: &mut Command) {
+pub fn die_with_parent(command: &mut Command) {
     use rustix::process::{getpid, getppid, set_parent_process_death_signal};
 
     let parent = getpid();
@@ -208,4 +209,4 @@ fn die_with_parent(command: &mut Command) {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn die_with_parent(_: &mut Command) {}
+pub fn die_with_parent(_: &mut Command) {}

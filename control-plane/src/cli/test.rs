@@ -1,0 +1,47 @@
+//! `redan test`.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Args;
+
+use super::{ConfigFile, Envoy};
+use crate::config;
+use crate::testing::{self, InProcess, ThroughEnvoy, Waf};
+
+#[derive(Args)]
+pub struct Test {
+    #[command(flatten)]
+    file: ConfigFile,
+    /// The [waf_profile] to test [default: the file's only one]
+    #[arg(short, long, value_name = "NAME")]
+    profile: Option<String>,
+    /// Send the requests through a real Envoy, on loopback
+    #[arg(long)]
+    through_envoy: bool,
+    #[command(flatten)]
+    envoy: Envoy,
+    /// Test files, and folders to search for .yaml and .yml files
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+impl Test {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let profile = self.profile.as_deref();
+        let (bundle, warnings) = config::load_profile(&self.file.config, profile, testing::ROUTE)?;
+        for warning in warnings {
+            eprintln!("warning: {warning}");
+        }
+        let mut waf: Box<dyn Waf> = match self.through_envoy {
+            true => Box::new(ThroughEnvoy::start(&self.envoy.find()?, &bundle).await?),
+            false => Box::new(InProcess::new(&bundle)?),
+        };
+        let tally = testing::run(&self.paths, waf.as_mut(), &mut io::stdout())?;
+        Ok(match (tally.passed, tally.failed) {
+            (1.., 0) => ExitCode::SUCCESS,
+            _ => ExitCode::FAILURE,
+        })
+    }
+}
