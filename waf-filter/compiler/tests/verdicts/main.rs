@@ -2,6 +2,7 @@
 
 mod corpus;
 mod policy;
+mod seclang;
 mod signatures;
 
 use std::sync::Arc;

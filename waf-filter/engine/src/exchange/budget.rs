@@ -2,6 +2,14 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::time::Duration;
+
+/// How long a body may go on arriving while more than half of the budget is in use. Without this,
+/// a few bodies that trickle in could keep it for ever.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// A body below this part of the budget is let through, so that ordinary requests outlast a flood
+/// of large ones. Envoy's own buffer for each connection is larger.
+const SMALL_PART: u64 = 4096;
 
 #[derive(Clone, Debug, Default)]
 pub struct Budget(Rc<Cell<u64>>);
@@ -11,6 +19,7 @@ pub struct Budget(Rc<Cell<u64>>);
 pub(super) struct Share {
     budget: Budget,
     bytes: u64,
+    crowded_since: Option<Duration>,
 }
 
 impl Share {
@@ -18,7 +27,19 @@ impl Share {
         Self {
             budget: budget.clone(),
             bytes: 0,
+            crowded_since: None,
         }
+    }
+
+    /// Takes `bytes`, and says whether this request has to give way.
+    pub fn is_over(&mut self, bytes: usize, limit: u64, now: impl FnOnce() -> Duration) -> bool {
+        let total = self.set(bytes);
+        if total <= limit / 2 || bytes as u64 <= limit / SMALL_PART {
+            self.crowded_since = None;
+            return false;
+        }
+        let now = now();
+        total > limit || now.saturating_sub(*self.crowded_since.get_or_insert(now)) > PATIENCE
     }
 
     /// Returns what all requests hold now.

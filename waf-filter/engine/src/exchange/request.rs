@@ -206,7 +206,10 @@ impl Exchange {
     }
 
     pub(super) fn is_overloaded(&mut self, held: usize) -> bool {
-        let over = held > 0 && self.share.set(held) > self.chosen().plan().max_buffered;
+        let limit = self.chosen().plan().max_buffered;
+        let over = self
+            .share
+            .is_over(held, limit, || self.inspection.host.now());
         if over {
             self.inspection
                 .gate(Gate::Overload, "this worker holds too many body bytes");

@@ -18,7 +18,7 @@ pub(crate) struct Inspection {
     pub chosen: Chosen,
     pub request: Request,
     pub findings: Findings,
-    host: Box<dyn Host>,
+    pub host: Box<dyn Host>,
     /// Present once phase 1 has run, if the profile has rules.
     pub transaction: Option<Box<Transaction>>,
     /// Gates that wait until the rules have seen the body.

@@ -169,8 +169,8 @@ impl TextTest {
             Self::Equals => value == operand,
             Self::BeginsWith => value.starts_with(operand),
             Self::EndsWith => value.ends_with(operand),
-            Self::Contains => memmem::find(value, operand).is_some(),
-            Self::Within => memmem::find(operand, value).is_some(),
+            Self::Contains => contains(value, operand),
+            Self::Within => contains(operand, value),
             Self::ContainsWord => memmem::find_iter(value, operand).any(|start| {
                 let beside = [
                     value.get(start.wrapping_sub(1)),
@@ -216,6 +216,19 @@ impl Verifier {
             }
             start = found.end.max(start + 1);
         }
+    }
+}
+
+fn contains(text: &[u8], part: &[u8]) -> bool {
+    match part.last() {
+        // Setting up a searcher costs more than it saves on a list of methods or header names.
+        Some(last) if text.len() <= 256 => {
+            let starts =
+                |window: &[u8]| window.first() == part.first() && window.last() == Some(last);
+            text.windows(part.len())
+                .any(|window| starts(window) && window == part)
+        }
+        _ => memmem::find(text, part).is_some(),
     }
 }
 

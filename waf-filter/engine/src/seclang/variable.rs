@@ -46,7 +46,7 @@ pub enum Key {
 }
 
 impl Key {
-    #[inline]
+    #[inline(always)]
     pub fn selects(&self, name: &[u8], book: &Rulebook) -> bool {
         match self {
             Self::All => true,

@@ -104,3 +104,17 @@ fn slow_bodies_share_a_budget_and_give_it_back() {
         assert!(records(&proxy).is_empty());
     }
 }
+
+#[test]
+fn a_body_that_trickles_gives_way_when_the_budget_is_scarce() {
+    let mut policy = policy(json!({}));
+    policy["max_buffered_mb"] = json!(10.0 * KIB);
+    let proxy = start(&policy);
+    let slow = post("text/plain", "x".repeat(6000)).unfinished();
+    let stream = proxy.open(&slow);
+    stream.request_body(&slow);
+    proxy.advance(std::time::Duration::from_secs(30));
+    assert!(stream.request_chunk("x").outcome().client.saw_nothing());
+    proxy.advance(std::time::Duration::from_secs(1));
+    assert_eq!(stream.request_chunk("x").outcome().status(), 503);
+}

@@ -5,6 +5,7 @@ mod bodies;
 mod limits;
 mod policy;
 mod robustness;
+mod seclang;
 mod streams;
 
 use redan_host::{Level, Outcome, Proxy, Request, Response};

@@ -1,0 +1,36 @@
+//! Collections that outlive a request.
+
+use std::time::Duration;
+
+use super::{Rules, get};
+
+const LIMITER: &str = "SecAction id:1,phase:1,nolog,initcol:ip=%{REMOTE_ADDR}
+    SecRule IP:tries \"@ge 2\" id:2,phase:1,deny,status:429
+    SecAction id:3,phase:1,nolog,setvar:ip.Tries=+1,expirevar:ip.tries=60";
+
+#[test]
+fn a_counter_is_per_client_and_expires() {
+    let mut rules = Rules::new(LIMITER);
+    assert_eq!(
+        [(); 3].map(|()| rules.verdict(&get("/"))),
+        ["", "", "2 -> 429"]
+    );
+    rules.hosts(|host| host.client.set_ip([127, 0, 0, 2].into()));
+    assert_eq!(rules.verdict(&get("/")), "");
+    rules.hosts(|host| host.client.set_ip([127, 0, 0, 1].into()));
+    rules.hosts(|host| host.now += Duration::from_secs(59));
+    assert_eq!(rules.verdict(&get("/")), "2 -> 429");
+    rules.hosts(|host| host.now += Duration::from_secs(1));
+    assert_eq!(rules.verdict(&get("/")), "");
+}
+
+#[test]
+fn a_record_cannot_grow_without_bound() {
+    let rules =
+        Rules::new("SecAction id:1,nolog,initcol:global=g,setvar:global.%{ARGS.k}=%{ARGS.v}");
+    for number in 0..50 {
+        rules.run(&get(&format!("/?k=k{number}&v={}", "x".repeat(5000))));
+    }
+    let store = rules.0[0].1.store.lock().unwrap();
+    assert!(matches!(store.values().map(Vec::len).sum(), 1000..=4096));
+}
