@@ -6,6 +6,7 @@ mod forwarding;
 mod protocols;
 mod reload;
 mod routing;
+mod rules;
 mod supervision;
 mod timeouts;
 mod waf;

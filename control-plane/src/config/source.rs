@@ -56,16 +56,20 @@ impl Source {
     }
 
     pub fn locate(&self, fault: Fault) -> Diagnostic {
-        // `directives` are in this file, where the path finds them.
-        let is_directive = fault.path.contains(&Step::from("directives"));
+        let mut span = self.span_of(&fault.path);
         if let Some(location) = &fault.source {
             let file = self.folder().join(&location.file);
-            if !is_directive || file.is_file() {
+            if !fault.path.contains(&Step::from("directives")) || file.is_file() {
                 return Diagnostic::new(&file, fault.message, fault.help)
                     .pointing_into_rules(location);
             }
+            // The line is among `directives` in this file, where TOML's escapes may disguise it.
+            span = span.map(|list| {
+                let found = self.text[list.clone()].find(&location.text);
+                let start = found.map(|line| list.start + line + location.marked.start);
+                start.map_or(list, |start| start..start + location.marked.len())
+            });
         }
-        let span = self.span_of(&fault.path);
         Diagnostic::new(&self.path, fault.message, fault.help).pointing_at(&self.text, span)
     }
 

@@ -91,7 +91,8 @@ fn headers(input: &mut impl BufRead) -> io::Result<Headers> {
         let line = line(input)?;
         ended = is_blank(&line);
         count += 1;
-        block.extend(line);
+        // Envoy drops a CR within a line.
+        block.extend(line.into_iter().filter(|byte| *byte != b'\r'));
     }
     let mut slots = vec![httparse::EMPTY_HEADER; MAX_HEADERS.min(count)];
     match httparse::parse_headers(&block, &mut slots).map_err(invalid)? {
