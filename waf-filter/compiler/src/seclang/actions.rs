@@ -136,7 +136,9 @@ impl Compiler<'_> {
                 .problem("this rule only excludes variables, and names none to test"));
         }
         let pooled = self.operators.get(operator as usize);
+        let has = |name: &str| targets.iter().any(|target| target.name == name);
         Ok(Link {
+            prefers_xml: has("REQUEST_BODY") && has("XML"),
             targets,
             transforms: Vec::new(),
             multi_match: false,

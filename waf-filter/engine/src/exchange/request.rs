@@ -25,7 +25,8 @@ pub(super) enum State {
 
 impl Exchange {
     pub fn request_headers(&mut self, end_of_stream: bool) -> Step {
-        self.inspection.head();
+        self.inspection
+            .head(!end_of_stream && self.request().method() != b"CONNECT");
         if end_of_stream {
             self.state = State::Done;
             self.inspection.end_request();
@@ -37,7 +38,7 @@ impl Exchange {
         // The client of a tunnel or a gRPC stream may wait for the server to speak first. Its
         // headers go ahead, but whatever it sends as a body is still inspected.
         self.wants_tunnel = length.unwrap_or(0) == 0 && wants_tunnel(self.request());
-        let may_wait = self.wants_tunnel || (length.is_none() && is_grpc(self.request()));
+        let may_wait = self.wants_tunnel || (length.is_none() && self.is_grpc());
         if may_wait {
             self.inspection.with_rules(|rules, _| rules.expect_stream());
         }
@@ -92,6 +93,12 @@ impl Exchange {
         self.released += held as u64;
         self.inspection.end_request();
         self.conclude(Step::Release)
+    }
+
+    fn is_grpc(&self) -> bool {
+        let content_type = self.request().header("content-type").unwrap_or_default();
+        content_type.starts_with(b"application/grpc")
+            && !self.inspection.host.protocol().starts_with(b"HTTP/1")
     }
 
     fn begin_body(&mut self) {
@@ -224,11 +231,5 @@ fn wants_tunnel(request: &Request) -> bool {
         && request
             .headers("connection")
             .any(|value| request::lists(value, "upgrade"));
-    request.method() == b"CONNECT" || (is_upgrade && request.header("transfer-encoding").is_none())
-}
-
-/// gRPC needs HTTP/2, which has no chunked coding.
-fn is_grpc(request: &Request) -> bool {
-    let content_type = request.header("content-type").unwrap_or_default();
-    content_type.starts_with(b"application/grpc") && request.header("transfer-encoding").is_none()
+    request.method() == b"CONNECT" || is_upgrade
 }

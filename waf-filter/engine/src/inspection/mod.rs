@@ -45,12 +45,12 @@ impl Inspection {
         self.findings.refusal
     }
 
-    pub fn head(&mut self) {
+    pub fn head(&mut self, has_body: bool) {
         if self.chosen.program().is_some() {
             let processor = self.declared_format().0.processor();
             self.transaction = self
                 .context()
-                .map(|mut cx| Box::new(Transaction::begin(&mut cx, processor)));
+                .map(|mut cx| Box::new(Transaction::begin(&mut cx, processor, has_body)));
         }
         self.scan(0, Place::Path);
     }

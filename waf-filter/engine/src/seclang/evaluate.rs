@@ -163,6 +163,11 @@ impl<'a> Evaluator<'a> {
         let (facts, request) = (self.facts, self.request);
         let candidates = facts.candidates.of(test.link.operator);
         let is_screened = test.link.screened && self.program.lenses.is_some();
+        let is_xml =
+            || !facts.tables.of(Source::XmlText).is_empty() && facts.tables.report.fault.is_none();
+        if test.link.prefers_xml && sources == [Source::Body] && is_xml() {
+            return false;
+        }
         let mut matched = false;
         for &source in sources {
             for (index, entry) in facts.tables.range(source).zip(facts.tables.of(source)) {

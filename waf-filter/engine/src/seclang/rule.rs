@@ -34,6 +34,9 @@ pub struct Link {
     /// Whether the screen knows the operator, so that only its candidates can match.
     pub screened: bool,
     pub capture: bool,
+    /// Whether it has both `REQUEST_BODY` and `XML`. It was then written for the reference manual, by
+    /// which a body that was parsed as XML is only in the latter.
+    pub prefers_xml: bool,
     /// Run for each value that matches.
     pub actions: Vec<Action>,
     /// Run once, if the whole chain matches.

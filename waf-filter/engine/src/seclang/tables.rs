@@ -135,10 +135,18 @@ impl Tables {
         }
     }
 
-    pub fn add_head(&mut self, request: &mut Request, protocol: impl FnOnce() -> Vec<u8>) {
+    pub fn add_head(&mut self, request: &mut Request, protocol: &[u8], has_body: bool) {
         self.entries.reserve(request.head_fields + 12);
         self.add_all(Source::Query, request, 0, Place::Query);
         self.add_all(Source::Headers, request, 0, Place::Header);
+        // Envoy removes this header, and rules would take a chunked request for a broken one.
+        let framing = ["content-length", "transfer-encoding", "upgrade"];
+        if has_body
+            && protocol == b"HTTP/1.1"
+            && framing.iter().all(|name| request.header(name).is_none())
+        {
+            self.add_copy(Source::Headers, request, b"transfer-encoding", b"chunked");
+        }
         self.add_cookies(request);
 
         let (target, raw_target) = (request.target, request.target().to_vec());
@@ -161,7 +169,9 @@ impl Tables {
             percent::decode_path(raw_path, out);
             percent::decode_form(raw_target.get(raw_path.len()..).unwrap_or_default(), out);
         });
-        let line = [request.method(), &raw_target, &protocol()].join(&b' ');
+        // CONNECT has a host in place of a path.
+        let host = request.header("host").filter(|_| raw_target.is_empty());
+        let line = [request.method(), host.unwrap_or(&raw_target), protocol].join(&b' ');
         self.add_single(Source::Uri, uri);
         self.add_single(Source::RawUri, target);
         self.add_single(Source::Line, request.fields.keep(&line));
@@ -304,13 +314,7 @@ impl Tables {
             .for_each(|range| *range = 0..0);
     }
 
-    pub fn add_response(
-        &mut self,
-        source: Source,
-        request: &mut Request,
-        name: &[u8],
-        value: &[u8],
-    ) {
+    pub fn add_copy(&mut self, source: Source, request: &mut Request, name: &[u8], value: &[u8]) {
         let [name, value] = [name, value].map(|bytes| request.fields.keep(bytes));
         self.add(source, name, value, NO_FIELD);
     }

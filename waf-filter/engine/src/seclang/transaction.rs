@@ -58,7 +58,7 @@ pub(crate) struct Transaction {
 
 impl Transaction {
     /// Runs phase 1.
-    pub fn begin(cx: &mut Context<'_>, processor: Option<Processor>) -> Self {
+    pub fn begin(cx: &mut Context<'_>, processor: Option<Processor>, has_body: bool) -> Self {
         let mut transaction = Self {
             facts: Facts {
                 candidates: Candidates::new(cx.book.operators.len()),
@@ -75,7 +75,7 @@ impl Transaction {
             transaction
                 .facts
                 .tables
-                .add_head(cx.request, || cx.host.protocol());
+                .add_head(cx.request, &cx.host.protocol(), has_body);
             transaction.run(cx, 1);
         }
         transaction
@@ -147,11 +147,10 @@ impl Transaction {
                 b":status" => {
                     self.facts.status = str::from_utf8(value).ok().and_then(|s| s.parse().ok())
                 }
-                _ => {
-                    self.facts
-                        .tables
-                        .add_response(Source::ResponseHeaders, cx.request, name, value)
-                }
+                _ => self
+                    .facts
+                    .tables
+                    .add_copy(Source::ResponseHeaders, cx.request, name, value),
             }
         }
         self.run(cx, 3);
@@ -168,7 +167,7 @@ impl Transaction {
         if !body.is_empty() {
             self.facts
                 .tables
-                .add_response(Source::ResponseBody, cx.request, b"", body);
+                .add_copy(Source::ResponseBody, cx.request, b"", body);
         }
         self.facts.response_is_truncated = is_truncated;
         self.run(cx, 4);

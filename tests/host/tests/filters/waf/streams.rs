@@ -18,6 +18,7 @@ fn each_grpc_message_passes_as_it_comes_until_one_is_blocked() {
     let proxy = waf(json!({}));
     let stream = proxy.open(
         &Request::new("POST", "/a.B/C")
+            .property("request.protocol", "HTTP/2")
             .header("content-type", GRPC)
             .unfinished(),
     );

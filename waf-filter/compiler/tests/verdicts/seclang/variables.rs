@@ -102,6 +102,17 @@ fn each_kind_of_body_has_its_variables() {
             &xml,
             "XML=xy;XML=z;XML=y;XML=v;",
         ),
+        ("XML:/*|REQUEST_BODY", &xml, "XML=xy z;"),
+        (
+            "REQUEST_BODY",
+            &post("text/xml", "<a/>"),
+            "REQUEST_BODY=<a/>;",
+        ),
+        (
+            "REQUEST_HEADERS:Transfer-Encoding",
+            &json,
+            "REQUEST_HEADERS:Transfer-Encoding=chunked;",
+        ),
         (
             "FILES|FILES_SIZES",
             &multipart,
