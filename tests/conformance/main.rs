@@ -27,7 +27,7 @@ fn listed_misses() -> BTreeMap<&'static str, &'static str> {
 fn the_suite_passes_through_envoy_except_for_the_listed_misses() {
     let Some(crs) = std::env::var_os("REDAN_CRS_DIR").map(PathBuf::from) else {
         // Unlike `eprintln!`, this is shown for a test that passes.
-        writeln!(std::io::stderr(), "skipped: REDAN_CRS_DIR is not set").unwrap();
+        let _ = writeln!(std::io::stderr(), "skipped: REDAN_CRS_DIR is not set");
         return;
     };
     let rules = [

@@ -87,5 +87,5 @@ fn visible_names(folder: &Path) -> io::Result<Vec<String>> {
 }
 
 fn copy<T: Clone>(result: &io::Result<T>) -> Result<T, io::ErrorKind> {
-    result.as_ref().map(T::clone).map_err(io::Error::kind)
+    result.as_ref().map_err(io::Error::kind).cloned()
 }

@@ -10,7 +10,7 @@ fn path_in(variable: &str) -> Option<String> {
     let path = std::env::var(variable).ok();
     if path.is_none() {
         // Unlike `eprintln!`, this is shown for a test that passes.
-        writeln!(std::io::stderr(), "skipped: {variable} is not set").unwrap();
+        let _ = writeln!(std::io::stderr(), "skipped: {variable} is not set");
     }
     path
 }
