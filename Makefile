@@ -4,7 +4,7 @@ WITH_ENVOY := scripts/with-envoy.sh
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 REDAN := $(TARGET_DIR)/release/redan
 
-.PHONY: build run test lint bench
+.PHONY: build run test lint bench bench-rules bench-micro
 
 build:
 	$(CARGO) build --release --locked --package redan
@@ -26,3 +26,10 @@ lint:
 bench: build
 	$(CARGO) build --release --locked --package redan-bench
 	exec $(WITH_ENVOY) "$(TARGET_DIR)/release/redan-bench" --redan "$(REDAN)" $(BENCH_ARGS)
+
+# These two need REDAN_CRS_DIR, and the first libmodsecurity and nginx with its ModSecurity module.
+bench-rules:
+	$(MAKE) bench BENCH_ARGS="rules $(BENCH_ARGS)"
+
+bench-micro:
+	$(CARGO) bench --workspace --locked --bench '*' -- $(BENCH_ARGS)

@@ -1,11 +1,10 @@
 //! Proves that a set-up does its work before it is timed. An error page is fast too.
 
-use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
-use std::time::Duration;
+use std::net::SocketAddr;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
+use crate::client::Connection;
 use crate::origin::{self, Origin, Received};
 use crate::plan::{Cell, Duty};
 use crate::workload::Request;
@@ -47,7 +46,7 @@ pub fn verify(cell: &Cell, proxy: SocketAddr, origin: &Origin) -> Result<()> {
             requests
                 .take(SAMPLE)
                 .try_for_each(|request| forward(&request))?;
-            let (status, _) = exchange(proxy, &workload.attack())?;
+            let (status, _) = exchange(proxy, &workload.attack(0))?;
             ensure!(
                 matches!(status, 400 | 403) && origin.take_received().requests == 0,
                 "an injection in the last field was not blocked (status {status})"
@@ -67,30 +66,7 @@ pub fn verify(cell: &Cell, proxy: SocketAddr, origin: &Origin) -> Result<()> {
 
 /// Sends the same bytes that wrk does, and returns the status and the body.
 fn exchange(proxy: SocketAddr, request: &Request) -> Result<(u16, Vec<u8>)> {
-    let mut stream = TcpStream::connect(proxy)?;
-    stream.set_read_timeout(Some(Duration::from_secs(30)))?;
-    stream.write_all(&request.to_bytes())?;
-
-    let mut bytes = Vec::new();
-    let mut chunk = [0; 16 * 1024];
-    loop {
-        let read = stream.read(&mut chunk).context("reading the response")?;
-        ensure!(read > 0, "the proxy closed the connection in mid-response");
-        bytes.extend_from_slice(&chunk[..read]);
-
-        let mut headers = [httparse::EMPTY_HEADER; 64];
-        let mut response = httparse::Response::new(&mut headers);
-        let httparse::Status::Complete(head_length) = response.parse(&bytes)? else {
-            continue;
-        };
-        let length = (response.headers.iter())
-            .find(|header| header.name.eq_ignore_ascii_case("content-length"))
-            .context("the response has no Content-Length")?;
-        let body = &bytes[head_length..];
-        if body.len() >= str::from_utf8(length.value)?.parse()? {
-            return Ok((response.code.unwrap_or_default(), body.to_vec()));
-        }
-    }
+    Connection::open(proxy)?.exchange(&request.to_bytes())
 }
 
 /// Whether the proxy reaches the origin yet.
@@ -98,7 +74,7 @@ pub fn is_serving(proxy: SocketAddr) -> bool {
     let request = Request {
         head: "GET /1/ready HTTP/1.1\r\nHost: store.example.com\r\nUser-Agent: redan-bench\r\n\r\n"
             .into(),
-        body: String::new(),
+        body: Vec::new(),
     };
     matches!(exchange(proxy, &request), Ok((200, _)))
 }

@@ -1,12 +1,15 @@
-//! Measures CPU time per request in a real Envoy. `plan.rs` lists what is measured.
+//! Measures CPU time per request in a real Envoy. `plan.rs` lists what is measured, and `rules`
+//! compares the Core Rule Set in Redan and in ModSecurity.
 
 mod check;
+mod client;
 mod load;
 mod origin;
 mod plan;
 mod process;
 mod proxy;
 mod report;
+mod rules;
 mod workload;
 
 use std::collections::BTreeMap;
@@ -16,23 +19,30 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use clap::{Parser, value_parser};
+use clap::{Parser, Subcommand, value_parser};
 
 use crate::load::Load;
 use crate::origin::Origin;
 use crate::plan::Cell;
 use crate::process::{Cores, Running};
-use crate::proxy::Proxy;
+use crate::proxy::{Proxy, Stage};
 use crate::report::Measured;
 
 /// Measures the CPU time that a request costs Envoy, with and without Redan's filters.
 #[derive(Parser)]
 struct Options {
+    #[command(subcommand)]
+    suite: Option<Suite>,
     /// Cells (get/balanced), workloads (get) or set-ups (balanced) to measure, each with its
     /// baseline [default: all]
     cells: Vec<String>,
     /// The redan binary
-    #[arg(long, value_name = "FILE", default_value = "target/release/redan")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        default_value = "target/release/redan"
+    )]
     redan: PathBuf,
     /// Timed runs of each cell
     #[arg(long, default_value_t = 5, value_parser = value_parser!(u32).range(1..))]
@@ -51,33 +61,51 @@ struct Options {
     perf: Option<PathBuf>,
 }
 
+#[derive(Subcommand)]
+enum Suite {
+    /// Measures the Core Rule Set in Redan against ModSecurity
+    Rules(rules::Options),
+}
+
 fn main() -> Result<()> {
     let options = Options::parse();
-    let cells = plan::select(&options.cells)?;
     let cores = Cores::claim()?;
-    let mut load = Load::new(options.connections)?;
     let origin = Origin::start()?;
     eprintln!(
-        "Proxy on core {}; wrk and the origin on core {}",
+        "Proxy on core {}; the load and the origin on core {}",
         cores.proxy, cores.load
     );
+    let stage = Stage {
+        redan: &options.redan,
+        origin: origin.address,
+        cores,
+    };
+    match &options.suite {
+        Some(Suite::Rules(options)) => rules::run(options, &stage, &origin),
+        None => measure_cells(&options, &stage, &origin),
+    }
+}
+
+fn measure_cells(options: &Options, stage: &Stage, origin: &Origin) -> Result<()> {
+    let cells = plan::select(&options.cells)?;
+    let mut load = Load::new(options.connections)?;
 
     let mut proxies = BTreeMap::new();
     for setup in cells.iter().map(|cell| cell.setup) {
         if let Entry::Vacant(entry) = proxies.entry(setup.name) {
-            let proxy = Proxy::start(setup, &options.redan, origin.address, cores);
+            let proxy = Proxy::start(setup, stage);
             entry.insert(proxy.with_context(|| format!("starting set-up {}", setup.name))?);
         }
     }
     let proxy_of = |cell: &Cell| &proxies[cell.setup.name];
     let mut run = |cell: &Cell, seconds| {
-        load.run(cell, proxy_of(cell), &origin, seconds)
+        load.run(cell, proxy_of(cell), origin, seconds)
             .with_context(|| cell.name())
     };
 
     // All checks come before any load, whose stragglers would disturb the origin's counts.
     for cell in &cells {
-        check::verify(cell, proxy_of(cell).address, &origin).with_context(|| cell.name())?;
+        check::verify(cell, proxy_of(cell).address, origin).with_context(|| cell.name())?;
     }
     let mut results = Vec::new();
     for cell in &cells {

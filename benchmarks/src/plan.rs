@@ -50,19 +50,19 @@ static CACHE: Setup = Setup {
     duty: Duty::ServeHits,
 };
 
-static GET: Workload = Workload {
+pub static GET: Workload = Workload {
     name: "get",
     shape: Shape::Search,
     distinct: 5000,
     response_bytes: 1024,
 };
-static JSON_1K: Workload = Workload {
+pub static JSON_1K: Workload = Workload {
     name: "json-1k",
     shape: Shape::Order { bytes: 1024 },
     distinct: 5000,
     response_bytes: 1024,
 };
-static JSON_100K: Workload = Workload {
+pub static JSON_100K: Workload = Workload {
     name: "json-100k",
     shape: Shape::Order { bytes: 100 * 1024 },
     distinct: 2000,

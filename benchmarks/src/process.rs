@@ -38,10 +38,18 @@ impl Cores {
     }
 
     pub fn on_proxy_core(self) -> Command {
-        let mut command = Command::new("taskset");
-        command.args(["--cpu-list", &self.proxy.to_string()]);
-        command
+        on_cores(&self.proxy.to_string())
     }
+
+    pub fn on_both_cores(self) -> Command {
+        on_cores(&format!("{},{}", self.proxy, self.load))
+    }
+}
+
+fn on_cores(list: &str) -> Command {
+    let mut command = Command::new("taskset");
+    command.args(["--cpu-list", list]);
+    command
 }
 
 /// A child that is asked to stop, and waited for, when dropped.
@@ -81,6 +89,24 @@ pub fn cpu_time(pid: u32) -> Result<Duration> {
 
 pub fn resident_kib(pid: u32) -> Result<u64> {
     status_field(pid, "VmRSS:")
+}
+
+/// The size of the largest Wasm VM's memory, which never shrinks. V8 follows each such memory with
+/// a reserved range that reaches past all that a 32-bit address and offset can name.
+pub fn largest_wasm_memory(pid: u32) -> Result<u64> {
+    let maps = fs::read_to_string(format!("/proc/{pid}/maps"))?;
+    let parse = |line: &str| {
+        let (start, rest) = line.split_once('-')?;
+        let (end, rest) = rest.split_once(' ')?;
+        let [start, end] = [start, end].map(|hex| u64::from_str_radix(hex, 16).ok());
+        Some((end? - start?, rest.starts_with("rw")))
+    };
+    let ranges: Vec<_> = maps.lines().filter_map(parse).collect();
+    let memory = |pair: &[(u64, bool)]| match *pair {
+        [(size, true), (guard, false)] if guard > 4 << 30 && size % (64 << 10) == 0 => Some(size),
+        _ => None,
+    };
+    (ranges.windows(2).filter_map(memory).max()).context("Envoy has no Wasm memory")
 }
 
 fn status_field(pid: u32, name: &str) -> Result<u64> {

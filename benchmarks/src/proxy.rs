@@ -2,8 +2,8 @@
 
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::path::Path;
-use std::process::Stdio;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -14,6 +14,7 @@ use crate::check;
 use crate::plan::{Program, Setup};
 use crate::process::{self, Cores, Running};
 
+pub const RULE_FILE: &str = "rules.conf";
 const START_LIMIT: Duration = Duration::from_secs(60);
 
 pub struct Proxy {
@@ -21,33 +22,61 @@ pub struct Proxy {
     /// The processes that handle requests. For Redan that is Envoy, without the control plane.
     pub workers: Vec<u32>,
     _process: Running,
-    _folder: TempDir,
+    folder: TempDir,
+}
+
+/// What every proxy is started with.
+pub struct Stage<'a> {
+    pub redan: &'a Path,
+    pub origin: SocketAddr,
+    pub cores: Cores,
 }
 
 impl Proxy {
-    pub fn start(setup: &Setup, redan: &Path, origin: SocketAddr, cores: Cores) -> Result<Self> {
+    pub fn start(setup: &Setup, stage: &Stage) -> Result<Self> {
+        let Program::Redan(routes) = setup.program;
+        Self::redan(stage, stage.cores.on_proxy_core(), routes)
+    }
+
+    /// `redan run` with these profiles and routes, which may name the empty [`Self::rule_file`].
+    pub fn redan(stage: &Stage, mut command: Command, routes: &str) -> Result<Self> {
         let folder = TempDir::new()?;
         let [address, admin, xds] = free_addresses()?;
-        let mut command = cores.on_proxy_core();
-        match setup.program {
-            Program::Redan(routes) => {
-                let config = [include_str!("../setups/server.toml"), routes]
-                    .concat()
-                    .replace("@PROXY@", &address.to_string())
-                    .replace("@ADMIN@", &admin.to_string())
-                    .replace("@XDS@", &xds.to_string())
-                    .replace("@ORIGIN@", &origin.to_string());
-                // In a folder of its own, as Redan watches it for changes.
-                let path = folder.path().join("config/redan.toml");
-                fs::create_dir(folder.path().join("config"))?;
-                fs::write(&path, config)?;
-                command
-                    .arg(std::path::absolute(redan)?)
-                    .args(["run", "--config"])
-                    .arg(path);
-            }
-        }
+        let config = [include_str!("../setups/server.toml"), routes]
+            .concat()
+            .replace("@PROXY@", &address.to_string())
+            .replace("@ADMIN@", &admin.to_string())
+            .replace("@XDS@", &xds.to_string())
+            .replace("@ORIGIN@", &stage.origin.to_string());
+        // In a folder of its own, as Redan watches it for changes.
+        let path = folder.path().join("config/redan.toml");
+        fs::create_dir(folder.path().join("config"))?;
+        fs::write(&path, config)?;
+        fs::write(path.with_file_name(RULE_FILE), "# No rules yet.\n")?;
+        command
+            .arg(std::path::absolute(stage.redan)?)
+            .args(["run", "--config"])
+            .arg(path);
+        Self::spawn(command, address, folder)
+    }
 
+    /// nginx with ModSecurity and these rules.
+    pub fn nginx(stage: &Stage, seclang: &str) -> Result<Self> {
+        let folder = TempDir::new()?;
+        let [address, ..] = free_addresses()?;
+        let config = include_str!("../setups/nginx.conf")
+            .replace("@PROXY@", &address.to_string())
+            .replace("@ORIGIN@", &stage.origin.to_string());
+        fs::write(folder.path().join("nginx.conf"), config)?;
+        fs::write(folder.path().join(RULE_FILE), seclang)?;
+        let mut command = stage.cores.on_proxy_core();
+        command
+            .args(["nginx", "-e", "stderr", "-c", "nginx.conf", "-p"])
+            .arg(folder.path());
+        Self::spawn(command, address, folder)
+    }
+
+    fn spawn(mut command: Command, address: SocketAddr, folder: TempDir) -> Result<Self> {
         command.current_dir(folder.path());
         let log_path = folder.path().join("log");
         let log = File::create(&log_path)?;
@@ -77,8 +106,12 @@ impl Proxy {
             address,
             workers,
             _process: process,
-            _folder: folder,
+            folder,
         })
+    }
+
+    pub fn rule_file(&self) -> PathBuf {
+        self.folder.path().join("config").join(RULE_FILE)
     }
 
     pub fn cpu_time(&self) -> Result<Duration> {

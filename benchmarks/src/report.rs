@@ -51,7 +51,7 @@ fn comparison(result: &Measured, results: &[Measured]) -> Option<(String, String
     ))
 }
 
-fn median(runs: &[f64]) -> f64 {
+pub fn median(runs: &[f64]) -> f64 {
     let mut sorted = runs.to_vec();
     sorted.sort_by(f64::total_cmp);
     sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])

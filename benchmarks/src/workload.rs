@@ -2,9 +2,10 @@
 //! no warm automaton or remembered value flatters a filter.
 
 use fastrand::Rng;
+use redan_differential::Message;
 use serde::Serialize;
 
-const INJECTION: &str = "x' UNION SELECT name, password FROM accounts--";
+pub const INJECTION: &str = "x' UNION SELECT name, password FROM accounts--";
 const WORDS: &[&str] = &[
     "oak", "linen", "kettle", "rucksack", "lantern", "wool", "blanket", "steel", "bottle", "green",
     "folding", "stool", "canvas", "apron", "copper", "pan", "rain", "coat", "small", "notebook",
@@ -44,7 +45,7 @@ pub enum Shape {
 /// An HTTP/1.1 request as it goes on the wire.
 pub struct Request {
     pub head: String,
-    pub body: String,
+    pub body: Vec<u8>,
 }
 
 #[derive(Serialize)]
@@ -70,8 +71,9 @@ impl Workload {
     }
 
     /// A request whose last field is an injection, which only a complete inspection finds.
-    pub fn attack(&self) -> Request {
-        self.build(&mut Rng::with_seed(0), INJECTION)
+    pub fn attack(&self, index: usize) -> Request {
+        let injection = format!("{index}{INJECTION}");
+        self.build(&mut Rng::with_seed(index as u64), &injection)
     }
 
     fn build(&self, rng: &mut Rng, last_field: &str) -> Request {
@@ -98,13 +100,7 @@ impl Workload {
                 (line, String::new())
             }
         };
-        let mut head = format!("{line} HTTP/1.1\r\n{}", browser_headers(rng));
-        if !body.is_empty() {
-            head += "Content-Type: application/json\r\n";
-            head += &format!("Content-Length: {}\r\n", body.len());
-        }
-        head += "\r\n";
-        Request { head, body }
+        Request::new(rng, &line, "application/json", body.into_bytes())
     }
 }
 
@@ -176,15 +172,42 @@ fn pick(rng: &mut Rng, choices: &[&'static str]) -> &'static str {
     choices[rng.usize(..choices.len())]
 }
 
-fn form_encode(text: &str, space: &str) -> String {
+pub fn form_encode(text: &str, space: &str) -> String {
     text.replace('\'', "%27")
         .replace(',', "%2C")
         .replace(' ', space)
 }
 
 impl Request {
+    /// A browser's request, from its method and target.
+    pub fn new(rng: &mut Rng, line: &str, content_type: &str, body: Vec<u8>) -> Self {
+        let mut head = format!("{line} HTTP/1.1\r\n{}", browser_headers(rng));
+        if !body.is_empty() {
+            head += &format!("Content-Type: {content_type}\r\n");
+            head += &format!("Content-Length: {}\r\n", body.len());
+        }
+        head += "\r\n";
+        Self { head, body }
+    }
+
+    /// The same request for an engine in this process.
+    pub fn to_message(&self) -> Message {
+        let mut lines = self.head.lines();
+        let mut words = lines.next().unwrap_or_default().split(' ');
+        let mut word = || words.next().unwrap_or_default().to_owned();
+        Message {
+            method: word(),
+            target: word(),
+            headers: (lines.filter_map(|line| line.split_once(": ")))
+                .map(|(name, value)| (name.to_ascii_lowercase(), value.into()))
+                .collect(),
+            body: self.body.clone(),
+            response: None,
+        }
+    }
+
     pub fn to_bytes(&self) -> Vec<u8> {
-        [self.head.as_bytes(), self.body.as_bytes()].concat()
+        [self.head.as_bytes(), &self.body].concat()
     }
 }
 

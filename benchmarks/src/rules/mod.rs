@@ -1,0 +1,134 @@
+//! The Core Rule Set in Redan and in ModSecurity. Each part prints one Markdown table.
+
+mod bodies;
+mod hostile;
+mod library;
+mod memory;
+mod proxies;
+mod race;
+mod reload;
+mod runner;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use clap::{Args, ValueEnum, value_parser};
+use redan_differential::Crs;
+
+use crate::origin::Origin;
+use crate::proxy::{RULE_FILE, Stage};
+
+#[derive(Args)]
+pub struct Options {
+    /// What to measure [default: all]
+    parts: Vec<Part>,
+    /// Version 4 of the Core Rule Set: the folder with crs-setup.conf.example and rules/
+    #[arg(long, value_name = "FOLDER", env = "REDAN_CRS_DIR")]
+    crs: PathBuf,
+    /// Timed runs of each row. Rows that take seconds stop after three
+    #[arg(long, default_value_t = 9, value_parser = value_parser!(u32).range(1..))]
+    runs: u32,
+    /// How long each side works in a run
+    #[arg(long, value_name = "MILLISECONDS", default_value_t = 150)]
+    slice: u64,
+    /// Only the rows whose name contains this, in the parts library, proxies and hostile
+    #[arg(
+        long,
+        value_name = "TEXT",
+        default_value = "",
+        hide_default_value = true
+    )]
+    rows: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum Part {
+    /// The engine against libmodsecurity, both in this process
+    Library,
+    /// Envoy with Redan against nginx with ModSecurity
+    Proxies,
+    /// Bodies built to defeat the screens, from 10 KB to 1 MB
+    Hostile,
+    /// A worker's memory with forty profiles
+    Memory,
+    /// A worker's pause when new rules arrive, and the time from saving to enforcement
+    Reload,
+}
+
+/// What the parts share.
+struct Bench<'a> {
+    options: &'a Options,
+    crs: Crs,
+    stage: &'a Stage<'a>,
+    origin: &'a Origin,
+}
+
+pub fn run(options: &Options, stage: &Stage, origin: &Origin) -> Result<()> {
+    let bench = Bench {
+        options,
+        crs: Crs::version_4(&options.crs)?,
+        stage,
+        origin,
+    };
+    let is_chosen = |part: &&Part| options.parts.is_empty() || options.parts.contains(part);
+    for part in Part::value_variants().iter().filter(is_chosen) {
+        let start = Instant::now();
+        let measure = match part {
+            Part::Library => library::measure,
+            Part::Proxies => proxies::measure,
+            Part::Hostile => hostile::measure,
+            Part::Memory => memory::measure,
+            Part::Reload => reload::measure,
+        };
+        measure(&bench).with_context(|| format!("{part:?}"))?;
+        println!();
+        eprintln!("{part:?} took {} s", start.elapsed().as_secs());
+    }
+    Ok(())
+}
+
+impl Bench<'_> {
+    fn wants(&self, row: &str) -> bool {
+        row.contains(&self.options.rows)
+    }
+
+    fn slice(&self) -> Duration {
+        Duration::from_millis(self.options.slice)
+    }
+
+    /// `redan.toml` for this many blocking profiles, which differ in paranoia and threshold. The
+    /// first has the rule set's defaults and serves every host that [`host`] does not name.
+    fn profiles(&self, count: u32) -> String {
+        let mut rules = self.crs.paths();
+        rules.push(RULE_FILE.to_owned());
+        let rules = serde_json::Value::from(rules);
+        let profile = |index| {
+            let hosts = match index {
+                0 => String::new(),
+                _ => format!("hosts = [\"{}\"]\n", host(index)),
+            };
+            format!(
+                "[waf_profile.p{index}]\nmode = \"off\"\nrules = {rules}\n\
+                 paranoia_level = {}\ninbound_anomaly_threshold = {}\n\n\
+                 [[route]]\n{hosts}path = \"/{{*rest}}\"\nupstream = \"origin\"\n\
+                 waf_profile = \"p{index}\"\n\n",
+                paranoia(index),
+                5 + index / 4,
+            )
+        };
+        (0..count).map(profile).collect()
+    }
+}
+
+fn paranoia(profile: u32) -> u32 {
+    1 + profile % 4
+}
+
+fn host(profile: u32) -> String {
+    format!("store{profile}.example.com")
+}
+
+fn verdict(is_met: bool) -> &'static str {
+    if is_met { "met" } else { "**missed**" }
+}

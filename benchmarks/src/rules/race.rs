@@ -1,0 +1,80 @@
+//! Times several sides in turn. A shared machine's speed drifts within seconds, so the sides work
+//! back to back in short slices, and a ratio is only ever taken within one run.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::Bench;
+use super::runner::Runner;
+use crate::report::median;
+
+/// After this long a row settles for [`FEWEST_RUNS`].
+const ROW_TIME: Duration = Duration::from_secs(8);
+const FEWEST_RUNS: u32 = 3;
+
+/// One figure for each run.
+#[derive(Clone, Default)]
+pub struct Series(pub Vec<f64>);
+
+/// Microseconds of CPU per request, for each side.
+pub fn race<const N: usize>(bench: &Bench, sides: [&mut dyn Runner; N]) -> Result<[Series; N]> {
+    let mut lanes = sides.map(|side| (side, Series::default()));
+    let start = Instant::now();
+    for run in 0..bench.options.runs {
+        if run >= FEWEST_RUNS && start.elapsed() > ROW_TIME {
+            break;
+        }
+        // The order alternates, so that a steady drift favours nobody.
+        for turn in 0..N {
+            let (side, series) = &mut lanes[if run % 2 == 0 { turn } else { N - 1 - turn }];
+            series.0.push(side.work(bench.slice())?);
+        }
+    }
+    Ok(lanes.map(|(_, series)| series))
+}
+
+impl Series {
+    pub fn median(&self) -> f64 {
+        median(&self.0)
+    }
+
+    pub fn most(&self) -> f64 {
+        self.0.iter().copied().fold(0.0, f64::max)
+    }
+
+    pub fn over(&self, other: &Self) -> Self {
+        Self(self.0.iter().zip(&other.0).map(|(a, b)| a / b).collect())
+    }
+}
+
+/// The median, and the range in brackets.
+impl fmt::Display for Series {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let least = self.0.iter().copied().fold(f64::INFINITY, f64::min);
+        let [median, least, most] = [self.median(), least, self.most()].map(figure);
+        write!(f, "{median} ({least}–{most})")
+    }
+}
+
+pub fn figure(value: f64) -> String {
+    let decimals = match value {
+        ..1.0 => 2,
+        ..100.0 => 1,
+        _ => 0,
+    };
+    format!("{value:.decimals$}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ratios_are_taken_within_each_run() {
+        let slow = Series(vec![100.0, 400.0, 330.0]);
+        let fast = Series(vec![10.0, 20.0, 30.0]);
+        assert_eq!(slow.over(&fast).to_string(), "11.0 (10.0–20.0)");
+    }
+}
