@@ -86,6 +86,11 @@ impl Compiler<'_> {
         }
 
         let rule = &mut draft.rule;
+        // Only a variable that has been set can be given its expiry.
+        for link in &mut rule.links {
+            link.actions
+                .sort_by_key(|action| matches!(action, Action::Expire(..)));
+        }
         match (&mut rule.disruption, draft.status) {
             (Disruption::Deny(status), Some(own))
             | (Disruption::Redirect(status, _), Some(own @ 300..400)) => {
@@ -136,7 +141,11 @@ impl Compiler<'_> {
                 .problem("this rule only excludes variables, and names none to test"));
         }
         let pooled = self.operators.get(operator as usize);
-        let has = |name: &str| targets.iter().any(|target| target.name == name);
+        let has = |name: &str| {
+            targets
+                .iter()
+                .any(|target| target.name.split(':').next() == Some(name))
+        };
         Ok(Link {
             prefers_xml: has("REQUEST_BODY") && has("XML"),
             targets,
@@ -321,7 +330,14 @@ impl Compiler<'_> {
         let lower = name.text().to_ascii_lowercase();
         let (which, target, by) = match lower.strip_prefix("ruleremovetargetby") {
             Some(by) => match value.split_once(|c| c == ';') {
-                (which, Some(target)) => (which, syntax::targets(&target)?.pop(), by),
+                (which, Some(target)) => match <[_; 1]>::try_from(syntax::targets(&target)?) {
+                    Ok([only]) => (which, Some(only), by),
+                    Err(_) => {
+                        return Err(
+                            target.problem("one ctl removes one variable; repeat it for each")
+                        );
+                    }
+                },
                 _ => return Err(value.problem("expected the rules, a semicolon and the variable")),
             },
             None => (

@@ -103,7 +103,13 @@ impl Compiler<'_> {
                 loaded.expect_no_chain()?;
             }
             match name.as_str() {
-                "secrule" | "secaction" => loaded.link(link(directive)?)?,
+                "secrule" | "secaction" => {
+                    let link = link(directive)?;
+                    if let Some((targets, _)) = &link.test {
+                        self.check_exceptions(targets, &targets.iter().collect::<Vec<_>>());
+                    }
+                    loaded.link(link)?;
+                }
                 "secmarker" => {
                     let [marker] = directive.exactly("a name")?;
                     loaded.items.push(Item::Marker(marker.text().to_owned()));
@@ -178,17 +184,25 @@ impl Compiler<'_> {
                 let actions = syntax::actions(change)?;
                 if let Some(fixed) = actions
                     .iter()
-                    .find(|a| a.name.is("id") || a.name.is("phase"))
+                    .find(|a| ["id", "phase", "chain"].iter().any(|name| a.name.is(name)))
                 {
                     return Err(fixed
                         .name
-                        .problem("a rule's id and phase cannot be updated"));
+                        .problem("a rule's id, phase and chain cannot be updated"));
                 }
                 link.actions.extend(actions);
             } else if let Some((targets, _)) = &mut link.test {
                 targets.retain(|own| !replaced.iter().flatten().any(|old| old.is_same(own)));
                 targets.extend(syntax::targets(change)?);
             }
+        }
+        if !name.is("SecRuleUpdateActionById") {
+            let rules = loaded.rules().filter(|rule| selection.contains(rule));
+            let read: Vec<_> = rules
+                .flat_map(|rule| &rule.head.test)
+                .flat_map(|(targets, _)| targets)
+                .collect();
+            self.check_exceptions(&syntax::targets(change)?, &read);
         }
         Ok(())
     }

@@ -7,6 +7,7 @@
 mod actions;
 mod fold;
 mod lenses;
+mod lint;
 mod load;
 mod operators;
 mod program;
@@ -120,20 +121,19 @@ impl<'a> Compiler<'a> {
         if let Some(depth) = configured.json_depth {
             profile.max_json_depth = depth.clamp(1, crate::plan::MAX_JSON_DEPTH);
         }
-        let Some((limit, word)) = &configured.body_limit else {
+        let limit = configured.settings.request_limit;
+        let Some(word) = &configured.request_limit_word else {
             return;
         };
-        if *limit > profile.max_body {
+        if limit > profile.max_body {
             let own = profile.max_body;
             self.warn(word.problem(format!(
                 "the profile's max_body_mb allows only {own} bytes, and applies first"
             )));
         }
-        let settings = &configured.settings;
-        if settings.rejects_large_request && settings.mode == redan_engine::seclang::Mode::On {
-            profile.max_body = profile.max_body.min(*limit);
+        if !configured.settings.rejects_large_request {
+            profile.inspect_limit = u64::from(profile.inspect_limit).min(limit) as u32;
         }
-        profile.inspect_limit = u64::from(profile.inspect_limit).min(*limit) as u32;
     }
 
     fn warn(&mut self, warning: Problem) {
@@ -194,7 +194,7 @@ impl<'a> Compiler<'a> {
             }
         }
         self.book.rules = rules;
-        Ok((self.book, self.warnings, self.files.texts))
+        Ok((self.book, lint::grouped(self.warnings), self.files.texts))
     }
 
     /// The operators of the rules that were kept, and the regular expressions of their keys.

@@ -20,6 +20,7 @@ impl Compiler<'_> {
     ) -> Result<(Program, Vec<RuleFacts>), Problem> {
         let settings = loaded.configured.settings.clone();
         let phases = self.place_rules(loaded)?;
+        self.lint(loaded, &phases);
         let all = || phases.iter().flatten().map(|placed| &placed.rule);
         let mut controls = all()
             .flat_map(|rule| &rule.links)
@@ -32,6 +33,17 @@ impl Compiler<'_> {
             let message =
                 "rules on RESPONSE_BODY have no effect without \"SecResponseBodyAccess On\"";
             self.warn(at.then("rules").problem(message));
+        }
+
+        for (key, names) in super::tuning::keys(profile) {
+            let mut read = all().flat_map(|rule| self.reads(rule));
+            if !read.any(|target| names.iter().any(|name| target.key.is_name(name))) {
+                drop(read);
+                self.warn(at.then(key).problem(format!(
+                    "this has no effect: no rule reads tx.{}",
+                    names.join(" or tx.")
+                )));
+            }
         }
 
         let whole_rules = profile
@@ -137,18 +149,6 @@ impl Compiler<'_> {
                         )));
                     }
                     let (draft, phase) = (self.rule(words)?, usize::from(words.phase) - 1);
-                    let is_early =
-                        |target: &Target| reads_only(target, |s| s.first_phase() > words.phase);
-                    if draft
-                        .rule
-                        .links
-                        .iter()
-                        .any(|l| !l.targets.is_empty() && l.targets.iter().all(is_early))
-                    {
-                        let message =
-                            "this rule never matches: its variables have no value yet in its phase";
-                        self.warn(words.head.directive.problem(message));
-                    }
                     let Some(rules) = phases.get_mut(phase) else {
                         continue;
                     };

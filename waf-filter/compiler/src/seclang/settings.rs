@@ -81,7 +81,7 @@ const WITHOUT_EFFECT: [(&[&str], &str); 8] = [
 #[derive(Default)]
 pub struct Configured {
     pub settings: Settings,
-    pub body_limit: Option<(u64, Word)>,
+    pub request_limit_word: Option<Word>,
     pub json_depth: Option<u32>,
     has_response_types: bool,
 }
@@ -96,7 +96,10 @@ impl Configured {
         match name.as_str() {
             "secruleengine" => settings.mode = mode(value()?)?,
             "secrequestbodyaccess" => settings.request_body = switch(value()?)?,
-            "secrequestbodylimit" => self.body_limit = Some((number(value()?)?, value()?.clone())),
+            "secrequestbodylimit" => {
+                settings.request_limit = number(value()?)?;
+                self.request_limit_word = Some(value()?.clone());
+            }
             "secrequestbodylimitaction" => settings.rejects_large_request = rejects()?,
             "secrequestbodynofileslimit" => settings.no_files_limit = number(value()?)?,
             "secrequestbodyjsondepthlimit" => self.json_depth = Some(number(value()?)?),
@@ -141,6 +144,11 @@ impl Configured {
 }
 
 pub fn unknown(name: &Word) -> Problem {
+    if name.text().starts_with('<') {
+        return name.problem(
+            "Apache's sections are not read; remove this line and the one that closes it",
+        );
+    }
     name.problem(format!(
         "unknown directive {:?}{}",
         name.text(),

@@ -119,7 +119,7 @@ pub fn parse(file: &str, at: &At, text: &str) -> Result<Vec<Directive>, Problem>
             let continued = physical.trim_end().strip_suffix('\\');
             text.push_str(continued.unwrap_or(physical));
             // A comment that happens to end in a backslash must not swallow a directive.
-            let joins = |next: &str| !is_comment || !next.trim_start().starts_with("Sec");
+            let joins = |next: &str| !is_comment || !starts_directive(next);
             match lines.next_if(|(_, next)| continued.is_some() && joins(next)) {
                 Some((_, next)) => physical = next,
                 None => break,
@@ -149,6 +149,15 @@ pub fn parse(file: &str, at: &At, text: &str) -> Result<Vec<Directive>, Problem>
     Ok(directives)
 }
 
+fn starts_directive(line: &str) -> bool {
+    let first = line
+        .split_whitespace()
+        .next()
+        .unwrap_or_default()
+        .to_ascii_lowercase();
+    first.starts_with("sec") || first.starts_with("include")
+}
+
 fn words(line: &Word) -> Result<Vec<Word>, Problem> {
     let (mut words, mut rest) = (Vec::new(), line.text().trim_start());
     while !rest.is_empty() {
@@ -156,6 +165,9 @@ fn words(line: &Word) -> Result<Vec<Word>, Problem> {
             true => quoted(line, rest)?,
             false => rest.split_at(rest.find(char::is_whitespace).unwrap_or(rest.len())),
         };
+        if rest.starts_with('#') {
+            return Err(line.part(word).problem("a comment needs a line of its own"));
+        }
         words.push(line.part(word));
         rest = after.trim_start();
     }

@@ -11,6 +11,16 @@ use crate::problem::did_you_mean;
 /// Environment variables share the slots of `TX`, under names that it cannot have.
 pub const ENV_PREFIX: &str = "env:";
 
+impl TargetWords {
+    /// What exclusions must name. A path is part of the name of `XML`, not a key.
+    pub fn variable_name(&self) -> String {
+        match self.name.is("xml") {
+            true => format!("XML:{}", self.key.as_ref().map_or("/*", Word::text)),
+            false => self.name.text().to_ascii_uppercase(),
+        }
+    }
+}
+
 impl Compiler<'_> {
     pub(super) fn targets(&mut self, words: &[TargetWords]) -> Result<Vec<Target>, Problem> {
         let mut targets = Vec::new();
@@ -42,7 +52,6 @@ impl Compiler<'_> {
             Some(key) if !kind.takes_key() => {
                 return Err(key.problem(format!("{name} has no members")));
             }
-            // The one name that all of a document has, however a rule selects it.
             Some(_) if matches!(kind, Kind::Xml) => Key::All,
             Some(key) => match key
                 .text()
@@ -69,7 +78,7 @@ impl Compiler<'_> {
             );
         }
         Ok(Target {
-            name,
+            name: words.variable_name(),
             variable,
             key,
             except: Vec::new(),

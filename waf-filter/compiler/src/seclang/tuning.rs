@@ -4,29 +4,44 @@ use super::load::{Item, Loaded};
 use super::syntax::ActionWords;
 use crate::Profile;
 
-/// Each key that is set, with its value and the variables of CRS 4 and CRS 3 that take it.
-fn variables(profile: &Profile) -> Vec<(&'static str, u32)> {
-    let keys: [(&[&str], _); 4] = [
+/// Each key, with the variables of CRS 4 and CRS 3 that take its value.
+fn all(profile: &Profile) -> [(&'static str, &'static [&'static str], Option<u32>); 4] {
+    [
         (
+            "paranoia_level",
             &["blocking_paranoia_level", "paranoia_level"],
             profile.paranoia_level,
         ),
         (
+            "detection_paranoia_level",
             &["detection_paranoia_level", "executing_paranoia_level"],
-            profile.detection_paranoia_level.or(profile.paranoia_level),
+            profile.detection_paranoia_level,
         ),
         (
+            "inbound_anomaly_threshold",
             &["inbound_anomaly_score_threshold"],
             profile.inbound_anomaly_threshold,
         ),
         (
+            "outbound_anomaly_threshold",
             &["outbound_anomaly_score_threshold"],
             profile.outbound_anomaly_threshold,
         ),
-    ];
-    let set = keys
+    ]
+}
+
+/// The keys that are set, with their variables.
+pub fn keys(profile: &Profile) -> impl Iterator<Item = (&'static str, &'static [&'static str])> {
+    all(profile)
         .into_iter()
-        .filter_map(|(names, value)| Some((names, value?)));
+        .filter_map(|(key, names, value)| value.map(|_| (key, names)))
+}
+
+fn variables(profile: &Profile) -> Vec<(&'static str, u32)> {
+    let [blocking, mut detection, inbound, outbound] = all(profile);
+    detection.2 = detection.2.or(blocking.2);
+    let set = [blocking, detection, inbound, outbound].into_iter();
+    let set = set.filter_map(|(_, names, value)| Some((names, value?)));
     set.flat_map(|(names, value)| names.iter().map(move |&name| (name, value)))
         .collect()
 }

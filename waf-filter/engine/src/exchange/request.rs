@@ -206,6 +206,14 @@ impl Exchange {
     }
 
     fn check_size(&mut self, size: u64) {
+        let settings = self.chosen().program().map(|program| &program.settings);
+        let rules = self.inspection.transaction.as_ref();
+        if settings.is_some_and(|own| own.rejects_large_request && size > own.request_limit)
+            && rules.is_some_and(|rules| rules.enforces() && rules.wants_request_body())
+        {
+            self.inspection
+                .gate(Gate::BodySize, "larger than SecRequestBodyLimit");
+        }
         if size > self.chosen().profile().max_body {
             self.inspection
                 .gate(Gate::BodySize, "larger than max_body_mb");

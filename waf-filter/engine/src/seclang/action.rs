@@ -5,7 +5,14 @@ use std::sync::Arc;
 
 use super::collections::{Open, Record};
 use super::evaluate::Evaluator;
-use super::{Action, Change, Collection, Control, Disruption, Mode, Place, Rule, Text, Value};
+use super::{
+    Action, Change, Collection, Control, Disruption, Mode, Place, Rule, Target, Text, Value,
+    Variable,
+};
+
+/// A variable that a rule appends to for each match stops growing here, or the copying would be
+/// quadratic.
+const MAX_APPENDED: usize = 64 << 10;
 
 impl Evaluator<'_> {
     /// Runs a link's actions for one value that matched.
@@ -33,10 +40,16 @@ impl Evaluator<'_> {
     }
 
     fn set(&mut self, rule: &Rule, place: &Place, change: &Change) {
-        let operand = change
-            .operand()
-            .map(|text| self.expand(rule, text))
-            .unwrap_or_default();
+        let is_own = |target: &Target| matches!((place, &target.variable), (Place::Slot(a), Variable::Slot(b)) if a == b);
+        let expand = |text: &Text| {
+            let limit = if text.macros().any(is_own) {
+                MAX_APPENDED
+            } else {
+                Text::MAX_LEN
+            };
+            text.expand(limit, |target| self.first(rule, target))
+        };
+        let operand = change.operand().map(expand).unwrap_or_default();
         let slot = match place {
             Place::Slot(slot) => *slot as usize,
             Place::Stored(collection, name) => {

@@ -1,5 +1,6 @@
 //! Runs the rules of one phase.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use super::lens::item;
@@ -35,6 +36,9 @@ pub(super) struct Evaluator<'a> {
 pub(super) struct Scratch {
     /// The matches of the current rule and its chain.
     pub matches: Vec<Match>,
+    /// What the current rule's macros on the request stand for, by the address of each. Looking
+    /// one up again for each match would take quadratic time.
+    pub looked_up: RefCell<Vec<(usize, Value)>>,
     buffers: [Vec<u8>; 2],
     groups: Vec<Option<Range<usize>>>,
 }
@@ -55,8 +59,10 @@ pub(super) enum Origin {
     Field(u32),
     /// A fact about the request that holds nothing secret.
     Fact,
-    /// A variable that rules have set.
+    /// A variable that may hold anything.
     Variable,
+    /// A variable that this rule has filled from its other matches.
+    Derived,
 }
 
 /// A link at work.
@@ -107,6 +113,7 @@ impl<'a> Evaluator<'a> {
             return false;
         }
         self.scratch.matches.clear();
+        self.scratch.looked_up.get_mut().clear();
         rule.links.iter().all(|link| self.link(rule, link))
     }
 
@@ -253,6 +260,8 @@ impl<'a> Evaluator<'a> {
                 ),
             };
             let value = Value::text(value);
+            let is_derived = matches!(target.variable, Variable::Slot(slot) if rule.fills(slot));
+            let origin = if is_derived { Origin::Derived } else { origin };
             self.scratch.matches.push(Match {
                 name,
                 value,
@@ -281,7 +290,7 @@ impl<'a> Evaluator<'a> {
                         .label(self.request.fields().get(index as usize)?),
                 );
             }
-            Origin::Fact | Origin::Variable => return None,
+            Origin::Fact | Origin::Variable | Origin::Derived => return None,
         };
         let name = String::from_utf8_lossy(self.request.bytes(entry.name));
         Some(match source {

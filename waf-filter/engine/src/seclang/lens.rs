@@ -169,7 +169,7 @@ impl Viewer {
             let kept = (self.live, self.known.len());
             let can_change = classes.meets(node.transform.trigger());
             let to = if can_change {
-                self.transform(view, from, node.transform)
+                self.transform(view, (from, classes), node.transform)
             } else {
                 from
             };
@@ -204,7 +204,7 @@ impl Viewer {
     fn transform(
         &mut self,
         view: &View<'_>,
-        from: Option<usize>,
+        (from, classes): (Option<usize>, Classes),
         transform: Transform,
     ) -> Option<usize> {
         if let Some(&(.., to)) = self
@@ -224,10 +224,16 @@ impl Viewer {
             .map_or(view.value, |f| &f.bytes);
         let mut to = from;
         if transform.apply(input, &mut form.bytes) {
-            view.screen
-                .scan(&form.bytes, &view.lens.operators, &mut self.seen);
-            form.classes = self.seen.classes | Classes::ANY_VALUE;
-            form.operators.clone_from(&self.seen.candidates);
+            // The screen pays no heed to case, so it would only find again what it has found.
+            if form.bytes.eq_ignore_ascii_case(input) {
+                form.classes = classes | const { Classes::of(b"aA") };
+                form.operators.clear();
+            } else {
+                view.screen
+                    .scan(&form.bytes, &view.lens.operators, &mut self.seen);
+                form.classes = self.seen.classes | Classes::ANY_VALUE;
+                form.operators.clone_from(&self.seen.candidates);
+            }
             to = Some(self.live);
             self.live += 1;
         }

@@ -35,8 +35,7 @@ impl Evaluator<'_> {
         self.findings.add(finding);
     }
 
-    /// Whether text from these matches may be logged. A variable that rules have set is as secret
-    /// as the values beside which it matched, and by itself of unknown origin.
+    /// Whether text from these matches may be logged.
     fn may_quote(&self, matches: &[Match]) -> bool {
         let is_harmless = |found: &Match| match found.origin {
             Origin::Entry(_, index) => self.facts.tables.entries.get(index).is_some_and(|entry| {
@@ -44,20 +43,16 @@ impl Evaluator<'_> {
                 mask::may_quote(&label, self.request.bytes(entry.value))
                     && mask::may_quote(&label, &found.value.bytes())
             }),
-            Origin::Field(_) => false,
-            Origin::Fact | Origin::Variable => true,
+            Origin::Field(_) | Origin::Variable => false,
+            Origin::Fact | Origin::Derived => true,
         };
-        matches.len() <= MAX_CHECKED
-            && matches
-                .iter()
-                .any(|found| !matches!(found.origin, Origin::Variable))
-            && matches.iter().all(is_harmless)
+        matches.len() <= MAX_CHECKED && !matches.is_empty() && matches.iter().all(is_harmless)
     }
 
     fn shown(&self, rule: &Rule, text: &Text, may_quote: bool) -> String {
         let value = text.expand(TEXT_LEN, |target| match self.first(rule, target) {
             Value::Text(text) if !self.chosen.plan().unmasked_audit => {
-                Value::text(masked(target, &text, may_quote).as_bytes())
+                Value::text(masked(rule, target, &text, may_quote).as_bytes())
             }
             other => other,
         });
@@ -66,7 +61,7 @@ impl Evaluator<'_> {
     }
 }
 
-fn masked(target: &Target, text: &[u8], may_quote: bool) -> String {
+fn masked(rule: &Rule, target: &Target, text: &[u8], may_quote: bool) -> String {
     let is_harmless = match (&target.variable, &target.key) {
         (Variable::LastMatch(Side::Name), _) => return mask::label(&String::from_utf8_lossy(text)),
         (Variable::Scalar(scalar), _) => !scalar.may_be_secret(),
@@ -74,8 +69,9 @@ fn masked(target: &Target, text: &[u8], may_quote: bool) -> String {
         (Variable::Table(..), Key::Name(name)) if target.name == "REQUEST_HEADERS" => {
             mask::may_quote(&format!("header:{name}"), text)
         }
-        (Variable::Table(..) | Variable::Xml(_) | Variable::Stored(_), _) => false,
-        _ => may_quote,
+        (Variable::Slot(slot), _) => may_quote && rule.fills(*slot),
+        (Variable::LastMatch(_), _) => may_quote,
+        _ => false,
     };
     match is_harmless {
         true => mask::tokens(text, MACRO_LEN),

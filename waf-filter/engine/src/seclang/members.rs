@@ -151,19 +151,39 @@ impl Evaluator<'_> {
         text.expand(Text::MAX_LEN, |target| self.first(rule, target))
     }
 
+    /// The first value of a target on the request.
+    fn look_up(&self, target: &Target) -> Option<Value> {
+        let (sources, side) = match &target.variable {
+            Variable::Table(sources, side) => (sources, *side),
+            Variable::Xml(path) => return Some(Value::text(&path.select(self.request).next()?.1)),
+            _ => return None,
+        };
+        let mut entries = sources
+            .iter()
+            .flat_map(|&source| self.facts.tables.of(source));
+        let entry = entries.find(|e| target.key.selects(self.request.bytes(e.name), self.book))?;
+        Some(Value::text(self.request.bytes(if side == Side::Name {
+            entry.name
+        } else {
+            entry.value
+        })))
+    }
+
     /// What a macro stands for.
     pub(super) fn first(&self, rule: &Rule, target: &Target) -> Value {
         match &target.variable {
             Variable::Slot(slot) => self.state.slot(*slot).clone(),
-            Variable::Table(sources, side) => {
-                let mut entries = sources
-                    .iter()
-                    .flat_map(|&source| self.facts.tables.of(source));
-                let entry =
-                    entries.find(|e| target.key.selects(self.request.bytes(e.name), self.book));
-                let span = entry.map(|e| if *side == Side::Name { e.name } else { e.value });
-                span.map(|span| Value::text(self.request.bytes(span)))
-                    .unwrap_or_default()
+            Variable::Table(..) | Variable::Xml(_) => {
+                let (mut known, address) = (
+                    self.scratch.looked_up.borrow_mut(),
+                    std::ptr::from_ref(target).addr(),
+                );
+                if let Some((_, value)) = known.iter().find(|(own, _)| *own == address) {
+                    return value.clone();
+                }
+                let value = self.look_up(target).unwrap_or_default();
+                known.push((address, value.clone()));
+                value
             }
             Variable::LastMatch(side) => {
                 let last = self.scratch.matches.last();
@@ -178,7 +198,7 @@ impl Evaluator<'_> {
                 .unwrap_or_default()
             }
             _ => {
-                let members = self.members(rule, target, self.scratch.matches.len());
+                let members = self.members(rule, target, self.scratch.matches.len().min(1));
                 members
                     .into_iter()
                     .next()

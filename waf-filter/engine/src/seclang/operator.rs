@@ -117,7 +117,7 @@ impl Operator {
         }
     }
 
-    /// Gives `set` each of `TX:0` to `TX:9` for a value that matched, if this operator captures.
+    /// Gives `set` each of `TX:0` to `TX:9` for a value that matched, so that none is left from another.
     pub(super) fn capture(
         &self,
         value: &[u8],
@@ -134,9 +134,15 @@ impl Operator {
             ),
             Self::Phrases(phrases) => groups.push(phrases.find(value)),
             Self::Verify(verifier, pattern) => groups.push(verifier.find(pattern, value)),
-            Self::Xss | Self::Always => groups.push(Some(0..value.len())),
-            Self::Sqli => return set(0, Value::text(&checks::sqli(value).unwrap_or_default())),
-            _ => return,
+            Self::Text(TextTest::Contains | TextTest::ContainsWord, _) => {
+                let part = operand.bytes();
+                groups.push(memmem::find(value, &part).map(|start| start..start + part.len()));
+            }
+            Self::Sqli => {
+                (1..CAPTURES).for_each(|slot| set(slot, Value::Unset));
+                return set(0, Value::text(&checks::sqli(value).unwrap_or_default()));
+            }
+            _ => groups.push(Some(0..value.len())),
         }
         // A group that took no part is empty, and one that the pattern lacks is unset.
         let text = |group: &Option<Range<usize>>| {

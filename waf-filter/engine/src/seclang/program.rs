@@ -66,6 +66,7 @@ pub enum Processor {
 pub struct Settings {
     pub mode: Mode,
     pub request_body: bool,
+    pub request_limit: u64,
     /// Bytes of a body outside its files.
     pub no_files_limit: u64,
     /// Whether a body past a limit is refused, or only flagged.
@@ -85,6 +86,7 @@ impl Default for Settings {
         Self {
             mode: Mode::On,
             request_body: true,
+            request_limit: u64::MAX,
             no_files_limit: u64::MAX,
             rejects_large_request: true,
             file_limit: u32::MAX,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Collection, Key, Mode, Processor, Target, Text, Value};
+use super::{CAPTURES, Collection, Key, Mode, Processor, Target, Text, Value, Variable};
 use crate::transform::Transform;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -134,6 +134,28 @@ impl Rule {
             .into_iter()
             .filter(|_| self.is_reported());
         logged.chain(redirect).chain(of_actions.flatten())
+    }
+
+    /// Whether the rule gives a slot its value, and from nothing but what it matched.
+    pub(super) fn fills(&self, slot: u32) -> bool {
+        let is_captured = |slot: u32| {
+            (slot as usize) < CAPTURES
+                && self.links.iter().any(|link| link.capture && !link.negated)
+        };
+        let is_matched = |target: &Target| match target.variable {
+            Variable::Slot(slot) => is_captured(slot),
+            Variable::LastMatch(_) => true,
+            _ => false,
+        };
+        is_captured(slot)
+            || self
+                .links
+                .iter()
+                .flat_map(|link| &link.actions)
+                .any(|action| {
+                    matches!(action, Action::Set(Place::Slot(own), Change::To(text))
+                    if *own == slot && text.macros().all(is_matched))
+                })
     }
 
     /// A refusal is always reported, even under `nolog`.

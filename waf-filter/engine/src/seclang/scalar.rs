@@ -184,8 +184,13 @@ impl Evaluator<'_> {
             Scalar::MultipartFileLimit => flag(too_many_files),
             Scalar::Multipart(oddity) => flag(tables.report.oddities.meets(oddity)),
 
-            Scalar::Status => Value::Number(self.facts.status?.into()),
-            Scalar::ResponseLength => size(length_of(Source::ResponseBody)),
+            Scalar::Status => Value::Number(self.findings.refusal.or(self.facts.status)?.into()),
+            Scalar::ResponseLength => {
+                match self.facts.response_header(request, b"content-length") {
+                    Some(declared) => Value::text(declared),
+                    None => size(length_of(Source::ResponseBody)),
+                }
+            }
             Scalar::ResponseType => Value::text(self.facts.response_type(request)?),
             Scalar::ResponseTooLarge => flag(self.facts.response_is_truncated),
 

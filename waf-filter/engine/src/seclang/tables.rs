@@ -9,9 +9,9 @@ use super::Processor;
 use crate::body::{Fault, Oddities};
 use crate::request::{self, Field, Name, Place, Request, Span, percent};
 
-/// The paths of JSON values may be this many times longer than their body.
-const PATH_GROWTH: usize = 32;
-const MAX_PATH_BYTES: usize = 128 << 20;
+/// The paths of JSON values may be this many times longer than their body, and 2 MiB more.
+const PATH_GROWTH: usize = 12;
+const MAX_PATH_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Source {
@@ -243,7 +243,7 @@ impl Tables {
             .body
             .len()
             .saturating_mul(PATH_GROWTH)
-            .saturating_add(1 << 20))
+            .saturating_add(2 << 20))
         .min(MAX_PATH_BYTES);
         let mut path = b"json".to_vec();
         // The branches around the current field, each with the length of its path.

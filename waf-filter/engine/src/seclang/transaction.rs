@@ -8,11 +8,11 @@ use super::lens::{Candidates, View, Viewer, item};
 use super::state::State;
 use super::tables::{BodyReport, Tables};
 use super::{Mode, Processor, Program, Rulebook, Side, Source};
-use crate::body::Fault;
+use crate::body::{Extent, Fault, coding};
 use crate::finding::Findings;
 use crate::host::Host;
 use crate::plan::Chosen;
-use crate::request::{Request, split_once};
+use crate::request::{Request, Span, split_once};
 
 /// What a transaction works with and on.
 pub(crate) struct Context<'a> {
@@ -38,9 +38,22 @@ pub(super) struct Facts {
 impl Facts {
     /// The response's media type, without its parameters.
     pub fn response_type<'r>(&self, request: &'r Request) -> Option<&'r [u8]> {
+        Some(
+            split_once(self.response_header(request, b"content-type")?, b';')
+                .0
+                .trim_ascii(),
+        )
+    }
+
+    pub fn response_header<'r>(&self, request: &'r Request, name: &[u8]) -> Option<&'r [u8]> {
         let mut headers = self.tables.of(Source::ResponseHeaders).iter();
-        let header = headers.find(|header| request.bytes(header.name) == b"content-type")?;
-        Some(split_once(request.bytes(header.value), b';').0.trim_ascii())
+        Some(
+            request.bytes(
+                headers
+                    .find(|header| request.bytes(header.name) == name)?
+                    .value,
+            ),
+        )
     }
 }
 
@@ -165,12 +178,40 @@ impl Transaction {
     /// Runs phase 4.
     pub fn response_body(&mut self, cx: &mut Context<'_>, body: &[u8], is_truncated: bool) {
         if !body.is_empty() {
+            let inflated = self.inflate_response(cx, body, is_truncated);
+            let body = inflated.as_deref().unwrap_or(body);
             self.facts
                 .tables
                 .add_copy(Source::ResponseBody, cx.request, b"", body);
         }
         self.facts.response_is_truncated = is_truncated;
         self.run(cx, 4);
+    }
+
+    /// Undoes the response's coding, and empties its header, on which rule sets skip their checks.
+    fn inflate_response(
+        &mut self,
+        cx: &Context<'_>,
+        body: &[u8],
+        is_truncated: bool,
+    ) -> Option<Vec<u8>> {
+        let range = self.facts.tables.range(Source::ResponseHeaders);
+        let mut headers = self.facts.tables.entries.get_mut(range)?.iter_mut();
+        let header = headers.find(|header| cx.request.bytes(header.name) == b"content-encoding")?;
+        let codings = coding::parse([cx.request.bytes(header.value)].into_iter()).ok()?;
+        let extent = if is_truncated {
+            Extent::Prefix
+        } else {
+            Extent::Whole
+        };
+        let limit = cx.program.settings.response_limit as usize;
+        let (inflated, Ok(()) | Err(Fault::Expansion)) =
+            coding::decode(body.to_vec(), &codings, extent, limit)
+        else {
+            return None;
+        };
+        header.value = Span::default();
+        Some(inflated)
     }
 
     pub fn run(&mut self, cx: &mut Context<'_>, phase: u8) {

@@ -46,6 +46,10 @@ pub enum Key {
 }
 
 impl Key {
+    pub fn is_name(&self, name: &str) -> bool {
+        matches!(self, Self::Name(own) if own.eq_ignore_ascii_case(name))
+    }
+
     #[inline(always)]
     pub fn selects(&self, name: &[u8], book: &Rulebook) -> bool {
         match self {
@@ -69,9 +73,8 @@ pub enum Part {
 }
 
 impl Text {
-    /// The longest text that macros may put together, so that a rule which appends to a variable for
-    /// each match cannot grow it without end.
-    pub const MAX_LEN: usize = 64 << 10;
+    /// The longest text that macros may put together. No value of a request is cut by it.
+    pub const MAX_LEN: usize = 64 << 20;
 
     /// The text, if it is words without macros.
     pub fn constant(&self) -> Option<&[u8]> {

@@ -16,7 +16,8 @@ pub struct XPath {
 }
 
 impl XPath {
-    /// Each selected attribute's value or element's text, with the index of its field.
+    /// Each selected attribute's value or element's text, with the index of its field. An element
+    /// inside a selected one is not selected again, or nesting would multiply its text.
     pub(super) fn select<'r>(
         &'r self,
         request: &'r Request,
@@ -26,26 +27,24 @@ impl XPath {
         } else {
             Place::XmlElement
         };
-        let fields = (0..)
-            .zip(request.fields())
-            .filter(move |(_, field)| field.place == place);
-        fields
-            .filter(|(_, field)| self.leads_to(field, request))
-            .map(|(index, field)| {
-                // The fields inside an element follow it, and have it or a later one as their parent.
-                let after = request.fields().iter().skip(index as usize + 1);
-                let inside = after.take_while(|inner| (index..u32::MAX).contains(&inner.parent));
-                let texts = inside.filter(|inner| inner.place == Place::XmlText);
-                (
-                    index,
-                    [field]
-                        .into_iter()
-                        .chain(texts)
-                        .flat_map(|f| request.value(f))
-                        .copied()
-                        .collect(),
-                )
-            })
+        let mut next = 0;
+        std::iter::from_fn(move || {
+            let mut fields = request.fields().iter().enumerate().skip(next);
+            let (index, field) =
+                fields.find(|(_, f)| f.place == place && self.leads_to(f, request))?;
+            // The fields inside an element follow it, and have it or a later one as their parent.
+            let inside =
+                fields.take_while(|(_, inner)| (index as u32..u32::MAX).contains(&inner.parent));
+            let mut text = request.value(field).to_vec();
+            next = index + 1;
+            for (_, inner) in inside {
+                next += 1;
+                if inner.place == Place::XmlText {
+                    text.extend_from_slice(request.value(inner));
+                }
+            }
+            Some((index as u32, text))
+        })
     }
 
     fn leads_to(&self, field: &Field, request: &Request) -> bool {

@@ -124,7 +124,7 @@ fn names_and_values_are_inspected_everywhere_and_for_every_method() {
     }
 }
 
-fn compress(coding: &str, plain: &[u8]) -> Vec<u8> {
+pub fn compress(coding: &str, plain: &[u8]) -> Vec<u8> {
     let (mut out, level) = (Vec::new(), Compression::default());
     match coding {
         "gzip" => drop(GzEncoder::new(plain, level).read_to_end(&mut out)),

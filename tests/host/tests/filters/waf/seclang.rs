@@ -47,6 +47,17 @@ fn a_response_is_judged_the_same_at_every_split_and_events_are_not_held() {
 }
 
 #[test]
+fn a_compressed_response_gets_the_verdict_of_the_plain_one() {
+    let proxy =
+        rules("SecResponseBodyAccess On\nSecRule RESPONSE_BODY ^a.secret id:1,phase:4,deny");
+    let response = Response::ok(super::bodies::compress("gzip", b"a secret"));
+    let response = response
+        .header("content-type", "text/html")
+        .header("content-encoding", "gzip");
+    assert_eq!(proxy.send(&Request::get("/"), &response).status(), 403);
+}
+
+#[test]
 fn each_message_of_a_stream_gets_its_own_score() {
     let proxy = rules("SecRule ARGS odd id:1,setvar:tx.n=+1\nSecRule TX:n \"@ge 2\" id:2,deny");
     let call = |body: &[u8]| send(&proxy, &post("application/grpc", body));

@@ -6,7 +6,7 @@ use super::{Rules, get};
 
 const LIMITER: &str = "SecAction id:1,phase:1,nolog,initcol:ip=%{REMOTE_ADDR}
     SecRule IP:tries \"@ge 2\" id:2,phase:1,deny,status:429
-    SecAction id:3,phase:1,nolog,setvar:ip.Tries=+1,expirevar:ip.tries=60";
+    SecAction id:3,phase:1,nolog,expirevar:ip.tries=60,setvar:ip.Tries=+1";
 
 #[test]
 fn a_counter_is_per_client_and_expires() {

@@ -119,6 +119,10 @@ fn removing_the_rule_that_blocks_is_named() {
     for policy in [
         policy(&format!("{SCORING}\nSecRuleRemoveById 2-3"), json!({})),
         policy(SCORING, json!({ "exclusions": [{ "rule": 3 }] })),
+        policy(
+            &format!("{SCORING}\nSecAction id:4,phase:1,ctl:ruleRemoveById=3"),
+            json!({}),
+        ),
     ] {
         let warnings = redan_compiler::compile(&policy).unwrap().warnings;
         assert!(
@@ -146,6 +150,18 @@ fn a_body_that_rules_cannot_read_is_refused_unless_they_decide_on_it() {
             "1 body-malformed",
         ),
         ("SecRequestBodyLimit 5", "body-size -> 413"),
+        (
+            "SecRequestBodyLimit 5\nSecAction id:1,phase:1,nolog,ctl:ruleEngine=Off",
+            "",
+        ),
+        (
+            "SecRequestBodyLimit 5\nSecRuleEngine DetectionOnly\nSecAction id:1,phase:1,nolog,ctl:ruleEngine=On",
+            "body-size -> 413",
+        ),
+        (
+            "SecAction id:1,deny\nSecRule RESPONSE_STATUS 403 id:2,phase:5",
+            "1 2 -> 403",
+        ),
     ] {
         assert_eq!(Rules::new(text).verdict(&broken), expected, "{text}");
     }

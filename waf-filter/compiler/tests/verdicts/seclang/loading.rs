@@ -112,6 +112,18 @@ fn what_cannot_work_or_has_no_effect_is_named_and_never_matches() {
         ("SecRuleRemoveById 5\nSecAction id:5,nolog", "5"),
         ("SecRule ARGS_POST a id:1,phase:1", "SecRule"),
         ("SecAction id:1,nolog,skipAfter:END", "END"),
+        ("SecAction id:1,nolog,ctl:ruleRemoveById=7", "SecAction"),
+        (
+            "SecAction id:1,nolog,ctl:ruleRemoveTargetById=2;ARGS_GET:a\nSecRule ARGS b id:2",
+            "SecAction",
+        ),
+        ("SecRule ARGS|!ARGS_GET:a b id:1", "ARGS_GET"),
+        ("SecAction id:1,nolog,setvar:ip.n=+1", "SecAction"),
+        (
+            "SecAction id:1,nolog,phase:2,ctl:requestBodyProcessor=XML",
+            "SecAction",
+        ),
+        ("SecRule RESPONSE_STATUS . id:1,phase:2", "SecRule"),
     ] {
         let policy = policy(text, json!({}));
         let [warning] = compile(&policy).unwrap().warnings.try_into().unwrap();

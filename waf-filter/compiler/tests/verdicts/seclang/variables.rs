@@ -96,13 +96,14 @@ fn each_kind_of_body_has_its_variables() {
             &post("text/plain", "a=1"),
             "REQUEST_BODY=a=1;",
         ),
-        ("XML:/*|XML://@*", &xml, "XML=xy z;XML:k=v;"),
+        ("XML:/*|XML://@*", &xml, "XML:/*=xy z;XML://@*:k=v;"),
         (
             "XML:/a/b|XML://c/text()|XML:/a/@k",
             &xml,
-            "XML=xy;XML=z;XML=y;XML=v;",
+            "XML:/a/b=xy;XML:/a/b=z;XML://c/text()=y;XML:/a/@k=v;",
         ),
-        ("XML:/*|REQUEST_BODY", &xml, "XML=xy z;"),
+        ("XML:/*|REQUEST_BODY", &xml, "XML:/*=xy z;"),
+        ("XML://*|!XML:/a/b", &xml, "XML://*=xy z;"),
         (
             "REQUEST_BODY",
             &post("text/xml", "<a/>"),
@@ -225,4 +226,29 @@ fn messages_are_expanded_without_secrets() {
         ]
     );
     assert_eq!(exchange.findings()[0].message, "rule 1");
+}
+
+#[test]
+fn no_variable_carries_a_secret_into_another_rules_message() {
+    let rules = Rules::new(
+        "SecRule ARGS:password (.+) id:1,nolog,capture,setvar:tx.p=%{ARGS.password}
+        SecRule ARGS:q a id:2,msg:%{tx.p}%{tx.1}
+        SecRule ARGS:q \"@contains a\" id:3,capture,msg:%{tx.0}%{tx.1}
+        SecRule ARGS:q a id:4,chain,msg:%{MATCHED_VAR}
+            SecRule TX:p .",
+    );
+    let exchange = rules.run(&get("/?password=hunter2&q=a"));
+    let messages: Vec<_> = exchange.findings().iter().map(|f| &f.message).collect();
+    assert_eq!(messages, ["******", "a", "***"]);
+}
+
+#[test]
+fn padding_does_not_push_a_value_out_of_a_macro() {
+    let rules =
+        Rules::new("SecRule ARGS . id:1,nolog,setvar:tx.v=x%{MATCHED_VAR}\nSecRule TX:v bad id:2");
+    let body = format!("a={}bad", "x".repeat(100_000));
+    assert_eq!(
+        rules.verdict(&post("application/x-www-form-urlencoded", &body)),
+        "2"
+    );
 }
