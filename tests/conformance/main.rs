@@ -79,3 +79,20 @@ fn what_envoy_rewrites_never_reaches_the_rules() {
         assert_eq!(report, "1 passed, 0 failed\n");
     }
 }
+
+#[test]
+fn what_envoy_removes_never_reaches_the_rules() {
+    let rule = "SecRule REQUEST_HEADERS_NAMES referer|connection|keep-alive id:2";
+    let config = format!("[waf_profile.p]\nmode = 'off'\ndirectives = [{rule:?}]\n");
+    let site = Site::new(env!("CARGO_BIN_EXE_redan"), &config);
+    site.write("removals.yaml", include_str!("removals.yaml"));
+    let mut command = site.command("test");
+    let output = command
+        .arg("--through-envoy")
+        .arg(site.path("removals.yaml"))
+        .output();
+    assert_eq!(
+        String::from_utf8(output.unwrap().stdout).unwrap(),
+        "1 passed, 0 failed\n"
+    );
+}

@@ -33,7 +33,7 @@ fn every_spelling_of_the_format_passes_with_and_without_envoy() {
     site.write("tests/empty.yaml", "# nothing yet\n");
     site.write("tests/notes.txt", "not: [a test");
     for mode in MODES {
-        assert_eq!(test(&site, mode), (true, "17 passed, 0 failed\n".into()));
+        assert_eq!(test(&site, mode), (true, "16 passed, 0 failed\n".into()));
     }
 }
 

@@ -14,10 +14,6 @@ use crate::testing::message::MAX_HEADERS;
 /// ended, its response-code details follow the port.
 pub const CLOSED: &str = "closed";
 
-/// Envoy removes these before the first filter: the first when it is no URL, and the others always.
-/// No setting stops that, so they are copied beforehand and put back.
-const RESTORED: [&str; 4] = ["referer", "connection", "keep-alive", "proxy-connection"];
-
 /// More than a profile can hold of a body, so that a 413 is the WAF's own.
 const BUFFER: u32 = 512 << 20;
 
@@ -47,15 +43,6 @@ pub fn build(bundle: &[u8], origin: SocketAddr, admin: &Path) -> Value {
 }
 
 fn connection_manager(bundle: &[u8]) -> Value {
-    let copy_of = |name: &str| format!("x-redan-test-{name}");
-    let save = RESTORED.map(|name| copy(name, &copy_of(name)));
-    let restore = RESTORED.iter().flat_map(|name| {
-        let saved = copy_of(name);
-        [copy(&saved, name), json!({"remove": saved})]
-    });
-    let restore: Vec<_> = restore
-        .chain([json!({"remove": "x-envoy-external-address"})])
-        .collect();
     json!({
         "stat_prefix": ROUTE,
         "codec_type": "HTTP1",
@@ -74,14 +61,10 @@ fn connection_manager(bundle: &[u8]) -> Value {
         },
         "upgrade_configs": [{"upgrade_type": "CONNECT"}, {"upgrade_type": "websocket"}],
         "access_log": [announce("%RESPONSE_CODE_DETAILS%")],
-        "early_header_mutation_extensions": [extension(
-            "http.early_header_mutation.header_mutation.v3.HeaderMutation",
-            json!({"mutations": save}),
-        )],
         "http_filters": [
             extension(
                 "filters.http.header_mutation.v3.HeaderMutation",
-                json!({"mutations": {"request_mutations": restore}}),
+                json!({"mutations": {"request_mutations": [{"remove": "x-envoy-external-address"}]}}),
             ),
             extension("filters.http.wasm.v3.Wasm", waf(bundle)),
             extension("filters.http.router.v3.Router", json!({"suppress_envoy_headers": true})),
@@ -107,14 +90,6 @@ fn waf(bundle: &[u8]) -> Value {
             "runtime": "envoy.wasm.runtime.v8",
             "code": {"local": {"inline_bytes": STANDARD.encode(redan_modules::WAF)}},
         },
-    }})
-}
-
-/// Does nothing if the header is absent.
-fn copy(from: &str, to: &str) -> Value {
-    json!({"append": {
-        "header": {"key": to, "value": format!("%REQ({from})%")},
-        "append_action": "OVERWRITE_IF_EXISTS_OR_ADD",
     }})
 }
 

@@ -77,10 +77,6 @@ tests:
     stages:
       - input: {<<: *plain, method: BREW, uri: //a/../%62, version: HTTP/1.0}
         output: {log: {expect_ids: [7]}}
-  - desc: No header is stripped
-    stages:
-      - input: {headers: {<<: *host, Referer: no url}}
-        output: {log: {expect_ids: [8]}}
   - desc: No header is added without autocompletion
     stages:
       - input: {method: PUT, autocomplete_headers: false, data: a, headers: {<<: *host, Content-Length: 1}}
