@@ -29,9 +29,12 @@ impl Files for Folder {
     }
 }
 
+/// Files by their paths.
+pub(crate) type Texts = BTreeMap<String, String>;
+
 /// The policy's own `files`, and beyond them another source, of which it keeps what was read.
 pub(crate) struct Gathered<'a> {
-    pub texts: BTreeMap<String, String>,
+    pub texts: Texts,
     pub beyond: Option<&'a mut dyn Files>,
 }
 

@@ -2,6 +2,9 @@
 
 pub(crate) const MASK: &str = "***";
 
+/// A longer value is not searched for secrets, but masked.
+pub(crate) const MAX_CHECKED_LEN: usize = 4096;
+
 /// Parts of names under which secrets travel.
 const SENSITIVE: [&str; 24] = [
     "pass",
@@ -43,7 +46,10 @@ pub(crate) fn may_quote(label: &str, value: &[u8]) -> bool {
         Some((_, name)) => is_plain_name(name.as_bytes()) && !name.ends_with("pw"),
         None => label == "path",
     };
-    is_named && !SENSITIVE.iter().any(|word| label.contains(word)) && !names_a_secret(value)
+    is_named
+        && value.len() <= MAX_CHECKED_LEN
+        && !SENSITIVE.iter().any(|word| label.contains(word))
+        && !names_a_secret(value)
 }
 
 /// Whether `name` is one that a program would give a field.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use redan_engine::seclang::{
-    Action, Change, Collection, Control, Disruption, Link, Operator, Part, Place, Processor,
+    Action, Change, Collection, Control, Disruption, Key, Link, Operator, Part, Place, Processor,
     Removal, Rule, RuleSet, Target, Text, Value, Variable,
 };
 use redan_engine::transform::Transform;
@@ -64,6 +64,7 @@ impl Compiler<'_> {
                 tags: Vec::new(),
                 severity: None,
                 keeps_matches: false,
+                uses_captures: false,
             },
             phase: words.phase,
             skip: None,
@@ -106,6 +107,17 @@ impl Compiler<'_> {
         };
         let reads_matches = self.reads(rule).any(is_match);
         rule.keeps_matches = rule.is_reported() || reads_matches;
+        let logged = rule
+            .message
+            .macros()
+            .chain(rule.data.macros())
+            .filter(|_| rule.is_reported());
+        let in_log = logged.filter(|target| self.may_be_capture(target)).count();
+        rule.uses_captures = self
+            .reads(rule)
+            .filter(|target| self.may_be_capture(target))
+            .count()
+            > in_log;
         Ok(draft)
     }
 
@@ -122,6 +134,18 @@ impl Compiler<'_> {
             .iter()
             .flat_map(|link| &link.targets)
             .chain(texts.flat_map(Text::macros))
+    }
+
+    fn may_be_capture(&self, target: &Target) -> bool {
+        match (&target.variable, &target.key) {
+            (Variable::Slots(_), Key::Regex(index)) => {
+                self.operators.get(*index as usize).is_some_and(|pooled| {
+                    (b'0'..=b'9').any(|digit| pooled.operator.matches(&[digit], &Value::Unset))
+                })
+            }
+            (Variable::Slots(_), _) => true,
+            _ => target.is_capture(),
+        }
     }
 
     fn link(&mut self, words: &LinkWords) -> Result<Link, Problem> {

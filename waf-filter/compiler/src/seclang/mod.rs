@@ -23,7 +23,7 @@ use std::rc::Rc;
 use redan_engine::plan;
 use redan_engine::seclang::{CAPTURES, Control, Key, Operator, Rulebook, Variable};
 
-use crate::files::Gathered;
+use crate::files::{Gathered, Texts};
 use crate::problem::At;
 use crate::screen::ScreenBuilder;
 use crate::{Problem, Profile};
@@ -145,7 +145,7 @@ impl<'a> Compiler<'a> {
     }
 
     /// The rulebook, the warnings, and the text of every file that was read.
-    pub fn finish(mut self) -> Result<(Rulebook, Vec<Problem>, BTreeMap<String, String>), Problem> {
+    pub fn finish(mut self) -> Result<(Rulebook, Vec<Problem>, Texts), Problem> {
         let used = self.used_operators();
         for operators in &self.screened {
             let mut screen = ScreenBuilder::default();

@@ -103,6 +103,9 @@ impl Compiler<'_> {
             reads_response: has_response_body
                 || any_reads(3, &reads(|source| source == Source::ResponseHeaders))
                 || any_reads(3, &scalar(Scalar::is_of_response)),
+            shares_captures: kept
+                .iter()
+                .any(|(_, rule)| rule.uses_captures && !captures_first(rule)),
             judges_body_errors: kept
                 .iter()
                 .flat_map(|(_, rule)| &rule.links)
@@ -252,6 +255,15 @@ fn gate(rule: &Rule) -> Option<u32> {
         }
     }
     None
+}
+
+/// Whether a rule has replaced the captures before it reads any.
+fn captures_first(rule: &Rule) -> bool {
+    let is_own =
+        |target: &Target| target.is_capture() || matches!(target.variable, Variable::Slots(_));
+    rule.links
+        .first()
+        .is_some_and(|head| head.capture && !head.negated && !head.targets.iter().any(is_own))
 }
 
 fn reads(test: impl Fn(Source) -> bool) -> impl Fn(&Target) -> bool {

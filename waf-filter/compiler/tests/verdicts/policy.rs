@@ -177,3 +177,15 @@ fn numbers_may_come_as_doubles() {
     );
     assert!(load(r#"{"block_status": 403.5}"#).is_err());
 }
+
+/// Written by the first release. It must keep opening, with its rule file and its settings.
+#[test]
+fn a_stored_bundle_of_format_1_still_opens() {
+    let loaded = redan_compiler::load(include_bytes!("../bundles/format-1.bundle")).unwrap();
+    let waf = Waf(std::sync::Arc::new(loaded.plan));
+    let status = |target| waf.exchange(target, &[], b"").status();
+    assert_eq!(
+        ["/?a=ruled", "/?a=denied", "/?a=fine"].map(status),
+        [Some(451), Some(418), None]
+    );
+}

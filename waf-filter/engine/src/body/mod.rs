@@ -95,6 +95,9 @@ pub(crate) fn parse(
     oddities: &mut Oddities,
 ) -> Result<(), Fault> {
     let whole = Span::in_body(body, body);
+    if *format == Format::Json {
+        fields.expect(body.len());
+    }
     let parsed = match format {
         Format::Json => json::parse(body, json::Values::One, limits, fields),
         Format::JsonLines => json::parse(body, json::Values::Many, limits, fields),

@@ -195,6 +195,11 @@ impl Fields {
         Ok(index as u32)
     }
 
+    /// Makes room for the fields that a structured body of this size usually has.
+    pub fn expect(&mut self, body_len: usize) {
+        self.list.reserve((body_len / 14).min(1 << 16));
+    }
+
     /// The state to which [`Self::rewind`] returns.
     pub fn mark(&self) -> (usize, usize) {
         (self.list.len(), self.text.len())

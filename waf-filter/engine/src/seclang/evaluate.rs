@@ -12,6 +12,7 @@ use super::{
 };
 use crate::finding::Findings;
 use crate::host::Host;
+use crate::mask;
 use crate::matching::Classes;
 use crate::plan::Chosen;
 use crate::request::Request;
@@ -269,9 +270,19 @@ impl<'a> Evaluator<'a> {
             });
         }
         if link.capture && !link.negated {
+            // Finding a match in a long value costs far more than knowing of it, and the log would
+            // only mask it.
+            let is_unread = value.len() > mask::MAX_CHECKED_LEN
+                && !(rule.uses_captures
+                    || self.program.shares_captures
+                    || self.chosen.plan().unmasked_audit);
+            let (operator, value) = if is_unread {
+                (&Operator::Always, &[][..])
+            } else {
+                (test.operator, value)
+            };
             let set = |slot, captured| self.state.set_slot(slot, captured);
-            test.operator
-                .capture(value, test.operand, &mut self.scratch.groups, set);
+            operator.capture(value, test.operand, &mut self.scratch.groups, set);
         }
         self.act(rule, &link.actions);
         if rule.logs && rule.links.len() == 1 && self.scratch.matches.len() <= REPORTED_MATCHES {

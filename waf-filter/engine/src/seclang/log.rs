@@ -54,6 +54,12 @@ impl Evaluator<'_> {
             Value::Text(text) if !self.chosen.plan().unmasked_audit => {
                 Value::text(masked(rule, target, &text, may_quote).as_bytes())
             }
+            // Whether a group took part says something about a masked value too.
+            Value::Unset
+                if !may_quote && target.is_capture() && !self.chosen.plan().unmasked_audit =>
+            {
+                Value::text(mask::MASK.as_bytes())
+            }
             other => other,
         });
         let bytes = value.bytes();

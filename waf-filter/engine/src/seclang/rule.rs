@@ -21,6 +21,8 @@ pub struct Rule {
     pub severity: Option<u8>,
     /// Whether anything reads the `MATCHED_` variables.
     pub keeps_matches: bool,
+    /// Whether anything but its log message reads `TX:0` to `TX:9`.
+    pub uses_captures: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

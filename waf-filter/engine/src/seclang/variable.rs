@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Collection, Operator, Rulebook, Scalar, Side, Source, Value, XPath};
+use super::{CAPTURES, Collection, Operator, Rulebook, Scalar, Side, Source, Value, XPath};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Target {
@@ -14,6 +14,12 @@ pub struct Target {
     pub except: Vec<Key>,
     /// `&NAME`
     pub count: bool,
+}
+
+impl Target {
+    pub fn is_capture(&self) -> bool {
+        matches!(self.variable, Variable::Slot(slot) if (slot as usize) < CAPTURES)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

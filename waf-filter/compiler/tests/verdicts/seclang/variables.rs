@@ -252,3 +252,16 @@ fn padding_does_not_push_a_value_out_of_a_macro() {
         "2"
     );
 }
+
+#[test]
+fn a_capture_in_a_long_value_reaches_its_own_rule_and_later_ones() {
+    let body = format!("a={}id7", "x".repeat(10_000));
+    let case = post("application/x-www-form-urlencoded", &body);
+    for reader in [
+        ",setvar:tx.a=%{tx.1}",
+        "\nSecAction id:2,setvar:tx.a=%{tx.1}",
+    ] {
+        let rules = Rules::new(&format!("SecRule ARGS id(.) id:1,capture{reader}"));
+        assert_eq!(rules.variable(&case, "a"), "7");
+    }
+}

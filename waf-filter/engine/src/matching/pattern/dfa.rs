@@ -1,49 +1,17 @@
-//! Lazy DFAs whose states share one allowance of memory.
+//! The library's lazy DFAs, which find where a match starts and ends.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::ops::Range;
 
 use regex_automata::hybrid::dfa::{Cache, DFA, OverlappingState};
 use regex_automata::nfa::thompson::{self, NFA, WhichCaptures};
 use regex_automata::{Anchored, Input, MatchKind};
 use regex_syntax::hir::Hir;
 
+use super::states::States;
+
 const MAX_NFA: usize = 10 << 20;
 /// The states of one DFA. Past it they are dropped and built again.
-const STATES_EACH: usize = 2 << 20;
-/// The states of all DFAs together. Past it all are dropped, and those in use come back.
-const STATES_IN_ALL: usize = 6 << 20;
-
-static USED: AtomicUsize = AtomicUsize::new(0);
-static EVERY_DFA: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
-
-type Shared = Mutex<Option<States>>;
-
-#[derive(Debug)]
-struct States {
-    cache: Cache,
-    /// What this adds to [`USED`]: its peak, since a cache that starts afresh frees nothing.
-    counted: usize,
-}
-
-impl Drop for States {
-    fn drop(&mut self) {
-        USED.fetch_sub(self.counted, Relaxed);
-    }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-#[cold]
-fn drop_all_states() {
-    for shared in lock(&EVERY_DFA).iter().filter_map(Weak::upgrade) {
-        if let Ok(mut states) = shared.try_lock() {
-            *states = None;
-        }
-    }
-}
+const STATES_EACH: usize = 1 << 20;
 
 pub fn compile(hir: &Hir, config: thompson::Config) -> Result<NFA, String> {
     let config = config.utf8(false).nfa_size_limit(Some(MAX_NFA));
@@ -51,81 +19,66 @@ pub fn compile(hir: &Hir, config: thompson::Config) -> Result<NFA, String> {
     built.map_err(|error| error.to_string())
 }
 
+pub fn without_groups() -> thompson::Config {
+    NFA::config().which_captures(WhichCaptures::None)
+}
+
 /// It has no bytes to quit on and never gives up, so its searches return no error.
 #[derive(Debug)]
 pub struct Dfa {
     dfa: DFA,
-    states: Arc<Shared>,
+    states: States<Cache>,
 }
 
 impl Dfa {
-    pub fn forward(hir: &Hir) -> Result<Self, String> {
-        Self::new(hir, NFA::config(), MatchKind::LeftmostFirst)
+    pub fn forward(nfa: NFA) -> Result<Self, String> {
+        Self::new(nfa, MatchKind::LeftmostFirst)
     }
 
     pub fn reverse(hir: &Hir) -> Result<Self, String> {
-        Self::new(hir, NFA::config().reverse(true), MatchKind::All)
+        Self::new(
+            compile(hir, without_groups().reverse(true))?,
+            MatchKind::All,
+        )
     }
 
-    fn new(hir: &Hir, config: thompson::Config, kind: MatchKind) -> Result<Self, String> {
-        let nfa = compile(hir, config.which_captures(WhichCaptures::None))?;
+    fn new(nfa: NFA, kind: MatchKind) -> Result<Self, String> {
         let config = DFA::config()
             .match_kind(kind)
             .cache_capacity(STATES_EACH)
             .skip_cache_capacity_check(true);
         let built = DFA::builder().configure(config).build_from_nfa(nfa);
         let dfa = built.map_err(|error| error.to_string())?;
-        let states = Arc::default();
-        let mut every = lock(&EVERY_DFA);
-        if every.len() == every.capacity() {
-            every.retain(|shared| shared.strong_count() > 0);
-        }
-        every.push(Arc::downgrade(&states));
-        Ok(Self { dfa, states })
+        Ok(Self {
+            dfa,
+            states: States::new(),
+        })
     }
 
-    #[inline]
     fn with_states<T>(&self, search: impl FnOnce(&mut Cache) -> T) -> T {
-        let mut guard = lock(&self.states);
-        let states = guard.get_or_insert_with(|| States {
-            cache: self.dfa.create_cache(),
-            counted: 0,
-        });
-        let result = search(&mut states.cache);
-        let size = match states.cache.clear_count() {
-            0 => states.cache.memory_usage(),
+        let size = |cache: &Cache| match cache.clear_count() {
+            0 => cache.memory_usage(),
             _ => STATES_EACH,
         };
-        if size > states.counted {
-            let growth = size - std::mem::replace(&mut states.counted, size);
-            if USED.fetch_add(growth, Relaxed) + growth > STATES_IN_ALL {
-                drop_all_states();
-            }
-        }
-        result
+        self.states.with(
+            || self.dfa.create_cache(),
+            |cache| (search(cache), size(cache)),
+        )
     }
 
-    pub fn is_anchored(&self) -> bool {
-        self.dfa.get_nfa().is_always_start_anchored()
-    }
-
-    pub fn is_match(&self, text: &[u8]) -> bool {
-        self.search(&Input::new(text).earliest(true)).is_some()
-    }
-
-    /// Where the leftmost match ends.
-    pub fn end(&self, text: &[u8]) -> Option<usize> {
-        self.search(&Input::new(text))
-    }
-
-    fn search(&self, input: &Input) -> Option<usize> {
-        let found = self.with_states(|cache| self.dfa.try_search_fwd(cache, input).ok());
+    /// Where the leftmost match from `from` on ends.
+    pub fn end(&self, text: &[u8], from: usize) -> Option<usize> {
+        let found = self.with_states(|cache| {
+            self.dfa
+                .try_search_fwd(cache, &Input::new(text).range(from..))
+                .ok()
+        });
         Some(found??.offset())
     }
 
-    /// For a reverse DFA: where the longest match that ends at `end` starts.
-    pub fn start(&self, text: &[u8], end: usize) -> Option<usize> {
-        let input = Input::new(text).range(..end).anchored(Anchored::Yes);
+    /// For a reverse DFA: where the longest match that ends where `within` does starts.
+    pub fn start(&self, text: &[u8], within: Range<usize>) -> Option<usize> {
+        let input = Input::new(text).range(within).anchored(Anchored::Yes);
         let found = self.with_states(|cache| self.dfa.try_search_rev(cache, &input).ok());
         Some(found??.offset())
     }

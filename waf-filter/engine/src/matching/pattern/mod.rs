@@ -1,7 +1,9 @@
 //! A regular expression over bytes. Matching takes linear time.
 
+mod detector;
 mod dfa;
 mod groups;
+mod states;
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -11,6 +13,7 @@ use regex_syntax::hir::Hir;
 use serde::{Deserialize, Serialize};
 
 use super::pcre::{self, Backtracker, PcreError, Program};
+use detector::Detector;
 use dfa::Dfa;
 use groups::Groups;
 
@@ -39,10 +42,11 @@ pub struct Pattern {
 /// Most searches fail, and need only the first of these.
 #[derive(Debug)]
 struct Engines {
-    forward: Dfa,
+    detector: Detector,
     /// Where there is one, the automata match the outline and this has the last word.
     program: Option<Program>,
     has_groups: bool,
+    forward: OnceLock<Option<Box<Dfa>>>,
     reverse: OnceLock<Option<Box<Dfa>>>,
     groups: OnceLock<Option<Box<Groups>>>,
 }
@@ -93,7 +97,7 @@ impl Pattern {
     /// The compiler calls this on users' patterns, so that a plan holds none that fails.
     pub fn validate(&self) -> Result<(), String> {
         let (hir, _) = self.translate()?;
-        Dfa::forward(&hir)?;
+        Dfa::forward(dfa::compile(&hir, dfa::without_groups())?)?;
         Dfa::reverse(&hir)?;
         if hir.properties().explicit_captures_len() > 0 {
             Groups::new(&hir)?;
@@ -108,8 +112,8 @@ impl Pattern {
 
     pub fn is_match(&self, text: &[u8]) -> bool {
         self.engines().is_some_and(|engines| {
-            engines.forward.is_match(text)
-                && (engines.program.is_none() || self.find(text).is_some())
+            engines.detector.is_match(text)
+                && (engines.program.is_none() || self.search(text, None).is_some())
         })
     }
 
@@ -132,13 +136,18 @@ impl Pattern {
     /// Adds the groups from 1 on to `out`.
     fn search(&self, text: &[u8], out: Option<&mut Captures>) -> Option<Range<usize>> {
         let engines = self.engines()?;
+        let from = engines.detector.near_match(text)?;
         if let Some(program) = &engines.program {
             return self.backtrack(engines, program, text, out);
         }
-        let end = engines.forward.end(text)?;
-        let start = match engines.forward.is_anchored() {
+        let nfa = engines.detector.nfa();
+        let forward = engines
+            .forward
+            .get_or_init(|| Dfa::forward(nfa.clone()).ok().map(Box::new));
+        let end = forward.as_ref()?.end(text, from)?;
+        let start = match nfa.is_always_start_anchored() {
             true => 0,
-            false => self.reverse(engines)?.start(text, end)?,
+            false => self.reverse(engines)?.start(text, from..end)?,
         };
         if let Some(out) = out.filter(|_| engines.has_groups) {
             let groups = self.later(&engines.groups, Groups::new)?;
@@ -156,9 +165,6 @@ impl Pattern {
         text: &[u8],
         out: Option<&mut Captures>,
     ) -> Option<Range<usize>> {
-        if !engines.forward.is_match(text) {
-            return None;
-        }
         let starts = self.reverse(engines)?.starts(text);
         let mut backtracker = Backtracker::new(program, text);
         for start in (0..=text.len()).filter(|&at| starts.get(at) == Some(&true)) {
@@ -195,7 +201,8 @@ impl Pattern {
         let build = || {
             let (hir, program) = self.translate().ok()?;
             Some(Box::new(Engines {
-                forward: Dfa::forward(&hir).ok()?,
+                detector: Detector::new(dfa::compile(&hir, dfa::without_groups()).ok()?),
+                forward: OnceLock::new(),
                 program,
                 has_groups: hir.properties().explicit_captures_len() > 0,
                 reverse: OnceLock::new(),
