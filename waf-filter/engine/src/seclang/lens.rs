@@ -4,6 +4,8 @@
 //! are. So the chains form a tree, a value's classes of bytes tell which branches can change it,
 //! and only a changed value goes through the screen again.
 
+use std::cell::RefCell;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Rulebook, Side, Source};
@@ -12,6 +14,9 @@ use crate::transform::Transform;
 
 /// The transformed forms of a larger value are not kept for other branches.
 const MAX_SHARED_LEN: usize = 256 << 10;
+
+/// A larger buffer is not kept for the next request.
+const MAX_IDLE_BUFFER: usize = 8 << 10;
 
 /// What all rules do with the values of one kind.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -106,7 +111,8 @@ impl Candidates {
 #[derive(Debug, Default)]
 struct Form {
     bytes: Vec<u8>,
-    classes: Classes,
+    /// `None` until the form has been through the screen.
+    classes: Option<Classes>,
     operators: Vec<u32>,
 }
 
@@ -129,7 +135,21 @@ pub(super) struct View<'a> {
     pub item: usize,
 }
 
+thread_local! {
+    static VIEWER: RefCell<Viewer> = RefCell::default();
+}
+
 impl Viewer {
+    /// Lends out the thread's viewer, whose buffers then need not grow anew for each request.
+    pub fn with(work: impl FnOnce(&mut Self)) {
+        VIEWER.with_borrow_mut(|viewer| {
+            work(viewer);
+            viewer
+                .forms
+                .retain(|form| form.bytes.capacity() <= MAX_IDLE_BUFFER);
+        });
+    }
+
     #[inline]
     pub fn look(&mut self, view: &View<'_>, candidates: &mut Candidates) {
         view.screen
@@ -175,23 +195,28 @@ impl Viewer {
             };
             let Some(form) = to
                 .filter(|_| to != from)
-                .and_then(|index| self.forms.get(index))
+                .and_then(|index| self.forms.get_mut(index))
             else {
                 // The nodes below get the same input as those beside this one.
                 nodes = rest;
                 continue;
             };
-            for &operator in &form.operators {
-                if node.operators.contains(operator as usize) {
-                    candidates.add(operator, view.item);
+            // Base64 decoding, above all, leaves of most values too little to match.
+            if form.bytes.len() >= node.least_len as usize {
+                let classes = *form.classes.get_or_insert_with(|| {
+                    view.screen
+                        .scan(&form.bytes, &view.lens.operators, &mut self.seen);
+                    form.operators.clone_from(&self.seen.candidates);
+                    self.seen.classes | Classes::ANY_VALUE
+                });
+                for &operator in &form.operators {
+                    if node.operators.contains(operator as usize) {
+                        candidates.add(operator, view.item);
+                    }
                 }
+                let output = (to, classes, form.bytes.len());
+                self.walk(view, below, output, candidates);
             }
-            self.walk(
-                view,
-                below,
-                (to, form.classes, form.bytes.len()),
-                candidates,
-            );
             if view.value.len() > MAX_SHARED_LEN {
                 self.live = kept.0;
                 self.known.truncate(kept.1);
@@ -225,15 +250,9 @@ impl Viewer {
         let mut to = from;
         if transform.apply(input, &mut form.bytes) {
             // The screen pays no heed to case, so it would only find again what it has found.
-            if form.bytes.eq_ignore_ascii_case(input) {
-                form.classes = classes | const { Classes::of(b"aA") };
-                form.operators.clear();
-            } else {
-                view.screen
-                    .scan(&form.bytes, &view.lens.operators, &mut self.seen);
-                form.classes = self.seen.classes | Classes::ANY_VALUE;
-                form.operators.clone_from(&self.seen.candidates);
-            }
+            let is_recased = form.bytes.eq_ignore_ascii_case(input);
+            form.classes = is_recased.then_some(classes | const { Classes::of(b"aA") });
+            form.operators.clear();
             to = Some(self.live);
             self.live += 1;
         }

@@ -1,6 +1,5 @@
 //! The request's fields under the names that ModSecurity 3 gives them.
 
-use std::io::Write;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -245,6 +244,8 @@ impl Tables {
             .saturating_mul(PATH_GROWTH)
             .saturating_add(2 << 20))
         .min(MAX_PATH_BYTES);
+        self.entries
+            .reserve(request.fields().len() - request.head_fields + 1);
         let mut path = b"json".to_vec();
         // The branches around the current field, each with the length of its path.
         let mut open: Vec<(u32, usize)> = Vec::new();
@@ -259,7 +260,10 @@ impl Tables {
             while open.pop_if(|(branch, _)| *branch != field.parent).is_some() {}
             path.truncate(open.last().map_or(b"json".len(), |&(_, len)| len));
             match field.name {
-                Name::Index(position) => drop(write!(path, ".array_{position}")),
+                Name::Index(position) => {
+                    path.extend_from_slice(b".array_");
+                    path.extend_from_slice(itoa::Buffer::new().format(position).as_bytes());
+                }
                 Name::Text(_) if open.is_empty() => {}
                 Name::Text(_) => {
                     path.push(b'.');

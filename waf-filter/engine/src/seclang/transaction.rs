@@ -63,7 +63,6 @@ pub(crate) struct Transaction {
     state: State,
     /// The state after phase 1, in a stream whose every message gets its own phase 2.
     restart: Option<State>,
-    viewer: Viewer,
     scratch: Scratch,
     /// The last phase that ran.
     pub phase: u8,
@@ -79,7 +78,6 @@ impl Transaction {
             },
             state: State::new(&cx.program.settings, cx.book.slots.len()),
             restart: None,
-            viewer: Viewer::default(),
             scratch: Scratch::default(),
             phase: 0,
         };
@@ -145,7 +143,6 @@ impl Transaction {
     /// Forgets the entries of the body, whose bytes are about to go.
     pub fn drop_body(&mut self) {
         self.facts.tables.drop_body();
-        self.viewer = Viewer::default();
         self.scratch = Scratch::default();
     }
 
@@ -221,7 +218,7 @@ impl Transaction {
             .phases
             .get(usize::from(phase) - 1)
             .filter(|_| self.runs(phase));
-        self.screen(cx, phase);
+        Viewer::with(|viewer| self.screen(cx, phase, viewer));
         let mut evaluator = Evaluator {
             chosen: cx.chosen,
             book: cx.book,
@@ -238,7 +235,7 @@ impl Transaction {
     }
 
     /// Finds the candidates among the entries that are new in this phase.
-    fn screen(&mut self, cx: &Context<'_>, phase: u8) {
+    fn screen(&mut self, cx: &Context<'_>, phase: u8, viewer: &mut Viewer) {
         let screen = cx.book.screens.get(usize::from(phase == 4));
         let (Some(lenses), Some(screen)) = (&cx.program.lenses, screen) else {
             return;
@@ -266,7 +263,7 @@ impl Transaction {
                 for (lens, value, side) in sides {
                     if let Some(lens) = lens {
                         let item = item(index, side);
-                        self.viewer.look(
+                        viewer.look(
                             &View {
                                 screen,
                                 lens,
