@@ -63,6 +63,7 @@ mod tests {
     fn the_remaining_lifetime_follows_rfc_9111() {
         let profile = Profile {
             default_ttl_secs: 1000,
+            ..Profile::default()
         };
         for (lines, seconds) in [
             ("x: no lifetime", Some(998)),

@@ -25,10 +25,16 @@ mod upstream;
 mod variant;
 
 pub use cache::{Cache, Decision, Fill, Forward, Handling};
-pub use config::{Config, ConfigError, Profile, Route, Routes, config_version};
+pub use config::{
+    BypassRules, Config, ConfigError, KeyRules, Profile, ProfileError, Purge, PurgeError, PurgeLog,
+    Route, Routes, config_version,
+};
 pub use fields::{Field, Fields};
 pub use hit::{Hit, Repair};
 pub use request::Request;
 pub use status::{Bypass, Miss, NotStored, Reason};
 pub use store::{SharedData, Usage};
-pub use upstream::{PROTOCOL_HEADER, UPSTREAM_HEADER};
+pub use upstream::{
+    CLIENT_HEADER, ENCODING_HEADER, LOCAL_REPLY_HEADER, PROTOCOL_HEADER, ROUTE_HEADER,
+    UPSTREAM_HEADER,
+};

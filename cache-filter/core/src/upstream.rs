@@ -7,6 +7,15 @@ pub const UPSTREAM_HEADER: &str = "x-redan-upstream";
 /// The header for Envoy's `%UPSTREAM_PROTOCOL%`.
 pub const PROTOCOL_HEADER: &str = "x-redan-upstream-protocol";
 
+/// On the answer to a refresh, the origin's `Transfer-Encoding`, which Envoy has removed by then.
+pub const ENCODING_HEADER: &str = "x-redan-upstream-encoding";
+/// On the answer to a refresh, marks that Envoy made it and not the origin.
+pub const LOCAL_REPLY_HEADER: &str = "x-redan-upstream-absent";
+/// On a refresh, the name of the route that the client's request took.
+pub const ROUTE_HEADER: &str = "x-redan-route";
+/// On a refresh, the client's address without its port.
+pub const CLIENT_HEADER: &str = "x-redan-client";
+
 /// Whether a cut would show. An HTTP/1 body with neither a length nor chunks ends with its
 /// connection, and its headers look just like those of an HTTP/2 body, whose end is explicit.
 pub(crate) fn is_framed(response: Fields<'_>) -> bool {

@@ -1,10 +1,17 @@
 //! The cache filter's configuration.
 
+mod profile;
+mod purge;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::{self, Deserializer};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+
+pub use self::profile::{BypassRules, KeyRules, Profile, ProfileError};
+pub(crate) use self::purge::split_url;
+pub use self::purge::{Purge, PurgeError, PurgeLog};
 
 const MAX_MEMORY_MB: u32 = 65_536;
 
@@ -17,15 +24,17 @@ pub struct Config {
     pub max_memory_mb: u32,
     pub profiles: BTreeMap<String, Profile>,
     pub routes: Vec<Route>,
-}
-
-/// How a route is cached. An empty profile follows the origin and invents no lifetime.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Profile {
-    /// The lifetime of a response for which the origin gives none. With 0 it is not stored.
-    #[serde(deserialize_with = "whole")]
-    pub default_ttl_secs: u32,
+    /// A cluster that leads back through Envoy's routes. The cache refreshes responses through it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refresh_cluster: Option<String>,
+    /// Without that cluster, a stored response may replace the origin's 304 although it then skips
+    /// the filters before the cache, provided that they once passed it unchanged.
+    pub direct_replies: bool,
+    /// The SHA-256, in hexadecimal, of the token that a `PURGE` request must bear.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub purge_token_sha256: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub purges: Option<PurgeLog>,
 }
 
 /// Binds one of Envoy's route names to a profile.
@@ -51,6 +60,12 @@ pub enum ConfigError {
     UnknownProfile { route: String, profile: String },
     #[error("route {0:?} is listed twice")]
     DuplicateRoute(String),
+    #[error("in the profile {name:?}, {error}")]
+    Profile { name: String, error: ProfileError },
+    #[error(transparent)]
+    Purge(#[from] PurgeError),
+    #[error("purge_token_sha256 must be 64 hexadecimal digits, as `sha256sum` prints them")]
+    PurgeToken,
 }
 
 impl Default for Config {
@@ -59,6 +74,10 @@ impl Default for Config {
             max_memory_mb: 256,
             profiles: BTreeMap::new(),
             routes: Vec::new(),
+            refresh_cluster: None,
+            direct_replies: true,
+            purge_token_sha256: None,
+            purges: None,
         }
     }
 }
@@ -81,10 +100,21 @@ impl Config {
         serde_json::to_vec(self).unwrap_or_default()
     }
 
-    fn check(&self) -> Result<(), ConfigError> {
+    /// What [`Self::from_json`] checks beyond the syntax.
+    pub fn check(&self) -> Result<(), ConfigError> {
         if !(1..=MAX_MEMORY_MB).contains(&self.max_memory_mb) {
             return Err(ConfigError::Budget(self.max_memory_mb));
         }
+        for (name, profile) in &self.profiles {
+            let name = name.clone();
+            (profile.check()).map_err(|error| ConfigError::Profile { name, error })?;
+        }
+        let is_hash = |hex: &String| hex.len() == 64 && hex.bytes().all(|b| b.is_ascii_hexdigit());
+        if !self.purge_token_sha256.iter().all(is_hash) {
+            return Err(ConfigError::PurgeToken);
+        }
+        let mut purges = self.purges.iter().flat_map(|log| &log.entries);
+        purges.try_for_each(Purge::check)?;
         let mut seen = BTreeSet::new();
         for route in &self.routes {
             if !self.profiles.contains_key(&route.profile) {
@@ -151,6 +181,10 @@ fn whole<'de, D: Deserializer<'de>>(input: D) -> Result<u32, D::Error> {
         let message = format!("{number} is not a whole number from 0 to {}", u32::MAX);
         Err(de::Error::custom(message))
     }
+}
+
+fn optional_whole<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u32>, D::Error> {
+    whole(input).map(Some)
 }
 
 #[cfg(test)]

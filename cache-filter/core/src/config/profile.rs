@@ -1,0 +1,182 @@
+//! How a route is cached: `[cache_profile.NAME]`, and `profiles` in the filter's JSON.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{optional_whole, whole};
+
+/// An empty profile is a plain RFC 9111 cache.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Profile {
+    /// The lifetime of a response for which the origin gives none.
+    #[serde(deserialize_with = "whole")]
+    pub default_ttl_secs: u32,
+    /// Cuts every longer lifetime to this.
+    #[serde(deserialize_with = "optional_whole")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_ttl_secs: Option<u32>,
+    /// Without any other lifetime, this share of the time since `Last-Modified`, up to a day.
+    #[serde(deserialize_with = "whole")]
+    pub heuristic_percent: u32,
+    /// Stands in where the origin gives no `stale-while-revalidate`.
+    #[serde(deserialize_with = "whole")]
+    pub stale_while_revalidate_secs: u32,
+    /// Stands in where the origin gives no `stale-if-error`.
+    #[serde(deserialize_with = "whole")]
+    pub stale_if_error_secs: u32,
+    /// Like `stale_if_error_secs`, but only for an origin that gives no answer at all.
+    #[serde(deserialize_with = "whole")]
+    pub stale_if_unreachable_secs: u32,
+    /// The largest body that is stored, in KiB.
+    #[serde(deserialize_with = "whole")]
+    pub max_object_kb: u32,
+    /// How many responses one URL may have.
+    #[serde(deserialize_with = "whole")]
+    pub max_variants: u32,
+    /// How long requests wait for another's fetch before one takes over. With 0 none waits.
+    #[serde(deserialize_with = "whole")]
+    pub collapse_timeout_secs: u32,
+    /// Clients cannot force a fetch with `no-cache`, `max-age`, `min-fresh` or `Pragma`.
+    pub ignore_client_refresh: bool,
+    pub key: KeyRules,
+    pub bypass: BypassRules,
+}
+
+/// What tells requests apart, beside scheme, host and path.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct KeyRules {
+    /// Query parameters that do not count.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignore_query: Vec<String>,
+    /// The only query parameters that count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep_query: Option<Vec<String>>,
+    /// The order of differently named query parameters does not count.
+    pub sort_query: bool,
+    /// Request headers that count.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub headers: Vec<String>,
+    /// Cookies that count.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cookies: Vec<String>,
+}
+
+/// Requests for which the cache is neither read nor filled.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct BypassRules {
+    /// Those with one of these headers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub headers: Vec<String>,
+    /// Those with one of these cookies.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cookies: Vec<String>,
+    /// Those with one of these query parameters.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub query: Vec<String>,
+    /// Those for one of these paths.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
+}
+
+/// What is wrong with a profile.
+#[derive(Debug, thiserror::Error)]
+#[error("`{key}` {cause}")]
+pub struct ProfileError {
+    /// The key at fault, with a dot if it is in a table.
+    pub key: &'static str,
+    pub cause: String,
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        Self {
+            default_ttl_secs: 0,
+            max_ttl_secs: None,
+            heuristic_percent: 10,
+            stale_while_revalidate_secs: 0,
+            stale_if_error_secs: 0,
+            stale_if_unreachable_secs: 10,
+            max_object_kb: 8 << 10,
+            max_variants: 8,
+            collapse_timeout_secs: 5,
+            ignore_client_refresh: false,
+            key: KeyRules::default(),
+            bypass: BypassRules::default(),
+        }
+    }
+}
+
+impl Profile {
+    pub fn check(&self) -> Result<(), ProfileError> {
+        within("heuristic_percent", self.heuristic_percent, 0..=100)?;
+        // The most that Envoy takes as the answer to a filter's own request.
+        within("max_object_kb", self.max_object_kb, 1..=32 << 10)?;
+        within("max_variants", self.max_variants, 1..=128)?;
+        within("collapse_timeout_secs", self.collapse_timeout_secs, 0..=60)?;
+        if let Some(max) = self.max_ttl_secs.filter(|&max| max < self.default_ttl_secs) {
+            let cause = format!("is {max}, which is less than `default_ttl_secs`");
+            return fault("max_ttl_secs", cause);
+        }
+        let (key, bypass) = (&self.key, &self.bypass);
+        if key.keep_query.is_some() && !key.ignore_query.is_empty() {
+            return fault("key.keep_query", "cannot be combined with `ignore_query`");
+        }
+        names("key.ignore_query", &key.ignore_query, "&=;#?")?;
+        names("key.keep_query", key.keep_query.iter().flatten(), "&=;#?")?;
+        names("key.headers", &key.headers, ":,;=")?;
+        names("key.cookies", &key.cookies, ";=")?;
+        names("bypass.headers", &bypass.headers, ":,;=")?;
+        names("bypass.cookies", &bypass.cookies, ";=")?;
+        names("bypass.query", &bypass.query, "&=;#?")?;
+        names("bypass.paths", &bypass.paths, "#?{}")?;
+        match bypass.paths.iter().find(|p| !p.starts_with(['/', '*'])) {
+            Some(path) => fault("bypass.paths", format!("has {path:?}, which lacks its `/`")),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn max_object(&self) -> usize {
+        self.max_object_kb as usize * 1024
+    }
+
+    pub(crate) fn collapse_timeout(&self) -> Duration {
+        Duration::from_secs(self.collapse_timeout_secs.into())
+    }
+}
+
+fn fault(key: &'static str, cause: impl Into<String>) -> Result<(), ProfileError> {
+    let cause = cause.into();
+    Err(ProfileError { key, cause })
+}
+
+fn within(key: &'static str, value: u32, range: RangeInclusive<u32>) -> Result<(), ProfileError> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    let (low, high) = range.into_inner();
+    fault(key, format!("is {value}, but must be from {low} to {high}"))
+}
+
+/// Refuses patterns that could match nothing. See [`crate::pattern::matches`].
+fn names<'a>(
+    key: &'static str,
+    patterns: impl IntoIterator<Item = &'a String>,
+    delimiters: &str,
+) -> Result<(), ProfileError> {
+    for pattern in patterns {
+        let odd = |c: &char| !c.is_ascii_graphic() || delimiters.contains(*c);
+        if pattern.is_empty() {
+            return fault(key, "has an empty name");
+        } else if let Some(odd) = pattern.chars().find(odd) {
+            return fault(key, format!("has {pattern:?}, which cannot hold {odd:?}"));
+        } else if pattern.matches('*').count() > 1 {
+            return fault(key, format!("has {pattern:?}, with more than one `*`"));
+        }
+    }
+    Ok(())
+}
