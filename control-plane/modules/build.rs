@@ -6,10 +6,11 @@ use std::process::Command;
 use std::{env, fs};
 
 const TARGET: &str = "wasm32-unknown-unknown";
-const SOURCES: [&str; 5] = [
+const SOURCES: &[&str] = &[
     "waf-filter",
     "cache-filter",
     "filter-support",
+    "http-semantics",
     "Cargo.toml",
     "Cargo.lock",
 ];

@@ -23,14 +23,14 @@ impl Freshness {
         requested: Duration,
         received: Duration,
     ) -> Self {
-        let date = response.first("date").and_then(fields::date);
+        let date = response.first("date").and_then(redan_http::date);
         let date = date.unwrap_or(received);
         let age = response.list("age").next().and_then(fields::seconds);
         let corrected_age = age.unwrap_or_default() + received.saturating_sub(requested);
         // `Date` has whole seconds, so a fraction of a second is no evidence of age.
         let apparent_age = Duration::from_secs(received.saturating_sub(date).as_secs());
         // An `Expires` that is not a date, such as 0, means "already expired".
-        let expires = response.all("expires").map(fields::date).min();
+        let expires = response.all("expires").map(redan_http::date).min();
         let expires = expires.map(|time| time.unwrap_or_default().saturating_sub(date));
         Self {
             received,

@@ -136,10 +136,13 @@ fn client_has_it(entry: &Entry, request: Fields<'_>) -> bool {
         let mut tags = request.list("if-none-match");
         return tags.any(|tag| tag == b"*" || Some(opaque(tag)) == etag);
     }
-    let Some(since) = request.first("if-modified-since").and_then(fields::date) else {
+    let Some(since) = request
+        .first("if-modified-since")
+        .and_then(redan_http::date)
+    else {
         return false;
     };
-    let modified = stored(b"last-modified").and_then(fields::date);
+    let modified = stored(b"last-modified").and_then(redan_http::date);
     modified.is_some_and(|modified| modified <= since)
 }
 

@@ -12,7 +12,6 @@ mod cache;
 mod config;
 mod directives;
 mod entry;
-mod fields;
 mod freshness;
 mod hit;
 mod key;
@@ -29,8 +28,9 @@ pub use config::{
     BypassRules, Config, ConfigError, KeyRules, Profile, ProfileError, Purge, PurgeError, PurgeLog,
     Route, Routes, config_version,
 };
-pub use fields::{Field, Fields};
 pub use hit::{Hit, Repair};
+use redan_http::fields;
+pub use redan_http::{Field, Fields};
 pub use request::Request;
 pub use status::{Bypass, Miss, NotStored, Reason};
 pub use store::{SharedData, Usage};
