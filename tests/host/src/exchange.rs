@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
+use std::time::{Duration, UNIX_EPOCH};
 
+use crate::message::Edits;
 use crate::{End, Headers, Outcome, Received};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,13 +45,20 @@ pub(crate) struct Flow {
     pub backlog: VecDeque<Event>,
     pub steps: usize,
     pub received: Received,
+    pub earlier_filter: Edits,
 }
 
 impl Flow {
     pub fn release(&mut self) {
         let step = self.steps.saturating_sub(1);
         self.hold = Hold::Nothing;
-        if let Some(headers) = self.headers.take() {
+        if self.ended && self.steps > 1 {
+            self.body.append(&mut self.earlier_filter.suffix);
+        }
+        if let Some(mut headers) = self.headers.take() {
+            for (name, value) in &self.earlier_filter.headers.0 {
+                headers.set(name, value);
+            }
             self.received.headers = headers;
             self.received.headers_at = Some(step);
         }
@@ -143,7 +152,7 @@ pub(crate) enum Phase {
     Proxying,
     /// A local reply or a reset has ended it: the peers' further events are dropped.
     Over,
-    /// In `on_done` and `on_log`, where both header lists can be read again.
+    /// In `on_log`, where both header lists can be read again.
     Logging,
 }
 
@@ -156,6 +165,10 @@ pub(crate) struct Exchange {
     pub request: Flow,
     pub response: Flow,
     pub details: Option<String>,
+    /// Those of the response from the router. A local reply's own take their place.
+    pub code_details: Option<&'static str>,
+    /// The response's headers as `on_log` sees them.
+    pub logged_headers: Headers,
     pub filter_state: BTreeMap<String, String>,
     pub host_calls: Vec<&'static str>,
 }
@@ -178,12 +191,40 @@ impl Exchange {
     pub fn map(&mut self, map: u32) -> Option<&mut Headers> {
         match (map, self.phase) {
             (0, Phase::Logging) => Some(&mut self.sent_headers),
-            (2, Phase::Logging) => Some(&mut self.response.received.headers),
+            (2, Phase::Logging) => Some(&mut self.logged_headers),
             (0, _) => self.request.headers.as_mut(),
             (1, _) => self.request.trailers.as_mut(),
             (2, _) => self.response.headers.as_mut(),
             (3, _) => self.response.trailers.as_mut(),
             _ => None,
+        }
+    }
+
+    /// Shows `on_log` the response's headers, with the edits that Envoy makes after all filters.
+    pub fn start_logging(&mut self, now: Duration) {
+        self.phase = Phase::Logging;
+        if self.response.received.saw_nothing() {
+            return;
+        }
+        let mut headers = self.response.received.headers.clone();
+        for name in ["connection", "keep-alive", "transfer-encoding"] {
+            headers.remove(name);
+        }
+        if headers.bytes("date").is_none() {
+            headers.add("date", httpdate::fmt_http_date(UNIX_EPOCH + now));
+        }
+        headers.set("server", "envoy");
+        self.logged_headers = headers;
+    }
+
+    /// One of Envoy's attributes, or what a filter has set.
+    pub fn property(&self, path: &str) -> Option<Vec<u8>> {
+        let sent = self.response.received.body.len() as u64;
+        match path {
+            "response.size" => Some(sent.to_le_bytes().into()),
+            "response.code_details" => self.details.as_deref().or(self.code_details).map(Vec::from),
+            _ => (self.properties.get(path).cloned())
+                .or_else(|| self.filter_state.get(path).cloned().map(Vec::from)),
         }
     }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use wasmtime::{Caller, Linker, Result};
 
+use crate::call::Pending;
 use crate::exchange::{Deferred, LocalReply, Side};
 use crate::shared::Queue;
 use crate::vm::State;
@@ -56,7 +57,16 @@ impl Guest<'_> {
     }
 
     fn map(&mut self, map: u32) -> Option<&mut Headers> {
-        self.state().exchange()?.map(map)
+        let state = self.state();
+        // Envoy lets go of the request when told to resume, although it resumes only later.
+        let resumed = (state.deferred.iter())
+            .any(|(id, action)| *id == state.context && matches!(action, Deferred::Resume(_)));
+        match map {
+            0 | 1 if resumed => None,
+            6 => Some(&mut state.answer()?.headers),
+            7 => Some(&mut state.answer()?.trailers),
+            _ => state.exchange()?.map(map),
+        }
     }
 
     fn edit(&mut self, map: u32, edit: impl FnOnce(&mut Headers)) -> Result<u32> {
@@ -68,6 +78,7 @@ impl Guest<'_> {
         let flow = match kind {
             0 => &mut state.exchange()?.request,
             1 => &mut state.exchange()?.response,
+            4 => return Some(&mut state.answer()?.body),
             7 => return state.configuration.as_mut(),
             _ => return None,
         };
@@ -167,7 +178,7 @@ fn runtime(linker: &mut Linker<State>) -> Result<()> {
         }
         fn proxy_get_property(at, len, out, out_len) {
             let path = guest.text(at, len)?.trim_end_matches('\0').replace('\0', ".");
-            match guest.state().exchange().and_then(|e| e.properties.get(&path).cloned()) {
+            match guest.state().exchange().and_then(|e| e.property(&path)) {
                 Some(value) => guest.give(&value, out, out_len),
                 None => Ok(NOT_FOUND),
             }
@@ -204,6 +215,10 @@ fn http(linker: &mut Linker<State>) -> Result<()> {
         fn proxy_get_header_map_pairs(map, out, out_len) {
             let wire = guest.map(map).map(|headers| headers.to_wire());
             guest.give(&wire.unwrap_or_default(), out, out_len)
+        }
+        fn proxy_set_header_map_pairs(map, at, len) {
+            let pairs = Headers::from_wire(&guest.read(at, len)?).unwrap_or_default();
+            guest.edit(map, |headers| *headers = pairs)
         }
         fn proxy_get_header_map_value(map, at, len, out, out_len) {
             let name = guest.text(at, len)?;
@@ -244,6 +259,29 @@ fn http(linker: &mut Linker<State>) -> Result<()> {
             };
             guest.defer(Deferred::Reply(reply))
         }
+        fn proxy_http_call(
+            cluster, cluster_len, headers, headers_len, body, body_len, _trailers, _trailers_len,
+            timeout_ms, out
+        ) {
+            let (cluster, body) = (guest.text(cluster, cluster_len)?, guest.read(body, body_len)?);
+            let headers = Headers::from_wire(&guest.read(headers, headers_len)?).unwrap_or_default();
+            let whole = [":authority", ":method", ":path"].iter().all(|n| headers.bytes(n).is_some());
+            let state = guest.state();
+            if !whole || state.cluster != Some(&cluster) {
+                return Ok(BAD_ARGUMENT);
+            }
+            let mut shared = state.shared.borrow_mut();
+            let call = Pending {
+                owner: state.owner(),
+                deadline: (timeout_ms > 0).then(|| shared.now + Duration::from_millis(timeout_ms.into())),
+                request: Some((headers, body)),
+            };
+            shared.last_token += 1;
+            let token = shared.last_token;
+            shared.calls.insert(token, call);
+            drop(shared);
+            guest.write(out, &token.to_le_bytes())
+        }
     }
     Ok(())
 }
@@ -264,7 +302,7 @@ fn shared_data(linker: &mut Linker<State>) -> Result<()> {
         }
         fn proxy_register_shared_queue(at, len, out) {
             let name = guest.read(at, len)?;
-            let owner = (guest.state().worker, guest.state().root());
+            let owner = guest.state().owner();
             let shared = guest.state().shared.clone();
             let queues = &mut shared.borrow_mut().queues;
             let index = queues.iter().position(|q| q.name == name).unwrap_or(queues.len());
@@ -284,7 +322,8 @@ fn shared_data(linker: &mut Linker<State>) -> Result<()> {
             let mut shared = guest.state().shared.borrow_mut();
             let Some(queue) = shared.queue(id) else { return Ok(NOT_FOUND) };
             queue.items.push_back(item);
-            shared.ready_queues.push_back(id);
+            let owner = queue.owner;
+            shared.notifications.push_back((id, owner));
             Ok(OK)
         }
         fn proxy_dequeue_shared_queue(id, out, out_len) {

@@ -11,8 +11,11 @@
 //! ```
 //!
 //! [`Proxy::open`] gives a [`Stream`] for tests that interleave requests step by step.
-//! Side calls (`proxy_http_call`, gRPC) are not modelled: a module that makes one traps.
+//! [`Proxy::take_calls`] gives the requests that the filter makes itself. Its gRPC calls are not
+//! modelled: a module that makes one traps.
 
+mod call;
+mod events;
 mod exchange;
 mod imports;
 mod message;
@@ -22,6 +25,7 @@ mod shared;
 mod stream;
 mod vm;
 
+pub use call::Call;
 pub use message::{Headers, Request, Response};
 pub use outcome::{End, Outcome, Received};
 pub use proxy::{Builder, Proxy, Rejected};

@@ -104,6 +104,14 @@ pub struct Request {
     pub(crate) content: Content,
     pub(crate) properties: BTreeMap<String, Vec<u8>>,
     pub(crate) worker: usize,
+    pub(crate) earlier_filter: Edits,
+}
+
+/// What a filter that is listed before the module does to each response that reaches it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Edits {
+    pub headers: Headers,
+    pub suffix: Vec<u8>,
 }
 
 impl Request {
@@ -112,6 +120,7 @@ impl Request {
             content: Content::default(),
             properties: BTreeMap::new(),
             worker: 0,
+            earlier_filter: Edits::default(),
         };
         request
             .header(":authority", "example.test")
@@ -142,26 +151,70 @@ impl Request {
         self
     }
 
+    /// An earlier filter sets this header on the response, after the module has passed it on.
+    pub fn earlier_filter_sets(mut self, name: &str, value: impl AsRef<[u8]>) -> Self {
+        self.earlier_filter.headers.add(name, value);
+        self
+    }
+
+    /// An earlier filter appends this to the response's body, and leaves its headers alone.
+    pub fn earlier_filter_appends(mut self, suffix: impl AsRef<[u8]>) -> Self {
+        self.earlier_filter.suffix = suffix.as_ref().to_vec();
+        self
+    }
+
     pub fn worker(mut self, worker: usize) -> Self {
         self.worker = worker;
         self
     }
 }
 
-/// The origin's response.
+const VIA_UPSTREAM: &str = "via_upstream";
+
+/// The origin's response, or the one that Envoy's router makes for want of it.
 #[derive(Clone, Debug)]
 pub struct Response {
     pub(crate) content: Content,
+    pub(crate) code_details: &'static str,
 }
 
 impl Response {
     pub fn new(status: u16) -> Self {
-        let content = Content::default();
-        Self { content }.header(":status", status.to_string())
+        let response = Self {
+            content: Content::default(),
+            code_details: VIA_UPSTREAM,
+        };
+        response.header(":status", status.to_string())
     }
 
     pub fn ok(body: impl AsRef<[u8]>) -> Self {
         Self::new(200).body(body)
+    }
+
+    /// Envoy's 503 for an origin that refuses the connection.
+    pub fn unreachable() -> Self {
+        let details = "upstream_reset_before_response_started{remote_connection_failure}";
+        Self::from_router(503, details, "upstream connect error")
+    }
+
+    /// Envoy's 504 for an origin that does not answer in time.
+    pub fn timeout() -> Self {
+        Self::from_router(504, "response_timeout", "upstream request timeout")
+    }
+
+    fn from_router(status: u16, code_details: &'static str, text: &str) -> Self {
+        let response = Self {
+            code_details,
+            ..Self::new(status)
+        };
+        response
+            .header("content-length", text.len().to_string())
+            .header("content-type", "text/plain")
+            .body(text)
+    }
+
+    pub(crate) fn is_from_upstream(&self) -> bool {
+        self.code_details == VIA_UPSTREAM
     }
 }
 

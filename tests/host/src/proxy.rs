@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 use std::{fmt, mem};
 
@@ -30,6 +30,9 @@ pub(crate) enum Traps {
 pub(crate) struct Settings {
     pub module: &'static [u8],
     pub workers: usize,
+    /// VMs that are configured and tick, but get no request.
+    pub idle_vms: usize,
+    pub cluster: Option<&'static str>,
     /// What a pause on headers holds.
     pub header_hold: Hold,
     pub buffer_limit: usize,
@@ -43,6 +46,18 @@ pub struct Builder(Settings);
 impl Builder {
     pub fn workers(mut self, workers: usize) -> Self {
         self.0.workers = workers;
+        self
+    }
+
+    /// Adds the VM of Envoy's main thread, which is configured and ticks but serves nothing.
+    pub fn main_thread(mut self) -> Self {
+        self.0.idle_vms = 1;
+        self
+    }
+
+    /// Defines a cluster. A call to any other is refused.
+    pub fn cluster(mut self, name: &'static str) -> Self {
+        self.0.cluster = Some(name);
         self
     }
 
@@ -77,10 +92,11 @@ impl Builder {
             shared: Rc::default(),
             configuration: RefCell::default(),
             workers: RefCell::default(),
+            vms: RefCell::default(),
         };
         proxy.shared.borrow_mut().now = START;
         proxy.reconfigure(configuration)?;
-        let workers = (0..self.0.workers).map(|worker| proxy.start_vm(worker));
+        let workers = (0..self.0.workers + self.0.idle_vms).map(|_| proxy.start_vm());
         proxy.workers.replace(workers.collect());
         Ok(proxy)
     }
@@ -101,9 +117,11 @@ impl std::error::Error for Rejected {}
 /// Several VMs of one module over one shared store.
 pub struct Proxy {
     settings: Settings,
-    shared: Rc<RefCell<Shared>>,
+    pub(crate) shared: Rc<RefCell<Shared>>,
     configuration: RefCell<Vec<u8>>,
     workers: RefCell<Vec<Rc<RefCell<Vm>>>>,
+    /// Every VM ever started. A replaced one lives on, and ticks, while it has requests.
+    pub(crate) vms: RefCell<Vec<Weak<RefCell<Vm>>>>,
 }
 
 impl fmt::Debug for Proxy {
@@ -117,6 +135,8 @@ impl Proxy {
         Builder(Settings {
             module,
             workers: 1,
+            idle_vms: 0,
+            cluster: None,
             header_hold: Hold::Everything,
             buffer_limit: 1 << 20,
             fuel: Fuel::Ignored,
@@ -147,7 +167,7 @@ impl Proxy {
     pub fn reconfigure(&self, configuration: impl AsRef<[u8]>) -> Result<(), Rejected> {
         let configuration = configuration.as_ref();
         let logged = self.shared.borrow().logs.len();
-        if !Vm::new(self.settings, self.shared.clone(), None).configure(configuration) {
+        if !self.new_vm().borrow_mut().configure(configuration) {
             let logs = &self.shared.borrow().logs[logged..];
             let lines: Vec<&str> = logs.iter().map(|log| &*log.text).collect();
             return Err(Rejected(lines.join("\n")));
@@ -157,33 +177,19 @@ impl Proxy {
             let mut vm = vm.borrow_mut();
             assert!(vm.configure(configuration) || vm.trapped);
         }
+        self.deliver_queues();
         Ok(())
     }
 
     /// Replaces a worker's VM, as new code or a reload after a trap does. Shared data survives.
     pub fn restart_worker(&self, worker: usize) {
-        let vm = self.start_vm(worker);
+        let vm = self.start_vm();
         self.workers.borrow_mut()[worker] = vm;
     }
 
     /// The fake clock, since the Unix epoch. It starts at Thu, 01 Jan 2026 00:00:00 GMT.
     pub fn now(&self) -> Duration {
         self.shared.borrow().now
-    }
-
-    /// Moves the clock, and runs the ticks that fall due, in order.
-    pub fn advance(&self, by: Duration) {
-        let until = self.now() + by;
-        while let Some((due, worker, root)) = self.next_tick().filter(|tick| tick.0 <= until) {
-            self.shared.borrow_mut().now = due;
-            if let Some((next, period)) = self.vm(worker).borrow_mut().state().ticks.get_mut(&root)
-            {
-                *next += *period;
-            }
-            self.call_root(worker, "proxy_on_tick", &[root]);
-            self.deliver_queues();
-        }
-        self.shared.borrow_mut().now = until;
     }
 
     /// A metric by the name that the filter gave it; 0 if it has not been defined.
@@ -233,47 +239,22 @@ impl Proxy {
         self.shared.borrow_mut().set(key.into(), value.into(), 0);
     }
 
-    pub(crate) fn deliver_queues(&self) {
-        loop {
-            let mut shared = self.shared.borrow_mut();
-            let Some(id) = shared.ready_queues.pop_front() else {
-                return;
-            };
-            let (worker, root) = shared.queue(id).expect("a registered queue").owner;
-            drop(shared);
-            if let Some(worker) = worker {
-                self.call_root(worker, "proxy_on_queue_ready", &[root, id]);
-            }
-        }
-    }
-
-    fn call_root(&self, worker: usize, callback: &str, args: &[u32]) {
-        let vm = self.vm(worker);
-        let mut vm = vm.borrow_mut();
-        if vm.state().roots.contains(&args[0]) {
-            vm.call(callback, args);
-            vm.run_deferred();
-        }
-    }
-
-    fn next_tick(&self) -> Option<(Duration, usize, u32)> {
-        let earliest = |worker| {
-            let vm = self.vm(worker);
-            let mut vm = vm.borrow_mut();
-            let ticks = vm.state().ticks.iter();
-            ticks.map(|(&root, &(due, _))| (due, worker, root)).min()
-        };
-        (0..self.settings.workers).filter_map(earliest).min()
-    }
-
     fn vm(&self, worker: usize) -> Rc<RefCell<Vm>> {
         self.workers.borrow()[worker].clone()
     }
 
-    fn start_vm(&self, worker: usize) -> Rc<RefCell<Vm>> {
-        let mut vm = Vm::new(self.settings, self.shared.clone(), Some(worker));
-        let accepted = vm.configure(&self.configuration.borrow());
+    fn new_vm(&self) -> Rc<RefCell<Vm>> {
+        let mut vms = self.vms.borrow_mut();
+        let vm = Vm::new(self.settings, self.shared.clone(), vms.len());
+        let vm = Rc::new(RefCell::new(vm));
+        vms.push(Rc::downgrade(&vm));
+        vm
+    }
+
+    fn start_vm(&self) -> Rc<RefCell<Vm>> {
+        let vm = self.new_vm();
+        let accepted = vm.borrow_mut().configure(&self.configuration.borrow());
         assert!(accepted, "a worker refused a validated configuration");
-        Rc::new(RefCell::new(vm))
+        vm
     }
 }

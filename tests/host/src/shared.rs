@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::Duration;
 
+use crate::call::Pending;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
     Trace,
@@ -19,10 +21,17 @@ pub struct Log {
     pub text: String,
 }
 
+/// A root context, in the VM with that number.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Owner {
+    pub vm: usize,
+    pub root: u32,
+}
+
 pub(crate) struct Queue {
     pub name: Vec<u8>,
-    /// The worker and root context that registered the name last. Only they are notified.
-    pub owner: (Option<usize>, u32),
+    /// Who registered the name last. Nobody else is notified.
+    pub owner: Owner,
     pub items: VecDeque<Vec<u8>>,
 }
 
@@ -33,7 +42,12 @@ pub(crate) struct Shared {
     pub data: HashMap<Vec<u8>, (Vec<u8>, u32)>,
     /// A queue's id is its index plus one.
     pub queues: Vec<Queue>,
-    pub ready_queues: VecDeque<u32>,
+    /// Each queue that got an item, and who owned it then.
+    pub notifications: VecDeque<(u32, Owner)>,
+    pub notifications_delayed: bool,
+    /// By token.
+    pub calls: BTreeMap<u32, Pending>,
+    pub last_token: u32,
     pub metrics: BTreeMap<String, u64>,
     pub metric_definitions: usize,
     pub logs: Vec<Log>,
@@ -55,6 +69,13 @@ impl Shared {
 
     pub fn queue(&mut self, id: u32) -> Option<&mut Queue> {
         self.queues.get_mut((id as usize).checked_sub(1)?)
+    }
+
+    pub fn next_notification(&mut self) -> Option<(u32, Owner)> {
+        if self.notifications_delayed {
+            return None;
+        }
+        self.notifications.pop_front()
     }
 
     /// The same sequence in every run, so that a failure repeats.

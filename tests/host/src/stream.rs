@@ -49,6 +49,7 @@ impl<'a> Stream<'a> {
     pub fn response_headers(&self, response: &Response) -> &Self {
         let asked = !self.outcome().upstream.saw_nothing();
         assert!(asked, "the origin cannot answer what it has not seen");
+        self.vm.borrow_mut().exchange(self.id).code_details = Some(response.code_details);
         self.headers(Side::Response, &response.content)
     }
 
@@ -115,21 +116,25 @@ impl Vm {
     fn open(&mut self, request: &Request) -> u32 {
         let root = *self.state().roots.last().expect("a configured VM");
         let id = self.create_context(root);
-        let exchange = Exchange {
+        let mut exchange = Exchange {
             root,
             sent_headers: request.content.headers.clone(),
             properties: request.properties.clone(),
             ..Exchange::default()
         };
+        exchange.response.earlier_filter = request.earlier_filter.clone();
         self.state().exchanges.insert(id, exchange);
         id
     }
 
     fn close(&mut self, id: u32) -> Option<Outcome> {
+        let now = self.state().shared.borrow().now;
         let exchange = self.state().exchanges.get_mut(&id)?;
         exchange.abort();
-        exchange.phase = Phase::Logging;
-        for callback in ["proxy_on_log", "proxy_on_done", "proxy_on_delete"] {
+        exchange.start_logging(now);
+        self.call("proxy_on_log", &[id]);
+        self.exchange(id).phase = Phase::Over;
+        for callback in ["proxy_on_done", "proxy_on_delete"] {
             self.call(callback, &[id]);
         }
         let exchange = self.state().exchanges.remove(&id)?;

@@ -11,10 +11,11 @@ use wasmtime::{
     StoreLimits, StoreLimitsBuilder, TypedFunc, Val,
 };
 
+use crate::call::Answer;
 use crate::exchange::{Deferred, Exchange};
 use crate::imports;
 use crate::proxy::{Fuel, Settings, Traps};
-use crate::shared::Shared;
+use crate::shared::{Owner, Shared};
 
 /// Where a VM stops growing in Envoy.
 const MAX_MEMORY: usize = 1 << 30;
@@ -23,8 +24,9 @@ const MAX_MEMORY: usize = 1 << 30;
 #[derive(Default)]
 pub(crate) struct State {
     pub shared: Rc<RefCell<Shared>>,
-    /// `None` in the VM that only validates a configuration.
-    pub worker: Option<usize>,
+    /// How many VMs the proxy started before this one.
+    pub vm: usize,
+    pub cluster: Option<&'static str>,
     pub exports: Option<(Memory, TypedFunc<u32, u32>)>,
     /// The context that host calls apply to.
     pub context: u32,
@@ -33,6 +35,8 @@ pub(crate) struct State {
     pub exchanges: HashMap<u32, Exchange>,
     /// Present during `on_configure`.
     pub configuration: Option<Vec<u8>>,
+    /// Present during `on_http_call_response`.
+    pub answer: Option<Answer>,
     /// Each ticking root's next tick and period.
     pub ticks: BTreeMap<u32, (Duration, Duration)>,
     /// Kind and name, by id.
@@ -50,6 +54,16 @@ impl State {
         let exchange = self.exchanges.get(&self.context);
         exchange.map_or(self.context, |exchange| exchange.root)
     }
+
+    pub fn owner(&self) -> Owner {
+        let (vm, root) = (self.vm, self.root());
+        Owner { vm, root }
+    }
+
+    pub fn answer(&mut self) -> Option<&mut Answer> {
+        let root = self.root();
+        self.answer.as_mut().filter(|answer| answer.root == root)
+    }
 }
 
 pub(crate) struct Vm {
@@ -61,11 +75,12 @@ pub(crate) struct Vm {
 }
 
 impl Vm {
-    pub fn new(settings: Settings, shared: Rc<RefCell<Shared>>, worker: Option<usize>) -> Self {
+    pub fn new(settings: Settings, shared: Rc<RefCell<Shared>>, vm: usize) -> Self {
         let module = compiled(settings.module, settings.fuel);
         let state = State {
             shared,
-            worker,
+            vm,
+            cluster: settings.cluster,
             limits: StoreLimitsBuilder::new().memory_size(MAX_MEMORY).build(),
             ..State::default()
         };
@@ -137,6 +152,7 @@ impl Vm {
         self.state().configuration = Some(configuration.to_vec());
         let accepted = self.call("proxy_on_configure", &[root, configuration.len() as u32]);
         self.state().configuration = None;
+        self.run_deferred();
         self.retire_roots();
         (started, accepted) == (Some(1), Some(1))
     }
@@ -146,14 +162,18 @@ impl Vm {
         let state = self.state();
         let newest = state.roots.last().copied();
         let idle: Vec<u32> = (state.roots)
-            .extract_if(.., |root| {
-                Some(*root) != newest && state.exchanges.values().all(|e| e.root != *root)
+            .iter()
+            .copied()
+            .filter(|&root| {
+                Some(root) != newest && state.exchanges.values().all(|e| e.root != root)
             })
             .collect();
         for root in idle {
             self.call("proxy_on_done", &[root]);
             self.call("proxy_on_delete", &[root]);
+            self.state().roots.retain(|&other| other != root);
             self.state().ticks.remove(&root);
+            self.run_deferred();
         }
     }
 }
