@@ -4,7 +4,7 @@ WITH_ENVOY := scripts/with-envoy.sh
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 REDAN := $(TARGET_DIR)/release/redan
 
-.PHONY: build run test lint bench bench-rules bench-micro
+.PHONY: build run test cache-conformance lint lint-js bench bench-rules bench-micro
 
 build:
 	$(CARGO) build --release --locked --package redan
@@ -15,12 +15,21 @@ run: build
 test:
 	$(WITH_ENVOY) $(CARGO) test --workspace --locked
 
+# Prints the counts of npm's http-cache-tests and each miss. Needs Node.js and npm.
+cache-conformance:
+	scripts/with-cache-tests.sh $(WITH_ENVOY) $(CARGO) test --workspace --locked \
+		--test cache-conformance -- --nocapture
+
 lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
 	$(CARGO) clippy --package redan-waf --package redan-cache --locked \
 		--target wasm32-unknown-unknown -- -D warnings
 	shellcheck --external-sources .ci/run scripts/*.sh
+
+lint-js:
+	scripts/with-cache-tests.sh oxlint --deny-warnings tests/cache-conformance
+	scripts/with-cache-tests.sh tsc --project tests/cache-conformance
 
 # `make bench BENCH_ARGS=--help` lists the options.
 bench: build

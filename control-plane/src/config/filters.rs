@@ -1,14 +1,9 @@
-//! Compiles the profiles and routes into each filter's configuration.
+//! Compiles the profiles and routes into the WAF's configuration.
 
 use redan_compiler::{Compiled, Policy, Problem, Profile, Step};
-use serde_json::json;
 
 use super::diagnostic::{Fault, at, suggest};
-use super::route::STATIC_CACHE;
 use super::{Route, Segment, schema};
-
-const DEFAULT_CACHE_MB: u32 = 256;
-const STATIC_TTL_SECS: u32 = 3600;
 
 pub struct FilterConfig {
     pub bytes: Vec<u8>,
@@ -154,26 +149,6 @@ pub(super) fn in_file(mut problem: Problem) -> Fault {
         _ => Fault::new(Vec::new(), problem.to_string()),
     };
     Fault { source, ..fault }
-}
-
-pub(super) fn cache(file: &schema::File, routes: &[Route]) -> Result<FilterConfig, Fault> {
-    let fault = |message: String| Fault::new(at!["cache", "max_memory_mb"], message);
-    let routes: Vec<_> = by_name(routes)
-        .filter_map(|r| Some(json!({"name": r.name, "profile": r.cache_profile.as_ref()?})))
-        .collect();
-    let json = json!({
-        "max_memory_mb": file.cache.max_memory_mb.unwrap_or(DEFAULT_CACHE_MB),
-        "profiles": {STATIC_CACHE: {"default_ttl_secs": STATIC_TTL_SECS}},
-        "routes": routes,
-    });
-    // The filter's own reader, so that what passes here cannot be refused there.
-    let config = redan_cache_core::Config::from_json(json.to_string().as_bytes())
-        .map_err(|error| fault(error.to_string()))?;
-    let bytes = config.to_json();
-    Ok(FilterConfig {
-        version: redan_cache_core::config_version(&bytes),
-        bytes,
-    })
 }
 
 /// The order of routes in the file has no meaning, so it must not change a version.

@@ -1,5 +1,6 @@
 //! From `redan.toml` to a validated [`Config`], or to a [`Diagnostic`] that points at the fault.
 
+mod cache;
 mod diagnostic;
 mod filters;
 mod host;
@@ -19,6 +20,7 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::path::Path;
 
+pub use cache::CacheProfile;
 use diagnostic::Fault;
 pub use diagnostic::{Diagnostic, printable};
 pub use filters::FilterConfig;
@@ -45,7 +47,7 @@ pub struct Config {
     pub upstreams: BTreeMap<String, Upstream>,
     pub routes: Vec<Route>,
     pub waf: FilterConfig,
-    pub cache: FilterConfig,
+    pub cache: redan_cache_core::Config,
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -96,7 +98,7 @@ impl Config {
             waf: filters::waf(file, &routes, &mut warnings, |policy| {
                 compiler.compile(policy, folder, inputs)
             })?,
-            cache: filters::cache(file, &routes)?,
+            cache: cache::validate(file, &routes, &mut warnings)?,
             routes,
             warnings: warnings.into_iter().map(|w| source.locate(w)).collect(),
         })

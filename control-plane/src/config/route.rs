@@ -4,10 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::diagnostic::{Fault, at, suggest};
 use super::schema::{self, RouteMode};
-use super::{HostPattern, PathPattern};
-
-/// The cache profile behind `mode = "static_cache"`.
-pub const STATIC_CACHE: &str = "static_cache";
+use super::{CacheProfile, HostPattern, PathPattern};
 
 pub struct Route {
     /// The hosts and the path. The filters choose their policy by it, and audit records show it.
@@ -16,7 +13,7 @@ pub struct Route {
     pub path: PathPattern,
     pub upstream: String,
     pub waf: Option<Waf>,
-    pub cache_profile: Option<String>,
+    pub cache_profile: Option<CacheProfile>,
 }
 
 pub struct Waf {
@@ -54,10 +51,7 @@ fn route(file: &schema::File, index: usize, written: &schema::Route) -> Result<R
         path: pattern.map_err(|message| Fault::new(at!["route", index, "path"], message))?,
         upstream: written.upstream.clone(),
         waf: waf(file, index, written)?,
-        cache_profile: match written.mode {
-            RouteMode::Proxy => None,
-            RouteMode::StaticCache => Some(STATIC_CACHE.to_owned()),
-        },
+        cache_profile: cache_profile(file, index, written)?,
     })
 }
 
@@ -89,6 +83,18 @@ fn waf(file: &schema::File, index: usize, written: &schema::Route) -> Result<Opt
         )),
         None => Ok(None),
     }
+}
+
+fn cache_profile(
+    file: &schema::File,
+    index: usize,
+    written: &schema::Route,
+) -> Result<Option<CacheProfile>, Fault> {
+    let Some(name) = &written.cache_profile else {
+        return Ok(matches!(written.mode, RouteMode::StaticCache).then_some(CacheProfile::BuiltIn));
+    };
+    find(&file.cache_profile, name, index, "cache_profile")?;
+    Ok(Some(CacheProfile::Named(name.clone())))
 }
 
 fn find<'a, T>(

@@ -19,6 +19,7 @@ pub struct File {
     pub upstreams: BTreeMap<String, UpstreamEntry>,
     pub waf_profile: BTreeMap<String, Profile>,
     pub cache: Cache,
+    pub cache_profile: BTreeMap<String, redan_cache_core::Profile>,
     pub route: Vec<Route>,
 }
 
@@ -64,6 +65,7 @@ pub struct Service {
 #[serde(default, deny_unknown_fields)]
 pub struct Cache {
     pub max_memory_mb: Option<u32>,
+    pub purge_token_sha256: Option<String>,
 }
 
 /// A URL, or a table that holds one.
@@ -97,6 +99,7 @@ pub struct Route {
     pub waf_profile: Option<String>,
     #[serde(default)]
     pub waf_shadow: bool,
+    pub cache_profile: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]

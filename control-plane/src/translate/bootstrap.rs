@@ -5,6 +5,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::refresh;
+
 const CLUSTER: &str = "redan_xds";
 
 /// Where Envoy finds a service, or offers one.
@@ -55,7 +57,11 @@ fn common(node: &str, xds: &Socket<'_>) -> Value {
             "cds_config": ads,
             "lds_config": ads,
         },
-        "static_resources": {"clusters": [xds_cluster(xds)]},
+        "static_resources": {
+            "clusters": [xds_cluster(xds), refresh::cluster()],
+            "listeners": [refresh::listener(&ads)],
+        },
+        "bootstrap_extensions": [refresh::extension()],
         // Envoy warns at every start unless this is set. The limit on open files is the real one.
         "overload_manager": {"resource_monitors": [{
             "name": "envoy.resource_monitors.global_downstream_max_connections",

@@ -1,21 +1,28 @@
-//! Tells the cache which upstream a route should reach, and which one really answered.
+//! What the cache needs from Envoy: its configuration, and headers on the routes that it serves.
 
-use envoy_types::pb::envoy::config::core::v3::{
-    HeaderValue, HeaderValueOption, header_value_option::HeaderAppendAction,
+use envoy_types::pb::envoy::config::route::v3 as envoy;
+use redan_cache_core::{
+    ENCODING_HEADER, LOCAL_REPLY_HEADER, PROTOCOL_HEADER, UPSTREAM_HEADER, config_version,
 };
-use redan_cache_core::{PROTOCOL_HEADER, UPSTREAM_HEADER, config_version};
 
-use super::cluster;
-use crate::config::{Config, FilterConfig, Route};
+use super::proto::set_header;
+use super::{cluster, refresh};
+use crate::config::{CacheProfile, Config, FilterConfig, Route};
+
+const CAPABILITY_HEADER: &str = "surrogate-capability";
 
 /// The validated settings, with each route tied to its upstream's endpoint.
-pub fn filter_config(config: &Config) -> FilterConfig {
-    let mut settings = redan_cache_core::Config::from_json(&config.cache.bytes)
-        .expect("validation wrote these bytes");
+pub fn settings(config: &Config) -> redan_cache_core::Config {
+    let mut settings = config.cache.clone();
     for cached in &mut settings.routes {
         let route = config.routes.iter().find(|r| r.name == cached.name);
         cached.upstream = route.map(|route| cluster::host_name(&config.upstreams[&route.upstream]));
     }
+    settings.refresh_cluster = Some(refresh::NAME.to_owned());
+    settings
+}
+
+pub fn filter_config(settings: &redan_cache_core::Config) -> FilterConfig {
     let bytes = settings.to_json();
     FilterConfig {
         version: config_version(&bytes),
@@ -23,22 +30,28 @@ pub fn filter_config(config: &Config) -> FilterConfig {
     }
 }
 
-/// The filter removes these again. On a hit they are empty, so Envoy does not add them.
-pub fn response_headers(route: &Route) -> Vec<HeaderValueOption> {
-    if route.cache_profile.is_none() {
-        return Vec::new();
-    }
-    let header = |name: &str, value: &str| HeaderValueOption {
-        header: Some(HeaderValue {
-            key: name.to_owned(),
-            value: value.to_owned(),
-            ..Default::default()
-        }),
-        append_action: HeaderAppendAction::OverwriteIfExistsOrAdd.into(),
-        ..Default::default()
+/// A route that holds only the header changes that the cache needs.
+pub fn headers(route: &Route) -> envoy::Route {
+    let Some(profile) = &route.cache_profile else {
+        return envoy::Route::default();
     };
-    vec![
-        header(UPSTREAM_HEADER, "%UPSTREAM_HOST_NAME%"),
-        header(PROTOCOL_HEADER, "%UPSTREAM_PROTOCOL%"),
-    ]
+    envoy::Route {
+        // A client that claimed a capability, such as ESI, would shape what others are served.
+        request_headers_to_remove: vec![CAPABILITY_HEADER.to_owned()],
+        request_headers_to_add: match profile {
+            CacheProfile::BuiltIn => Vec::new(),
+            CacheProfile::Named(_) => {
+                vec![set_header(CAPABILITY_HEADER, r#"redan="Surrogate/1.0""#)]
+            }
+        },
+        response_headers_to_remove: [ENCODING_HEADER, LOCAL_REPLY_HEADER]
+            .map(str::to_owned)
+            .into(),
+        // The filter removes these again. On a hit they are empty, so Envoy does not add them.
+        response_headers_to_add: vec![
+            set_header(UPSTREAM_HEADER, "%UPSTREAM_HOST_NAME%"),
+            set_header(PROTOCOL_HEADER, "%UPSTREAM_PROTOCOL%"),
+        ],
+        ..Default::default()
+    }
 }

@@ -19,7 +19,7 @@ use super::tls;
 use crate::config::{Host, Protocol, Upstream};
 
 /// Envoy's default of 1,024 would refuse the 1,025th WebSocket.
-const MAX_CONCURRENCY: u32 = 1 << 20;
+pub const MAX_CONCURRENCY: u32 = 1 << 20;
 
 /// The prefix keeps users' names apart from the bootstrap's clusters.
 pub fn name(upstream: &str) -> String {

@@ -2,7 +2,7 @@
 
 use envoy_types::pb::envoy::config::common::mutation_rules::v3 as mutation;
 use envoy_types::pb::envoy::config::core::v3::{
-    CidrRange, HeaderValue, HeaderValueOption, SchemeHeaderTransformation, TypedExtensionConfig,
+    CidrRange, HeaderValueOption, SchemeHeaderTransformation, TypedExtensionConfig,
     header_value_option::HeaderAppendAction, scheme_header_transformation::Transformation,
 };
 use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
@@ -13,14 +13,14 @@ use envoy_types::pb::envoy::extensions::http::original_ip_detection::xff::v3::{
 };
 use ipnet::IpNet;
 
-use super::proto::{count, extension, flag, regex_matcher};
+use super::proto::{count, extension, flag, regex_matcher, set_header};
 use crate::config::XffMode;
 
 const XFF: &str = "x-forwarded-for";
 
-/// Headers that steer Envoy, or that make an application serve another path than the routed one.
-/// CGI-style servers read `_` as `-`.
-const NEVER_TRUSTED: &str = "x[-_](?:envoy[-_].*|(?:original|rewrite)[-_]url)";
+/// Headers that steer Envoy or our filters, or that make an application serve another path than
+/// the routed one. CGI-style servers read `_` as `-`.
+const NEVER_TRUSTED: &str = "x[-_](?:(?:envoy|redan)[-_].*|(?:original|rewrite)[-_]url)";
 
 /// Headers with which a proxy describes the original request. An application builds links from
 /// them, and a cache would pass those links on to other users.
@@ -101,27 +101,28 @@ fn remove_headers(names: &str) -> TypedExtensionConfig {
 }
 
 pub fn write_forwarded_for(table: &mut RouteConfiguration, mode: XffMode) {
-    let (action, value) = match mode {
-        XffMode::Append => (
-            HeaderAppendAction::AppendIfExistsOrAdd,
-            "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%",
-        ),
-        XffMode::Rewrite => (
-            HeaderAppendAction::OverwriteIfExistsOrAdd,
-            "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%",
-        ),
+    let peer = "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%";
+    let (added, removed) = forwarded_for(mode, peer, "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%");
+    table.request_headers_to_add.extend(added);
+    table.request_headers_to_remove.extend(removed);
+}
+
+/// The request headers to add and to remove, given the formats of the two addresses.
+pub fn forwarded_for(
+    mode: XffMode,
+    peer: &str,
+    client: &str,
+) -> (Vec<HeaderValueOption>, Vec<String>) {
+    let added = match mode {
+        XffMode::Append => HeaderValueOption {
+            append_action: HeaderAppendAction::AppendIfExistsOrAdd.into(),
+            ..set_header(XFF, peer)
+        },
+        XffMode::Rewrite => set_header(XFF, client),
         XffMode::Drop => {
             let names = [XFF, "x-envoy-external-address"].map(str::to_owned);
-            return table.request_headers_to_remove.extend(names);
+            return (Vec::new(), names.into());
         }
     };
-    table.request_headers_to_add.push(HeaderValueOption {
-        header: Some(HeaderValue {
-            key: XFF.to_owned(),
-            value: value.to_owned(),
-            ..Default::default()
-        }),
-        append_action: action.into(),
-        ..Default::default()
-    });
+    (vec![added], Vec::new())
 }

@@ -133,6 +133,8 @@ fn http1() -> Http1ProtocolOptions {
         // Load balancers' health checks still speak it, some without a host.
         accept_http_10: true,
         default_host_for_http_10: "localhost".to_owned(),
+        // Methods are an open set. The WAF and the application decide which to take.
+        allow_custom_methods: true,
         // Otherwise every 400, a WAF block included, closes a connection that a load balancer
         // shares among clients. Broken framing still closes it.
         override_stream_error_on_invalid_http_message: flag(true),

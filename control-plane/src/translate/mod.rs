@@ -10,6 +10,7 @@ mod guard;
 mod listener;
 mod matching;
 mod proto;
+mod refresh;
 mod route;
 mod tls;
 
@@ -18,7 +19,7 @@ use crate::xds::{Kind, PolicyVersions, Snapshot};
 
 /// Holds only resources that another refers to, so a node that has them all is up to date.
 pub fn snapshot(config: &Config) -> Snapshot {
-    let cache = cache::filter_config(config);
+    let cache = cache::filter_config(&cache::settings(config));
     let mut snapshot = Snapshot::new(PolicyVersions {
         waf: config.waf.version,
         cache: cache.version,
@@ -41,5 +42,7 @@ pub fn snapshot(config: &Config) -> Snapshot {
     }
     let routes = encoding::route_table(route::table(config));
     snapshot.insert_encoded(Kind::Routes, route::TABLE, routes);
+    let refreshes = encoding::route_table(refresh::table(config));
+    snapshot.insert_optional(Kind::Routes, refresh::NAME, refreshes);
     snapshot
 }

@@ -58,6 +58,19 @@ pub fn text(text: &str) -> Option<core::DataSource> {
     Some(data(inline))
 }
 
+/// Replaces the header. Envoy expands `%...%` in the value, and skips a value that is empty.
+pub fn set_header(name: &str, value: &str) -> core::HeaderValueOption {
+    core::HeaderValueOption {
+        header: Some(core::HeaderValue {
+            key: name.to_owned(),
+            value: value.to_owned(),
+            ..Default::default()
+        }),
+        append_action: core::header_value_option::HeaderAppendAction::OverwriteIfExistsOrAdd.into(),
+        ..Default::default()
+    }
+}
+
 pub fn extension(name: &str, config: impl prost::Name) -> core::TypedExtensionConfig {
     core::TypedExtensionConfig {
         name: name.to_owned(),

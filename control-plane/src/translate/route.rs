@@ -66,7 +66,7 @@ fn virtual_host(host: &HostPattern, host_guard: Option<RouteMatch>, all: &[Route
     }
 }
 
-fn proxied(route: &Route) -> impl Iterator<Item = envoy::Route> {
+pub fn proxied(route: &Route) -> impl Iterator<Item = envoy::Route> {
     let unused = [
         route.waf.is_none().then_some(filter::WAF),
         route.cache_profile.is_none().then_some(filter::CACHE),
@@ -74,7 +74,6 @@ fn proxied(route: &Route) -> impl Iterator<Item = envoy::Route> {
     let template = envoy::Route {
         name: route.name.clone(),
         typed_per_filter_config: disabled(unused.into_iter().flatten()),
-        response_headers_to_add: cache::response_headers(route),
         request_body_buffer_limit: route.waf.as_ref().map(|waf| UInt64Value {
             value: waf.inspect_limit + BUFFER_HEADROOM,
         }),
@@ -84,7 +83,7 @@ fn proxied(route: &Route) -> impl Iterator<Item = envoy::Route> {
             timeout: millis(0),
             ..Default::default()
         })),
-        ..Default::default()
+        ..cache::headers(route)
     };
     let matchers = matching::matchers(&route.path).into_iter();
     matchers.map(move |matcher| envoy::Route {

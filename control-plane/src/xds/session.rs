@@ -159,7 +159,7 @@ impl Session {
         let mut overall = Progress::Accepted;
         for kind in Kind::ALL {
             let subscription = self.subscriptions.get(&kind);
-            let has = |resource: &Arc<Resource>| subscription.is_some_and(|s| s.has(resource));
+            let has = |r: &Arc<Resource>| r.optional || subscription.is_some_and(|s| s.has(r));
             match self.progress_of(kind) {
                 rejected @ Progress::Rejected { .. } => return rejected,
                 Progress::Accepted if self.target.resources(kind).all(has) => {}

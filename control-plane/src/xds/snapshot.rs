@@ -66,6 +66,8 @@ pub struct Resource {
     pub name: String,
     pub digest: Digest,
     pub encoded: Any,
+    /// Only some bootstraps refer to it, so a node can be up to date without it.
+    pub optional: bool,
 }
 
 /// The versions that the filters report once they enforce a snapshot.
@@ -95,6 +97,14 @@ impl Snapshot {
 
     /// Versions come from these bytes, so equal configurations must give equal bytes.
     pub fn insert_encoded(&mut self, kind: Kind, name: &str, value: Vec<u8>) {
+        self.put(kind, name, value, false);
+    }
+
+    pub fn insert_optional(&mut self, kind: Kind, name: &str, value: Vec<u8>) {
+        self.put(kind, name, value, true);
+    }
+
+    fn put(&mut self, kind: Kind, name: &str, value: Vec<u8>, optional: bool) {
         let resource = Resource {
             name: name.to_owned(),
             digest: Sha256::digest(&value).into(),
@@ -102,6 +112,7 @@ impl Snapshot {
                 type_url: kind.type_url().to_owned(),
                 value,
             },
+            optional,
         };
         self.resources[kind as usize].insert(name.to_owned(), Arc::new(resource));
     }

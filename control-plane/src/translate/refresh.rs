@@ -1,0 +1,162 @@
+//! The way by which the cache refreshes a stale response: a cluster that leads to a listener inside
+//! Envoy, which treats the call as the client's route would.
+//!
+//! Both are in the bootstrap, because only that can enable internal listeners. Sent by LDS, the
+//! listener would be rejected by an Envoy whose bootstrap lacks the extension. Such an Envoy has
+//! no such cluster, and the filter then refreshes in line.
+
+use envoy_types::pb::envoy::config::route::v3::header_matcher::HeaderMatchSpecifier;
+use envoy_types::pb::envoy::config::route::v3::{
+    self as envoy, HeaderMatcher, RouteConfiguration, VirtualHost,
+};
+use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
+use redan_cache_core::{CLIENT_HEADER, ENCODING_HEADER, LOCAL_REPLY_HEADER, ROUTE_HEADER};
+use serde_json::{Value, json};
+
+use super::cluster::MAX_CONCURRENCY;
+use super::proto::{set_header, string_matcher};
+use super::{forwarding, route};
+use crate::config::{Config, Route};
+
+/// Of the cluster, the listener and its route table.
+pub const NAME: &str = "redan_refresh";
+
+/// What the filter and Envoy's client add to the client's headers. Applications grant privileges
+/// for `x-envoy-internal`.
+const CALL_HEADERS: [&str; 4] = [
+    ROUTE_HEADER,
+    CLIENT_HEADER,
+    "x-envoy-internal",
+    "x-envoy-expected-rq-timeout-ms",
+];
+
+/// Twice Envoy's defaults, so that whatever passed the client's listener or the upstream's
+/// connection passes here too, with our additions.
+const MAX_HEADERS: u32 = 200;
+const MAX_HEADERS_KB: u32 = 160;
+
+pub fn table(config: &Config) -> RouteConfiguration {
+    let mut cached: Vec<_> = (config.routes.iter())
+        .filter(|route| route.cache_profile.is_some())
+        .collect();
+    cached.sort_by_key(|route| &route.name);
+    let client = format!("%REQ({CLIENT_HEADER})%");
+    let (added, removed) = forwarding::forwarded_for(config.server.xff_mode, &client, &client);
+    RouteConfiguration {
+        name: NAME.to_owned(),
+        virtual_hosts: vec![VirtualHost {
+            name: NAME.to_owned(),
+            domains: vec!["*".to_owned()],
+            routes: cached.into_iter().flat_map(refreshing).collect(),
+            // Envoy applies these before the table's, while the client's header is still there.
+            request_headers_to_add: added,
+            request_headers_to_remove: removed,
+            ..Default::default()
+        }],
+        request_headers_to_remove: CALL_HEADERS.map(str::to_owned).into(),
+        ..Default::default()
+    }
+}
+
+/// The client's route, chosen by its name.
+fn refreshing(route: &Route) -> impl Iterator<Item = envoy::Route> {
+    let name = string_matcher(MatchPattern::Exact(route.name.clone()));
+    let named = HeaderMatcher {
+        name: ROUTE_HEADER.to_owned(),
+        header_match_specifier: Some(HeaderMatchSpecifier::StringMatch(name)),
+        ..Default::default()
+    };
+    route::proxied(route).map(move |mut entry| {
+        let matcher = entry.r#match.get_or_insert_default();
+        matcher.headers.push(named.clone());
+        let encoding = set_header(ENCODING_HEADER, "%RESP(transfer-encoding)%");
+        entry.response_headers_to_add.push(encoding);
+        entry.typed_per_filter_config.clear();
+        entry
+    })
+}
+
+fn of_type(name: &str) -> String {
+    format!("type.googleapis.com/envoy.extensions.{name}")
+}
+
+pub fn extension() -> Value {
+    json!({
+        "name": "envoy.bootstrap.internal_listener",
+        "typed_config": {"@type": of_type("bootstrap.internal_listener.v3.InternalListener")},
+    })
+}
+
+/// All refreshes of a worker share a connection, which one malformed message must not close.
+fn http2() -> Value {
+    json!({"override_stream_error_on_invalid_http_message": true})
+}
+
+pub fn listener(ads: &Value) -> Value {
+    let manager = json!({
+        "@type": of_type("filters.network.http_connection_manager.v3.HttpConnectionManager"),
+        "stat_prefix": NAME,
+        "codec_type": "HTTP2",
+        "http2_protocol_options": http2(),
+        "common_http_protocol_options": {"max_headers_count": MAX_HEADERS},
+        "max_request_headers_kb": MAX_HEADERS_KB,
+        // The client's listener has settled the scheme, the request id and whom to believe.
+        "use_remote_address": false,
+        "skip_xff_append": true,
+        "generate_request_id": false,
+        "server_header_transformation": "PASS_THROUGH",
+        "rds": {"config_source": ads, "route_config_name": NAME},
+        "local_reply_config": {"mappers": [{
+            "filter": {"status_code_filter": {"comparison": {
+                "op": "GE",
+                "value": {"default_value": 0, "runtime_key": "redan.any_status"},
+            }}},
+            "headers_to_add": [{"header": {"key": LOCAL_REPLY_HEADER, "value": "1"}}],
+        }]},
+        "http_filters": [{
+            "name": "envoy.filters.http.router",
+            "typed_config": {
+                "@type": of_type("filters.http.router.v3.Router"),
+                "suppress_envoy_headers": true,
+                "dynamic_stats": false,
+            },
+        }],
+    });
+    json!({
+        "name": NAME,
+        "internal_listener": {},
+        // Requests that are open while Envoy shuts down may still need it.
+        "drain_type": "MODIFY_ONLY",
+        "filter_chains": [{"filters": [{
+            "name": "envoy.filters.network.http_connection_manager",
+            "typed_config": manager,
+        }]}],
+    })
+}
+
+pub fn cluster() -> Value {
+    let address = json!({"envoy_internal_address": {"server_listener_name": NAME}});
+    json!({
+        "name": NAME,
+        "type": "STATIC",
+        "load_assignment": {
+            "cluster_name": NAME,
+            "endpoints": [{"lb_endpoints": [{"endpoint": {"address": address}}]}],
+        },
+        "circuit_breakers": {"thresholds": [{
+            "max_connections": MAX_CONCURRENCY,
+            "max_pending_requests": MAX_CONCURRENCY,
+            "max_requests": MAX_CONCURRENCY,
+        }]},
+        "typed_extension_protocol_options": {
+            "envoy.extensions.upstreams.http.v3.HttpProtocolOptions": {
+                "@type": of_type("upstreams.http.v3.HttpProtocolOptions"),
+                "common_http_protocol_options": {
+                    "max_headers_count": MAX_HEADERS,
+                    "max_response_headers_kb": MAX_HEADERS_KB,
+                },
+                "explicit_http_config": {"http2_protocol_options": http2()},
+            },
+        },
+    })
+}
