@@ -4,7 +4,7 @@ WITH_ENVOY := scripts/with-envoy.sh
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 REDAN := $(TARGET_DIR)/release/redan
 
-.PHONY: build run test cache-conformance lint lint-js bench bench-rules bench-micro
+.PHONY: build run test cache-conformance lint lint-js bench bench-cache bench-rules bench-micro
 
 build:
 	$(CARGO) build --release --locked --package redan
@@ -35,6 +35,10 @@ lint-js:
 bench: build
 	$(CARGO) build --release --locked --package redan-bench
 	exec $(WITH_ENVOY) "$(TARGET_DIR)/release/redan-bench" --redan "$(REDAN)" $(BENCH_ARGS)
+
+# Needs nginx, varnishd and wrk.
+bench-cache:
+	$(MAKE) bench BENCH_ARGS="cache $(BENCH_ARGS)"
 
 # These two need REDAN_CRS_DIR, and the first libmodsecurity and nginx with its ModSecurity module.
 bench-rules:

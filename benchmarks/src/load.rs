@@ -27,12 +27,23 @@ pub struct Load {
     positions: BTreeMap<String, u64>,
 }
 
+/// What one run measured.
+pub struct Sample {
+    /// The proxy's CPU time per request.
+    pub micros: f64,
+    /// wrk's own CPU time per request.
+    pub load_micros: f64,
+    pub per_second: f64,
+}
+
 /// The last line that `replay.lua` prints.
 #[derive(Deserialize)]
 struct Summary {
     answered: u64,
     wrong: u64,
     socket_errors: u64,
+    seconds: f64,
+    cpu_seconds: f64,
 }
 
 impl Load {
@@ -49,14 +60,13 @@ impl Load {
         })
     }
 
-    /// Returns the microseconds of the proxy's CPU time per request.
     pub fn run(
         &mut self,
         cell: &Cell,
         proxy: &Proxy,
         origin: &Origin,
         seconds: u32,
-    ) -> Result<f64> {
+    ) -> Result<Sample> {
         let requests = self.requests_file(cell.workload)?;
         let position = self.positions.entry(cell.name()).or_default();
         let mut wrk = Command::new("wrk");
@@ -84,7 +94,12 @@ impl Load {
             .with_context(|| format!("wrk failed: {}", String::from_utf8_lossy(&output.stderr)))?;
         summary.verify(cell.setup.duty, origin.take_received().requests)?;
         *position += summary.answered;
-        Ok(spent.as_secs_f64() * 1e6 / summary.answered as f64)
+        let answered = summary.answered as f64;
+        Ok(Sample {
+            micros: spent.as_secs_f64() * 1e6 / answered,
+            load_micros: summary.cpu_seconds * 1e6 / answered,
+            per_second: answered / summary.seconds,
+        })
     }
 
     fn requests_file(&self, workload: &Workload) -> Result<PathBuf> {
@@ -108,6 +123,7 @@ impl Summary {
             answered,
             wrong,
             socket_errors,
+            ..
         } = *self;
         ensure!(answered > 0, "no request was answered");
         ensure!(
@@ -139,6 +155,8 @@ mod tests {
         answered: 100,
         wrong: 0,
         socket_errors: 0,
+        seconds: 1.0,
+        cpu_seconds: 0.1,
     };
 
     #[test]

@@ -1,15 +1,20 @@
-//! Measures CPU time per request in a real Envoy. `plan.rs` lists what is measured, and `rules`
-//! compares the Core Rule Set in Redan and in ModSecurity.
+//! Measures CPU time per request in a real Envoy. `plan.rs` lists what is measured, `rules`
+//! compares the Core Rule Set in Redan and in ModSecurity, and `cache` the cache and static sites
+//! with their peers.
 
+mod cache;
 mod check;
 mod client;
 mod load;
 mod origin;
+mod parts;
 mod plan;
 mod process;
 mod proxy;
+mod race;
 mod report;
 mod rules;
+mod through;
 mod workload;
 
 use std::collections::BTreeMap;
@@ -65,6 +70,8 @@ struct Options {
 enum Suite {
     /// Measures the Core Rule Set in Redan against ModSecurity
     Rules(rules::Options),
+    /// Measures the cache and static sites against Envoy's own cache, nginx, Varnish and LRU
+    Cache(cache::Options),
 }
 
 fn main() -> Result<()> {
@@ -79,9 +86,11 @@ fn main() -> Result<()> {
         redan: &options.redan,
         origin: origin.address,
         cores,
+        workers: 1,
     };
     match &options.suite {
         Some(Suite::Rules(options)) => rules::run(options, &stage, &origin),
+        Some(Suite::Cache(options)) => cache::run(options, &stage, &origin),
         None => measure_cells(&options, &stage, &origin),
     }
 }
@@ -100,6 +109,7 @@ fn measure_cells(options: &Options, stage: &Stage, origin: &Origin) -> Result<()
     let proxy_of = |cell: &Cell| &proxies[cell.setup.name];
     let mut run = |cell: &Cell, seconds| {
         load.run(cell, proxy_of(cell), origin, seconds)
+            .map(|sample| sample.micros)
             .with_context(|| cell.name())
     };
 

@@ -68,7 +68,7 @@ pub static JSON_100K: Workload = Workload {
     distinct: 2000,
     response_bytes: 1024,
 };
-static ASSET_4K: Workload = Workload {
+pub static ASSET_4K: Workload = Workload {
     name: "asset-4k",
     shape: Shape::Asset,
     distinct: 2000,
@@ -87,7 +87,7 @@ pub static CELLS: &[Cell] = &[
 ];
 
 impl Cell {
-    const fn new(workload: &'static Workload, setup: &'static Setup) -> Self {
+    pub const fn new(workload: &'static Workload, setup: &'static Setup) -> Self {
         Self {
             workload,
             setup,

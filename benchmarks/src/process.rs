@@ -1,7 +1,7 @@
 //! Starts processes on a chosen core, and reads their CPU time and memory from `/proc`.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::Duration;
 
@@ -76,15 +76,36 @@ pub fn children(parent: u32) -> Result<Vec<u32>> {
     Ok(found)
 }
 
-/// The time that all threads have run. `schedstat` counts nanoseconds; `stat` only 10 ms ticks.
+pub fn command_line(pid: u32) -> Result<String> {
+    Ok(fs::read_to_string(format!("/proc/{pid}/cmdline"))?)
+}
+
+/// The time that all threads have run.
 pub fn cpu_time(pid: u32) -> Result<Duration> {
-    let threads = PathBuf::from(format!("/proc/{pid}/task"));
-    let mut total = Duration::ZERO;
-    for thread in fs::read_dir(threads).with_context(|| format!("process {pid} has ended"))? {
-        let schedstat = fs::read_to_string(thread?.path().join("schedstat"))?;
-        total += Duration::from_nanos(first_number(&schedstat)?);
+    threads(pid)?.iter().map(|thread| run_time(thread)).sum()
+}
+
+/// The time that each thread has run whose name starts so.
+pub fn thread_times(pid: u32, name: &str) -> Result<Vec<Duration>> {
+    let mut times = Vec::new();
+    for thread in threads(pid)? {
+        if fs::read_to_string(thread.join("comm"))?.starts_with(name) {
+            times.push(run_time(&thread)?);
+        }
     }
-    Ok(total)
+    Ok(times)
+}
+
+fn threads(pid: u32) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(format!("/proc/{pid}/task"));
+    let entries = entries.with_context(|| format!("process {pid} has ended"))?;
+    entries.map(|entry| Ok(entry?.path())).collect()
+}
+
+/// `schedstat` counts nanoseconds; `stat` only 10 ms ticks.
+fn run_time(thread: &Path) -> Result<Duration> {
+    let schedstat = fs::read_to_string(thread.join("schedstat"))?;
+    Ok(Duration::from_nanos(first_number(&schedstat)?))
 }
 
 pub fn resident_kib(pid: u32) -> Result<u64> {

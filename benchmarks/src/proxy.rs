@@ -1,5 +1,6 @@
 //! A running set-up.
 
+use std::env;
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
@@ -26,10 +27,21 @@ pub struct Proxy {
 }
 
 /// What every proxy is started with.
+#[derive(Clone, Copy)]
 pub struct Stage<'a> {
     pub redan: &'a Path,
     pub origin: SocketAddr,
     pub cores: Cores,
+    /// Envoy's worker threads.
+    pub workers: usize,
+}
+
+/// Which of a program's processes handle requests.
+enum Workers {
+    Itself,
+    Children,
+    /// The children whose command line starts so.
+    Titled(&'static str),
 }
 
 impl Proxy {
@@ -45,6 +57,7 @@ impl Proxy {
         let config = [include_str!("../setups/server.toml"), routes]
             .concat()
             .replace("@PROXY@", &address.to_string())
+            .replace("@WORKERS@", &stage.workers.to_string())
             .replace("@ADMIN@", &admin.to_string())
             .replace("@XDS@", &xds.to_string())
             .replace("@ORIGIN@", &stage.origin.to_string());
@@ -57,26 +70,71 @@ impl Proxy {
             .arg(std::path::absolute(stage.redan)?)
             .args(["run", "--config"])
             .arg(path);
-        Self::spawn(command, address, folder)
+        Self::spawn(command, address, folder, Workers::Children)
     }
 
     /// nginx with ModSecurity and these rules.
-    pub fn nginx(stage: &Stage, seclang: &str) -> Result<Self> {
-        let folder = TempDir::new()?;
-        let [address, ..] = free_addresses()?;
+    pub fn modsecurity(stage: &Stage, seclang: &str) -> Result<Self> {
+        let module = "load_module /usr/lib/nginx/modules/ngx_http_modsecurity_module.so;";
+        let server = include_str!("../setups/nginx-modsecurity.conf");
+        Self::nginx_with(stage, module, server, seclang)
+    }
+
+    /// nginx with this inside its `http` block.
+    pub fn nginx(stage: &Stage, server: &str) -> Result<Self> {
+        Self::nginx_with(stage, "", server, "")
+    }
+
+    fn nginx_with(stage: &Stage, modules: &str, server: &str, seclang: &str) -> Result<Self> {
         let config = include_str!("../setups/nginx.conf")
-            .replace("@PROXY@", &address.to_string())
-            .replace("@ORIGIN@", &stage.origin.to_string());
-        fs::write(folder.path().join("nginx.conf"), config)?;
+            .replace("@MODULES@", modules)
+            .replace("@SERVER@", server);
+        let (address, folder) = stage.prepare("nginx.conf", &config)?;
         fs::write(folder.path().join(RULE_FILE), seclang)?;
         let mut command = stage.cores.on_proxy_core();
         command
             .args(["nginx", "-e", "stderr", "-c", "nginx.conf", "-p"])
             .arg(folder.path());
-        Self::spawn(command, address, folder)
+        // The cache's loader is a child too, and ends after a minute.
+        Self::spawn(command, address, folder, Workers::Titled("nginx: worker"))
     }
 
-    fn spawn(mut command: Command, address: SocketAddr, folder: TempDir) -> Result<Self> {
+    /// Envoy without Redan, with these HTTP filters before its router.
+    pub fn envoy(stage: &Stage, filters: &str) -> Result<Self> {
+        let config = include_str!("../setups/envoy.yaml")
+            .replace("# @FILTERS@", filters)
+            .replace("@ORIGIN_PORT@", &stage.origin.port().to_string());
+        let (address, folder) = stage.prepare("envoy.yaml", &config)?;
+        let mut command = stage.cores.on_proxy_core();
+        command
+            .arg(env::var_os("REDAN_ENVOY").unwrap_or_else(|| "envoy".into()))
+            .args(["--config-path", "envoy.yaml", "--disable-hot-restart"])
+            .args(["--log-level", "warn", "--concurrency"])
+            .arg(stage.workers.to_string());
+        Self::spawn(command, address, folder, Workers::Itself)
+    }
+
+    /// Varnish, with all its threads on the proxy's core.
+    pub fn varnish(stage: &Stage) -> Result<Self> {
+        let config = include_str!("../setups/varnish.vcl");
+        let (address, folder) = stage.prepare("varnish.vcl", config)?;
+        let mut command = stage.cores.on_proxy_core();
+        command
+            .args(["varnishd", "-F", "-j", "none", "-T", "none"])
+            .args(["-s", "malloc,256m", "-p", "thread_pools=1"])
+            .args(["-a", &address.to_string(), "-f"])
+            .arg(folder.path().join("varnish.vcl"))
+            .arg("-n")
+            .arg(folder.path().join("state"));
+        Self::spawn(command, address, folder, Workers::Children)
+    }
+
+    fn spawn(
+        mut command: Command,
+        address: SocketAddr,
+        folder: TempDir,
+        workers: Workers,
+    ) -> Result<Self> {
         command.current_dir(folder.path());
         let log_path = folder.path().join("log");
         let log = File::create(&log_path)?;
@@ -100,7 +158,7 @@ impl Proxy {
             sleep(Duration::from_millis(100));
         }
 
-        let workers = process::children(process.0.id())?;
+        let workers = workers.of(process.0.id())?;
         ensure!(!workers.is_empty(), "it has no worker process to measure");
         Ok(Self {
             address,
@@ -123,6 +181,36 @@ impl Proxy {
             .iter()
             .map(|&pid| process::resident_kib(pid))
             .sum()
+    }
+}
+
+impl Stage<'_> {
+    /// Chooses a peer's address, and writes its configuration into a new folder.
+    fn prepare(&self, name: &str, config: &str) -> Result<(SocketAddr, TempDir)> {
+        let folder = TempDir::new()?;
+        let [address, ..] = free_addresses()?;
+        let config = config
+            .replace("@PROXY@", &address.to_string())
+            .replace("@PROXY_PORT@", &address.port().to_string())
+            .replace("@ORIGIN@", &self.origin.to_string());
+        fs::write(folder.path().join(name), config)?;
+        Ok((address, folder))
+    }
+}
+
+impl Workers {
+    fn of(self, pid: u32) -> Result<Vec<u32>> {
+        match self {
+            Self::Itself => Ok(vec![pid]),
+            Self::Children => process::children(pid),
+            Self::Titled(title) => {
+                let mut children = process::children(pid)?;
+                children.retain(|&child| {
+                    process::command_line(child).is_ok_and(|line| line.starts_with(title))
+                });
+                Ok(children)
+            }
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 -- Arguments: the file, the index of the first request to send, and the expected body length.
 local requests, position, body_length = {}, 0, 0
 local threads = {}
-wrong = 0
+wrong, cpu_at_start = 0, 0
 
 function setup(thread)
   table.insert(threads, thread)
@@ -15,6 +15,7 @@ function init(args)
   end
   file:close()
   position, body_length = tonumber(args[2]), tonumber(args[3])
+  cpu_at_start = os.clock()
 end
 
 function request()
@@ -32,9 +33,11 @@ end
 function done(summary)
   local errors = summary.errors
   io.write(string.format(
-    '{"answered":%d,"wrong":%d,"socket_errors":%d}\n',
+    '{"answered":%d,"wrong":%d,"socket_errors":%d,"seconds":%f,"cpu_seconds":%f}\n',
     summary.requests,
     threads[1]:get("wrong"),
-    errors.connect + errors.read + errors.write + errors.timeout
+    errors.connect + errors.read + errors.write + errors.timeout,
+    summary.duration / 1e6,
+    os.clock() - threads[1]:get("cpu_at_start")
   ))
 end

@@ -40,15 +40,15 @@ fn comparison(result: &Measured, results: &[Measured]) -> Option<(String, String
         .iter()
         .find(|other| other.cell.is_baseline_of(result.cell))?;
     let ratio = median(&result.runs) / median(&baseline.runs);
-    let verdict = if ratio <= target.at_most {
-        "met"
-    } else {
-        "**missed**"
-    };
+    let verdict = verdict(ratio <= target.at_most);
     Some((
         format!("{ratio:.2} × {}", target.baseline.name),
         format!("at most {}: {verdict}", target.at_most),
     ))
+}
+
+pub fn verdict(is_met: bool) -> &'static str {
+    if is_met { "met" } else { "**missed**" }
 }
 
 pub fn median(runs: &[f64]) -> f64 {

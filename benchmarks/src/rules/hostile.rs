@@ -3,11 +3,12 @@
 use anyhow::{Context, Result};
 use redan_differential::{Library, ModSecurity, Redan, Settings};
 
+use super::Bench;
 use super::bodies::{Bodies, CONTENTS, Content, LAYOUTS, Layout};
-use super::race::{Series, figure, race};
-use super::runner::{Expect, InProcess, Through, blocks_injection, finds_injection};
-use super::{Bench, verdict};
+use super::runner::{Expect, InProcess, blocks_injection, finds_injection, through};
 use crate::proxy::Proxy;
+use crate::race::{Series, figure, race};
+use crate::report::verdict;
 
 const SIZES: [(&str, usize); 3] = [("10 KB", 10_000), ("100 KB", 100_000), ("1 MB", 1_000_000)];
 /// Of distinct bodies, in each row.
@@ -60,11 +61,11 @@ impl Sides {
             .map(|request| (request.to_message(), request.to_bytes()))
             .unzip();
         let [peer, native, wasm] = race(
-            bench,
+            bench.pace(),
             [
                 &mut InProcess::new(&self.peer, &messages, Expect::Verdict),
                 &mut InProcess::new(&self.redan, &messages, Expect::Verdict),
-                &mut Through::new(&self.envoy, bench.origin, &requests, Expect::Verdict)?,
+                &mut through(&self.envoy, bench.origin, &requests, Expect::Verdict)?,
             ],
         )?;
         let per_kb = |series: &Series| figure(series.median() * 1000.0 / bytes as f64);

@@ -3,10 +3,11 @@
 use anyhow::{Context, Result};
 use redan_differential::{Engine, Library, Redan, Settings};
 
-use super::race::{figure, race};
-use super::runner::{Expect, InProcess, Runner, finds_injection};
-use super::{Bench, verdict};
+use super::Bench;
+use super::runner::{Expect, InProcess, finds_injection};
 use crate::plan::{GET, JSON_1K, JSON_100K};
+use crate::race::{Runner, figure, race};
+use crate::report::verdict;
 use crate::workload::{Request, Workload};
 
 const TARGET: f64 = 50.0;
@@ -59,7 +60,7 @@ fn row(
         side.work(bench.slice())?;
     }
 
-    let [theirs, ours] = race(bench, [&mut peer, &mut redan])?;
+    let [theirs, ours] = race(bench.pace(), [&mut peer, &mut redan])?;
     let ratio = theirs.over(&ours);
     let target = match expect {
         Expect::Pass => format!("{TARGET}: {}", verdict(ratio.median() >= TARGET)),

@@ -4,11 +4,12 @@ use anyhow::{Context, Result};
 
 use super::bodies::{Bodies, CONTENTS, LAYOUTS};
 use super::runner::Expect;
-use super::{Bench, host, paranoia, verdict};
+use super::{Bench, host, paranoia};
 use crate::client::Connection;
 use crate::plan::{GET, JSON_1K, JSON_100K};
 use crate::process::largest_wasm_memory;
 use crate::proxy::Proxy;
+use crate::report::verdict;
 use crate::workload::Request;
 
 const PROFILES: u32 = 40;
@@ -42,7 +43,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
             request.head = (request.head).replacen("store.example.com", &host(profile), 1);
             let bytes = request.to_bytes();
             connections[1].exchange(&bytes)?;
-            let (status, _) = connections[0].exchange(&bytes)?;
+            let status = connections[0].exchange(&bytes)?.status;
             let expect = match expect {
                 Expect::Pass if paranoia(profile) > 1 => Expect::Verdict,
                 _ => expect,

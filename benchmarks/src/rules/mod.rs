@@ -5,19 +5,20 @@ mod hostile;
 mod library;
 mod memory;
 mod proxies;
-mod race;
 mod reload;
 mod runner;
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{Args, ValueEnum, value_parser};
 use redan_differential::Crs;
 
 use crate::origin::Origin;
+use crate::parts;
 use crate::proxy::{RULE_FILE, Stage};
+use crate::race::Pace;
 
 #[derive(Args)]
 pub struct Options {
@@ -71,21 +72,13 @@ pub fn run(options: &Options, stage: &Stage, origin: &Origin) -> Result<()> {
         stage,
         origin,
     };
-    let is_chosen = |part: &&Part| options.parts.is_empty() || options.parts.contains(part);
-    for part in Part::value_variants().iter().filter(is_chosen) {
-        let start = Instant::now();
-        let measure = match part {
-            Part::Library => library::measure,
-            Part::Proxies => proxies::measure,
-            Part::Hostile => hostile::measure,
-            Part::Memory => memory::measure,
-            Part::Reload => reload::measure,
-        };
-        measure(&bench).with_context(|| format!("{part:?}"))?;
-        println!();
-        eprintln!("{part:?} took {} s", start.elapsed().as_secs());
-    }
-    Ok(())
+    parts::run(&options.parts, |part| match part {
+        Part::Library => library::measure(&bench),
+        Part::Proxies => proxies::measure(&bench),
+        Part::Hostile => hostile::measure(&bench),
+        Part::Memory => memory::measure(&bench),
+        Part::Reload => reload::measure(&bench),
+    })
 }
 
 impl Bench<'_> {
@@ -95,6 +88,14 @@ impl Bench<'_> {
 
     fn slice(&self) -> Duration {
         Duration::from_millis(self.options.slice)
+    }
+
+    fn pace(&self) -> Pace {
+        Pace {
+            runs: self.options.runs,
+            slice: self.slice(),
+            patience: Duration::from_secs(8),
+        }
     }
 
     /// `redan.toml` for this many blocking profiles, which differ in paranoia and threshold. The
@@ -127,8 +128,4 @@ fn paranoia(profile: u32) -> u32 {
 
 fn host(profile: u32) -> String {
     format!("store{profile}.example.com")
-}
-
-fn verdict(is_met: bool) -> &'static str {
-    if is_met { "met" } else { "**missed**" }
 }

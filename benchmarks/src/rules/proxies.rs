@@ -3,11 +3,12 @@
 use anyhow::{Context, Result};
 use redan_differential::Settings;
 
-use super::race::{figure, race};
-use super::runner::{Expect, Runner, Through, blocks_injection};
-use super::{Bench, verdict};
+use super::Bench;
+use super::runner::{Expect, blocks_injection, through};
 use crate::plan::{GET, JSON_1K, JSON_100K};
 use crate::proxy::Proxy;
+use crate::race::{Runner, figure, race};
+use crate::report::verdict;
 use crate::workload::Workload;
 
 static TARGETS: [(&Workload, f64); 3] = [(&GET, 12.0), (&JSON_1K, 25.0), (&JSON_100K, 40.0)];
@@ -15,7 +16,7 @@ static TARGETS: [(&Workload, f64); 3] = [(&GET, 12.0), (&JSON_1K, 25.0), (&JSON_
 pub fn measure(bench: &Bench) -> Result<()> {
     let stage = bench.stage;
     let redan = |routes: &str| Proxy::redan(stage, stage.cores.on_proxy_core(), routes);
-    let nginx = Proxy::nginx(stage, &bench.crs.seclang(Settings::blocking(1)));
+    let nginx = Proxy::modsecurity(stage, &bench.crs.seclang(Settings::blocking(1)));
     let proxies = [
         nginx
             .context("starting nginx (Debian's packages: nginx, libnginx-mod-http-modsecurity)")?,
@@ -46,12 +47,15 @@ fn row(bench: &Bench, proxies: &[Proxy; 4], workload: &Workload, target: f64) ->
         .map(|index| workload.request(index).to_bytes())
         .collect();
     let [nginx, redan, floor, plain] = proxies.each_ref().map(|proxy| -> Result<_> {
-        let mut side = Through::new(proxy, bench.origin, &requests, Expect::Pass)?;
+        let mut side = through(proxy, bench.origin, &requests, Expect::Pass)?;
         side.work(bench.slice())?;
         Ok(side)
     });
 
-    let series = race(bench, [&mut nginx?, &mut redan?, &mut floor?, &mut plain?])?;
+    let series = race(
+        bench.pace(),
+        [&mut nginx?, &mut redan?, &mut floor?, &mut plain?],
+    )?;
     let ratio = series[0].over(&series[1]);
     let [nginx, redan, floor, plain] = series.map(|series| figure(series.median()));
     let verdict = verdict(ratio.median() >= target);

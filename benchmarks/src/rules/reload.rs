@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+use super::Bench;
 use super::bodies::{Bodies, Content, Layout};
-use super::race::Series;
 use super::runner::Expect;
-use super::{Bench, verdict};
 use crate::client::Connection;
 use crate::plan::{GET, JSON_1K};
 use crate::proxy::Proxy;
+use crate::race::Series;
+use crate::report::verdict;
 use crate::workload::Request;
 
 const PAUSE_TARGET_MS: f64 = 100.0;
@@ -76,7 +77,7 @@ fn reload(
     let mut time = |request: Request| -> Result<(u16, Duration)> {
         let bytes = request.to_bytes();
         let start = Instant::now();
-        Ok((connection.exchange(&bytes)?.0, start.elapsed()))
+        Ok((connection.exchange(&bytes)?.status, start.elapsed()))
     };
 
     // It is the last rule of phase 2, so a request that it refuses has been through all others.

@@ -6,30 +6,40 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::Bench;
-use super::runner::Runner;
 use crate::report::median;
 
-/// After this long a row settles for [`FEWEST_RUNS`].
-const ROW_TIME: Duration = Duration::from_secs(8);
 const FEWEST_RUNS: u32 = 3;
+
+pub trait Runner {
+    /// Handles requests for about this long, and at least one. Returns µs of CPU for each.
+    fn work(&mut self, slice: Duration) -> Result<f64>;
+}
+
+#[derive(Clone, Copy)]
+pub struct Pace {
+    pub runs: u32,
+    /// How long each side works in a run.
+    pub slice: Duration,
+    /// After this long a race settles for [`FEWEST_RUNS`].
+    pub patience: Duration,
+}
 
 /// One figure for each run.
 #[derive(Clone, Default)]
 pub struct Series(pub Vec<f64>);
 
 /// Microseconds of CPU per request, for each side.
-pub fn race<const N: usize>(bench: &Bench, sides: [&mut dyn Runner; N]) -> Result<[Series; N]> {
+pub fn race<const N: usize>(pace: Pace, sides: [&mut dyn Runner; N]) -> Result<[Series; N]> {
     let mut lanes = sides.map(|side| (side, Series::default()));
     let start = Instant::now();
-    for run in 0..bench.options.runs {
-        if run >= FEWEST_RUNS && start.elapsed() > ROW_TIME {
+    for run in 0..pace.runs {
+        if run >= FEWEST_RUNS && start.elapsed() > pace.patience {
             break;
         }
         // The order alternates, so that a steady drift favours nobody.
         for turn in 0..N {
             let (side, series) = &mut lanes[if run % 2 == 0 { turn } else { N - 1 - turn }];
-            series.0.push(side.work(bench.slice())?);
+            series.0.push(side.work(pace.slice)?);
         }
     }
     Ok(lanes.map(|(_, series)| series))
@@ -53,7 +63,11 @@ impl Series {
 impl fmt::Display for Series {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let least = self.0.iter().copied().fold(f64::INFINITY, f64::min);
-        let [median, least, most] = [self.median(), least, self.most()].map(figure);
+        let show = |value: f64| match f.precision() {
+            Some(decimals) => format!("{value:.decimals$}"),
+            None => figure(value),
+        };
+        let [median, least, most] = [self.median(), least, self.most()].map(show);
         write!(f, "{median} ({least}–{most})")
     }
 }

@@ -1,0 +1,104 @@
+//! A proxy as a side of a race. It sends a request on each connection, and then reads all the
+//! answers. Unlike wrk, it can run for a fraction of a second and leaves no request in flight.
+
+use std::borrow::Cow;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::client::{Connection, Response};
+use crate::origin::Origin;
+use crate::proxy::Proxy;
+use crate::race::Runner;
+
+pub const CONNECTIONS: usize = 16;
+/// The kernel adds to a thread's run time when the thread stops running.
+const SETTLE: Duration = Duration::from_millis(10);
+
+/// An endless row of requests, and what must become of each.
+pub trait Script {
+    fn request(&self, index: usize) -> Cow<'_, [u8]>;
+    /// Checks an answer, and says who must have given it.
+    fn check(&self, index: usize, response: &Response) -> Result<Source>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Source {
+    Origin,
+    Proxy,
+}
+
+pub struct Through<'a, S> {
+    proxy: &'a Proxy,
+    origin: &'a Origin,
+    connections: Vec<Connection>,
+    script: S,
+    position: usize,
+}
+
+impl<'a, S: Script> Through<'a, S> {
+    pub fn new(
+        proxy: &'a Proxy,
+        origin: &'a Origin,
+        connections: usize,
+        script: S,
+    ) -> Result<Self> {
+        let connections = (0..connections)
+            .map(|_| Connection::open(proxy.address))
+            .collect::<Result<_>>()?;
+        Ok(Self {
+            proxy,
+            origin,
+            connections,
+            script,
+            position: 0,
+        })
+    }
+
+    /// How many requests have been sent.
+    pub fn position(&self) -> usize {
+        self.position
+    }
+
+    /// Sends the script up to this position, untimed.
+    pub fn advance_to(&mut self, end: usize) -> Result<()> {
+        while self.position < end {
+            self.wave(self.connections.len().min(end - self.position))?;
+        }
+        Ok(())
+    }
+
+    fn wave(&mut self, width: usize) -> Result<()> {
+        self.origin.take_received();
+        let indices = self.position..self.position + width;
+        for (index, connection) in indices.clone().zip(&mut self.connections) {
+            connection.send(&self.script.request(index))?;
+        }
+        let mut due = 0;
+        for (index, connection) in indices.zip(&mut self.connections) {
+            let source = self.script.check(index, &connection.receive()?)?;
+            due += u64::from(source == Source::Origin);
+        }
+        self.position += width;
+        let seen = self.origin.take_received().requests;
+        ensure!(
+            seen == due,
+            "the origin saw {seen} of {width} requests, but should have seen {due}"
+        );
+        Ok(())
+    }
+}
+
+impl<S: Script> Runner for Through<'_, S> {
+    fn work(&mut self, slice: Duration) -> Result<f64> {
+        let (start, before, first) = (Instant::now(), self.proxy.cpu_time()?, self.position);
+        while self.position == first || start.elapsed() < slice {
+            self.wave(self.connections.len())?;
+        }
+        sleep(SETTLE);
+        let spent = self.proxy.cpu_time()?.checked_sub(before);
+        let spent = spent.context("a thread of the proxy ended, and its CPU time was lost")?;
+        Ok(spent.as_secs_f64() * 1e6 / (self.position - first) as f64)
+    }
+}
