@@ -122,6 +122,8 @@ impl Proxy {
         command
             .args(["varnishd", "-F", "-j", "none", "-T", "none"])
             .args(["-s", "malloc,256m", "-p", "thread_pools=1"])
+            // Its connections wait while the other sides work.
+            .args(["-p", "timeout_idle=3600"])
             .args(["-a", &address.to_string(), "-f"])
             .arg(folder.path().join("varnish.vcl"))
             .arg("-n")

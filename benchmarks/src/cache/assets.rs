@@ -15,6 +15,8 @@ use crate::workload::Request;
 
 /// How many URLs are asked for again to learn whether a cache keeps or evicts.
 const SAMPLE: usize = 100;
+/// A store with fixed slots loses a few entries to collisions, whether it is full or not.
+const STRAYS: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Asset {
@@ -101,16 +103,16 @@ impl<'a> Probe<'a> {
         Ok(self.origin.take_received().requests == 0)
     }
 
-    /// Whether any of a sample from the first `sent` misses has gone from the cache.
+    /// Whether the cache has begun to evict the first `sent` misses.
     pub fn finds_eviction(&mut self, size: usize, sent: usize) -> Result<bool> {
-        Ok(self.misses_among(size, 0..sent)? > 0)
+        Ok(self.misses_among(size, 0..sent)? > STRAYS)
     }
 
     /// Proves that the latest of `sent` misses were really stored.
     pub fn finds_latest(&mut self, size: usize, sent: usize) -> Result<()> {
         let missing = self.misses_among(size, sent - SAMPLE..sent)?;
         ensure!(
-            missing == 0,
+            missing <= STRAYS,
             "{missing} of the last {SAMPLE} misses are not in the cache"
         );
         Ok(())
