@@ -16,6 +16,7 @@ static_resources:
                 merge_slashes: true
                 strip_trailing_host_dot: true
                 request_headers_timeout: 10s
+                http_protocol_options: {allow_custom_methods: true}
                 scheme_header_transformation: {scheme_to_overwrite: http}
                 early_header_mutation_extensions:
                   - name: untrusted_headers
@@ -25,7 +26,7 @@ static_resources:
                         - remove_on_match:
                             key_matcher:
                               safe_regex:
-                                regex: "x[-_](?:envoy[-_].*|(?:original|rewrite)[-_]url)|forwarded|\
+                                regex: "x[-_](?:(?:envoy|redan)[-_].*|(?:original|rewrite)[-_]url)|forwarded|\
                                   x(?:_forwarded[-_]|-forwarded_)for|x[-_](?:real[-_]ip|host|\
                                   original[-_]host|url[-_]scheme|forwarded[-_](?:host|server|proto|\
                                   protocol|scheme|ssl|port|prefix|path|uri))"

@@ -95,7 +95,10 @@ fn warm_up<'a>(
         Pattern::Misses => {
             side.advance_to(((FULL_BUDGET_MIB as usize) << 20) / size * 5 / 4)?;
             let is_full = Probe::new(proxy, bench.origin)?.finds_eviction(size, side.position())?;
-            ensure!(is_full, "more than the budget was stored, yet little was evicted");
+            ensure!(
+                is_full,
+                "more than the budget was stored, yet little was evicted"
+            );
         }
     }
     Ok(side)
