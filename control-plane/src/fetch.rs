@@ -1,39 +1,64 @@
 //! One HTTP request to an admin port, ours or Envoy's.
 
+use std::io;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
-use http::{Method, Request, header};
-use http_body_util::{BodyExt, Empty};
+use http::{Method, Request, StatusCode, header};
+use http_body_util::{BodyExt, Full};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for S {}
+
 /// Returns the body of a successful response.
-pub async fn fetch<S>(
-    connect: impl Future<Output = std::io::Result<S>>,
+pub async fn fetch(
+    connect: impl Future<Output = io::Result<impl Stream>>,
     method: Method,
     path: &str,
-) -> anyhow::Result<String>
-where
-    S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
-{
+) -> anyhow::Result<String> {
+    let request = head(method, path).body(Full::default())?;
+    let (status, body) = exchange(connect, request, TIMEOUT).await?;
+    ensure!(status.is_success(), "{status}");
+    Ok(body)
+}
+
+/// Returns any response. `wait` is how long the server may take on purpose.
+pub async fn post_json(
+    connect: impl Future<Output = io::Result<impl Stream>>,
+    path: &str,
+    body: &impl serde::Serialize,
+    wait: Duration,
+) -> anyhow::Result<(StatusCode, String)> {
+    let request = head(Method::POST, path)
+        .header(header::CONTENT_TYPE, "application/json")
+        .body(serde_json::to_vec(body)?.into())?;
+    exchange(connect, request, wait + TIMEOUT).await
+}
+
+fn head(method: Method, path: &str) -> http::request::Builder {
+    let request = Request::builder().method(method).uri(path);
+    request.header(header::HOST, "localhost")
+}
+
+async fn exchange(
+    connect: impl Future<Output = io::Result<impl Stream>>,
+    request: Request<Full<Bytes>>,
+    timeout: Duration,
+) -> anyhow::Result<(StatusCode, String)> {
     let exchange = async {
         let io = TokioIo::new(connect.await?);
         let (mut sender, connection) = hyper::client::conn::http1::handshake(io).await?;
         tokio::spawn(connection);
-        let request = Request::builder()
-            .method(method)
-            .uri(path)
-            .header(header::HOST, "localhost")
-            .body(Empty::<Bytes>::new())?;
-        let response = sender.send_request(request).await?;
-        ensure!(response.status().is_success(), "{}", response.status());
-        let body = response.into_body().collect().await?.to_bytes();
-        Ok(String::from_utf8_lossy(&body).into_owned())
+        let (head, body) = sender.send_request(request).await?.into_parts();
+        let body = body.collect().await?.to_bytes();
+        Ok((head.status, String::from_utf8_lossy(&body).into_owned()))
     };
-    let answer = tokio::time::timeout(TIMEOUT, exchange).await;
+    let answer = tokio::time::timeout(timeout, exchange).await;
     answer.context("no answer")?
 }

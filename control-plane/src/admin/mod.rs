@@ -1,13 +1,14 @@
-//! The admin port: probes, metrics and status.
+//! The admin port: probes, metrics, status and purges.
 
 mod metrics;
+pub mod purge;
 pub mod status;
 
 use std::sync::Arc;
 
 use axum::extract::State;
 use axum::response::IntoResponse;
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use http::{StatusCode, header};
 use tokio::net::TcpListener;
@@ -31,6 +32,7 @@ impl Admin {
             .route("/readyz", get(readyz))
             .route("/metrics", get(metrics))
             .route("/status", get(status))
+            .route("/purge", post(purge::handle))
             .with_state(Arc::new(self));
         Ok(axum::serve(listener, router).await?)
     }

@@ -61,7 +61,7 @@ impl Status {
             ready,
             config_path: file.path.map(|path| path.display().to_string()),
             generation: served.generation,
-            version: served.snapshot.version(),
+            version: served.configured.version(),
             waf_policy_version: hex(served.snapshot.policies.waf),
             cache_policy_version: hex(served.snapshot.policies.cache),
             config_error: file.error,

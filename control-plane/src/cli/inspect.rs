@@ -1,18 +1,12 @@
 //! The commands that print something and end.
 
 use std::io::{self, Write};
-use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
 use clap::Args;
-use http::Method;
-use tokio::net::TcpStream;
 
-use crate::admin::status;
-use crate::config::{self, Config, DEFAULT_ADMIN, DEFAULT_XDS, Inputs, Process, RuleCompiler};
-use crate::fetch::fetch;
-use crate::net::parse_listen_address;
+use super::instance::Instance;
+use crate::config::{self, Config, DEFAULT_XDS, Inputs, Process, RuleCompiler};
 use crate::translate::bootstrap;
 
 pub fn check(path: &Path) -> anyhow::Result<()> {
@@ -52,12 +46,8 @@ impl Bootstrap {
 
 #[derive(Args)]
 pub struct Status {
-    /// The file that the instance runs with, for its admin address
-    #[arg(short, long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// The instance's admin address [default: 127.0.0.1:9900]
-    #[arg(long, value_name = "ADDRESS", conflicts_with = "config", value_parser = parse_listen_address)]
-    admin: Option<SocketAddr>,
+    #[command(flatten)]
+    instance: Instance,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -65,24 +55,9 @@ pub struct Status {
 
 impl Status {
     pub async fn print(self) -> anyhow::Result<()> {
-        let chosen = self.admin.or(addresses(self.config.as_deref())?.admin);
-        let address = chosen.unwrap_or(DEFAULT_ADMIN);
-        let body = fetch(TcpStream::connect(address), Method::GET, "/status").await;
-        let body = body.with_context(|| {
-            format!("no Redan answers on {address}; name a running one with --config or --admin")
-        })?;
-        let status: status::Status = serde_json::from_str(&body)
-            .with_context(|| format!("what answers on {address} is not Redan's admin port"))?;
-
-        // Whichever instance started first has the default port.
-        let real = |path: &Path| path.canonicalize().ok();
-        let runs = status.config_path.as_deref().map(Path::new).and_then(real);
-        if chosen.is_none()
-            && self
-                .config
-                .as_deref()
-                .is_some_and(|path| real(path) != runs)
-        {
+        let found = self.instance.find().await?;
+        let (address, status) = (found.address, found.status);
+        if found.runs_another_file {
             eprintln!("warning: the instance on {address} was not started with this file");
         }
         if self.json {
@@ -93,7 +68,7 @@ impl Status {
     }
 }
 
-fn addresses(file: Option<&Path>) -> anyhow::Result<Process> {
+pub(super) fn addresses(file: Option<&Path>) -> anyhow::Result<Process> {
     Ok(file
         .map(config::load_process)
         .transpose()?
@@ -101,7 +76,7 @@ fn addresses(file: Option<&Path>) -> anyhow::Result<Process> {
 }
 
 /// Unlike `println!`, does not panic when the reader has left, as `head` does.
-fn print(text: &str) -> anyhow::Result<()> {
+pub(super) fn print(text: &str) -> anyhow::Result<()> {
     match writeln!(io::stdout(), "{text}") {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),

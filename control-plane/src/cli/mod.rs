@@ -3,6 +3,8 @@
 mod auto;
 mod demo;
 mod inspect;
+mod instance;
+mod purge;
 mod test;
 
 use std::io;
@@ -43,6 +45,8 @@ enum Command {
     Auto(auto::Auto),
     /// Show each node and the policy versions that it enforces
     Status(inspect::Status),
+    /// Remove responses from the cache of every Envoy
+    Purge(purge::Purge),
     /// Run a small application behind Redan on loopback, to try it out
     Demo(Envoy),
 }
@@ -100,6 +104,7 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Check(file) => inspect::check(&file.config),
         Command::Auto(auto) => auto.run().await,
         Command::Status(status) => status.print().await,
+        Command::Purge(purge) => purge.run().await,
         Command::Demo(envoy) => demo::run(envoy.find()?).await,
     }?;
     Ok(ExitCode::SUCCESS)

@@ -168,6 +168,21 @@ fn spellings_of_one_file_give_one_version() {
 }
 
 #[test]
+fn a_purge_changes_one_resource_and_the_caches_version() {
+    let before = snapshot(FILE);
+    let after = translate::with_purges(&before, &Default::default());
+    let all = |s: &Snapshot| {
+        Kind::ALL
+            .map(|kind| Vec::from_iter(s.resources(kind).cloned()))
+            .concat()
+    };
+    let pairs = std::iter::zip(all(&before), all(&after));
+    let changed = pairs.filter_map(|(a, b)| (a.digest != b.digest).then(|| b.name.clone()));
+    assert_eq!(Vec::from_iter(changed), ["redan.cache"]);
+    assert_ne!(before.policies.cache, after.policies.cache);
+}
+
+#[test]
 fn an_edit_changes_only_the_types_that_it_must() {
     let digests = |snapshot: &Snapshot, kind| -> Vec<_> {
         snapshot.resources(kind).map(|r| r.digest).collect()

@@ -2,12 +2,13 @@
 
 use envoy_types::pb::envoy::config::route::v3 as envoy;
 use redan_cache_core::{
-    ENCODING_HEADER, LOCAL_REPLY_HEADER, PROTOCOL_HEADER, UPSTREAM_HEADER, config_version,
+    ENCODING_HEADER, LOCAL_REPLY_HEADER, PROTOCOL_HEADER, PurgeLog, UPSTREAM_HEADER, config_version,
 };
 
 use super::proto::set_header;
-use super::{cluster, refresh};
+use super::{cluster, filter, refresh};
 use crate::config::{CacheProfile, Config, FilterConfig, Route};
+use crate::xds::{Kind, Snapshot};
 
 const CAPABILITY_HEADER: &str = "surrogate-capability";
 
@@ -28,6 +29,16 @@ pub fn filter_config(settings: &redan_cache_core::Config) -> FilterConfig {
         version: config_version(&bytes),
         bytes,
     }
+}
+
+/// The snapshot with purges in the cache's resource. It shares all others, so none is sent again.
+pub fn with_purges(configured: &Snapshot, purges: &PurgeLog) -> Snapshot {
+    let mut snapshot = configured.clone();
+    snapshot.cache.purges = Some(purges.clone());
+    let config = filter_config(&snapshot.cache);
+    snapshot.policies.cache = config.version;
+    snapshot.insert(Kind::Filter, filter::CACHE, &filter::cache_config(&config));
+    snapshot
 }
 
 /// A route that holds only the header changes that the cache needs.

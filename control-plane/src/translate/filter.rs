@@ -61,16 +61,15 @@ pub fn configs(waf: &FilterConfig, cache: &FilterConfig) -> [TypedExtensionConfi
         allow_on_headers_stop_iteration: flag(true),
         ..plugin(WAF, redan_modules::WAF, waf)
     };
-    let cache = plugin(CACHE, redan_modules::CACHE, cache);
     [
         extension(WAF, Wasm { config: Some(waf) }),
-        extension(
-            CACHE,
-            Wasm {
-                config: Some(cache),
-            },
-        ),
+        cache_config(cache),
     ]
+}
+
+pub fn cache_config(cache: &FilterConfig) -> TypedExtensionConfig {
+    let config = Some(plugin(CACHE, redan_modules::CACHE, cache));
+    extension(CACHE, Wasm { config })
 }
 
 /// Nothing in the VM's settings depends on the policy, so a new policy reuses the compiled module.

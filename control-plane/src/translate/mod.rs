@@ -14,16 +14,20 @@ mod refresh;
 mod route;
 mod tls;
 
+pub use cache::with_purges;
+
 use crate::config::Config;
 use crate::xds::{Kind, PolicyVersions, Snapshot};
 
 /// Holds only resources that another refers to, so a node that has them all is up to date.
 pub fn snapshot(config: &Config) -> Snapshot {
-    let cache = cache::filter_config(&cache::settings(config));
+    let settings = cache::settings(config);
+    let cache = cache::filter_config(&settings);
     let mut snapshot = Snapshot::new(PolicyVersions {
         waf: config.waf.version,
         cache: cache.version,
     });
+    snapshot.cache = settings;
     for (name, upstream) in &config.upstreams {
         let (cluster, endpoints) = cluster::cluster(name, upstream);
         if let Some(endpoints) = endpoints {

@@ -5,19 +5,41 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use anyhow::bail;
+use redan_cache_core::Purge;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
+use super::purges::Purges;
 use super::snapshot::version;
 use super::{Kind, Progress, Snapshot};
 use crate::config::printable;
 use crate::stats::Stats;
+use crate::translate;
 
 #[derive(Clone)]
 pub struct Publication {
     /// Counts the different snapshots that this process has published, from 1.
     pub generation: u64,
+    /// As the file describes it. Generations and rejections are about this.
+    pub configured: Arc<Snapshot>,
+    /// What nodes are sent: that, with the purges.
     pub snapshot: Arc<Snapshot>,
+    /// How many purges there had been.
+    pub purges: u64,
+}
+
+impl Publication {
+    fn new(generation: u64, configured: Arc<Snapshot>, purges: &Purges) -> Self {
+        Self {
+            generation,
+            snapshot: match purges.log() {
+                Some(log) => Arc::new(translate::with_purges(&configured, log)),
+                None => configured.clone(),
+            },
+            configured,
+            purges: purges.count(),
+        }
+    }
 }
 
 /// A connected Envoy.
@@ -30,6 +52,8 @@ pub struct Node {
     pub progress: Progress,
     /// The last generation that it accepted in full.
     pub generation: Option<u64>,
+    /// How many purges it has acknowledged.
+    pub purges: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,6 +67,8 @@ pub struct Rejection {
 /// A hub starts with a snapshot, because an empty response would delete a node's listeners.
 pub struct Hub {
     served: watch::Sender<Publication>,
+    /// Tells that a node has acknowledged purges, or has left.
+    purge_news: watch::Sender<()>,
     state: Mutex<State>,
 }
 
@@ -56,21 +82,21 @@ struct State {
     rejection: Option<Rejection>,
     /// Envoy can acknowledge a filter that it once rejected, without applying it.
     rejected_filters: BTreeSet<String>,
+    purges: Purges,
     nodes: BTreeMap<u64, Node>,
     stats: BTreeMap<String, Arc<Stats>>,
 }
 
 impl Hub {
     pub fn new(snapshot: Snapshot) -> Self {
+        let state = State {
+            generations: 1,
+            ..State::default()
+        };
         Self {
-            served: watch::Sender::new(Publication {
-                generation: 1,
-                snapshot: Arc::new(snapshot),
-            }),
-            state: Mutex::new(State {
-                generations: 1,
-                ..State::default()
-            }),
+            served: watch::Sender::new(Publication::new(1, Arc::new(snapshot), &state.purges)),
+            purge_news: watch::Sender::new(()),
+            state: Mutex::new(state),
         }
     }
 
@@ -86,7 +112,7 @@ impl Hub {
     pub fn publish(&self, snapshot: Snapshot) -> anyhow::Result<Option<u64>> {
         let mut state = self.state();
         let served = self.served();
-        if snapshot.version() == served.snapshot.version() {
+        if snapshot.version() == served.configured.version() {
             state
                 .rejection
                 .take_if(|r| r.generation != served.generation);
@@ -97,11 +123,47 @@ impl Hub {
         }
         state.generations += 1;
         state.rejection = None;
-        self.served.send_replace(Publication {
-            generation: state.generations,
-            snapshot: Arc::new(snapshot),
-        });
+        self.serve(&state, state.generations, Arc::new(snapshot));
         Ok(Some(state.generations))
+    }
+
+    /// Whatever is served carries every purge so far, also when it is an earlier generation.
+    fn serve(&self, state: &State, generation: u64, configured: Arc<Snapshot>) {
+        (self.served).send_replace(Publication::new(generation, configured, &state.purges));
+    }
+
+    /// Returns how many purges there have now been. A stream takes up only the newest publication,
+    /// once its node has answered the last, so a burst costs each node few updates.
+    pub fn purge(&self, purges: Vec<Purge>) -> anyhow::Result<u64> {
+        let mut state = self.state();
+        state.purges.append(purges)?;
+        let served = self.served();
+        self.serve(&state, served.generation, served.configured);
+        Ok(state.purges.count())
+    }
+
+    pub(super) fn record_purges(&self, stream: u64, count: u64) {
+        if let Some(node) = self.state().nodes.get_mut(&stream)
+            && node.purges != count
+        {
+            node.purges = count;
+            self.purge_news.send_replace(());
+        }
+    }
+
+    pub fn purge_news(&self) -> watch::Receiver<()> {
+        self.purge_news.subscribe()
+    }
+
+    /// How many purges a stream's node has acknowledged, unless it has left.
+    pub fn purges_of(&self, stream: u64) -> Option<u64> {
+        Some(self.state().nodes.get(&stream)?.purges)
+    }
+
+    /// The id of each stream's node.
+    pub fn streams(&self) -> BTreeMap<u64, String> {
+        let id = |(stream, node): (&u64, &Node)| (*stream, node.id.clone());
+        self.state().nodes.iter().map(id).collect()
     }
 
     pub(super) fn subscribe(&self) -> watch::Receiver<Publication> {
@@ -124,6 +186,7 @@ impl Hub {
         {
             state.stats.remove(&gone.id);
         }
+        self.purge_news.send_replace(());
     }
 
     pub(super) fn report(&self, stream: u64, of: &Publication, progress: Progress) {
@@ -167,12 +230,12 @@ impl Hub {
         let Some(good) = state.good.clone() else {
             return;
         };
-        let filters = filter_version(&of.snapshot);
-        if kind == Kind::Filter && filters != filter_version(&good.snapshot) {
+        let filters = filter_version(&of.configured);
+        if kind == Kind::Filter && filters != filter_version(&good.configured) {
             state.rejected_filters.insert(filters);
         }
         tracing::warn!("serving generation {} again", good.generation);
-        self.served.send_replace(good);
+        self.serve(state, good.generation, good.configured);
     }
 
     pub(super) fn record_stats(&self, node: &str, stats: Stats) {

@@ -4,6 +4,7 @@
 //! and `server` connects them to gRPC.
 
 mod hub;
+mod purges;
 mod server;
 mod session;
 mod snapshot;

@@ -121,6 +121,9 @@ async fn converse(
             queue.send(response).await.ok()?;
         }
         hub.report(stream, &target, session.progress());
+        if session.has_accepted(Kind::Filter) {
+            hub.record_purges(stream, target.purges);
+        }
         let deadline = session.deadline();
         tokio::select! {
             request = requests.message() => session.receive(&request.ok()??),
@@ -152,6 +155,7 @@ fn describe(node: &core::Node) -> Node {
         connected: Instant::now(),
         progress: Progress::Updating,
         generation: None,
+        purges: 0,
     }
 }
 

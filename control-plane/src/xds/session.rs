@@ -77,6 +77,11 @@ impl Session {
     }
 
     pub fn retarget(&mut self, next: Arc<Snapshot>) {
+        // Only a cluster that goes now needs its grace anew. Purges must not keep old ones forever.
+        let stays = |cluster: &Arc<Resource>| next.contains(Kind::Cluster, &cluster.name);
+        if !self.target.resources(Kind::Cluster).all(stays) {
+            self.stale_until = None;
+        }
         for kind in [Kind::Cluster, Kind::Endpoints] {
             let rejected = (self.subscriptions.get(&kind))
                 .is_some_and(|s| matches!(s.reply(), Reply::Rejected(_)));
@@ -86,7 +91,7 @@ impl Session {
             }
         }
         (self.stale).retain(|(_, resource)| !next.contains(Kind::Cluster, &resource.name));
-        (self.target, self.stale_until) = (next, None);
+        self.target = next;
     }
 
     /// The responses to send now, in order. A type waits until the node has accepted those before it.
@@ -154,15 +159,20 @@ impl Session {
         }
     }
 
-    /// A snapshot is accepted once the node has asked for all of it and acknowledged all of it.
+    /// Whether the node has asked for all of the snapshot's resources of this type, and
+    /// acknowledged them.
+    pub fn has_accepted(&self, kind: Kind) -> bool {
+        let subscription = self.subscriptions.get(&kind);
+        let has = |r: &Arc<Resource>| r.optional || subscription.is_some_and(|s| s.has(r));
+        self.progress_of(kind) == Progress::Accepted && self.target.resources(kind).all(has)
+    }
+
     pub fn progress(&self) -> Progress {
         let mut overall = Progress::Accepted;
         for kind in Kind::ALL {
-            let subscription = self.subscriptions.get(&kind);
-            let has = |r: &Arc<Resource>| r.optional || subscription.is_some_and(|s| s.has(r));
             match self.progress_of(kind) {
                 rejected @ Progress::Rejected { .. } => return rejected,
-                Progress::Accepted if self.target.resources(kind).all(has) => {}
+                _ if self.has_accepted(kind) => {}
                 _ => overall = Progress::Updating,
             }
         }

@@ -77,9 +77,12 @@ pub struct PolicyVersions {
     pub cache: u64,
 }
 
+#[derive(Clone)]
 pub struct Snapshot {
     resources: [BTreeMap<String, Arc<Resource>>; Kind::ALL.len()],
     pub policies: PolicyVersions,
+    /// What the cache's resource was made from, to make it again with purges.
+    pub cache: redan_cache_core::Config,
 }
 
 impl Snapshot {
@@ -87,6 +90,7 @@ impl Snapshot {
         Self {
             resources: Default::default(),
             policies,
+            cache: Default::default(),
         }
     }
 

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use envoy_types::pb::envoy::service::discovery::v3::DiscoveryRequest;
 use envoy_types::pb::google::rpc::Status;
+use redan_cache_core::Purge;
 
 use super::Kind::{Cluster, Endpoints, Filter, Listener, Routes};
 use super::session::{CLUSTER_GRACE, Response, Session};
@@ -252,6 +253,7 @@ fn connect(hub: &Hub, id: &str) -> u64 {
         connected: Instant::now(),
         progress: Progress::Updating,
         generation: None,
+        purges: 0,
     })
 }
 
@@ -286,4 +288,55 @@ fn one_faulty_node_does_not_withdraw_what_another_runs() {
     hub.report(sound, &hub.served(), Progress::Accepted);
     hub.report(connect(&hub, "faulty"), &hub.served(), rejected_filter());
     assert_eq!(hub.served().generation, 2);
+}
+
+#[test]
+fn purges_outlive_reloads_and_withdrawals_and_make_no_generation() {
+    let hub = Hub::new(site("a", 0, 0, 0));
+    let node = connect(&hub, "edge");
+    let tags = |names: &[&str]| Vec::from_iter(names.iter().map(|n| Purge::Tag(n.to_string())));
+    let served = || {
+        let served = hub.served();
+        (served.generation, served.snapshot.cache.purges.clone())
+    };
+    hub.report(node, &hub.served(), Progress::Accepted);
+    assert_eq!(served(), (1, None));
+
+    hub.purge(tags(&["a"])).unwrap();
+    let (generation, first) = served();
+    assert_eq!(generation, 1);
+    assert_eq!(hub.publish(site("a", 0, 0, 0)).unwrap(), None);
+    hub.publish(site("a", 0, 1, 0)).unwrap();
+    assert_eq!(served(), (2, first.clone()));
+
+    hub.purge(tags(&["b"])).unwrap();
+    hub.report(node, &hub.served(), rejected_filter());
+    let mut both = first.unwrap();
+    both.entries = tags(&["a", "b"]);
+    assert_eq!(served(), (1, Some(both)));
+    assert!(hub.publish(site("a", 0, 1, 0)).is_err());
+}
+
+#[test]
+fn a_filter_counts_as_accepted_once_acknowledged_whatever_becomes_of_the_routes() {
+    let mut peer = Peer::in_sync();
+    peer.publish(site("a", 0, 1, 1));
+    assert!(!peer.session.has_accepted(Filter));
+    peer.ask(Filter, FILTERS);
+    peer.reject(Routes, &["routes"]);
+    assert!(peer.session.has_accepted(Filter));
+}
+
+#[test]
+fn updates_that_remove_no_cluster_do_not_prolong_an_old_ones_grace() {
+    let mut peer = Peer::in_sync();
+    peer.publish(site("b", 0, 0, 0));
+    peer.ask(Endpoints, &["a", "b"]);
+    peer.ask(Cluster, &[]);
+    peer.ask(Endpoints, &["a", "b"]);
+    peer.now += CLUSTER_GRACE / 2;
+    assert_eq!(peer.publish(site("b", 0, 1, 0)), ["ECDS waf"]);
+    peer.ask(Filter, FILTERS);
+    peer.now += CLUSTER_GRACE / 2;
+    assert_eq!(peer.poll(), ["CDS b", "EDS b"]);
 }
