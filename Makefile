@@ -23,7 +23,7 @@ cache-conformance:
 lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
-	$(CARGO) clippy --package redan-waf --package redan-cache --locked \
+	$(CARGO) clippy --package redan-waf --package redan-cache --package redan-site --locked \
 		--target wasm32-unknown-unknown -- -D warnings
 	shellcheck --external-sources .ci/run scripts/*.sh
 

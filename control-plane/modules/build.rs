@@ -1,4 +1,4 @@
-//! Builds both filters for Wasm, so that a plain `cargo build` or `cargo install` embeds them.
+//! Builds the filters for Wasm, so that a plain `cargo build` or `cargo install` embeds them.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ const TARGET: &str = "wasm32-unknown-unknown";
 const SOURCES: &[&str] = &[
     "waf-filter",
     "cache-filter",
+    "site-filter",
     "filter-support",
     "http-semantics",
     "Cargo.toml",
@@ -29,6 +30,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .current_dir(&root)
         .args(["build", "--profile", "wasm", "--target", TARGET])
         .args(["--package", "redan-waf", "--package", "redan-cache"])
+        .args(["--package", "redan-site"])
         .arg("--target-dir")
         .arg(&target_dir)
         // The caller's flags are for the native target, and would hide `.cargo/config.toml`.
@@ -43,7 +45,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .into());
     }
 
-    for module in ["redan_waf.wasm", "redan_cache.wasm"] {
+    for module in ["redan_waf.wasm", "redan_cache.wasm", "redan_site.wasm"] {
         let built = target_dir.join(TARGET).join("wasm").join(module);
         fs::copy(built, out.join(module))?;
     }

@@ -15,6 +15,7 @@ use tokio::task::JoinSet;
 use crate::admin::Admin;
 use crate::config::{Config, DEFAULT_ADMIN, DEFAULT_XDS, Inputs, RuleCompiler};
 use crate::reload::{FileState, Reloader};
+use crate::sites::Packer;
 use crate::supervisor::{self, Binary, Launch, Supervised, Supervisor};
 use crate::translate::bootstrap::{self, Socket};
 use crate::xds::{self, Hub};
@@ -126,7 +127,9 @@ impl Daemon {
             tracing::warn!("{warning}");
         }
         let admin_listener = self.bind_admin().await?;
-        let hub = Arc::new(Hub::new(translate::snapshot(&self.config)));
+        let mut packer = Packer::default();
+        let sites = packer.pack(&self.config.sites);
+        let hub = Arc::new(Hub::new(translate::snapshot(&self.config, sites)));
         let (state, file) = watch::channel(FileState {
             path: (self.file.as_ref()).and_then(|(path, ..)| std::path::absolute(path).ok()),
             ..FileState::default()
@@ -137,6 +140,7 @@ impl Daemon {
             let reloader = Reloader {
                 path,
                 compiler,
+                packer,
                 hub: hub.clone(),
                 state,
                 process: self.config.process,

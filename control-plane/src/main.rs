@@ -10,6 +10,7 @@ mod daemon;
 mod fetch;
 mod net;
 mod reload;
+mod sites;
 mod stats;
 mod supervisor;
 mod testing;

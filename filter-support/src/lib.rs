@@ -25,4 +25,6 @@ pub use headers::{Headers, Pairs};
 pub use http::{Body, HeaderMap, Reply};
 pub use metric::Metric;
 pub use property::{Property, set_property};
-pub use runtime::{Level, fill_random, log, log_panics, now, plugin_configuration};
+pub use runtime::{
+    Level, fill_random, log, log_panics, now, plugin_configuration, vm_configuration,
+};

@@ -1,10 +1,12 @@
 //! What a VM has outside any request: configuration, log, clock and randomness.
 
+use std::ops::Range;
 use std::panic;
 use std::time::Duration;
 
 use crate::abi::{self, Result};
 
+const VM_CONFIGURATION: u32 = 6;
 const PLUGIN_CONFIGURATION: u32 = 7;
 
 /// The configuration, given the size that `on_configure` was told.
@@ -13,6 +15,11 @@ pub fn plugin_configuration(size: usize) -> Result<Vec<u8>> {
         return Ok(Vec::new());
     }
     abi::buffer(PLUGIN_CONFIGURATION, 0, size)
+}
+
+/// A part of the VM's configuration. Envoy allows this in any callback.
+pub fn vm_configuration(part: Range<usize>) -> Result<Vec<u8>> {
+    abi::buffer(VM_CONFIGURATION, part.start, part.len())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,26 +2,54 @@
 
 use crate::Fields;
 
+/// In thousandths.
+const FULL_WEIGHT: u16 = 1000;
+
 /// Each coding that a request names, with whether it is acceptable: its weight is not zero.
 pub fn named(request: Fields<'_>) -> impl Iterator<Item = (&[u8], bool)> {
-    request.list("accept-encoding").map(|member| {
-        let mut parts = member.split(|&b| b == b';').map(<[u8]>::trim_ascii);
-        let coding = parts.next().unwrap_or_default();
-        let is_zero = |parameter: &[u8]| match parameter {
-            [b'q' | b'Q', b'=', weight @ ..] => weight.iter().all(|b| b"0.".contains(b)),
-            _ => false,
-        };
-        (coding, !parts.any(is_zero))
-    })
+    weighed(request).map(|(coding, weight)| (coding, weight > 0))
 }
 
 /// Whether the client says that it can read a compressed `coding`, such as `gzip`.
 pub fn accepts(request: Fields<'_>, coding: &str) -> bool {
-    let verdict = |name: &str| {
-        let own = named(request).filter(|(n, _)| n.eq_ignore_ascii_case(name.as_bytes()));
-        own.map(|(_, acceptable)| acceptable).min()
+    weight(request, coding) > Some(0)
+}
+
+/// How much the client wants `coding`, from 0 to 1000, if it says.
+pub fn weight(request: Fields<'_>, coding: &str) -> Option<u16> {
+    let of = |name: &str| {
+        let own = weighed(request).filter(|(n, _)| n.eq_ignore_ascii_case(name.as_bytes()));
+        own.map(|(_, weight)| weight).min()
     };
-    verdict(coding).or_else(|| verdict("*")).unwrap_or(false)
+    of(coding).or_else(|| of("*"))
+}
+
+fn weighed(request: Fields<'_>) -> impl Iterator<Item = (&[u8], u16)> {
+    request.list("accept-encoding").map(|member| {
+        let mut parts = member.split(|&b| b == b';').map(<[u8]>::trim_ascii);
+        let coding = parts.next().unwrap_or_default();
+        let weights = parts.filter_map(|parameter| match parameter {
+            [b'q' | b'Q', b'=', value @ ..] => Some(thousandths(value)),
+            _ => None,
+        });
+        (coding, weights.min().unwrap_or(FULL_WEIGHT))
+    })
+}
+
+/// Only zeros refuse a coding, however the rest is written.
+fn thousandths(value: &[u8]) -> u16 {
+    match value {
+        _ if value.iter().all(|b| b"0.".contains(b)) => 0,
+        [b'0', b'.', digits @ ..] | [b'.', digits @ ..]
+            if digits.iter().all(u8::is_ascii_digit) =>
+        {
+            let scaled = digits.iter().zip([100, 10, 1]);
+            (scaled.map(|(digit, unit)| u16::from(digit - b'0') * unit))
+                .sum::<u16>()
+                .max(1)
+        }
+        _ => FULL_WEIGHT,
+    }
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ mod protocols;
 mod reload;
 mod routing;
 mod rules;
+mod sites;
 mod supervision;
 mod timeouts;
 mod waf;

@@ -5,3 +5,6 @@ pub static WAF: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/redan_waf.wasm
 
 /// `redan-cache.wasm`.
 pub static CACHE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/redan_cache.wasm"));
+
+/// `redan-site.wasm`.
+pub static SITE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/redan_site.wasm"));

@@ -80,7 +80,9 @@ impl NodeStatus {
         let waf = reported("redan_waf_policy_version");
         let cache = reported("redan_cache_policy_version");
         let wanted = served.snapshot.policies;
-        let confirmed = waf == Some(wanted.waf) && cache == Some(wanted.cache);
+        let has_sites =
+            wanted.sites.is_none() || wanted.sites == reported("redan_site_bundle_version");
+        let confirmed = waf == Some(wanted.waf) && cache == Some(wanted.cache) && has_sites;
         let (state, error) = match node.progress {
             Progress::Rejected { .. } if node.lacks_v8 => (
                 State::Rejected,

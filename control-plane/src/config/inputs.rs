@@ -7,7 +7,11 @@ use std::{fs, io};
 
 /// Paths, each with its state at the time it was read. Whatever is read through this is watched.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Inputs(BTreeMap<PathBuf, Option<Stamp>>);
+pub struct Inputs {
+    named: BTreeMap<PathBuf, Option<Stamp>>,
+    /// What is inside the roots of static sites, which can be tens of thousands of paths.
+    in_sites: Vec<(PathBuf, Option<Stamp>)>,
+}
 
 /// Differs after any write, rename, change of permissions or swap of a link on the way.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,6 +19,7 @@ struct Stamp {
     inode: (u64, u64),
     changed: (i64, i64),
     size: u64,
+    is_folder: bool,
 }
 
 impl Stamp {
@@ -26,6 +31,7 @@ impl Stamp {
             inode: (file.dev(), file.ino()),
             changed: (file.ctime(), file.ctime_nsec()),
             size: file.size(),
+            is_folder: file.is_dir(),
         })
     }
 }
@@ -33,9 +39,14 @@ impl Stamp {
 impl Inputs {
     /// Adds a path, which need not exist. A folder changes when an entry comes or goes.
     pub fn watch(&mut self, path: &Path) {
-        self.0
+        self.named
             .entry(path.to_owned())
             .or_insert_with(|| Stamp::of(path));
+    }
+
+    /// Adds a file, folder or link of a static site.
+    pub fn watch_in_site(&mut self, path: &Path) {
+        self.in_sites.push((path.to_owned(), Stamp::of(path)));
     }
 
     /// Reads a text file, without its byte-order mark.
@@ -45,14 +56,31 @@ impl Inputs {
         Ok(text.trim_start_matches('\u{feff}').to_owned())
     }
 
+    /// All but what is inside sites.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.0.keys().map(PathBuf::as_path)
+        self.named.keys().map(PathBuf::as_path)
+    }
+
+    /// What is inside sites, and whether each is a folder.
+    pub fn site_paths(&self) -> impl Iterator<Item = (&Path, bool)> {
+        let is_folder = |stamp: &Option<Stamp>| stamp.as_ref().is_some_and(|s| s.is_folder);
+        (self.in_sites.iter()).map(move |(path, stamp)| (path.as_path(), is_folder(stamp)))
+    }
+
+    /// Looks at no more than `count` paths inside sites, from position `start`, and at all others.
+    pub fn differ(&self, start: usize, count: usize) -> bool {
+        let (before, after) = self.in_sites.split_at(start % self.in_sites.len().max(1));
+        let in_sites = after.iter().chain(before).take(count);
+        let mut all = (self.named.iter()).chain(in_sites.map(|(path, stamp)| (path, stamp)));
+        all.any(|(path, stamp)| Stamp::of(path) != *stamp)
     }
 
     /// The same paths as they are now.
     pub fn restamped(&self) -> Self {
         let mut now = Self::default();
         self.paths().for_each(|path| now.watch(path));
+        self.site_paths()
+            .for_each(|(path, _)| now.watch_in_site(path));
         now
     }
 }

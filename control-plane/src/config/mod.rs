@@ -10,6 +10,7 @@ mod route;
 mod rules;
 mod schema;
 mod server;
+mod site;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -35,6 +36,8 @@ use source::Source;
 pub use tls::Certificate;
 pub use upstream::{Host, Trust, Upstream};
 
+use crate::sites::Sites;
+
 pub const DEFAULT_ADMIN: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 9900));
 pub const DEFAULT_XDS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 18000));
 
@@ -48,6 +51,7 @@ pub struct Config {
     pub routes: Vec<Route>,
     pub waf: FilterConfig,
     pub cache: redan_cache_core::Config,
+    pub sites: Sites,
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -99,6 +103,7 @@ impl Config {
                 compiler.compile(policy, folder, inputs)
             })?,
             cache: cache::validate(file, &routes, &mut warnings)?,
+            sites: site::load(file, &routes, folder, inputs, &mut warnings)?,
             routes,
             warnings: warnings.into_iter().map(|w| source.locate(w)).collect(),
         })

@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::diagnostic::{Fault, at, suggest};
 use super::schema::{self, RouteMode};
-use super::{CacheProfile, HostPattern, PathPattern};
+use super::{CacheProfile, HostPattern, PathPattern, site};
 
 pub struct Route {
     /// The hosts and the path. The filters choose their policy by it, and audit records show it.
     pub name: String,
     pub hosts: BTreeSet<HostPattern>,
     pub path: PathPattern,
-    pub upstream: String,
+    /// A static route has none.
+    pub upstream: Option<String>,
     pub waf: Option<Waf>,
     pub cache_profile: Option<CacheProfile>,
 }
@@ -40,7 +41,10 @@ fn route(file: &schema::File, index: usize, written: &schema::Route) -> Result<R
     let hosts = hosts(index, written.hosts.as_deref())?;
     let path = written.path.trim();
     let pattern = path.parse::<PathPattern>();
-    find(&file.upstreams, &written.upstream, index, "upstream")?;
+    let upstream = site::upstream(index, written)?;
+    if let Some(name) = upstream {
+        find(&file.upstreams, name, index, "upstream")?;
+    }
     let host_names: Vec<_> = hosts.iter().map(ToString::to_string).collect();
     Ok(Route {
         name: match host_names.join(",").as_str() {
@@ -49,7 +53,7 @@ fn route(file: &schema::File, index: usize, written: &schema::Route) -> Result<R
         },
         hosts,
         path: pattern.map_err(|message| Fault::new(at!["route", index, "path"], message))?,
-        upstream: written.upstream.clone(),
+        upstream: upstream.cloned(),
         waf: waf(file, index, written)?,
         cache_profile: cache_profile(file, index, written)?,
     })

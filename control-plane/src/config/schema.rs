@@ -93,9 +93,12 @@ pub enum Protocol {
 pub struct Route {
     pub path: String,
     pub hosts: Option<Vec<String>>,
-    pub upstream: String,
+    pub upstream: Option<String>,
     #[serde(default)]
     pub mode: RouteMode,
+    pub root: Option<PathBuf>,
+    #[serde(default)]
+    pub spa: bool,
     pub waf_profile: Option<String>,
     #[serde(default)]
     pub waf_shadow: bool,
@@ -108,6 +111,7 @@ pub enum RouteMode {
     #[default]
     Proxy,
     StaticCache,
+    Static,
 }
 
 // An untagged enum would do for the two types below, but it hides the cause of an error.

@@ -20,7 +20,7 @@ upstream = "backend"
 "#;
 
 fn snapshot(text: &str) -> Snapshot {
-    translate::snapshot(&Config::from_text(text).unwrap())
+    translate::snapshot(&Config::from_text(text).unwrap(), Default::default())
 }
 
 fn error(from: &str, to: &str) -> String {

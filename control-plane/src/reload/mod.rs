@@ -11,6 +11,7 @@ use tokio::signal::unix::Signal;
 use tokio::task::block_in_place;
 
 use crate::config::{Config, Inputs, Process, RuleCompiler};
+use crate::sites::Packer;
 use crate::xds::Hub;
 use crate::{net, translate};
 use watch::Watcher;
@@ -29,6 +30,7 @@ pub struct FileState {
 pub struct Reloader {
     pub path: PathBuf,
     pub compiler: RuleCompiler,
+    pub packer: Packer,
     pub hub: Arc<Hub>,
     pub state: tokio::sync::watch::Sender<FileState>,
     /// The settings that the process started with.
@@ -51,9 +53,10 @@ impl Reloader {
                 let loaded =
                     block_in_place(|| Config::load(&self.path, &mut read, &mut self.compiler));
                 watcher.follow(read);
+                let quiet = loaded.as_ref().map(|c| self.packer.quiet_period(&c.sites));
                 // A write during the load may have given us halves of two versions, and a glob may
                 // have found a new file that is still being written.
-                if watcher.is_whole() {
+                if watcher.stays_whole(quiet.unwrap_or_default()).await {
                     break loaded;
                 }
             };
@@ -74,7 +77,8 @@ impl Reloader {
                 }
             }
         }
-        match self.hub.publish(translate::snapshot(&config))? {
+        let sites = block_in_place(|| self.packer.pack(&config.sites));
+        match self.hub.publish(translate::snapshot(&config, sites))? {
             Some(generation) => tracing::info!("reloaded as generation {generation}"),
             None => tracing::info!("reloaded; nothing changes for Envoy"),
         }

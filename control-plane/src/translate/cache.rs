@@ -17,7 +17,8 @@ pub fn settings(config: &Config) -> redan_cache_core::Config {
     let mut settings = config.cache.clone();
     for cached in &mut settings.routes {
         let route = config.routes.iter().find(|r| r.name == cached.name);
-        cached.upstream = route.map(|route| cluster::host_name(&config.upstreams[&route.upstream]));
+        let upstream = route.and_then(|route| route.upstream.as_ref());
+        cached.upstream = upstream.map(|name| cluster::host_name(&config.upstreams[name]));
     }
     settings.refresh_cluster = Some(refresh::NAME.to_owned());
     settings

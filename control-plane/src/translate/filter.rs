@@ -21,14 +21,21 @@ use crate::config::FilterConfig;
 
 pub const WAF: &str = "redan.waf";
 pub const CACHE: &str = "redan.cache";
+pub const SITE: &str = "redan.site";
 
 /// How long a worker answers 503 after a trap. Envoy crashes if this is 1 ms.
 const RELOAD_BACKOFF_MS: i32 = 50;
 
-/// Both filters are always present, and routes switch them off. Adding one later would change the
-/// listener, which drains its connections. The cache is last, so that a hit skips no gate.
+/// The filters are always present, and routes switch them off. Adding one later would change the
+/// listener, which drains its connections. The cache and the sites are last, so that they skip no
+/// gate.
 pub fn chain() -> Vec<HttpFilter> {
-    vec![discovered(WAF), discovered(CACHE), router()]
+    vec![
+        discovered(WAF),
+        discovered(CACHE),
+        super::site::http_filter(),
+        router(),
+    ]
 }
 
 pub fn router() -> HttpFilter {
@@ -44,7 +51,7 @@ pub fn router() -> HttpFilter {
     }
 }
 
-fn discovered(name: &str) -> HttpFilter {
+pub fn discovered(name: &str) -> HttpFilter {
     HttpFilter {
         name: name.to_owned(),
         config_type: Some(ConfigType::ConfigDiscovery(ExtensionConfigSource {
@@ -74,7 +81,7 @@ pub fn cache_config(cache: &FilterConfig) -> TypedExtensionConfig {
 
 /// Nothing in the VM's settings depends on the policy, so a new policy reuses the compiled module.
 /// The code is inline, so that it reaches an Envoy that shares no files with us.
-fn plugin(name: &str, module: &[u8], config: &FilterConfig) -> PluginConfig {
+pub fn plugin(name: &str, module: &[u8], config: &FilterConfig) -> PluginConfig {
     let code = data(data_source::Specifier::InlineBytes(module.to_vec()));
     PluginConfig {
         name: name.to_owned(),

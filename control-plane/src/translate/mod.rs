@@ -12,22 +12,26 @@ mod matching;
 mod proto;
 mod refresh;
 mod route;
+mod site;
 mod tls;
 
 pub use cache::with_purges;
+pub use site::SiteFilter;
 
 use crate::config::Config;
 use crate::xds::{Kind, PolicyVersions, Snapshot};
 
 /// Holds only resources that another refers to, so a node that has them all is up to date.
-pub fn snapshot(config: &Config) -> Snapshot {
+pub fn snapshot(config: &Config, sites: SiteFilter) -> Snapshot {
     let settings = cache::settings(config);
     let cache = cache::filter_config(&settings);
     let mut snapshot = Snapshot::new(PolicyVersions {
         waf: config.waf.version,
         cache: cache.version,
+        sites: sites.version,
     });
     snapshot.cache = settings;
+    snapshot.share(Kind::Filter, sites.resource);
     for (name, upstream) in &config.upstreams {
         let (cluster, endpoints) = cluster::cluster(name, upstream);
         if let Some(endpoints) = endpoints {

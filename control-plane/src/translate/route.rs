@@ -16,7 +16,7 @@ use envoy_types::util::pack_any;
 
 use super::listener::CONNECTION_BUFFER;
 use super::proto::{millis, text};
-use super::{cache, cluster, filter, forwarding, guard, matching};
+use super::{cache, cluster, filter, forwarding, guard, matching, site};
 use crate::config::{Config, HostPattern, Route};
 
 pub const TABLE: &str = "routes";
@@ -70,6 +70,7 @@ pub fn proxied(route: &Route) -> impl Iterator<Item = envoy::Route> {
     let unused = [
         route.waf.is_none().then_some(filter::WAF),
         route.cache_profile.is_none().then_some(filter::CACHE),
+        route.upstream.is_some().then_some(filter::SITE),
     ];
     let template = envoy::Route {
         name: route.name.clone(),
@@ -77,12 +78,7 @@ pub fn proxied(route: &Route) -> impl Iterator<Item = envoy::Route> {
         request_body_buffer_limit: route.waf.as_ref().map(|waf| UInt64Value {
             value: waf.inspect_limit + BUFFER_HEADROOM,
         }),
-        action: Some(Action::Route(RouteAction {
-            cluster_specifier: Some(ClusterSpecifier::Cluster(cluster::name(&route.upstream))),
-            // Envoy's default of 15 s would cut streams and downloads. The idle timeout remains.
-            timeout: millis(0),
-            ..Default::default()
-        })),
+        action: Some(route.upstream.as_deref().map_or_else(site::action, forward)),
         ..cache::headers(route)
     };
     let matchers = matching::matchers(&route.path).into_iter();
@@ -92,11 +88,20 @@ pub fn proxied(route: &Route) -> impl Iterator<Item = envoy::Route> {
     })
 }
 
+fn forward(upstream: &str) -> Action {
+    Action::Route(RouteAction {
+        cluster_specifier: Some(ClusterSpecifier::Cluster(cluster::name(upstream))),
+        // Envoy's default of 15 s would cut streams and downloads. The idle timeout remains.
+        timeout: millis(0),
+        ..Default::default()
+    })
+}
+
 fn refusal(matcher: RouteMatch, status: u32, reason: &str) -> envoy::Route {
     envoy::Route {
         name: reason.to_owned(),
         r#match: Some(matcher),
-        typed_per_filter_config: disabled([filter::WAF, filter::CACHE]),
+        typed_per_filter_config: disabled([filter::WAF, filter::CACHE, filter::SITE]),
         action: Some(Action::DirectResponse(DirectResponseAction {
             status,
             body: text(&format!("{reason}\n")),

@@ -15,4 +15,4 @@ mod tests;
 pub use hub::{Hub, Node, Publication, Rejection};
 pub use server::{Listener, serve};
 pub use session::Progress;
-pub use snapshot::{Kind, PolicyVersions, Snapshot};
+pub use snapshot::{Kind, PolicyVersions, Resource, Snapshot};

@@ -70,11 +70,26 @@ pub struct Resource {
     pub optional: bool,
 }
 
+impl Resource {
+    pub fn new(kind: Kind, name: &str, value: Vec<u8>) -> Self {
+        Self {
+            name: name.to_owned(),
+            digest: Sha256::digest(&value).into(),
+            encoded: Any {
+                type_url: kind.type_url().to_owned(),
+                value,
+            },
+            optional: false,
+        }
+    }
+}
+
 /// The versions that the filters report once they enforce a snapshot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PolicyVersions {
     pub waf: u64,
     pub cache: u64,
+    pub sites: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -110,15 +125,15 @@ impl Snapshot {
 
     fn put(&mut self, kind: Kind, name: &str, value: Vec<u8>, optional: bool) {
         let resource = Resource {
-            name: name.to_owned(),
-            digest: Sha256::digest(&value).into(),
-            encoded: Any {
-                type_url: kind.type_url().to_owned(),
-                value,
-            },
             optional,
+            ..Resource::new(kind, name, value)
         };
-        self.resources[kind as usize].insert(name.to_owned(), Arc::new(resource));
+        self.share(kind, Arc::new(resource));
+    }
+
+    /// Adds a resource that other snapshots may hold too.
+    pub fn share(&mut self, kind: Kind, resource: Arc<Resource>) {
+        self.resources[kind as usize].insert(resource.name.clone(), resource);
     }
 
     pub fn resources(&self, kind: Kind) -> impl Iterator<Item = &Arc<Resource>> + Clone {

@@ -1,0 +1,115 @@
+//! Routes with `mode = "static"`, and the folders that they serve.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::diagnostic::{Fault, at};
+use super::schema::{self, RouteMode};
+use super::{Inputs, PathPattern, Route, Segment};
+use crate::sites::{Allowance, Folder, Mount, Sites};
+
+/// How many skipped entries a warning names.
+const SKIPPED_SHOWN: usize = 5;
+
+/// The route's upstream, which a static route lacks and every other must have.
+pub(super) fn upstream(index: usize, written: &schema::Route) -> Result<Option<&String>, Fault> {
+    let is_static = matches!(written.mode, RouteMode::Static);
+    let refuse = |key: &str, message: &str, help: &str| {
+        Err(Fault::new(at!["route", index, key], message).help(help))
+    };
+    let add_mode = "add `mode = \"static\"` to serve a folder";
+    match (is_static, &written.upstream, &written.root) {
+        (true, Some(_), _) => refuse(
+            "upstream",
+            "a static route has no upstream",
+            "remove it, or write `mode = \"static_cache\"` to cache an upstream's files",
+        ),
+        (true, ..) if written.cache_profile.is_some() => refuse(
+            "cache_profile",
+            "a static route has no cache profile",
+            "remove it: the site is in memory already",
+        ),
+        (true, None, None) => refuse(
+            "mode",
+            "a static route needs a `root`",
+            "name the folder to serve, as in `root = \"public\"`",
+        ),
+        (false, _, Some(_)) => refuse("root", "only a static route has a `root`", add_mode),
+        (false, ..) if written.spa => refuse("spa", "only a static route has `spa`", add_mode),
+        (false, None, None) => Err(Fault::new(at!["route", index], "missing field `upstream`")),
+        (_, upstream, _) => Ok(upstream.as_ref()),
+    }
+}
+
+/// Reads every static route's folder. Routes that name the same one share it.
+pub(super) fn load(
+    file: &schema::File,
+    routes: &[Route],
+    base: &Path,
+    inputs: &mut Inputs,
+    warnings: &mut Vec<Fault>,
+) -> Result<Sites, Fault> {
+    let mut sites = Sites::new();
+    let mut folders = BTreeMap::<PathBuf, Arc<Folder>>::new();
+    let mut allowance = Allowance::default();
+    for (index, (written, route)) in file.route.iter().zip(routes).enumerate() {
+        let Some(root) = &written.root else { continue };
+        let fault = |key: &str, message: String| Fault::new(at!["route", index, key], message);
+        let depth = depth(&route.path).ok_or_else(|| {
+            let whole = format!("{}/{{*rest}}", written.path.trim().trim_end_matches('/'));
+            fault("path", "a static route's path ends with `/{*rest}`".into())
+                .help(format!("write `{whole}`"))
+        })?;
+        // An empty `root` is the configuration's own folder, and is refused as such.
+        let path = Path::new(".").join(base).join(root);
+        inputs.watch(&path);
+        let unusable = |cause| fault("root", format!("cannot serve {}: {cause}", root.display()));
+        let real = path.canonicalize().map_err(|e| unusable(e.to_string()))?;
+        if let Some(secret) = secret_within(&real, file, base) {
+            let help = "keep the site in a folder of its own";
+            return Err(unusable(format!("it holds {secret}")).help(help));
+        }
+        let folder = match folders.get(&real) {
+            Some(folder) => folder.clone(),
+            None => {
+                let read = Folder::read(&real, inputs, &mut allowance);
+                let folder = Arc::new(read.map_err(|error| unusable(format!("{error:#}")))?);
+                warnings.extend(skipped(root, &folder).map(|message| fault("root", message)));
+                folders.insert(real, folder.clone());
+                folder
+            }
+        };
+        let spa = written.spa;
+        if spa && !folder.has_index_page() {
+            let message = format!("`spa` needs an index.html in {}", root.display());
+            return Err(fault("spa", message));
+        }
+        sites.insert(route.name.clone(), Mount { folder, depth, spa });
+    }
+    Ok(sites)
+}
+
+/// How many segments come before the rest.
+fn depth(path: &PathPattern) -> Option<usize> {
+    let (last, before) = path.segments().split_last()?;
+    (*last == Segment::Rest).then_some(before.len())
+}
+
+fn secret_within(root: &Path, file: &schema::File, base: &Path) -> Option<&'static str> {
+    let base = Path::new(".").join(base);
+    let holds = |path: &Path| path.canonicalize().is_ok_and(|p| p.starts_with(root));
+    match &file.tls {
+        _ if holds(&base) => Some("this configuration"),
+        Some(tls) if holds(&base.join(&tls.key_path)) => Some("the private key"),
+        _ => None,
+    }
+}
+
+fn skipped(root: &Path, folder: &Folder) -> Option<String> {
+    let shown = folder.skipped.iter().take(SKIPPED_SHOWN);
+    let shown = shown.map(|(path, why)| format!("{} ({why})", path.display()));
+    let more = folder.skipped.len().saturating_sub(SKIPPED_SHOWN);
+    let list: Vec<_> = (shown.chain((more > 0).then(|| format!("and {more} more")))).collect();
+    (!list.is_empty()).then(|| format!("not served from {}: {}", root.display(), list.join(", ")))
+}

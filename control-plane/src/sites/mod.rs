@@ -1,0 +1,36 @@
+//! From folders on disk to the bundle that the site filter serves.
+//!
+//! Loading a configuration only reads the folders. The [`Packer`] compresses them once they have
+//! stopped changing, so `redan check` and a build in progress cost no compression.
+
+mod compress;
+mod fingerprint;
+mod folder;
+mod media;
+mod packer;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use folder::{Allowance, Folder};
+pub use packer::Packer;
+
+type Digest = [u8; 32];
+
+/// By the name of the route.
+pub type Sites = BTreeMap<String, Mount>;
+
+/// How a route shows a folder.
+#[derive(Clone)]
+pub struct Mount {
+    pub folder: Arc<Folder>,
+    /// How many segments of a request's path belong to the route.
+    pub depth: usize,
+    pub spa: bool,
+}
+
+impl PartialEq for Mount {
+    fn eq(&self, other: &Self) -> bool {
+        (self.folder.digest, self.depth, self.spa) == (other.folder.digest, other.depth, other.spa)
+    }
+}

@@ -1,0 +1,72 @@
+//! The filter that serves static sites, and what its routes do without it.
+
+use std::sync::Arc;
+
+use envoy_types::pb::envoy::config::route::v3::{DirectResponseAction, route::Action};
+use envoy_types::pb::envoy::extensions::filters::http::header_mutation::v3::HeaderMutation;
+use envoy_types::pb::envoy::extensions::filters::http::wasm::v3::Wasm;
+use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{
+    HttpFilter, http_filter::ConfigType,
+};
+use envoy_types::pb::envoy::extensions::wasm::v3::plugin_config::Vm;
+use envoy_types::pb::google::protobuf::BytesValue;
+use envoy_types::util::pack_any;
+use prost::{Message, Name};
+
+use super::filter::{self, SITE};
+use super::proto::{extension, text};
+use crate::config::FilterConfig;
+use crate::xds::{Kind, Resource};
+
+/// The filter's ECDS resource. It can be large, so snapshots share it.
+#[derive(Clone)]
+pub struct SiteFilter {
+    pub(super) resource: Arc<Resource>,
+    /// What the filter reports once it serves the bundle, if there is one.
+    pub(super) version: Option<u64>,
+}
+
+impl SiteFilter {
+    /// The bundle is the VM's configuration, of which all workers share one copy.
+    pub fn new(version: u64, bundle: Vec<u8>) -> Self {
+        let bytes = Vec::new();
+        let mut plugin =
+            filter::plugin(SITE, redan_modules::SITE, &FilterConfig { bytes, version });
+        if let Some(Vm::VmConfig(vm)) = &mut plugin.vm {
+            vm.configuration = Some(pack_any(BytesValue { value: bundle }));
+        }
+        let config = Some(plugin);
+        Self::of(Wasm { config }, Some(version))
+    }
+
+    fn of(filter: impl Name, version: Option<u64>) -> Self {
+        let encoded = extension(SITE, filter).encode_to_vec();
+        let resource = Arc::new(Resource::new(Kind::Filter, SITE, encoded));
+        Self { resource, version }
+    }
+}
+
+/// A native filter that does nothing holds the place. It needs no VM, and the first site replaces
+/// it without a change to the listener.
+impl Default for SiteFilter {
+    fn default() -> Self {
+        Self::of(HeaderMutation::default(), None)
+    }
+}
+
+pub fn http_filter() -> HttpFilter {
+    let mut filter = filter::discovered(SITE);
+    if let Some(ConfigType::ConfigDiscovery(source)) = &mut filter.config_type {
+        source.type_urls.push(HeaderMutation::type_url());
+    }
+    filter
+}
+
+/// Reached only if the filter did not answer.
+pub fn action() -> Action {
+    Action::DirectResponse(DirectResponseAction {
+        status: 503,
+        body: text("site not loaded\n"),
+        ..Default::default()
+    })
+}

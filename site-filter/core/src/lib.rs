@@ -1,0 +1,21 @@
+//! The format of static sites and the answer to a request, with no host and no I/O.
+
+#![deny(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    clippy::unreachable
+)]
+
+mod answer;
+mod bundle;
+mod lookup;
+mod response;
+#[cfg(test)]
+mod tests;
+
+pub use answer::answer;
+pub use bundle::{BundleError, File, Index, Mount, Site, Variant};
+pub use lookup::INDEX_PAGE;
+pub use response::{Body, Response};
