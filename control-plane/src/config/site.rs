@@ -11,6 +11,7 @@ use crate::sites::{Allowance, Folder, Mount, Sites};
 
 /// How many skipped entries a warning names.
 const SKIPPED_SHOWN: usize = 5;
+const LARGE_FILE: usize = 16 << 20;
 
 /// The route's upstream, which a static route lacks and every other must have.
 pub(super) fn upstream(index: usize, written: &schema::Route) -> Result<Option<&String>, Fault> {
@@ -75,7 +76,8 @@ pub(super) fn load(
             None => {
                 let read = Folder::read(&real, inputs, &mut allowance);
                 let folder = Arc::new(read.map_err(|error| unusable(format!("{error:#}")))?);
-                warnings.extend(skipped(root, &folder).map(|message| fault("root", message)));
+                let messages = skipped(root, &folder).into_iter().chain(oversized(&folder));
+                warnings.extend(messages.map(|message| fault("root", message)));
                 folders.insert(real, folder.clone());
                 folder
             }
@@ -112,4 +114,15 @@ fn skipped(root: &Path, folder: &Folder) -> Option<String> {
     let more = folder.skipped.len().saturating_sub(SKIPPED_SHOWN);
     let list: Vec<_> = (shown.chain((more > 0).then(|| format!("and {more} more")))).collect();
     (!list.is_empty()).then(|| format!("not served from {}: {}", root.display(), list.join(", ")))
+}
+
+/// A filter can only answer with a whole body, so Envoy cannot pace it to a slow client.
+fn oversized(folder: &Folder) -> Option<String> {
+    let (name, size) = folder.largest().filter(|(_, size)| *size > LARGE_FILE)?;
+    Some(format!(
+        "each download of {} holds {} MiB of Envoy's memory until it ends; \
+         serve large files from an upstream",
+        name.display(),
+        size >> 20
+    ))
 }

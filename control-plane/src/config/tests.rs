@@ -32,6 +32,27 @@ fn error(from: &str, to: &str) -> String {
 }
 
 #[test]
+fn an_edit_that_changes_no_site_leaves_the_sites_resource_as_it_is() {
+    let root = tempfile::tempdir().unwrap();
+    let mut packer = crate::sites::Packer::default();
+    let mut resource = |page: &str, rest: &str| {
+        std::fs::write(root.path().join("index.html"), page).unwrap();
+        let route = "[[route]]\npath = '/{*rest}'\nmode = 'static'";
+        let server = "[server]\nlisten_http = '127.0.0.1:8080'";
+        let text = format!("{server}\n{route}\nroot = {:?}\n{rest}", root.path());
+        let config = Config::from_text(&text).unwrap();
+        let snapshot = translate::snapshot(&config, packer.pack(&config.sites));
+        let mut filters = snapshot.resources(crate::xds::Kind::Filter);
+        filters.find(|f| f.name == "redan.site").unwrap().clone()
+    };
+    let first = resource("one", "");
+    let protected = resource("one", "waf_profile = 'a'\n[waf_profile.a]");
+    assert!(std::sync::Arc::ptr_eq(&first, &protected));
+    assert_ne!(resource("two", "").digest, first.digest);
+    assert_eq!(resource("one", "").digest, first.digest);
+}
+
+#[test]
 fn a_fault_shows_its_line_a_caret_and_a_suggestion() {
     let expected = "(built-in):11:1: unknown key `waf_profil`
    11 | waf_profil = \"api\"

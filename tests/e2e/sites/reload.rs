@@ -67,6 +67,12 @@ async fn every_way_of_rebuilding_swaps_the_whole_site() {
     rename("link", "public");
     serves(&mut client, "renamed").await;
     assert_eq!(redan.generation().await, 7);
+
+    put(&redan, "public/new.txt", "the only new content");
+    redan
+        .process
+        .logged("4 static files into 1 KiB, compressing 1 of")
+        .await;
 }
 
 #[tokio::test]
