@@ -8,9 +8,13 @@
     clippy::unreachable
 )]
 
+mod asked;
+mod calls;
 mod exchange;
 mod metrics;
+mod replies;
 mod root;
+mod waiters;
 mod worker;
 
 proxy_wasm::main! {{

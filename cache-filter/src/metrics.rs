@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use redan_cache_core::{NotStored, Reason, Usage};
+use redan_cache_core::{Excuse, NotStored, Reason, Source, Usage};
 use redan_filter_support::Metric;
 
 thread_local! {
@@ -19,6 +19,11 @@ struct Metrics {
     stored: Metric,
     evicted: Metric,
     invalidated: Metric,
+    purges: Metric,
+    purged: Metric,
+    collapsed: Metric,
+    revalidated: Metric,
+    stale: ByReason,
     bytes: Metric,
     version: Metric,
 }
@@ -40,6 +45,11 @@ impl Metrics {
             stored: defined("redan_cache_stores_total", &[]),
             evicted: defined("redan_cache_evictions_total", &[]),
             invalidated: defined("redan_cache_invalidations_total", &[]),
+            purges: defined("redan_cache_purges_total", &[]),
+            purged: defined("redan_cache_purged_total", &[]),
+            collapsed: defined("redan_cache_collapsed_total", &[]),
+            revalidated: defined("redan_cache_revalidations_total", &[]),
+            stale: ByReason::new("redan_cache_stale_total"),
             bytes: defined("redan_cache_shared_bytes", &[]),
             version: defined("redan_cache_policy_version", &[]),
         }
@@ -69,8 +79,25 @@ pub fn configured(version: u64) {
     METRICS.with(|metrics| metrics.version.set(version));
 }
 
-pub fn hit() {
-    METRICS.with(|metrics| metrics.hits.increment());
+/// A request that did not go to the origin counts as a hit. The others were counted as they went.
+pub fn served(source: Source) {
+    METRICS.with(|metrics| {
+        match source {
+            Source::Fresh | Source::Fetched(_, None) => {}
+            Source::Stale(excuse) => metrics.stale.count(excuse.name()),
+            Source::Rescued(..) => metrics.stale.count(Excuse::IfError.name()),
+            Source::Collapsed(_) => metrics.collapsed.increment(),
+            Source::Revalidated(..) => metrics.revalidated.increment(),
+            Source::Fetched(_, Some(why)) => metrics.not_stored.count(why.name()),
+        }
+        if let Source::Fresh | Source::Stale(_) | Source::Collapsed(_) = source {
+            metrics.hits.increment();
+        }
+    });
+}
+
+pub fn purges(count: usize) {
+    METRICS.with(|metrics| metrics.purges.add(count as i64));
 }
 
 /// A miss that the client would not let us forward.
@@ -97,6 +124,7 @@ pub fn used(usage: Usage) {
         metrics.stored.add(usage.stored.into());
         metrics.evicted.add(usage.evicted.into());
         metrics.invalidated.add(usage.invalidated.into());
+        metrics.purged.add(usage.purged.into());
         if let Some(bytes) = usage.bytes {
             metrics.bytes.set(bytes);
         }

@@ -1,37 +1,70 @@
 //! One configuration. Requests in flight keep theirs when a new one arrives.
 
 use std::error::Error;
+use std::iter;
 use std::rc::Rc;
 use std::time::Duration;
 
 use proxy_wasm::traits::{Context, HttpContext, RootContext};
 use proxy_wasm::types::ContextType;
-use redan_cache_core::{Config, Routes, config_version};
-use redan_filter_support::{Level, log, plugin_configuration};
+use redan_cache_core::{Config, Routes, Signal, config_version};
+use redan_filter_support::{Level, log, now, plugin_configuration};
 
-use crate::exchange::Exchange;
-use crate::{metrics, worker};
+use crate::exchange::Stream;
+use crate::{calls, metrics, waiters, worker};
 
-const MAINTENANCE_PERIOD: Duration = Duration::from_secs(1);
+/// How closely deadlines are kept.
+const TICK: Duration = Duration::from_millis(250);
+
+/// A configuration, as requests need it.
+pub struct Settings {
+    pub routes: Routes,
+    pub refresh_cluster: Option<String>,
+    pub direct_replies: bool,
+    pub purge_token_sha256: Option<String>,
+}
 
 #[derive(Default)]
 pub struct Root {
-    routes: Option<Rc<Routes>>,
+    settings: Option<Rc<Settings>>,
 }
 
 impl Root {
     fn configure(&mut self, size: usize) -> Result<(), Box<dyn Error>> {
         let json = plugin_configuration(size)?;
         let config = Config::from_json(&json)?;
-        self.routes = Some(Rc::new(Routes::new(&config)));
-        self.set_tick_period(MAINTENANCE_PERIOD);
-        worker::set_budget(config.max_memory_mb);
+        let routes = Routes::new(&config);
+        let purged = worker::configure(config.max_memory_mb, |cache| match &config.purges {
+            Some(purges) => cache.catch_up(purges, routes.key_rules()),
+            None => Some(0),
+        });
+        metrics::purges(purged.flatten().ok_or("the host's shared data failed")?);
+        self.settings = Some(Rc::new(Settings {
+            routes,
+            refresh_cluster: config.refresh_cluster,
+            direct_replies: config.direct_replies,
+            purge_token_sha256: config.purge_token_sha256,
+        }));
+        self.set_tick_period(TICK);
         metrics::configured(config_version(&json));
         Ok(())
     }
 }
 
-impl Context for Root {}
+/// Each of these may select another context, so they come last in their callback.
+fn read_queue() {
+    calls::start_backlog();
+    if let Some(queue) = worker::queue() {
+        let messages: Vec<_> = iter::from_fn(|| queue.receive()).collect();
+        (messages.iter().filter_map(|m| Signal::decode(m))).for_each(waiters::signal);
+    }
+}
+
+impl Context for Root {
+    fn on_http_call_response(&mut self, token: u32, headers: usize, length: usize, _: usize) {
+        calls::answered(token, headers, length);
+    }
+}
 
 impl RootContext for Root {
     fn on_configure(&mut self, size: usize) -> bool {
@@ -47,14 +80,23 @@ impl RootContext for Root {
     }
 
     fn on_tick(&mut self) {
-        worker::maintain();
+        worker::maintain_if_due();
+        read_queue();
+        if let Ok(now) = now() {
+            waiters::wake_due(now);
+            calls::expire(now);
+        }
+    }
+
+    fn on_queue_ready(&mut self, _: u32) {
+        read_queue();
     }
 
     fn get_type(&self) -> Option<ContextType> {
         Some(ContextType::HttpContext)
     }
 
-    fn create_http_context(&self, _: u32) -> Option<Box<dyn HttpContext>> {
-        Some(Box::new(Exchange::new(self.routes.clone())))
+    fn create_http_context(&self, id: u32) -> Option<Box<dyn HttpContext>> {
+        Some(Box::new(Stream::new(id, self.settings.clone())))
     }
 }

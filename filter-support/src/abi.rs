@@ -40,6 +40,13 @@ unsafe extern "C" {
     fn proxy_log(level: u32, text: In, len: usize) -> u32;
     fn proxy_get_current_time_nanoseconds(time: *mut u64) -> u32;
     fn proxy_get_buffer_bytes(kind: u32, start: usize, max: usize, out: Out, len: OutLen) -> u32;
+    fn proxy_set_buffer_bytes(kind: u32, start: usize, size: usize, data: In, len: usize) -> u32;
+    fn proxy_set_header_map_pairs(map: u32, pairs: In, len: usize) -> u32;
+    fn proxy_set_effective_context(context: u32) -> u32;
+    fn proxy_continue_stream(direction: u32) -> u32;
+    fn proxy_register_shared_queue(name: In, n: usize, id: *mut u32) -> u32;
+    fn proxy_enqueue_shared_queue(id: u32, message: In, len: usize) -> u32;
+    fn proxy_dequeue_shared_queue(id: u32, out: Out, len: OutLen) -> u32;
     fn proxy_get_header_map_pairs(map: u32, out: Out, len: OutLen) -> u32;
     fn proxy_get_header_map_value(map: u32, name: In, n: usize, out: Out, len: OutLen) -> u32;
     fn proxy_add_header_map_value(map: u32, name: In, n: usize, value: In, len: usize) -> u32;
@@ -110,6 +117,36 @@ pub fn random(buffer: &mut [u8]) -> Result<()> {
 
 pub fn buffer(kind: u32, start: usize, max: usize) -> Result<Vec<u8>> {
     receive(|out, len| unsafe { proxy_get_buffer_bytes(kind, start, max, out, len) })
+}
+
+pub fn set_buffer(kind: u32, size: usize, data: &[u8]) -> Result<()> {
+    check(unsafe { proxy_set_buffer_bytes(kind, 0, size, data.as_ptr(), data.len()) })
+}
+
+pub fn set_header_pairs(map: u32, pairs: &[u8]) -> Result<()> {
+    check(unsafe { proxy_set_header_map_pairs(map, pairs.as_ptr(), pairs.len()) })
+}
+
+pub fn set_effective_context(context: u32) -> Result<()> {
+    check(unsafe { proxy_set_effective_context(context) })
+}
+
+pub fn continue_request() -> Result<()> {
+    check(unsafe { proxy_continue_stream(0) })
+}
+
+pub fn register_queue(name: &[u8]) -> Result<u32> {
+    let mut id = 0;
+    check(unsafe { proxy_register_shared_queue(name.as_ptr(), name.len(), &raw mut id) })?;
+    Ok(id)
+}
+
+pub fn enqueue(id: u32, message: &[u8]) -> Result<()> {
+    check(unsafe { proxy_enqueue_shared_queue(id, message.as_ptr(), message.len()) })
+}
+
+pub fn dequeue(id: u32) -> Result<Vec<u8>> {
+    receive(|out, len| unsafe { proxy_dequeue_shared_queue(id, out, len) })
 }
 
 pub fn header_pairs(map: u32) -> Result<Vec<u8>> {

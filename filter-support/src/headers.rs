@@ -19,6 +19,11 @@ impl Headers {
         list
     }
 
+    /// The memory that it takes.
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
     /// The first value of `name`, which must be in lower case.
     pub fn get(&self, name: &str) -> Option<&[u8]> {
         self.iter()

@@ -12,6 +12,8 @@ pub enum HeaderMap {
     RequestTrailers = 1,
     Response = 2,
     ResponseTrailers = 3,
+    /// Of the answer to the filter's own request, during its callback.
+    Answer = 6,
 }
 
 impl HeaderMap {
@@ -34,6 +36,11 @@ impl HeaderMap {
         abi::replace_header(self as u32, name.as_bytes(), value)
     }
 
+    /// Replaces the whole list, pseudo-headers included.
+    pub fn replace(self, pairs: &[(&[u8], &[u8])]) -> Result<()> {
+        abi::set_header_pairs(self as u32, &headers::serialize(pairs))
+    }
+
     pub fn remove(self, name: impl AsRef<[u8]>) -> Result<()> {
         abi::remove_header(self as u32, name.as_ref())
     }
@@ -46,7 +53,30 @@ pub enum Body {
     Response = 1,
 }
 
+/// The body of the answer to the filter's own request, during its callback.
+pub fn answer_body(length: usize) -> Result<Vec<u8>> {
+    match length {
+        0 => Ok(Vec::new()),
+        _ => abi::buffer(4, 0, length),
+    }
+}
+
+/// Makes further host calls act on another context. It fails for a request that has ended.
+pub fn select_context(id: u32) -> Result<()> {
+    abi::set_effective_context(id)
+}
+
+/// Lets a paused request go on, once the current callback has returned.
+pub fn resume_request() -> Result<()> {
+    abi::continue_request()
+}
+
 impl Body {
+    /// Puts `bytes` in the place of the `size` bytes that Envoy holds.
+    pub fn replace(self, size: usize, bytes: &[u8]) -> Result<()> {
+        abi::set_buffer(self as u32, size, bytes)
+    }
+
     /// Copies `range` into the VM. A range past the end is cut short.
     pub fn read(self, range: Range<usize>) -> Result<Vec<u8>> {
         if range.is_empty() {

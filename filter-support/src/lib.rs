@@ -17,14 +17,16 @@ mod headers;
 mod http;
 mod metric;
 mod property;
+mod queue;
 mod runtime;
 pub mod shared;
 
 pub use abi::{Error, Result};
 pub use headers::{Headers, Pairs};
-pub use http::{Body, HeaderMap, Reply};
+pub use http::{Body, HeaderMap, Reply, answer_body, resume_request, select_context};
 pub use metric::Metric;
-pub use property::{Property, set_property};
+pub use property::{Property, note_response_rules, set_property};
+pub use queue::Queue;
 pub use runtime::{
     Level, fill_random, log, log_panics, now, plugin_configuration, vm_configuration,
 };

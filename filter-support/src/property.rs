@@ -12,6 +12,13 @@ impl Property {
     pub const SOURCE_ADDRESS: Self = Self("source\0address");
     pub const REQUEST_PROTOCOL: Self = Self("request\0protocol");
 
+    /// `via_upstream`, unless Envoy or a filter made the response.
+    pub const RESPONSE_DETAILS: Self = Self("response\0code_details");
+    /// The body bytes sent to the client so far.
+    pub const RESPONSE_SIZE: Self = Self("response\0size");
+    /// Present after [`note_response_rules`].
+    pub const RESPONSE_RULES: Self = Self("redan.inspects_response");
+
     pub const fn new(path: &'static str) -> Self {
         Self(path)
     }
@@ -26,4 +33,9 @@ impl Property {
 /// Sets what access logs show as `%FILTER_STATE(wasm.NAME:PLAIN)%`.
 pub fn set_property(name: &str, value: &[u8]) -> Result<()> {
     abi::set_property(name.as_bytes(), value)
+}
+
+/// Tells the cache, from the WAF, that no response to this request may skip the other filters.
+pub fn note_response_rules() -> Result<()> {
+    set_property(Property::RESPONSE_RULES.0, b"1")
 }

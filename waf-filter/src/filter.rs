@@ -97,6 +97,9 @@ impl HttpContext for Filter {
             report::refuse(500, None, "");
             return Action::Pause;
         };
+        if exchange.reads_response() {
+            let _ = redan_filter_support::note_response_rules();
+        }
         let step = exchange.request_headers(end_of_stream);
         self.act(step, Body::Request)
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::fields::{self, Fields};
+use crate::targeted;
 
 /// Where directives are doubtful or in conflict, the reading that caches least wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -12,51 +13,119 @@ pub(crate) struct Directives {
     pub no_cache: bool,
     /// With or without a list of fields.
     pub private: bool,
+    pub public: bool,
+    pub must_revalidate: bool,
+    pub proxy_revalidate: bool,
+    pub must_understand: bool,
     pub only_if_cached: bool,
     pub max_age: Option<Duration>,
     pub s_maxage: Option<Duration>,
     pub min_fresh: Option<Duration>,
+    pub max_stale: Option<Duration>,
+    pub stale_while_revalidate: Option<Duration>,
+    pub stale_if_error: Option<Duration>,
+    /// They come from a header for gateways, beside which `Expires` does not count.
+    pub targeted: bool,
 }
 
 impl Directives {
+    /// `Cache-Control`, or else `Pragma`.
     pub fn parse(headers: Fields<'_>) -> Self {
         let mut found = Self::default();
-        for line in headers.all("cache-control") {
-            let mut quoted = false;
-            // Some origins separate directives with semicolons.
-            for member in line.split(|b| b",;".contains(b)) {
-                found.add(member, quoted);
-                quoted ^= unescaped_quotes(member) % 2 == 1;
-            }
-        }
+        found.read(headers.all("cache-control"));
         if !headers.has("cache-control") {
             found.no_cache = headers.lists("pragma", "no-cache");
         }
         found
     }
 
+    /// Those that are meant for a gateway, of all that a response has.
+    pub fn of_response(response: Fields<'_>) -> Self {
+        let targeted = true;
+        if let Some(found) = targeted::cdn(response) {
+            return Self { targeted, ..found };
+        }
+        let mut found = Self::parse(response);
+        if let Some(lifetime) = targeted::surrogate(response) {
+            // `private` stays: unlike `no-store`, it cannot have been meant for browsers alone.
+            (found.no_store, found.no_cache) = (lifetime.is_none(), false);
+            (found.max_age, found.s_maxage) = (lifetime, None);
+            found.targeted = targeted;
+        }
+        // A malformed `CDN-Cache-Control` can still forbid.
+        let mut malformed = Self::default();
+        malformed.read(response.all("cdn-cache-control"));
+        found.no_store |= malformed.no_store;
+        found.private |= malformed.private;
+        found
+    }
+
+    fn read<'a>(&mut self, lines: impl Iterator<Item = &'a [u8]>) {
+        for line in lines {
+            let mut quoted = false;
+            // Some origins separate directives with semicolons.
+            for member in line.to_ascii_lowercase().split(|b| b",;".contains(b)) {
+                self.add(member, quoted);
+                quoted ^= unescaped_quotes(member) % 2 == 1;
+            }
+        }
+    }
+
     fn add(&mut self, member: &[u8], quoted: bool) {
         let mut parts = member.splitn(2, |&b| b == b'=').map(<[u8]>::trim_ascii);
         let (name, argument) = (parts.next().unwrap_or_default(), parts.next());
-        let is = |directive: &str| name.eq_ignore_ascii_case(directive.as_bytes());
-        self.no_store |= is("no-store");
-        self.no_cache |= is("no-cache");
-        self.private |= is("private");
+        self.forbid(name);
         // Text inside another directive's argument may forbid caching, but never allow it.
         if quoted {
             return;
         }
-        self.only_if_cached |= is("only-if-cached");
-        let span = argument.map(unquote).and_then(fields::seconds);
-        let span = span.unwrap_or_default();
-        let shortest = |old: Option<Duration>| Some(old.map_or(span, |old| old.min(span)));
-        if is("max-age") {
-            self.max_age = shortest(self.max_age);
-        } else if is("s-maxage") {
-            self.s_maxage = shortest(self.s_maxage);
-        } else if is("min-fresh") {
-            self.min_fresh = self.min_fresh.max(Some(span));
+        self.allow(name);
+        let new = match argument {
+            None if name == b"max-stale" => Duration::MAX,
+            _ => (argument.map(unquote).and_then(fields::seconds)).unwrap_or_default(),
+        };
+        if name == b"min-fresh" {
+            self.min_fresh = self.min_fresh.max(Some(new));
+        } else if let Some(span) = self.span(name) {
+            *span = Some(span.map_or(new, |old| old.min(new)));
         }
+    }
+
+    pub fn forbid(&mut self, name: &[u8]) {
+        *match name {
+            b"no-store" => &mut self.no_store,
+            b"no-cache" => &mut self.no_cache,
+            b"private" => &mut self.private,
+            b"must-revalidate" => &mut self.must_revalidate,
+            b"proxy-revalidate" => &mut self.proxy_revalidate,
+            _ => return,
+        } = true;
+    }
+
+    pub fn allow(&mut self, name: &[u8]) {
+        *match name {
+            b"public" => &mut self.public,
+            b"must-understand" => &mut self.must_understand,
+            b"only-if-cached" => &mut self.only_if_cached,
+            _ => return,
+        } = true;
+    }
+
+    /// Where a directive that permits something for some seconds is kept.
+    pub fn span(&mut self, name: &[u8]) -> Option<&mut Option<Duration>> {
+        Some(match name {
+            b"max-age" => &mut self.max_age,
+            b"s-maxage" => &mut self.s_maxage,
+            b"max-stale" => &mut self.max_stale,
+            b"stale-while-revalidate" => &mut self.stale_while_revalidate,
+            b"stale-if-error" => &mut self.stale_if_error,
+            _ => return None,
+        })
+    }
+
+    /// Whether a response may be shared although its request had `Authorization` (RFC 9111, 3.5).
+    pub fn overrides_authorization(&self) -> bool {
+        self.public || self.must_revalidate || self.s_maxage.is_some()
     }
 }
 

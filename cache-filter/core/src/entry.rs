@@ -1,13 +1,21 @@
 //! A stored response.
 
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use redan_http::conditional::Validators;
 use serde::{Deserialize, Serialize};
 
-use crate::freshness::Freshness;
+use crate::fields::{Field, Fields};
+use crate::freshness::{Freshness, Terms};
 use crate::key::Key;
+use crate::purge;
 use crate::variant::Vary;
 
-/// All but the body. A change here needs a new `store::record::VERSION`.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+pub(crate) type Headers = Vec<(Vec<u8>, Vec<u8>)>;
+
+/// All but the body. A change here needs a new `store::record::PART_VERSION`.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub(crate) struct Head {
     pub key: Key,
     pub vary: Vary,
@@ -15,13 +23,14 @@ pub(crate) struct Head {
     pub selector: Vec<u8>,
     pub status: u16,
     pub freshness: Freshness,
-    pub headers: Vec<(Vec<u8>, Vec<u8>)>,
+    pub headers: Headers,
 }
 
 #[derive(Debug)]
 pub(crate) struct Entry {
     pub head: Head,
-    pub body: Vec<u8>,
+    pub terms: Terms,
+    pub body: Rc<Vec<u8>>,
 }
 
 impl Head {
@@ -29,12 +38,61 @@ impl Head {
     pub fn footprint(&self) -> usize {
         let headers = self.headers.iter().map(|(n, v)| n.len() + v.len() + 48);
         let selection = self.key.bytes().len() + self.vary.bytes().len() + self.selector.len();
-        headers.sum::<usize>() + selection + 256
+        headers.sum::<usize>() + selection + 512
+    }
+
+    pub fn fields(&self) -> Vec<Field<'_>> {
+        borrowed(&self.headers).collect()
+    }
+
+    pub fn header(&self, name: &str) -> Option<&[u8]> {
+        borrowed(&self.headers).find_map(|(n, value)| (n == name.as_bytes()).then_some(value))
+    }
+
+    pub fn tags(&self) -> BTreeSet<&[u8]> {
+        purge::tags(borrowed(&self.headers)).collect()
+    }
+
+    pub fn has_validator(&self) -> bool {
+        self.conditions().next().is_some()
+    }
+
+    /// The headers that ask the origin whether this is still current (RFC 9111, 4.3.1).
+    pub fn conditions(&self) -> impl Iterator<Item = (&'static str, &[u8])> {
+        let names = [
+            ("if-none-match", "etag"),
+            ("if-modified-since", "last-modified"),
+        ];
+        // Preconditions have no effect on any other status (RFC 9110, 13.2.1).
+        (names
+            .into_iter()
+            .filter(|_| matches!(self.status, 200..300)))
+        .filter_map(|(condition, validator)| Some((condition, self.header(validator)?)))
     }
 }
 
 impl Entry {
+    pub fn new(head: Head, body: Rc<Vec<u8>>) -> Self {
+        let terms = Terms::new(head.status, Fields(&head.fields()));
+        Self { head, terms, body }
+    }
+
     pub fn footprint(&self) -> usize {
         self.head.footprint() + self.body.len()
     }
+
+    pub fn validators(&self) -> Validators<'_> {
+        Validators {
+            etag: self.head.header("etag"),
+            last_modified: self.terms.last_modified,
+        }
+    }
+}
+
+pub(crate) fn borrowed(headers: &Headers) -> impl Iterator<Item = Field<'_>> + Clone {
+    (headers.iter()).map(|(name, value)| (name.as_slice(), value.as_slice()))
+}
+
+pub(crate) fn owned<'a>(headers: impl Iterator<Item = Field<'a>>) -> Headers {
+    headers.map(|(n, v)| (n.to_vec(), v.to_vec())).collect()
 }

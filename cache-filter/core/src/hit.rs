@@ -1,21 +1,29 @@
 //! The answer that a stored response gives to one request.
 
+use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
-use crate::Request;
-use crate::entry::Entry;
-use crate::fields::{self, Field, Fields};
+use redan_http::conditional::{self, Condition, Validators};
+use redan_http::range::{self, Selection};
 
-/// What a 304 repeats of the stored response (RFC 9110, 15.4.5).
-const NOT_MODIFIED_HEADERS: [&[u8]; 7] = [
+use crate::entry::{self, Entry};
+use crate::fields::{Field, Fields};
+use crate::{Request, Source};
+
+/// What a 304 repeats of the response (RFC 9110, 15.4.5). The last two are never stored, but an
+/// answer that is passed on has them.
+const NOT_MODIFIED_HEADERS: [&[u8]; 10] = [
     b"cache-control",
+    b"cdn-cache-control",
     b"content-location",
     b"date",
     b"etag",
     b"expires",
     b"last-modified",
     b"vary",
+    b"age",
+    b"set-cookie",
 ];
 
 #[derive(Debug)]
@@ -24,13 +32,17 @@ enum Form {
     /// Holds the length of the body that is left out.
     Head(String),
     NotModified,
+    /// This and the next hold the `Content-Range`.
+    Part(Range<usize>, String),
+    Unsatisfiable(String),
 }
 
 #[derive(Debug)]
 pub struct Hit {
     entry: Rc<Entry>,
     form: Form,
-    age: String,
+    source: Source,
+    age: Option<String>,
     cache_status: String,
 }
 
@@ -42,52 +54,68 @@ pub struct Repair<'a> {
 }
 
 impl Hit {
+    /// Without `age` and `lifetime`, the response comes straight from the origin.
     pub(crate) fn new(
         entry: Rc<Entry>,
         request: &Request<'_>,
-        age: Duration,
-        ttl: Duration,
+        source: Source,
+        age_and_lifetime: Option<(Duration, Duration)>,
     ) -> Self {
-        let form = if client_has_it(&entry, request.headers) {
-            Form::NotModified
-        } else if request.is_head() && entry.head.status != 204 {
-            Form::Head(entry.body.len().to_string())
-        } else {
-            Form::Whole
-        };
-        // Both are rounded so that they add up to the lifetime.
-        let ttl = ttl.as_secs() + u64::from(ttl.subsec_nanos() > 0);
+        let seconds = age_and_lifetime.map(|(age, lifetime)| (age.as_secs(), lifetime.as_secs()));
+        let ttl = seconds.map_or(0, |(age, lifetime)| lifetime as i64 - age as i64);
         Self {
+            form: form(&entry, request),
             entry,
-            form,
-            age: age.as_secs().to_string(),
-            cache_status: format!("redan; hit; ttl={ttl}"),
+            source,
+            age: seconds.map(|(age, _)| age.to_string()),
+            cache_status: source.cache_status(ttl),
         }
+    }
+
+    pub fn source(&self) -> Source {
+        self.source
+    }
+
+    pub fn cache_status(&self) -> &str {
+        &self.cache_status
     }
 
     pub fn status(&self) -> u16 {
         match self.form {
-            Form::NotModified => 304,
             Form::Whole | Form::Head(_) => self.entry.head.status,
+            Form::NotModified => 304,
+            Form::Part(..) => 206,
+            Form::Unsatisfiable(_) => 416,
         }
     }
 
     pub fn body(&self) -> &[u8] {
-        match self.form {
+        match &self.form {
             Form::Whole => &self.entry.body,
-            Form::Head(_) | Form::NotModified => &[],
+            Form::Part(part, _) => self.entry.body.get(part.clone()).unwrap_or_default(),
+            Form::Head(_) | Form::NotModified | Form::Unsatisfiable(_) => &[],
         }
     }
 
     pub fn headers(&self) -> Vec<Field<'_>> {
-        let mut headers = Vec::with_capacity(self.entry.head.headers.len() + 3);
-        headers.extend(stored_headers(&self.entry));
+        let mut headers = Vec::with_capacity(self.entry.head.headers.len() + 5);
+        headers.extend(entry::borrowed(&self.entry.head.headers));
         match &self.form {
             Form::Whole => {}
             Form::Head(length) => headers.push((b"content-length", length.as_bytes())),
             Form::NotModified => headers.retain(|(name, _)| NOT_MODIFIED_HEADERS.contains(name)),
+            Form::Part(_, range) => {
+                let of_the_whole: [&[u8]; 3] =
+                    [b"content-range", b"content-md5", b"content-digest"];
+                headers.retain(|(name, _)| !of_the_whole.contains(name));
+                headers.push((b"content-range", range.as_bytes()));
+            }
+            Form::Unsatisfiable(range) => {
+                headers.retain(|(name, _)| name == b"date" || name.starts_with(b"access-control-"));
+                headers.push((b"content-range", range.as_bytes()));
+            }
         }
-        headers.push((b"age", self.age.as_bytes()));
+        headers.extend(self.age.iter().map(|age| (&b"age"[..], age.as_bytes())));
         headers.push((b"cache-status", self.cache_status.as_bytes()));
         headers
     }
@@ -120,32 +148,27 @@ impl Hit {
     }
 }
 
-fn stored_headers(entry: &Entry) -> impl Iterator<Item = Field<'_>> {
-    let headers = entry.head.headers.iter();
-    headers.map(|(name, value)| (name.as_slice(), value.as_slice()))
-}
-
-/// Evaluates `If-None-Match`, or else `If-Modified-Since` (RFC 9111, 4.3.2).
-fn client_has_it(entry: &Entry, request: Fields<'_>) -> bool {
-    let stored = |name: &[u8]| stored_headers(entry).find_map(|(n, v)| (n == name).then_some(v));
-    if entry.head.status != 200 {
-        return false;
+fn form(entry: &Entry, request: &Request<'_>) -> Form {
+    let (status, length) = (entry.head.status, entry.body.len());
+    if status == 200 && request.is_partial() {
+        let validators = entry.validators();
+        // RFC 9111, 4.3.2.
+        let dated = Validators {
+            last_modified: validators.last_modified.or(entry.terms.date),
+            ..validators
+        };
+        if conditional::evaluate(request.headers, &dated) == Condition::NotModified {
+            return Form::NotModified;
+        }
+        let selection = range::select(request.headers, &validators, length);
+        match (selection.content_range(length), selection) {
+            (Some(range), Selection::Part(part)) => return Form::Part(part, range),
+            (Some(range), _) => return Form::Unsatisfiable(range),
+            (None, _) => {}
+        }
     }
-    if request.has("if-none-match") {
-        let etag = stored(b"etag").map(opaque);
-        let mut tags = request.list("if-none-match");
-        return tags.any(|tag| tag == b"*" || Some(opaque(tag)) == etag);
+    match request.is_head() && status != 204 {
+        true => Form::Head(length.to_string()),
+        false => Form::Whole,
     }
-    let Some(since) = request
-        .first("if-modified-since")
-        .and_then(redan_http::date)
-    else {
-        return false;
-    };
-    let modified = stored(b"last-modified").and_then(redan_http::date);
-    modified.is_some_and(|modified| modified <= since)
-}
-
-fn opaque(etag: &[u8]) -> &[u8] {
-    etag.strip_prefix(b"W/").unwrap_or(etag)
 }

@@ -2,12 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::KeyRules;
 use crate::fields::{self, Fields};
+use crate::pattern::{self, before};
 
 const MAX_TARGET: usize = 8 << 10;
 
 /// The parts are joined by zero bytes, which no header can hold, so no two URLs share a key.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub(crate) struct Key(Vec<u8>);
 
 impl Key {
@@ -41,7 +43,7 @@ impl Key {
         Self::new(scheme, host, &[base, network_path].concat())
     }
 
-    fn new(scheme: &[u8], host: &[u8], target: &[u8]) -> Option<Self> {
+    pub fn new(scheme: &[u8], host: &[u8], target: &[u8]) -> Option<Self> {
         if !target.starts_with(b"/") || host.len() + target.len() > MAX_TARGET {
             return None;
         }
@@ -54,14 +56,65 @@ impl Key {
         Some(Self(key))
     }
 
+    /// The key under a profile's rules for the query.
+    pub fn under(mut self, rules: &KeyRules) -> Self {
+        if !rules.touch_query() {
+            return self;
+        }
+        let start = self.0.len() - self.target().len() + before(b"?", self.target()).len();
+        if let Some(query) = self.0.get(start + 1..) {
+            let pairs = query.split(|&b| b == b'&');
+            let mut pairs: Vec<_> = pairs.filter(|pair| rules.keep(pair)).collect();
+            // Two spellings of one name would change places, and a server takes the first or last.
+            let is_clear =
+                |pair: &&[u8]| !pair.contains(&b';') && !before(b"=", pair).contains(&b'%');
+            if rules.sort_query && pairs.iter().all(is_clear) {
+                pairs.sort_by_cached_key(|pair| sort_name(pair));
+            }
+            let query = pairs.join(&b'&');
+            self.0.truncate(start + usize::from(!query.is_empty()));
+            self.0.extend(query);
+        }
+        self
+    }
+
+    /// Path and query.
+    pub fn target(&self) -> &[u8] {
+        self.0.rsplit(|&b| b == 0).next().unwrap_or_default()
+    }
+
     pub fn bytes(&self) -> &[u8] {
         &self.0
     }
 }
 
-fn before<'a>(delimiters: &[u8], text: &'a [u8]) -> &'a [u8] {
-    let mut parts = text.split(|byte| delimiters.contains(byte));
-    parts.next().unwrap_or(text)
+impl KeyRules {
+    pub(crate) fn touch_query(&self) -> bool {
+        self.sort_query || self.keep_query.is_some() || !self.ignore_query.is_empty()
+    }
+
+    /// The origin still gets a pair that is left out, so one stays if any server could read in it
+    /// a parameter that counts: behind a `;`, or as `%69d`, `id[]` or `user.id`.
+    fn keep(&self, pair: &[u8]) -> bool {
+        let name = before(b"=", pair);
+        let plain = |b: &u8| b.is_ascii_alphanumeric() || b"-_".contains(b);
+        match &self.keep_query {
+            _ if pair.is_empty() => false,
+            Some(kept) if kept.is_empty() => false,
+            None if self.ignore_query == ["*"] => false,
+            _ if pair.contains(&b';') => true,
+            Some(kept) => pattern::matches(kept, name) || !name.iter().all(plain),
+            None => !pattern::matches(&self.ignore_query, name),
+        }
+    }
+}
+
+/// Equal for names that some server reads as one, so that sorting keeps their order.
+fn sort_name(pair: &[u8]) -> Vec<u8> {
+    let letters = before(b"=[", pair)
+        .iter()
+        .filter(|b| b.is_ascii_alphanumeric());
+    letters.map(u8::to_ascii_lowercase).collect()
 }
 
 #[cfg(test)]
@@ -85,6 +138,37 @@ mod tests {
             assert_ne!(plain, other);
         }
         assert_ne!(key("http", "a/b", "/c"), key("http", "a", "/b/c"));
+    }
+
+    #[test]
+    fn query_rules_leave_out_only_what_no_server_reads_as_a_parameter_that_counts() {
+        for (rules, target, expected) in [
+            (r#"{"ignore_query": ["utm_*"]}"#, "/?utm_a=1&b=2&", "/?b=2"),
+            (r#"{"ignore_query": ["utm_*"]}"#, "/?utm_a=1", "/"),
+            (
+                r#"{"ignore_query": ["utm_*"]}"#,
+                "/?utm_a=1;b=3",
+                "/?utm_a=1;b=3",
+            ),
+            (r#"{"ignore_query": ["*"]}"#, "/?a=1;b", "/"),
+            (
+                r#"{"keep_query": ["id"]}"#,
+                "/?x=1&ID=2&%69d=3&id[]=4",
+                "/?ID=2&%69d=3&id[]=4",
+            ),
+            (r#"{"keep_query": []}"#, "/?%69d=3", "/"),
+            (
+                r#"{"sort_query": true}"#,
+                "/?b=2&a=9&A=1&b=1",
+                "/?a=9&A=1&b=2&b=1",
+            ),
+            (r#"{"sort_query": true}"#, "/?b=2&%62=1", "/?b=2&%62=1"),
+            ("{}", "/?b&&a", "/?b&&a"),
+        ] {
+            let rules = serde_json::from_str(rules).unwrap();
+            let ruled = key("http", "a", target).under(&rules);
+            assert_eq!(ruled, key("http", "a", expected), "{target}");
+        }
     }
 
     #[test]

@@ -15,26 +15,33 @@ mod entry;
 mod freshness;
 mod hit;
 mod key;
+mod pattern;
 mod personal;
+mod purge;
+mod replay;
 mod request;
 mod response;
+mod reuse;
 mod status;
 mod store;
+mod targeted;
 mod upstream;
 mod variant;
 
-pub use cache::{Cache, Decision, Fill, Forward, Handling};
+pub use cache::{Answer, Cache, Call, Decision, Fill, Forward, Handling, Wait};
 pub use config::{
     BypassRules, Config, ConfigError, KeyRules, Profile, ProfileError, Purge, PurgeError, PurgeLog,
     Route, Routes, config_version,
 };
 pub use hit::{Hit, Repair};
+pub use purge::{PurgeRefusal, requested_purges};
 use redan_http::fields;
 pub use redan_http::{Field, Fields};
+pub use replay::is_unaltered;
 pub use request::Request;
-pub use status::{Bypass, Miss, NotStored, Reason};
-pub use store::{SharedData, Usage};
+pub use status::{Bypass, Excuse, Miss, NotStored, Reason, Source};
+pub use store::{Receipt, SharedData, Signal, Usage};
 pub use upstream::{
-    CLIENT_HEADER, ENCODING_HEADER, LOCAL_REPLY_HEADER, PROTOCOL_HEADER, ROUTE_HEADER,
+    CLIENT_HEADER, ENCODING_HEADER, LOCAL_REPLY_HEADER, PROTOCOL_HEADER, ROUTE_HEADER, Trouble,
     UPSTREAM_HEADER,
 };

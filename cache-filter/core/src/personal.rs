@@ -1,6 +1,7 @@
 //! Whether a response that says nothing about caching may have been made for one user.
 
 use crate::fields::{self, Fields};
+use crate::{KeyRules, Request, pattern};
 
 /// Parts of the names under which clients and gateways pass on who is asking. A false alarm costs
 /// only a miss.
@@ -45,11 +46,18 @@ const ASSETS: [&str; 13] = [
     "video/",
 ];
 
-pub(crate) fn may_be_personal(request: Fields<'_>, response: Fields<'_>) -> bool {
-    !is_asset(response) && request.0.iter().any(|(name, _)| is_credential(name))
+/// What is in the key tells users apart already.
+pub(crate) fn may_be_personal(request: &Request<'_>, key: &KeyRules, response: Fields<'_>) -> bool {
+    let unkeyed = |cookie| !pattern::matches(&key.cookies, pattern::before(b"=", cookie));
+    let identifies = |name: &[u8]| {
+        is_credential(name)
+            && !pattern::matches(&key.headers, name)
+            && (name != b"cookie" || request.cookies().any(unkeyed))
+    };
+    !is_asset(response) && request.headers.0.iter().any(|(name, _)| identifies(name))
 }
 
-fn is_credential(name: &[u8]) -> bool {
+pub(crate) fn is_credential(name: &[u8]) -> bool {
     let holds = |part: &&str| name.windows(part.len()).any(|w| w == part.as_bytes());
     !ANONYMOUS.contains(&name) && CREDENTIALS.iter().any(holds)
 }
@@ -66,7 +74,11 @@ mod tests {
 
     fn personal(request: &str, response: &str) -> bool {
         let (request, response) = (fields::parse(request), fields::parse(response));
-        may_be_personal(Fields(&request), Fields(&response))
+        may_be_personal(
+            &Request::for_test(&request),
+            &KeyRules::default(),
+            Fields(&response),
+        )
     }
 
     #[test]

@@ -1,10 +1,11 @@
 //! What a request allows the cache to do.
 
-use std::time::Duration;
-
 use crate::directives::Directives;
 use crate::fields::Fields;
-use crate::{Bypass, Profile};
+use crate::{Bypass, BypassRules, KeyRules, Profile, pattern};
+
+/// The headers with which a client asks for less than the whole response.
+pub(crate) const PARTIAL: [&str; 4] = ["if-none-match", "if-modified-since", "range", "if-range"];
 
 /// A request's head, and where Envoy routed it.
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +17,10 @@ pub struct Request<'a> {
     pub upstream: Option<&'a str>,
     /// `None` on a route that is not cached.
     pub profile: Option<&'a Profile>,
+    /// Every profile's, since a request can invalidate the URLs of other routes.
+    pub key_rules: &'a [KeyRules],
+    /// The host can send a request of its own while this one is answered.
+    pub can_call: bool,
 }
 
 impl<'a> Request<'a> {
@@ -32,7 +37,14 @@ impl<'a> Request<'a> {
     pub(crate) fn admit(&self) -> Result<(&'a Profile, Directives), Bypass> {
         let profile = self.profile.ok_or(Bypass::Route)?;
         let has = |name| self.headers.has(name);
-        let directives = Directives::parse(self.headers);
+        let mut directives = Directives::parse(self.headers);
+        if profile.ignore_client_refresh {
+            (
+                directives.no_cache,
+                directives.max_age,
+                directives.min_fresh,
+            ) = (false, None, None);
+        }
         // Envoy would turn a hit into a gRPC error, whatever the method.
         let bypass = if self.headers.has_type(&["application/grpc"]) {
             Bypass::Grpc
@@ -40,12 +52,14 @@ impl<'a> Request<'a> {
             Bypass::Upgrade
         } else if !matches!(self.method(), b"GET" | b"HEAD") {
             Bypass::Method
-        } else if has("authorization") || has("proxy-authorization") {
+        } else if has("proxy-authorization")
+            || has("authorization") && pattern::matches(&profile.bypass.headers, b"authorization")
+        {
             Bypass::Authorization
         } else if self.has_body {
             Bypass::RequestBody
-        } else if has("range") {
-            Bypass::Range
+        } else if self.meets(&profile.bypass) {
+            Bypass::Rule
         } else if has("if-match") || has("if-unmodified-since") {
             Bypass::Precondition
         } else if directives.no_store {
@@ -54,6 +68,39 @@ impl<'a> Request<'a> {
             return Ok((profile, directives));
         };
         Err(bypass)
+    }
+
+    fn meets(&self, rules: &BypassRules) -> bool {
+        if *rules == BypassRules::default() {
+            return false;
+        }
+        let target = self.headers.first(":path").unwrap_or_default();
+        let path = pattern::before(b"?", target);
+        let mut query = target.split(|b| b"?&;".contains(b)).skip(1);
+        let in_query = |pair| {
+            let name = pattern::before(b"=[", pair);
+            pattern::matches(&rules.query, name) || name.contains(&b'%')
+        };
+        (self.headers.0.iter()).any(|(name, _)| pattern::matches(&rules.headers, name))
+            || (self.cookies()).any(|cookie| is_among(&rules.cookies, cookie))
+            || !rules.query.is_empty() && query.any(in_query)
+            || !rules.paths.is_empty() && (pattern::matches(&rules.paths, path) || is_odd(path))
+    }
+
+    pub(crate) fn cookies(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let pairs = (self.headers.all("cookie")).flat_map(|line| line.split(|&b| b == b';'));
+        pairs
+            .map(<[u8]>::trim_ascii)
+            .filter(|pair| !pair.is_empty())
+    }
+
+    pub(crate) fn is_authorized(&self) -> bool {
+        self.headers.has("authorization")
+    }
+
+    /// Whether the origin may answer with less than the whole response.
+    pub(crate) fn is_partial(&self) -> bool {
+        PARTIAL.iter().any(|name| self.headers.has(name))
     }
 
     fn method(&self) -> &'a [u8] {
@@ -68,13 +115,22 @@ impl<'a> Request<'a> {
             route: b"route",
             upstream: None,
             profile: None,
+            key_rules: &[],
+            can_call: false,
         }
     }
 }
 
-/// Whether the client will take a fresh response of this age (RFC 9111, 5.2.1).
-pub(crate) fn accepts(client: &Directives, age: Duration, remaining: Duration) -> bool {
-    !client.no_cache
-        && client.max_age.is_none_or(|max| age < max)
-        && client.min_fresh.is_none_or(|min| remaining >= min)
+pub(crate) fn is_among(names: &[String], cookie: &[u8]) -> bool {
+    pattern::matches_pair(names, cookie, b", ")
+}
+
+/// Whether a server could read this path as another, which a bypass rule names.
+fn is_odd(path: &[u8]) -> bool {
+    let disguises = |part: &[u8]| match part {
+        [b'/', b'/', ..] | [b'/', b'.', b'.' | b'/'] => true,
+        [b'%', high, low] => (b'2'..=b'7').contains(high) && [*high, *low] != *b"20",
+        _ => false,
+    };
+    path.windows(3).any(disguises) || path.iter().any(|b| b";\\".contains(b))
 }

@@ -28,12 +28,13 @@ named! {
         Method = "method",
         Authorization = "authorization",
         RequestBody = "request-body",
-        Range = "range",
+        /// One of the profile's bypass rules applies.
+        Rule = "rule",
         Precondition = "precondition",
         NoStore = "request-no-store",
         /// Too long, or not a URL at all.
         Url = "url",
-        /// A host call failed.
+        /// A host call failed, or the worker holds too many requests.
         Unavailable = "unavailable",
     }
 }
@@ -55,8 +56,11 @@ named! {
         Status = "status",
         NoStore = "no-store",
         Private = "private",
+        /// And it has no validator.
         NoCache = "no-cache",
         SetCookie = "set-cookie",
+        /// For a request with `Authorization`, and not marked as shareable.
+        Authorization = "authorization",
         /// Not an asset, for a client with cookies or the like, and the origin gave no lifetime.
         Credentials = "credentials",
         /// From another upstream than the configuration names for the route.
@@ -72,8 +76,52 @@ named! {
         /// shared store could not make room in time.
         Busy = "busy",
         CutOff = "cut-off",
-        /// An unsafe request changed the resource while this response was on its way.
+        /// An unsafe request or a purge changed the resource while this response was on its way.
         Invalidated = "invalidated",
+    }
+}
+
+named! {
+    /// What allowed a stale response to be served.
+    Excuse {
+        MaxStale = "max-stale",
+        WhileRevalidate = "stale-while-revalidate",
+        IfError = "stale-if-error",
+    }
+}
+
+/// How a response that the filter sends itself came about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Fresh,
+    Stale(Excuse),
+    /// Stored by the fetch that this request waited for.
+    Collapsed(Miss),
+    /// Stored, and now confirmed by a 304. With a reason, it is stored no longer.
+    Revalidated(Miss, Option<NotStored>),
+    /// Stored, and served in place of the origin's error, whose status this is.
+    Rescued(Miss, u16),
+    /// The answer to the cache's own request.
+    Fetched(Miss, Option<NotStored>),
+}
+
+impl Source {
+    /// Our member of `Cache-Status`.
+    pub(crate) fn cache_status(self, ttl: i64) -> String {
+        let forwarded = |miss: Miss| format!("redan; fwd={}", miss.name());
+        match self {
+            Self::Fresh => format!("redan; hit; ttl={ttl}"),
+            Self::Stale(excuse) => format!("redan; hit; ttl={ttl}; detail={}", excuse.name()),
+            Self::Collapsed(miss) => forwarded(miss) + "; collapsed",
+            Self::Revalidated(miss, None) => forwarded(miss) + "; fwd-status=304; stored",
+            Self::Revalidated(miss, Some(why)) => {
+                forwarded(miss) + "; fwd-status=304; detail=" + why.name()
+            }
+            Self::Rescued(miss, status) => {
+                forwarded(miss) + &format!("; fwd-status={status}; detail=stale-if-error")
+            }
+            Self::Fetched(miss, refusal) => Reason::Miss(miss).cache_status(refusal),
+        }
     }
 }
 
@@ -97,6 +145,7 @@ impl Reason {
         let parts = match (self, refusal) {
             (Self::Bypass(Bypass::Method), _) => ["method", "", ""],
             (Self::Bypass(bypass), _) => ["bypass", "; detail=", bypass.name()],
+            (_, Some(NotStored::Authorization)) => ["bypass", "; detail=", "authorization"],
             (Self::Miss(miss), Some(refusal)) => [miss.name(), "; detail=", refusal.name()],
             (Self::Miss(miss), None) => [miss.name(), "; stored", ""],
         };

@@ -16,11 +16,32 @@ pub const ROUTE_HEADER: &str = "x-redan-route";
 /// On a refresh, the client's address without its port.
 pub const CLIENT_HEADER: &str = "x-redan-client";
 
+/// How an origin failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trouble {
+    /// It answered 500, 502, 503 or 504 (RFC 5861, 4).
+    Error,
+    /// Envoy got no answer from it.
+    Unreachable,
+}
+
+impl Trouble {
+    /// `local` says that Envoy or one of its filters made the response.
+    pub fn of(status: u16, local: bool) -> Option<Self> {
+        match status {
+            502..=504 if local => Some(Self::Unreachable),
+            500 | 502..=504 => Some(Self::Error),
+            _ => None,
+        }
+    }
+}
+
 /// Whether a cut would show. An HTTP/1 body with neither a length nor chunks ends with its
 /// connection, and its headers look just like those of an HTTP/2 body, whose end is explicit.
 pub(crate) fn is_framed(response: Fields<'_>) -> bool {
     response.has("content-length")
         || response.lists("transfer-encoding", "chunked")
+        || response.lists(ENCODING_HEADER, "chunked")
         || matches!(response.first(PROTOCOL_HEADER), Some(b"HTTP/2" | b"HTTP/3"))
 }
 

@@ -1,9 +1,13 @@
 //! What tells one URL's stored responses apart (RFC 9111, 4.1).
 
+use std::collections::BTreeSet;
+
+use redan_http::coding;
 use serde::{Deserialize, Serialize};
 
-use crate::fields::{self, Fields};
-use crate::{NotStored, Request};
+use crate::fields::{self, Field, Fields};
+use crate::request::is_among;
+use crate::{KeyRules, NotStored, Request, pattern, personal};
 
 const MAX_NAMES: usize = 16;
 
@@ -22,7 +26,7 @@ const OVERRIDES: [&str; 9] = [
 ];
 
 /// The request headers on which a response depends: sorted, in lower case, joined by commas.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub(crate) struct Vary(Vec<u8>);
 
 impl Vary {
@@ -35,6 +39,10 @@ impl Vary {
         if response.has("content-encoding") {
             names.push(b"accept-encoding".to_vec());
         }
+        // Envoy's CORS filter, like many origins, answers by `Origin` and does not say so.
+        if response.first("access-control-allow-origin") != Some(b"*") {
+            names.push(b"origin".to_vec());
+        }
         names.sort_unstable();
         names.dedup();
         // A name that no request can have would match them all.
@@ -42,7 +50,7 @@ impl Vary {
             let allowed = |b: &u8| b.is_ascii_alphanumeric() || b"-_.".contains(b);
             name.iter().all(allowed)
         };
-        if names.len() > MAX_NAMES || !names.iter().all(is_name) {
+        if response.list("vary").count() > MAX_NAMES || !names.iter().all(is_name) {
             return Err(NotStored::Vary);
         }
         Ok(Self(names.join(&b',')))
@@ -62,15 +70,13 @@ impl Vary {
         selector.extend_from_slice(request.upstream.unwrap_or_default().as_bytes());
         for name in fields::members(&self.0) {
             selector.push(b'\n');
-            for (index, line) in request.headers.all(name).enumerate() {
-                selector.push(if index == 0 { 0 } else { b',' });
-                if name == b"accept-encoding" {
-                    let codings = line.iter().filter(|b| !b.is_ascii_whitespace());
-                    selector.extend(codings.map(u8::to_ascii_lowercase));
-                } else {
-                    selector.extend_from_slice(line);
-                }
+            if request.headers.all(name).next().is_some() {
+                selector.push(0);
+                add_normalised(&mut selector, name, request.headers);
             }
+        }
+        if let Some(profile) = request.profile.filter(|p| p.key != KeyRules::default()) {
+            add_keyed(&mut selector, &profile.key, request);
         }
         for &(name, value) in request.headers.0 {
             let mut add =
@@ -83,6 +89,50 @@ impl Vary {
             }
         }
         selector
+    }
+}
+
+/// Spells alike what means the same (RFC 9111, 4.1).
+fn add_normalised(selector: &mut Vec<u8>, name: &[u8], request: Fields<'_>) {
+    let start = selector.len();
+    let mut members: Vec<&[u8]> = Vec::new();
+    if name == b"accept-encoding" {
+        // A refusal matters only where the coding would be acceptable without it.
+        let star = coding::named(request).any(|(coding, _)| coding == b"*");
+        let spell = |(coding, acceptable): (&[u8], bool)| {
+            let mark: &[u8] = if acceptable { b"" } else { b";q=0" };
+            (acceptable || star || coding.eq_ignore_ascii_case(b"identity"))
+                .then(|| [&coding.to_ascii_lowercase(), mark].concat())
+        };
+        let codings: BTreeSet<_> = coding::named(request).filter_map(spell).collect();
+        return selector.extend(Vec::from_iter(codings).join(&b','));
+    }
+    for line in request.all(name) {
+        // In these, a comma may be part of a value.
+        if line.contains(&b'"') || personal::is_credential(name) {
+            members.push(line);
+        } else {
+            members.extend(line.split(|&b| b == b',').map(<[u8]>::trim_ascii));
+        }
+    }
+    selector.extend(members.join(&b','));
+    if let (b"accept-language", Some(added)) = (name, selector.get_mut(start..)) {
+        added.make_ascii_lowercase();
+    }
+}
+
+/// The rules themselves count too, so that a response is never found under other rules.
+fn add_keyed(selector: &mut Vec<u8>, rules: &KeyRules, request: &Request<'_>) {
+    selector.extend(serde_json::to_vec(rules).unwrap_or_default());
+    let keyed = |(name, _): &Field<'_>| pattern::matches(&rules.headers, name);
+    let mut parts: Vec<_> = request.headers.0.iter().copied().filter(keyed).collect();
+    parts.sort_by_key(|&(name, _)| name);
+    let cookies = request.cookies();
+    let mut cookies: Vec<_> = cookies.filter(|c| is_among(&rules.cookies, c)).collect();
+    cookies.sort_by_cached_key(|cookie| pattern::before(b"=", cookie).to_ascii_lowercase());
+    parts.extend(cookies.into_iter().map(|cookie| (&b";"[..], cookie)));
+    for (name, value) in parts {
+        selector.extend([b"\n", name, b"\0", value].into_iter().flatten());
     }
 }
 
@@ -129,6 +179,17 @@ mod tests {
         let (gzip, both) = ("content-encoding: gzip", "accept-encoding: gzip, br");
         assert!(!share(gzip, both, ""));
         assert!(share(gzip, both, "accept-encoding: GZIP,br"));
+        assert!(share(
+            gzip,
+            both,
+            "accept-encoding: br;q=0.5, gzip, zstd;q=0"
+        ));
+        assert!(!share(gzip, both, "accept-encoding: br, gzip;q=0"));
+        assert!(!share(
+            gzip,
+            "accept-encoding: *",
+            "accept-encoding: *, gzip;q=0"
+        ));
     }
 
     #[test]

@@ -136,6 +136,7 @@ impl Config {
 pub struct Routes {
     listed: BTreeMap<Vec<u8>, (Profile, Option<String>)>,
     others: Option<Profile>,
+    key_rules: Vec<KeyRules>,
 }
 
 impl Routes {
@@ -145,11 +146,23 @@ impl Routes {
             let settings = (profile(&route.profile)?, route.upstream.clone());
             Some((route.name.clone().into(), settings))
         };
+        let mut key_rules = vec![KeyRules::default()];
+        for Profile { key, .. } in config.profiles.values() {
+            if key.touch_query() && !key_rules.contains(key) {
+                key_rules.push(key.clone());
+            }
+        }
         Self {
+            key_rules,
             listed: config.routes.iter().filter_map(bind).collect(),
             others: profile("default")
                 .or_else(|| config.profiles.is_empty().then(Profile::default)),
         }
+    }
+
+    /// Each way in which a profile makes keys of URLs.
+    pub fn key_rules(&self) -> &[KeyRules] {
+        &self.key_rules
     }
 
     /// A route's profile and upstream.

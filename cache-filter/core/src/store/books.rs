@@ -1,8 +1,8 @@
-//! The records that exist once: the hash seed, the byte count and the list of workers.
+//! The records that exist once: the hash seed, the byte count, the workers and the purge count.
 
 use std::time::Duration;
 
-use super::record::{Record, Word};
+use super::record::{Record, Word, take};
 
 /// A worker that has been silent for this long is gone, and its share goes to the others.
 const LEASE: Duration = Duration::from_secs(30);
@@ -12,12 +12,12 @@ const LEASE: Duration = Duration::from_secs(30);
 pub(super) struct Seed(pub Option<[u64; 2]>);
 
 impl Record for Seed {
-    fn decode(words: &[Word]) -> Option<Self> {
-        Some(Self(Some(words.first_chunk()?.map(u64::from_le_bytes))))
+    fn decode(_: u8, mut words: &[Word]) -> Option<Self> {
+        Some(Self(take(&mut words, 1)?.next()))
     }
 
-    fn encode(&self) -> impl Iterator<Item = u64> {
-        self.0.into_iter().flatten()
+    fn encode(&self, words: &mut Vec<u64>) {
+        words.extend(self.0.iter().flatten());
     }
 }
 
@@ -25,45 +25,76 @@ impl Record for Seed {
 pub(super) struct Ledger {
     /// The size of all entries in the index, and of those about to enter it.
     pub bytes: u64,
-    /// The set at which the next eviction pass starts.
-    pub hand: u16,
+    /// How much of that is on probation.
+    pub probation: u64,
+    /// The bytes ever stored, which is the store's measure of time.
+    pub intake: u64,
+    /// Where the next eviction pass starts: over established entries, and over those on probation.
+    pub hands: [u16; 2],
 }
 
 impl Record for Ledger {
-    fn decode(words: &[Word]) -> Option<Self> {
-        let [bytes, hand] = words.first_chunk()?.map(u64::from_le_bytes);
-        let hand = hand as u16;
-        Some(Self { bytes, hand })
+    fn decode(_: u8, mut words: &[Word]) -> Option<Self> {
+        let [bytes, hands] = take(&mut words, 1)?.next()?;
+        let [probation, intake] =
+            (take(&mut words, 1).and_then(|mut w| w.next())).unwrap_or([0; 2]);
+        Some(Self {
+            bytes,
+            probation,
+            intake,
+            hands: [hands as u16, (hands >> 16) as u16],
+        })
     }
 
-    fn encode(&self) -> impl Iterator<Item = u64> {
-        [self.bytes, self.hand.into()].into_iter()
+    fn encode(&self, words: &mut Vec<u64>) {
+        let [low, high] = self.hands.map(u64::from);
+        words.extend([self.bytes, low | high << 16, self.probation, self.intake]);
     }
 }
 
-/// Each worker's id and the second at which it was last seen. Envoy does not say how many workers
-/// there are, nor that one's VM was replaced.
+/// Each worker's id, its queue or 0, and the second at which it was last seen. Envoy does not say
+/// how many workers there are, nor that one's VM was replaced.
 #[derive(Default)]
-pub(super) struct Roster(Vec<[u64; 2]>);
+pub(super) struct Roster(Vec<[u64; 3]>);
 
 impl Roster {
     /// Renews a worker's lease, and returns how many workers hold one.
-    pub fn renew(&mut self, worker: u64, now: Duration) -> u64 {
+    pub fn renew(&mut self, worker: u64, queue: Option<u32>, now: Duration) -> u64 {
         let now = now.as_secs();
         self.0
-            .retain(|&[id, seen]| id != worker && now.abs_diff(seen) < LEASE.as_secs());
-        self.0.push([worker, now]);
+            .retain(|&[id, _, seen]| id != worker && now.abs_diff(seen) < LEASE.as_secs());
+        let queue = queue.map_or(0, |queue| u64::from(queue) + 1);
+        self.0.push([worker, queue, now]);
         self.0.len() as u64
+    }
+
+    pub fn queues(&self) -> impl Iterator<Item = u32> {
+        (self.0.iter()).filter_map(|[_, queue, _]| queue.checked_sub(1)?.try_into().ok())
     }
 }
 
 impl Record for Roster {
-    fn decode(words: &[Word]) -> Option<Self> {
-        let leases = words.as_chunks().0.iter();
-        Some(Self(leases.map(|w| w.map(u64::from_le_bytes)).collect()))
+    /// Version 1 lists only the VMs of the module that this one replaces.
+    fn decode(version: u8, mut words: &[Word]) -> Option<Self> {
+        let count = if version == 1 { 0 } else { words.len() / 3 };
+        Some(Self(take(&mut words, count)?.collect()))
     }
 
-    fn encode(&self) -> impl Iterator<Item = u64> {
-        self.0.iter().flatten().copied()
+    fn encode(&self, words: &mut Vec<u64>) {
+        words.extend(self.0.as_flattened());
+    }
+}
+
+/// How many bans there have been. It is apart from their list, because every request reads it.
+#[derive(Default)]
+pub(super) struct BanCount(pub u64);
+
+impl Record for BanCount {
+    fn decode(_: u8, words: &[Word]) -> Option<Self> {
+        Some(Self(u64::from_le_bytes(*words.first()?)))
+    }
+
+    fn encode(&self, words: &mut Vec<u64>) {
+        words.push(self.0);
     }
 }

@@ -5,6 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 
 use super::record::Slot;
+use super::set::Way;
 use crate::entry::Entry;
 
 /// A part of the worker's allowance, given back when dropped.
@@ -21,6 +22,7 @@ impl Drop for Claim {
 
 struct Held {
     id: u64,
+    body: u64,
     entry: Rc<Entry>,
     /// Spares it once when its turn to go comes.
     used: bool,
@@ -53,10 +55,21 @@ impl Local {
         Some(held.entry.clone())
     }
 
-    pub fn insert(&mut self, slot: Slot, id: u64, entry: Rc<Entry>) {
+    /// The copy of a body whose head another worker has revalidated.
+    pub fn body(&self, slot: Slot, id: u64) -> Option<Rc<Vec<u8>>> {
+        let held = self.copies.get(&slot).filter(|held| held.body == id)?;
+        Some(held.entry.body.clone())
+    }
+
+    pub fn insert(&mut self, slot: Slot, way: &Way, entry: Rc<Entry>) {
         self.copied += entry.footprint();
-        let used = false;
-        match self.copies.insert(slot, Held { id, entry, used }) {
+        let held = Held {
+            id: way.id,
+            body: way.body,
+            entry,
+            used: false,
+        };
+        match self.copies.insert(slot, held) {
             Some(old) => self.copied -= old.entry.footprint(),
             None => self.order.push_back(slot),
         }

@@ -3,17 +3,21 @@
 //! The shared level is a set-associative table in Envoy's shared data. A key hashes to a set; the
 //! set's record lists its entries; each entry's head and body lie in a slot of that set. A worker
 //! keeps copies of what it serves, and checks each against the set's record before use, so a hit
-//! costs one small read and no worker ever serves what another has replaced or invalidated.
+//! costs two small reads and no worker ever serves what another has replaced or purged.
 //!
-//! Workers take no locks. Sets change by compare-and-swap, and slots are written blindly but carry
-//! their entry's id, so a lost race shows as a miss.
+//! Sets change by compare-and-swap, and slots are written blindly but carry their entry's id, so a
+//! lost race shows as a miss.
 
+mod bans;
 mod books;
+mod flight;
 mod local;
 mod record;
+mod room;
 mod set;
 #[cfg(test)]
 mod tests;
+mod write;
 
 use std::mem;
 use std::rc::Rc;
@@ -21,40 +25,68 @@ use std::time::Duration;
 
 use siphasher::sip::SipHasher13;
 
-use self::books::{Ledger, Roster, Seed};
+use self::bans::Bans;
+use self::books::{Roster, Seed};
+pub use self::flight::Signal;
+pub(crate) use self::flight::{Conflict, Landing, Lock};
 pub(crate) use self::local::Claim;
 use self::local::Local;
 pub use self::record::SharedData;
 use self::record::{Name, Records, Slot};
+use self::room::{LOCAL_FRACTION, Unbooked};
 use self::set::{Set, Way};
 use crate::NotStored;
 use crate::entry::{Entry, Head};
 use crate::key::Key;
+use crate::variant::Vary;
 
 /// It does not follow the budget, so that a new budget finds the entries where they were.
 const SETS: u16 = 4096;
-/// The table has about one slot for this many bytes of budget.
-const BYTES_PER_SLOT: u64 = 2048;
-/// What Envoy spends on a slot's two keys, and the index on its way.
-const SLOT_OVERHEAD: usize = 360;
-/// The workers divide a quarter of the budget.
-const LOCAL_FRACTION: u64 = 4;
 /// A VM cannot grow beyond 1 GiB.
 const MAX_LOCAL: u64 = 256 << 20;
-const MAX_BODY: usize = 8 << 20;
-/// Bounds on one eviction pass. Four laps wear down any count of uses.
-const MAX_SWEPT_SETS: usize = 4 * SETS as usize;
-const MAX_EVICTIONS: usize = 16_384;
 
 pub(crate) enum Found {
-    Entry(Rc<Entry>),
+    Entry(Stored),
     OtherVariants,
     Nothing,
 }
 
-/// When a fetch began, in its set's epochs. An invalidation after that voids the response.
-#[derive(Clone, Copy)]
-pub(crate) struct Ticket(u64);
+/// An entry, and where the index listed it.
+pub(crate) struct Stored {
+    pub entry: Rc<Entry>,
+    set: u16,
+    way: Way,
+}
+
+impl Stored {
+    pub fn is_vetted(&self) -> bool {
+        self.way.vetted
+    }
+}
+
+/// Names a stored body.
+#[derive(Clone, Copy, Debug)]
+pub struct Receipt {
+    set: u16,
+    body: u64,
+}
+
+/// When a fetch began. An invalidation or a purge after that voids the response.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Ticket {
+    set: u16,
+    epoch: u64,
+    purges: u64,
+    /// Equal for requests that, as far as is known, can share a response.
+    pub flight: u64,
+}
+
+/// A set as a request saw it.
+pub(crate) struct View {
+    pub ticket: Ticket,
+    set: Set,
+    cas: u32,
+}
 
 /// What a worker has done to the shared store.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,48 +96,57 @@ pub struct Usage {
     pub stored: u32,
     pub evicted: u32,
     pub invalidated: u32,
+    pub purged: u32,
 }
 
 pub(crate) struct Store<S> {
     records: Records<S>,
     hasher: SipHasher13,
     local: Local,
+    bans: Bans,
+    /// The set that was last checked against the bans, and how many more are due.
+    patrolled: u16,
+    unpatrolled: u16,
     worker: u64,
+    pub queue: Option<u32>,
     last_id: u64,
     budget: u64,
-    /// Bytes that this worker has freed and not yet taken off the ledger.
-    freed: u64,
-    usage: Usage,
+    unbooked: Unbooked,
+    pub usage: Usage,
 }
 
 impl<S: SharedData> Store<S> {
-    pub fn join(shared: S, random: [u64; 3], budget: u64, now: Duration) -> Option<Self> {
+    /// It can purge at once, and store after the first [`Self::maintain`].
+    pub fn open(shared: S, random: [u64; 3]) -> Option<Self> {
         let [worker, proposal @ ..] = random;
         let records = Records(shared);
         let agree = |seed: &mut Seed| Some(*seed.0.get_or_insert(proposal));
         let [key0, key1] = records.update(Name::Seed, agree)?;
-        let mut store = Self {
+        Some(Self {
             records,
             hasher: SipHasher13::new_with_keys(key0, key1),
             local: Local::default(),
+            bans: Bans::default(),
+            patrolled: worker as u16 % SETS,
+            unpatrolled: 0,
             worker,
+            queue: None,
             // Counting up from a random 64-bit number, no two workers meet.
             last_id: worker,
-            budget,
-            freed: 0,
+            budget: 0,
+            unbooked: Unbooked::default(),
             usage: Usage::default(),
-        };
-        store.maintain(budget, now);
-        Some(store)
+        })
     }
 
     pub fn maintain(&mut self, budget: u64, now: Duration) {
         self.budget = budget;
-        let renew = |roster: &mut Roster| Some(roster.renew(self.worker, now));
+        let renew = |roster: &mut Roster| Some(roster.renew(self.worker, self.queue, now));
         if let Some(workers) = self.records.update(Name::Roster, renew) {
             let share = (budget / LOCAL_FRACTION / workers).min(MAX_LOCAL);
             self.local.set_allowance(share as usize);
         }
+        self.patrol();
         self.make_room(0);
     }
 
@@ -113,9 +154,9 @@ impl<S: SharedData> Store<S> {
         mem::take(&mut self.usage)
     }
 
-    /// Half of the worker's allowance at most, so that one response cannot take it all.
+    /// Half of the worker's allowance, so that one response cannot take it all.
     pub fn max_body(&self) -> usize {
-        MAX_BODY.min(self.local.allowance() / 2)
+        self.local.allowance() / 2
     }
 
     pub fn claim(&self) -> Claim {
@@ -127,170 +168,91 @@ impl<S: SharedData> Store<S> {
         granted.then_some(()).ok_or(NotStored::Busy)
     }
 
-    /// The variant of `key` that `selects` accepts. `None` if the shared store failed.
-    pub fn find(&mut self, key: &Key, selects: impl Fn(&Head) -> bool) -> Option<(Found, Ticket)> {
+    /// The variant of `key` with the selector that `select` gives. `None` if the shared store failed.
+    pub fn find(&mut self, key: &Key, select: impl Fn(&Vary) -> Vec<u8>) -> Option<(Found, View)> {
+        self.read_bans()?;
         let (index, hash) = self.locate(key);
-        let (mut set, cas) = self.records.read::<Set>(Name::Set(index))?;
-        let ticket = Ticket(set.epoch);
-        let wanted = |head: &Head| head.key == *key && selects(head);
+        let (set, cas) = self.records.read::<Set>(Name::Set(index))?;
         let variants = || set.ways.iter().filter(|way| way.key == hash);
-        let copied = |way: &Way| {
-            let entry = self.local.get(slot(index, way), way.id)?;
-            wanted(&entry.head).then_some((way.id, entry))
+        let copied = |way: &Way| Some(select(&self.local.get(slot(index, way), way.id)?.head.vary));
+        let known = (variants().find_map(copied))
+            .or_else(|| variants().find_map(|way| Some(select(&self.read_head(index, way)?.vary))));
+        let others = known.as_ref().map(|_| Found::OtherVariants);
+        let selector = known.unwrap_or_else(|| select(&Vary::default()));
+        let selected = self.hasher.hash(&selector);
+        let way = variants().find(|way| way.selector == selected).copied();
+        let ticket = Ticket {
+            set: index,
+            epoch: set.epoch,
+            purges: self.bans.count(),
+            flight: hash ^ selected,
         };
-        let found = variants()
-            .find_map(copied)
-            .or_else(|| variants().find_map(|way| Some((way.id, self.load(index, way, wanted)?))));
-        let Some((id, entry)) = found else {
-            let miss = variants().next().map(|_| Found::OtherVariants);
-            return Some((miss.unwrap_or(Found::Nothing), ticket));
+        let mut view = View { ticket, set, cas };
+        let Some(way) = way else {
+            return Some((others.unwrap_or(Found::Nothing), view));
         };
-        if set.ways.iter_mut().any(|way| way.id == id && way.touch()) {
-            // One try: a use that goes uncounted does no harm.
-            self.records.write(Name::Set(index), &set, cas);
+        let entry = (self.local.get(slot(index, &way), way.id)).or_else(|| self.load(index, &way));
+        let entry = entry.filter(|entry| entry.head.key == *key && entry.head.selector == selector);
+        let found = entry.and_then(|entry| self.admit(&mut view, way, entry));
+        Some((found.map_or(Found::Nothing, Found::Entry), view))
+    }
+
+    /// Checks an entry against new bans, and counts its use.
+    fn admit(&mut self, view: &mut View, way: Way, entry: Rc<Entry>) -> Option<Stored> {
+        let (index, purges) = (view.ticket.set, view.ticket.purges);
+        let stored = Stored {
+            entry,
+            set: index,
+            way,
+        };
+        let unchecked = way.purges < purges;
+        if unchecked && self.bans.forbid(&stored.entry.head, way.purges) {
+            self.usage.purged += self.remove(&stored);
+            return None;
         }
-        Some((Found::Entry(entry), ticket))
+        let listed = view.set.way(way.id)?;
+        listed.purges = way.purges.max(purges);
+        if listed.touch() | unchecked {
+            // One try: a use that goes uncounted does no harm.
+            self.records.write(Name::Set(index), &view.set, view.cas);
+        }
+        Some(stored)
+    }
+
+    /// Whether an entry has escaped invalidations and purges since the fetch began.
+    pub fn is_intact(&mut self, stored: &Stored, ticket: Ticket) -> bool {
+        let head = &stored.entry.head;
+        let (index, hash) = self.locate(&head.key);
+        let set = self.records.read::<Set>(Name::Set(index));
+        set.is_some_and(|(set, _)| !set.invalidated_since(hash, ticket.epoch))
+            && self.read_bans().is_some()
+            && !self.bans.forbid(head, ticket.purges)
+    }
+
+    fn read_head(&self, set: u16, way: &Way) -> Option<Head> {
+        let head = self.records.read_part(Name::Head(slot(set, way)), way.id)?;
+        postcard::from_bytes(&head).ok()
     }
 
     /// Copies an entry into this worker. Only a hit does, so a scan displaces no copies.
-    fn load(&mut self, set: u16, way: &Way, wanted: impl Fn(&Head) -> bool) -> Option<Rc<Entry>> {
-        let slot = slot(set, way);
-        let head = self.records.read_part(Name::Head(slot), way.id)?;
-        let head = postcard::from_bytes(&head).ok().filter(wanted)?;
-        let body = self.records.read_part(Name::Body(slot), way.id)?;
-        let entry = Rc::new(Entry { head, body });
-        self.local.insert(slot, way.id, entry.clone());
+    fn load(&mut self, set: u16, way: &Way) -> Option<Rc<Entry>> {
+        let (slot, head) = (slot(set, way), self.read_head(set, way)?);
+        let shared = || Some(Rc::new(self.records.read_part(Name::Body(slot), way.body)?));
+        let body = self.local.body(slot, way.body).or_else(shared)?;
+        let entry = Rc::new(Entry::new(head, body));
+        self.local.insert(slot, way, entry.clone());
         Some(entry)
-    }
-
-    pub fn insert(&mut self, head: &Head, body: Vec<u8>, ticket: Ticket) -> Result<(), NotStored> {
-        let (index, key) = self.locate(&head.key);
-        let encoded = postcard::to_allocvec(head).map_err(|_| NotStored::TooLarge)?;
-        self.last_id = self.last_id.wrapping_add(1);
-        let mut way = Way {
-            id: self.last_id,
-            key,
-            vary: self.hasher.hash(head.vary.bytes()),
-            selector: self.hasher.hash(&head.selector),
-            bytes: (encoded.len() + body.len() + SLOT_OVERHEAD) as u32,
-            slot: 0,
-            uses: 0,
-        };
-        self.make_room(way.bytes.into()).ok_or(NotStored::Busy)?;
-        let listed = self.list(index, &mut way, ticket);
-        match listed {
-            Ok(()) => self.write(index, &way, encoded, body),
-            Err(_) => self.freed += u64::from(way.bytes),
-        }
-        self.refund();
-        listed
-    }
-
-    /// Enters a way in its set, and empties the slots of the entries that it displaces.
-    fn list(&mut self, index: u16, way: &mut Way, ticket: Ticket) -> Result<(), NotStored> {
-        let capacity = (self.budget / BYTES_PER_SLOT / u64::from(SETS)).clamp(16, 256);
-        let mut refusal = NotStored::Busy;
-        let displaced = self.records.update(Name::Set(index), |set: &mut Set| {
-            if set.invalidated_since(way.key, ticket.0) {
-                refusal = NotStored::Invalidated;
-                return None;
-            }
-            set.insert(way, capacity as usize)
-        });
-        let (replaced, evicted) = displaced.ok_or(refusal)?;
-        self.discard(index, &replaced);
-        self.usage.evicted += self.discard(index, &evicted);
-        self.usage.stored += 1;
-        Ok(())
-    }
-
-    fn write(&mut self, index: u16, way: &Way, head: Vec<u8>, body: Vec<u8>) {
-        let slot = slot(index, way);
-        self.records.write_part(Name::Body(slot), way.id, body);
-        self.records.write_part(Name::Head(slot), way.id, head);
-        // Another worker may have removed the entry meanwhile, and then nobody counts these bytes.
-        let set = self.records.read::<Set>(Name::Set(index));
-        if set.is_none_or(|(set, _)| set.ways.iter().all(|listed| listed.id != way.id)) {
-            self.records.clear(slot);
-        }
-    }
-
-    /// Removes all variants of `key`, and voids the fetches of it that are under way.
-    pub fn invalidate(&mut self, key: &Key) {
-        let (index, hash) = self.locate(key);
-        let remove = |set: &mut Set| Some(set.invalidate(hash));
-        let removed = self.records.update(Name::Set(index), remove);
-        self.usage.invalidated += self.discard(index, &removed.unwrap_or_default());
-        self.refund();
-    }
-
-    /// Books `bytes`, and evicts until the store is within its budget. `None` if it is not, in
-    /// which case the booking is undone.
-    fn make_room(&mut self, bytes: u64) -> Option<()> {
-        let limit = self.budget - self.budget / LOCAL_FRACTION;
-        let ledger = self.book(bytes, None)?;
-        let excess = ledger.bytes.saturating_sub(limit);
-        if excess == 0 {
-            return Some(());
-        }
-        let hand = self.evict(ledger.hand, excess);
-        let enough = self.freed >= excess;
-        if !enough {
-            self.freed += bytes;
-        }
-        self.book(0, Some(hand));
-        enough.then_some(())
-    }
-
-    /// Moves the clock hand over the sets until `bytes` are free, and returns where it stopped.
-    fn evict(&mut self, mut hand: u16, bytes: u64) -> u16 {
-        let mut evicted = 0;
-        for _ in 0..MAX_SWEPT_SETS {
-            if self.freed >= bytes || evicted as usize >= MAX_EVICTIONS {
-                break;
-            }
-            hand = hand.wrapping_add(1) % SETS;
-            let sweep = |set: &mut Set| (!set.ways.is_empty()).then(|| set.sweep());
-            let unused = self.records.update(Name::Set(hand), sweep);
-            evicted += self.discard(hand, &unused.unwrap_or_default());
-        }
-        self.usage.evicted += evicted;
-        hand
-    }
-
-    /// Empties the slots of ways that this worker has taken out of a set, and counts them.
-    fn discard(&mut self, set: u16, ways: &[Way]) -> u32 {
-        for way in ways {
-            self.records.clear(slot(set, way));
-            self.freed += u64::from(way.bytes);
-        }
-        ways.len() as u32
-    }
-
-    fn refund(&mut self) {
-        if self.freed > 0 {
-            self.book(0, None);
-        }
-    }
-
-    /// Adds `bytes` to the ledger, less what this worker has freed.
-    fn book(&mut self, bytes: u64, hand: Option<u16>) -> Option<Ledger> {
-        let ledger = self.records.update(Name::Ledger, |ledger: &mut Ledger| {
-            ledger.bytes = ledger
-                .bytes
-                .saturating_add(bytes)
-                .saturating_sub(self.freed);
-            ledger.hand = hand.unwrap_or(ledger.hand);
-            Some(*ledger)
-        })?;
-        self.freed = 0;
-        self.usage.bytes = Some(ledger.bytes);
-        Some(ledger)
     }
 
     fn locate(&self, key: &Key) -> (u16, u64) {
         let hash = self.hasher.hash(key.bytes());
         ((hash % u64::from(SETS)) as u16, hash)
+    }
+
+    /// Never 0.
+    fn next_id(&mut self) -> u64 {
+        self.last_id = self.last_id.wrapping_add(1).max(1);
+        self.last_id
     }
 }
 

@@ -1,9 +1,12 @@
 //! The shared store's keys, and the framing of their values.
 //!
 //! Envoy cannot delete a key, so the keys are a fixed set that does not depend on any URL. Every
-//! value ends with a format version; a value of another version reads as absent and is written over.
+//! value ends with a format version; a value of an unknown one reads as absent and is written over.
 
-const VERSION: u8 = 1;
+/// Records of version 1 are read too.
+const VERSION: u8 = 2;
+/// Of heads and bodies.
+const PART_VERSION: u8 = 1;
 
 /// A conflict means that another worker made progress, so a few attempts nearly always do.
 const ATTEMPTS: usize = 1000;
@@ -16,6 +19,9 @@ pub trait SharedData {
 
     /// Writes a value, unless `expected` is given and the key was written since it was read.
     fn set(&self, key: &[u8], value: &[u8], expected: Option<u32>) -> bool;
+
+    /// Sends a message to a worker. One that is lost delays the requests that wait for it.
+    fn enqueue(&self, _queue: u32, _message: &[u8]) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,6 +35,8 @@ pub(super) enum Name {
     Seed,
     Ledger,
     Roster,
+    BanCount,
+    Bans,
     Set(u16),
     Head(Slot),
     Body(Slot),
@@ -40,6 +48,8 @@ impl Name {
             Self::Seed => (b'k', 0, 0),
             Self::Ledger => (b'l', 0, 0),
             Self::Roster => (b'r', 0, 0),
+            Self::BanCount => (b'c', 0, 0),
+            Self::Bans => (b'p', 0, 0),
             Self::Set(set) => (b's', set, 0),
             Self::Head(slot) => (b'h', slot.set, slot.way),
             Self::Body(slot) => (b'b', slot.set, slot.way),
@@ -51,10 +61,19 @@ impl Name {
 
 pub(super) type Word = [u8; 8];
 
-/// A small value that workers change by compare-and-swap, made of 64-bit little-endian words.
+/// A value that workers change by compare-and-swap, made of 64-bit little-endian words.
 pub(super) trait Record: Default {
-    fn decode(words: &[Word]) -> Option<Self>;
-    fn encode(&self) -> impl Iterator<Item = u64>;
+    fn decode(version: u8, words: &[Word]) -> Option<Self>;
+    fn encode(&self, words: &mut Vec<u64>);
+}
+
+/// Takes `count` groups of `N` words off the front.
+pub(super) fn take<'a, const N: usize>(
+    words: &mut &'a [Word],
+    count: usize,
+) -> Option<impl Iterator<Item = [u64; N]> + use<'a, N>> {
+    let groups = words.split_off(..count.checked_mul(N)?)?.as_chunks().0;
+    Some(groups.iter().map(|group| group.map(u64::from_le_bytes)))
 }
 
 pub(super) struct Records<S>(pub S);
@@ -62,12 +81,20 @@ pub(super) struct Records<S>(pub S);
 impl<S: SharedData> Records<S> {
     pub fn read<R: Record>(&self, name: Name) -> Option<(R, u32)> {
         let (value, cas) = self.0.get(&name.key())?;
-        let words = value.strip_suffix(&[VERSION]).map(|v| v.as_chunks().0);
-        Some((words.and_then(R::decode).unwrap_or_default(), cas))
+        let record = match value.as_chunks() {
+            (words, &[version @ 1..=VERSION]) => R::decode(version, words),
+            _ => None,
+        };
+        Some((record.unwrap_or_default(), cas))
     }
 
     pub fn write(&self, name: Name, record: &impl Record, cas: u32) -> bool {
-        let mut value: Vec<u8> = record.encode().flat_map(u64::to_le_bytes).collect();
+        let mut words = Vec::with_capacity(64);
+        record.encode(&mut words);
+        let mut value = Vec::with_capacity(words.len() * size_of::<Word>() + 1);
+        for word in words {
+            value.extend_from_slice(&word.to_le_bytes());
+        }
         value.push(VERSION);
         self.0.set(&name.key(), &value, Some(cas))
     }
@@ -91,7 +118,7 @@ impl<S: SharedData> Records<S> {
     /// A head or a body, if its slot still holds the entry `id`.
     pub fn read_part(&self, name: Name, id: u64) -> Option<Vec<u8>> {
         let (mut value, _) = self.0.get(&name.key())?;
-        let part = value.strip_suffix(&[VERSION])?;
+        let part = value.strip_suffix(&[PART_VERSION])?;
         value.truncate(part.strip_suffix(&id.to_le_bytes())?.len());
         Some(value)
     }
@@ -99,7 +126,7 @@ impl<S: SharedData> Records<S> {
     pub fn write_part(&self, name: Name, id: u64, mut part: Vec<u8>) -> bool {
         part.reserve_exact(size_of::<Word>() + 1);
         part.extend(id.to_le_bytes());
-        part.push(VERSION);
+        part.push(PART_VERSION);
         self.0.set(&name.key(), &part, None)
     }
 

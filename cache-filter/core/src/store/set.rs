@@ -1,24 +1,32 @@
-//! One bucket of the index: the entries whose keys hash to it, and its recent invalidations.
+//! One bucket of the index: the entries whose keys hash to it, and what happened to them lately.
 
-use super::record::{Record, Word};
+use super::flight::Flight;
+use super::record::{Record, Word, take};
 
-const MAX_VARIANTS: usize = 8;
 const MAX_USES: u8 = 3;
 const REMEMBERED_INVALIDATIONS: usize = 4;
 
 /// The index's note on one entry. The hashes only narrow a search: a hit compares whole keys.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Way {
-    /// Unique to one stored response, so that any copy of it can be checked against the index.
+    /// Unique to one version of the head, so that any copy can be checked against the index.
     pub id: u64,
+    /// The same for the body, which outlasts revalidations.
+    pub body: u64,
     pub key: u64,
     pub vary: u64,
     pub selector: u64,
+    /// How many purges it is known to have survived.
+    pub purges: u64,
     pub bytes: u32,
     /// Which of the set's slots holds it.
     pub slot: u8,
     /// Raised by hits, lowered by eviction passes.
     pub uses: u8,
+    /// Nothing has shown yet that it is wanted more than once.
+    pub probation: bool,
+    /// The filters before the cache have let it through unchanged.
+    pub vetted: bool,
 }
 
 impl Way {
@@ -28,6 +36,56 @@ impl Way {
         self.uses += u8::from(counts);
         counts
     }
+
+    fn ghost(&self) -> u32 {
+        ((self.key >> 32) ^ self.selector) as u32
+    }
+
+    fn decode(words: [u64; 7]) -> Self {
+        let [id, key, vary, selector, rest, body, purges] = words;
+        let [.., slot, uses, probation, vetted] = rest.to_le_bytes();
+        Self {
+            id,
+            body,
+            key,
+            vary,
+            selector,
+            purges,
+            bytes: rest as u32,
+            slot,
+            uses,
+            probation: probation != 0,
+            vetted: vetted != 0,
+        }
+    }
+
+    fn encode(&self) -> [u64; 7] {
+        let small = [
+            self.slot,
+            self.uses,
+            self.probation.into(),
+            self.vetted.into(),
+        ];
+        let rest = u64::from(self.bytes) | u64::from(u32::from_le_bytes(small)) << 32;
+        [
+            self.id,
+            self.key,
+            self.vary,
+            self.selector,
+            rest,
+            self.body,
+            self.purges,
+        ]
+    }
+}
+
+/// How much a set may hold, and the ledger's time, by which ghosts fade.
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    pub ways: usize,
+    pub variants: usize,
+    pub time: u32,
+    pub ghost_life: u32,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -39,11 +97,18 @@ pub(super) struct Set {
     /// Key hash and epoch, oldest first. With these, a URL that changes all the time does not keep
     /// its neighbours from being stored.
     invalidated: Vec<[u64; 2]>,
+    /// Entries that were evicted on probation, oldest first: a hash above the time of eviction.
+    ghosts: Vec<u64>,
+    pub flights: Vec<Flight>,
     /// Oldest first.
     pub ways: Vec<Way>,
 }
 
 impl Set {
+    pub fn way(&mut self, id: u64) -> Option<&mut Way> {
+        self.ways.iter_mut().find(|way| way.id == id)
+    }
+
     /// Removes a key's entries, and returns them.
     pub fn invalidate(&mut self, key: u64) -> Vec<Way> {
         self.epoch = self.epoch.saturating_add(1);
@@ -60,21 +125,26 @@ impl Set {
     }
 
     /// Gives `new` a slot. Returns the entries that it replaces, and those that it pushes out.
-    pub fn insert(&mut self, new: &mut Way, capacity: usize) -> Option<(Vec<Way>, Vec<Way>)> {
+    pub fn insert(&mut self, new: &mut Way, room: Room) -> Option<(Vec<Way>, Vec<Way>)> {
         // All variants of a URL share one `Vary`, so at most one can match a request.
         let replaced: Vec<Way> = (self.ways)
             .extract_if(.., |way| {
                 way.key == new.key && (way.vary != new.vary || way.selector == new.selector)
             })
             .collect();
+        let recent = |ghost: &u64| room.time.wrapping_sub(*ghost as u32) < room.ghost_life;
+        self.ghosts.retain(recent);
+        let returns = (self.ghosts.iter()).any(|ghost| (ghost >> 32) as u32 == new.ghost());
+        new.probation = !returns && replaced.is_empty();
         new.uses = replaced.iter().map(|way| way.uses).max().unwrap_or(0);
         let mut evicted = Vec::new();
-        if self.ways.iter().filter(|way| way.key == new.key).count() >= MAX_VARIANTS {
+        while self.ways.iter().filter(|way| way.key == new.key).count() >= room.variants {
             evicted.push(self.evict_least_used(|way| way.key == new.key)?);
         }
-        while self.ways.len() >= capacity {
+        while self.ways.len() >= room.ways {
             evicted.push(self.evict_least_used(|_| true)?);
         }
+        self.remember(&evicted, room.time);
         // The lowest free slot, since each slot ever used costs Envoy two keys for good.
         new.slot = (0..=u8::MAX).find(|&slot| self.ways.iter().all(|way| way.slot != slot))?;
         self.ways.push(*new);
@@ -84,7 +154,7 @@ impl Set {
     /// Ages the rest by the victim's count, so that past popularity does not last for ever.
     fn evict_least_used(&mut self, among: impl Fn(&Way) -> bool) -> Option<Way> {
         let candidates = self.ways.iter().enumerate().filter(|(_, way)| among(way));
-        let (index, _) = candidates.min_by_key(|(_, way)| way.uses)?;
+        let (index, _) = candidates.min_by_key(|(_, way)| (way.uses, !way.probation))?;
         let victim = self.ways.remove(index);
         for way in self.ways.iter_mut().filter(|way| among(way)) {
             way.uses -= victim.uses;
@@ -92,49 +162,62 @@ impl Set {
         Some(victim)
     }
 
-    /// The clock hand passes: unused entries go, and the others lose one use.
-    pub fn sweep(&mut self) -> Vec<Way> {
-        let unused = self.ways.extract_if(.., |way| way.uses == 0).collect();
-        self.ways.iter_mut().for_each(|way| way.uses -= 1);
-        unused
+    /// A clock hand passes over the entries on probation, or over the others. Unused ones go and
+    /// are returned; the rest lose one use and their probation, whose bytes are returned too.
+    pub fn sweep(&mut self, probation: bool, time: u32) -> Option<(Vec<Way>, u64)> {
+        self.ways.iter().find(|way| way.probation == probation)?;
+        let unused = |way: &mut Way| way.probation == probation && way.uses == 0;
+        let unused: Vec<_> = self.ways.extract_if(.., unused).collect();
+        let mut promoted = 0;
+        for way in (self.ways.iter_mut()).filter(|way| way.probation == probation) {
+            promoted += u64::from(way.bytes) * u64::from(probation);
+            (way.uses, way.probation) = (way.uses - 1, false);
+        }
+        self.remember(&unused, time);
+        Some((unused, promoted))
+    }
+
+    fn remember(&mut self, evicted: &[Way], time: u32) {
+        let ghost = |way: &Way| u64::from(way.ghost()) << 32 | u64::from(time);
+        (self.ghosts).extend(evicted.iter().filter(|way| way.probation).map(ghost));
+        let room = 2 * self.ways.len() + 4;
+        self.ghosts.drain(..self.ghosts.len().saturating_sub(room));
     }
 }
 
 impl Record for Set {
-    fn decode(words: &[Word]) -> Option<Self> {
-        let (header, rest) = words.split_first_chunk()?;
-        let [epoch, forgotten, count] = header.map(u64::from_le_bytes);
-        let (invalidated, ways) = rest.split_at_checked(count.checked_mul(2)?.try_into().ok()?)?;
-        let way = |words: &[Word; 5]| {
-            let [id, key, vary, selector, rest] = words.map(u64::from_le_bytes);
-            Way {
-                id,
-                key,
-                vary,
-                selector,
-                bytes: rest as u32,
-                slot: (rest >> 32) as u8,
-                uses: (rest >> 40) as u8,
-            }
+    fn decode(version: u8, mut words: &[Word]) -> Option<Self> {
+        let words = &mut words;
+        let [epoch, forgotten, counts] = take(words, 1)?.next()?;
+        let count = |index: u32| usize::from((counts >> (16 * index)) as u16);
+        let without_body_id = |[id, key, vary, selector, rest]: [u64; 5]| {
+            Way::decode([id, key, vary, selector, rest, id, 0])
         };
-        let invalidated = invalidated.as_chunks().0.iter();
         Some(Self {
             epoch,
             forgotten,
-            invalidated: invalidated.map(|w| w.map(u64::from_le_bytes)).collect(),
-            ways: ways.as_chunks().0.iter().map(way).collect(),
+            invalidated: take(words, count(0))?.collect(),
+            ghosts: take(words, count(1))?.map(|[ghost]| ghost).collect(),
+            flights: take(words, count(2))?.map(Flight::decode).collect(),
+            ways: match version {
+                1 => take(words, words.len() / 5)?.map(without_body_id).collect(),
+                _ => take(words, words.len() / 7)?.map(Way::decode).collect(),
+            },
         })
     }
 
-    fn encode(&self) -> impl Iterator<Item = u64> {
-        let ways = self.ways.iter().flat_map(|way| {
-            let rest = u64::from(way.bytes) | u64::from(way.slot) << 32 | u64::from(way.uses) << 40;
-            [way.id, way.key, way.vary, way.selector, rest]
-        });
-        [self.epoch, self.forgotten, self.invalidated.len() as u64]
-            .into_iter()
-            .chain(self.invalidated.iter().flatten().copied())
-            .chain(ways)
+    fn encode(&self, words: &mut Vec<u64>) {
+        let counts = [
+            self.flights.len(),
+            self.ghosts.len(),
+            self.invalidated.len(),
+        ];
+        let counts = counts.iter().fold(0, |all, &n| all << 16 | n as u64);
+        words.extend([self.epoch, self.forgotten, counts]);
+        words.extend(self.invalidated.as_flattened());
+        words.extend(&self.ghosts);
+        words.extend(self.flights.iter().flat_map(Flight::encode));
+        words.extend(self.ways.iter().flat_map(Way::encode));
     }
 }
 

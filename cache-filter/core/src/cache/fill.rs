@@ -1,0 +1,143 @@
+//! Copying a response as it passes.
+
+use std::time::Duration;
+
+use super::Cache;
+use super::forward::{Fetch, landing};
+use crate::fields::{self, Fields};
+use crate::response::{self, Admitted, Candidate};
+use crate::store::{Claim, Landing, Receipt, SharedData};
+use crate::{NotStored, Profile, Request, upstream};
+
+/// A response that is still arriving. Others may be waiting for it, so it must end in
+/// [`Cache::commit`] or [`Cache::give_up`].
+pub struct Fill {
+    fetch: Fetch,
+    copy: Partial,
+}
+
+pub(super) struct Partial {
+    admitted: Admitted,
+    declared_length: Option<u64>,
+    largest: usize,
+    max_variants: usize,
+    body: Vec<u8>,
+    claim: Claim,
+}
+
+impl Fill {
+    pub(super) fn new(mut fetch: Fetch, copy: Partial) -> Self {
+        fetch.held = None;
+        Self { fetch, copy }
+    }
+
+    /// Whether it is worth checking what the filters before the cache do with it. Envoy would give
+    /// a direct reply a type if it has none, and the route's headers twice, which breaks CORS.
+    pub fn wants_vetting(&self) -> bool {
+        let Admitted { head, replaces, .. } = &self.copy.admitted;
+        *replaces
+            && head.header("content-type").is_some()
+            && head.header("access-control-allow-origin").is_none()
+    }
+
+    /// How much of the body has arrived.
+    pub fn received(&self) -> usize {
+        self.copy.body.len()
+    }
+}
+
+impl<S: SharedData> Cache<S> {
+    pub(super) fn start_fill(
+        &mut self,
+        fetch: &Fetch,
+        (request, profile): (&Request<'_>, &Profile),
+        response: Fields<'_>,
+        now: Duration,
+    ) -> Result<Partial, NotStored> {
+        if request.is_head() {
+            return Err(NotStored::Head);
+        }
+        let mut candidate = Candidate {
+            request,
+            profile,
+            key: &fetch.key,
+            requested: fetch.requested,
+            status: response.status().ok_or(NotStored::Status)?,
+            headers: response,
+        };
+        let whole_length = response::whole_length(response);
+        let mut as_whole;
+        if whole_length.is_some() {
+            as_whole = response.0.to_vec();
+            as_whole.retain(|(name, _)| name != b"content-range");
+            (candidate.status, candidate.headers) = (200, Fields(&as_whole));
+        }
+        let admitted = candidate.admit(now)?;
+        if candidate.status != 204 && whole_length.is_none() && !upstream::is_framed(response) {
+            return Err(NotStored::Unframed);
+        }
+        let declared = || response.first("content-length").and_then(fields::number);
+        let mut copy = Partial {
+            admitted,
+            declared_length: whole_length.or_else(declared),
+            largest: profile.max_object().min(self.store.max_body()),
+            max_variants: profile.max_variants as usize,
+            body: Vec::new(),
+            claim: self.store.claim(),
+        };
+        let length = copy.declared_length.unwrap_or(0).try_into();
+        self.reserve(&mut copy, length.unwrap_or(usize::MAX))?;
+        Ok(copy)
+    }
+
+    /// Adds `length` bytes, which are read only if there is room for them.
+    pub fn append(
+        &mut self,
+        fill: &mut Fill,
+        length: usize,
+        read: impl FnOnce() -> Option<Vec<u8>>,
+    ) -> Result<(), NotStored> {
+        self.reserve(&mut fill.copy, length)?;
+        let chunk = read().filter(|chunk| chunk.len() == length);
+        fill.copy.body.extend(chunk.ok_or(NotStored::CutOff)?);
+        Ok(())
+    }
+
+    fn reserve(&mut self, copy: &mut Partial, more: usize) -> Result<(), NotStored> {
+        let needed = copy.body.len().saturating_add(more);
+        if needed > copy.largest {
+            return Err(NotStored::TooLarge);
+        }
+        let capacity = match copy.body.capacity() {
+            enough if enough >= needed => enough,
+            short => (short * 2).clamp(needed, copy.largest),
+        };
+        let footprint = copy.admitted.head.footprint() + capacity;
+        self.store.grow(&mut copy.claim, footprint)?;
+        copy.body.reserve_exact(capacity - copy.body.len());
+        Ok(())
+    }
+
+    /// Stores a response whose end has arrived.
+    pub fn commit(&mut self, fill: Fill, now: Duration) -> Result<Receipt, NotStored> {
+        let Fill { mut fetch, copy } = fill;
+        let Admitted {
+            head, shareable, ..
+        } = copy.admitted;
+        let stored = match copy.declared_length {
+            Some(declared) if declared != copy.body.len() as u64 => Err(NotStored::CutOff),
+            _ => (self.store).insert(&head, copy.body, fetch.ticket, copy.max_variants),
+        };
+        let landing = match stored {
+            Ok(_) if shareable => Landing::Done,
+            Ok(_) => Landing::Pass,
+            Err(why) => landing(why),
+        };
+        self.land(&mut fetch, landing, now);
+        stored
+    }
+
+    pub fn give_up(&mut self, mut fill: Fill, why: NotStored, now: Duration) {
+        self.land(&mut fill.fetch, landing(why), now);
+    }
+}

@@ -1,0 +1,70 @@
+//! A request's head, kept because Envoy no longer shows it when the response arrives.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use redan_cache_core::{Cache, Fields, Request};
+use redan_filter_support::{HeaderMap, Headers, Property};
+
+use crate::calls;
+use crate::root::Settings;
+use crate::worker::{Envoy, with_cache};
+
+/// Beyond this, a VM lets requests pass without the cache. It is 60,000 ordinary ones.
+const MAX_HELD: usize = 128 << 20;
+
+thread_local! {
+    static HELD: Cell<usize> = const { Cell::new(0) };
+}
+
+pub struct Asked {
+    pub settings: Rc<Settings>,
+    pub headers: Headers,
+    route: Vec<u8>,
+    has_body: bool,
+}
+
+impl Asked {
+    pub fn read(settings: Rc<Settings>, has_body: bool) -> Option<Rc<Self>> {
+        let asked = Self {
+            settings,
+            headers: HeaderMap::Request.read().ok()?,
+            route: Property::ROUTE_NAME.get().unwrap_or_default(),
+            has_body,
+        };
+        HELD.set(HELD.get() + asked.size());
+        (HELD.get() <= MAX_HELD).then(|| Rc::new(asked))
+    }
+
+    pub fn with_cache<T>(
+        &self,
+        action: impl FnOnce(&mut Cache<Envoy>, &Request<'_>, Duration) -> T,
+    ) -> Option<T> {
+        let routes = &self.settings.routes;
+        let (profile, upstream) = routes.find(&self.route);
+        with_cache(|cache, now| {
+            let request = Request {
+                headers: Fields(&self.headers.to_vec()),
+                has_body: self.has_body,
+                route: &self.route,
+                upstream,
+                profile,
+                key_rules: routes.key_rules(),
+                can_call: self.settings.refresh_cluster.is_some() && calls::are_possible(now),
+            };
+            action(cache, &request, now)
+        })
+    }
+
+    /// With the key and the selector that the cache makes of it.
+    fn size(&self) -> usize {
+        2 * self.headers.size()
+    }
+}
+
+impl Drop for Asked {
+    fn drop(&mut self) {
+        HELD.set(HELD.get() - self.size());
+    }
+}
