@@ -12,6 +12,9 @@ const MEDIA: [&str; 16] = [
     "avif", "eot", "gif", "ico", "jpeg", "jpg", "mp3", "mp4", "otf", "png", "svg", "ttf", "webm",
     "webp", "woff", "woff2",
 ];
+const SHORT_WORDS: [&str; 12] = [
+    "bg", "by", "do", "go", "hi", "in", "it", "my", "no", "on", "to", "up",
+];
 const VITE_HASH_LENGTH: usize = 8;
 
 /// `path` is below the site's root.
@@ -48,7 +51,7 @@ fn ends_in_hex(stem: &str, is_code: bool, is_media: bool) -> bool {
         (_, 16..) if is_code => true,
         (None, 20) => is_media,
         (Some('_'), 16) => is_media && before.ends_with("_hu_"),
-        (Some('-'), 8) => (is_code || is_media) && turns >= 3,
+        (Some('-'), 8) => is_code || is_media && turns >= 3,
         _ => false,
     }
 }
@@ -60,18 +63,18 @@ fn ends_in_base64(stem: &str) -> bool {
     else {
         return false;
     };
-    if !(hash.iter()).all(|b| b.is_ascii_alphanumeric() || b"-_".contains(b))
-        || !hash.iter().any(u8::is_ascii_uppercase)
-    {
+    if !(hash.iter()).all(|b| b.is_ascii_alphanumeric() || b"-_".contains(b)) {
         return false;
     }
-    let parts = hash.split(|b| b"-_".contains(b));
-    let pieces: Vec<_> = parts
+    let parts = hash.split(|b| b"-_".contains(b)).filter(|p| !p.is_empty());
+    let mut pieces = parts
         .clone()
-        .flat_map(|p| p.chunk_by(belong_together))
-        .collect();
-    let joints = pieces.len() - parts.filter(|part| !part.is_empty()).count();
-    joints >= 3 || joints >= 1 && !pieces.into_iter().all(could_be_written)
+        .flat_map(|part| part.chunk_by(belong_together));
+    let joints = pieces.clone().count() - parts.count();
+    match hash.iter().any(u8::is_ascii_uppercase) {
+        true => joints >= 3 || joints >= 1 && !pieces.all(could_be_written),
+        false => joints >= 4,
+    }
 }
 
 /// Keeps numbers, `lower`, `Capitalised` and `UPPER` in one piece.
@@ -79,19 +82,22 @@ fn belong_together(a: &u8, b: &u8) -> bool {
     a.is_ascii_digit() == b.is_ascii_digit() && !(a.is_ascii_lowercase() && b.is_ascii_uppercase())
 }
 
-/// A number, initials, a short abbreviation, or something that starts as a word does.
+/// A number, initials, a letter, or a word with initials before it or not.
 fn could_be_written(piece: &[u8]) -> bool {
     let Some(first_lower) = piece.iter().position(u8::is_ascii_lowercase) else {
         return true;
     };
     let word = piece[first_lower.saturating_sub(1)..].to_ascii_lowercase();
-    let onset = word.iter().position(|b| b"aeiouy".contains(b));
-    match onset.map(|length| &word[..length]) {
-        None => word.len() <= 2,
-        Some([] | [_] | [_, b'h' | b'l' | b'r' | b'w'] | [b's', _] | [b's', _, b'l' | b'r']) => {
-            true
-        }
-        Some(_) => false,
+    let mut consonants = word.split(|b| b"aeiouy".contains(b));
+    let onset = consonants.next().unwrap_or_default();
+    let starts_well = matches!(
+        onset,
+        [] | [_] | [_, b'h' | b'l' | b'r' | b'w'] | [b's', _] | [b's', _, b'l' | b'r']
+    );
+    match word.len() {
+        1 => true,
+        2 => piece.len() == 2 && SHORT_WORDS.iter().any(|short| short.as_bytes() == word),
+        length => starts_well && onset.len() < length && consonants.all(|run| run.len() <= 3),
     }
 }
 
@@ -105,6 +111,7 @@ mod tests {
         for path in [
             "assets/index-BxK3f9aZ.js",
             "assets/index-DiwrgTda.css",
+            "assets/index-DWPaZRKQ.css",
             "assets/index-B_a9x-Q1.js.map",
             "assets/logo-CHdo91hT.svg",
             "assets/index-4f9a1c2e.js",
@@ -136,6 +143,8 @@ mod tests {
             "assets/card-1200x630.png",
             "assets/logo-Q1-2024a.png",
             "assets/app-UIButton.js",
+            "assets/app-ToDoList.js",
+            "assets/Lato-ItLight2.ttf",
             "assets/lib-polyfill.js",
             "assets/app-settings.css",
             "assets/né-éééé.js",
