@@ -11,8 +11,10 @@ use std::time::Duration;
 use redan_harness::{Process, Site, free_address};
 use serde::Deserialize;
 
-/// Each kind of test that counts, how many there are, and how many must pass.
-const TARGETS: [(&str, usize, usize); 2] = [("required", 157, 145), ("optimal", 86, 72)];
+/// Each kind of test that counts, and how many there are.
+const KINDS: [(&str, usize); 2] = [("required", 157), ("optimal", 86)];
+/// How many must pass with `strict_age`, which reads `Age` as this edition of the suite does.
+const TARGETS: [usize; 2] = [145, 72];
 const TIME_LIMIT: Duration = Duration::from_secs(240);
 
 /// One test of the suite, as `client.mjs` prints it.
@@ -49,10 +51,10 @@ async fn start_origin(suite: &Path, address: SocketAddr, site: &Site) -> Process
     origin
 }
 
-async fn run_suite(suite: &Path) -> Vec<Outcome> {
+async fn run_suite(suite: &Path, profile: &str) -> Vec<Outcome> {
     let address = free_address();
     let config = format!(
-        "[upstreams]\nsuite = '{address}'\n[cache_profile.plain]\n\
+        "[upstreams]\nsuite = '{address}'\n[cache_profile.plain]\n{profile}\n\
          [[route]]\npath = '/{{*rest}}'\nupstream = 'suite'\ncache_profile = 'plain'\n"
     );
     let site = Site::new(env!("CARGO_BIN_EXE_redan"), &config);
@@ -78,10 +80,27 @@ fn listed_misses() -> BTreeSet<&'static str> {
     let lines = include_str!("misses.txt").lines();
     let entries = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
     let name = |line: &'static str| match Vec::from_iter(line.splitn(3, ' '))[..] {
-        [name, "envoy:" | "choice:", why] if !why.trim().is_empty() => name,
-        _ => panic!("misses.txt: expected `NAME envoy: WHY` or `NAME choice: WHY`: {line}"),
+        [name, "envoy:" | "choice:" | "suite:", why] if !why.trim().is_empty() => name,
+        _ => panic!("misses.txt: expected `NAME envoy|choice|suite: WHY`: {line}"),
     };
     entries.map(name).collect()
+}
+
+/// Prints and returns how many of each kind pass.
+fn count(label: &str, outcomes: &[Outcome]) -> [usize; 2] {
+    KINDS.map(|(kind, size)| {
+        let of_kind = || outcomes.iter().filter(|outcome| outcome.kind == kind);
+        assert_eq!(
+            of_kind().count(),
+            size,
+            "this is another edition of the suite"
+        );
+        let passed = of_kind()
+            .filter(|outcome| outcome.failure.is_none())
+            .count();
+        println!("{label}: {passed} of {size} {kind}");
+        passed
+    })
 }
 
 #[tokio::test]
@@ -95,27 +114,21 @@ async fn the_suite_passes_through_envoy_except_for_the_listed_misses() {
         );
         return;
     };
-    let outcomes = run_suite(&std::fs::canonicalize(suite).unwrap()).await;
-
+    let suite = std::fs::canonicalize(suite).unwrap();
+    let (empty, strict) = tokio::join!(
+        run_suite(&suite, ""),
+        run_suite(&suite, "strict_age = true")
+    );
     let mut missed = BTreeSet::new();
-    let counts = TARGETS.map(|(kind, ..)| {
-        let (mut passed, mut total) = (0, 0);
-        for outcome in outcomes.iter().filter(|outcome| outcome.kind == kind) {
-            total += 1;
-            match &outcome.failure {
-                None => passed += 1,
-                Some(message) => {
-                    println!("MISS {kind} {}: {message}", outcome.id);
-                    missed.insert(outcome.id.as_str());
-                }
-            }
+    for outcome in empty.iter().filter(|outcome| outcome.kind != "check") {
+        if let Some(message) = &outcome.failure {
+            println!("MISS {} {}: {message}", outcome.kind, outcome.id);
+            missed.insert(outcome.id.as_str());
         }
-        println!("{kind}: {passed} of {total}");
-        (passed, total)
-    });
-    for ((kind, size, target), (passed, total)) in TARGETS.into_iter().zip(counts) {
-        assert_eq!(total, size, "this is another edition of the suite");
-        assert!(passed >= target, "fewer than {target} {kind} tests pass");
+    }
+    count("empty profile", &empty);
+    for (passed, target) in count("strict_age", &strict).into_iter().zip(TARGETS) {
+        assert!(passed >= target, "{passed} tests pass, not {target}");
     }
     let unlisted: Vec<_> = missed.difference(&listed).collect();
     let passing: Vec<_> = listed.difference(&missed).collect();

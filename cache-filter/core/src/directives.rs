@@ -41,17 +41,10 @@ impl Directives {
 
     /// Those that are meant for a gateway, of all that a response has.
     pub fn of_response(response: Fields<'_>) -> Self {
-        let targeted = true;
         if let Some(found) = targeted::cdn(response) {
-            return Self { targeted, ..found };
+            return found;
         }
         let mut found = Self::parse(response);
-        if let Some(lifetime) = targeted::surrogate(response) {
-            // `private` stays: unlike `no-store`, it cannot have been meant for browsers alone.
-            (found.no_store, found.no_cache) = (lifetime.is_none(), false);
-            (found.max_age, found.s_maxage) = (lifetime, None);
-            found.targeted = targeted;
-        }
         // A malformed `CDN-Cache-Control` can still forbid.
         let mut malformed = Self::default();
         malformed.read(response.all("cdn-cache-control"));

@@ -146,14 +146,6 @@ mod tests {
                 "cdn-cache-control: max-age=30, &\ncache-control: max-age=5",
                 Some(3),
             ),
-            (
-                "surrogate-control: max-age=30+60\ncache-control: max-age=5",
-                Some(28),
-            ),
-            (
-                "surrogate-control: max-age=9, max-age=30;redan, max-age=4;cdn",
-                Some(28),
-            ),
         ] {
             let headers = fields::parse(lines);
             let terms = Terms::new(200, Fields(&headers));

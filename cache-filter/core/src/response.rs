@@ -44,7 +44,10 @@ impl Candidate<'_> {
     pub fn admit(&self, now: Duration) -> Result<Admitted, NotStored> {
         let terms = Terms::new(self.status, self.headers);
         self.check_shareable(&terms.directives)?;
-        let freshness = Freshness::new(self.headers, &terms, self.requested, now);
+        let mut freshness = Freshness::new(self.headers, &terms, self.requested, now);
+        if self.profile.strict_age && has_doubtful_age(self.headers) {
+            freshness.origin_lifetime = Some(Duration::ZERO);
+        }
         self.check_lifetime(&freshness, &terms)?;
         let vary = Vary::of(self.headers)?;
         let head = Head {
@@ -112,6 +115,11 @@ impl Candidate<'_> {
         }
         Ok(())
     }
+}
+
+fn has_doubtful_age(response: Fields<'_>) -> bool {
+    let mut ages = response.all("age");
+    ages.next().is_some_and(|age| fields::number(age).is_none()) || ages.next().is_some()
 }
 
 /// These depend on who asked, or how, or how often, whatever lifetime they carry. RFC 6585 forbids

@@ -11,9 +11,11 @@ use crate::{KeyRules, NotStored, Request, pattern, personal};
 
 const MAX_NAMES: usize = 16;
 
-/// Headers with which frameworks override the host, scheme, path or method. Origins rarely list
-/// them in `Vary`, which would let one client's forged header shape what all others get.
-const OVERRIDES: [&str; 9] = [
+/// Headers with which frameworks override the host, scheme, path or method, or switch to ESI.
+/// Origins rarely list them in `Vary`, which would let one client's forged header shape what all
+/// others get.
+const OVERRIDES: [&str; 10] = [
+    "surrogate-capability",
     "x-host",
     "x-http-host-override",
     "x-http-method",

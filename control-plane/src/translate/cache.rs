@@ -7,10 +7,8 @@ use redan_cache_core::{
 
 use super::proto::set_header;
 use super::{cluster, filter, refresh};
-use crate::config::{CacheProfile, Config, FilterConfig, Route};
+use crate::config::{Config, FilterConfig, Route};
 use crate::xds::{Kind, Snapshot};
-
-const CAPABILITY_HEADER: &str = "surrogate-capability";
 
 /// The validated settings, with each route tied to its upstream's endpoint.
 pub fn settings(config: &Config) -> redan_cache_core::Config {
@@ -21,6 +19,8 @@ pub fn settings(config: &Config) -> redan_cache_core::Config {
         cached.upstream = upstream.map(|name| cluster::host_name(&config.upstreams[name]));
     }
     settings.refresh_cluster = Some(refresh::NAME.to_owned());
+    // A direct reply would carry the route's stamps to the client.
+    settings.direct_replies = false;
     settings
 }
 
@@ -44,18 +44,10 @@ pub fn with_purges(configured: &Snapshot, purges: &PurgeLog) -> Snapshot {
 
 /// A route that holds only the header changes that the cache needs.
 pub fn headers(route: &Route) -> envoy::Route {
-    let Some(profile) = &route.cache_profile else {
+    if route.cache_profile.is_none() {
         return envoy::Route::default();
-    };
+    }
     envoy::Route {
-        // A client that claimed a capability, such as ESI, would shape what others are served.
-        request_headers_to_remove: vec![CAPABILITY_HEADER.to_owned()],
-        request_headers_to_add: match profile {
-            CacheProfile::BuiltIn => Vec::new(),
-            CacheProfile::Named(_) => {
-                vec![set_header(CAPABILITY_HEADER, r#"redan="Surrogate/1.0""#)]
-            }
-        },
         response_headers_to_remove: [ENCODING_HEADER, LOCAL_REPLY_HEADER]
             .map(str::to_owned)
             .into(),
