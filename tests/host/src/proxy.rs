@@ -234,6 +234,12 @@ impl Proxy {
             .collect()
     }
 
+    /// The size of all values in the shared store.
+    pub fn shared_bytes(&self) -> usize {
+        let data = &self.shared.borrow().data;
+        data.values().map(|(value, _)| value.len()).sum()
+    }
+
     /// Writes to the shared store, as another version of the module might have.
     pub fn set_shared_data(&self, key: &[u8], value: &[u8]) {
         self.shared.borrow_mut().set(key.into(), value.into(), 0);

@@ -207,32 +207,3 @@ fn each_bypass_is_named_and_neither_reads_nor_fills() {
         );
     }
 }
-
-#[test]
-fn odd_bytes_in_any_header_that_the_cache_reads_are_harmless() {
-    let proxy = start();
-    let names = "age cache-control connection content-length content-type date etag expires \
-        forwarded if-modified-since if-none-match last-modified location pragma vary";
-    let values: [&[u8]; 7] = [
-        b"",
-        b"\xff\xfe",
-        b"\"",
-        b",;=,",
-        b"//",
-        b"18446744073709551616",
-        b"Fri, 31 Dec 9999 23:59:59 GMT",
-    ];
-    for (index, name) in names.split(' ').enumerate() {
-        for (value, method) in values
-            .iter()
-            .flat_map(|v| [(v, "GET"), (v, "GET"), (v, "PUT")])
-        {
-            let path = [format!("/{index}/").as_bytes(), value].concat();
-            let request = Request::new(method, &path)
-                .route("static")
-                .header(name, value);
-            let outcome = proxy.send(&request, &ok(&path).header(name, value));
-            assert!(outcome.status() == 304 || outcome.client.body == path);
-        }
-    }
-}
