@@ -36,6 +36,17 @@ impl Proxy {
         self.deliver_queues();
     }
 
+    /// Lets the filter access shared data `after` times, and then stops it in mid-callback while
+    /// `action` runs. The action may only send requests, and only to another worker.
+    pub fn interrupt(&self, after: usize, action: impl FnOnce() + 'static) {
+        self.shared.borrow_mut().interruption = Some((after, Box::new(action)));
+    }
+
+    /// True if the interruption had not happened yet.
+    pub fn cancel_interruption(&self) -> bool {
+        self.shared.borrow_mut().interruption.take().is_some()
+    }
+
     /// The calls that the filter has made since the last time, oldest first.
     pub fn take_calls(&self) -> Vec<Call<'_>> {
         let calls = &mut self.shared.borrow_mut().calls;

@@ -1,5 +1,6 @@
 //! The functions that a module imports, with the statuses that Envoy answers.
 
+use std::mem;
 use std::time::Duration;
 
 use wasmtime::{Caller, Linker, Result};
@@ -93,6 +94,22 @@ impl Guest<'_> {
         }
         state.deferred.push_back((state.context, action));
         Ok(OK)
+    }
+
+    /// The point at which another worker may get in between.
+    fn yield_to_others(&mut self) {
+        let shared = &self.state().shared;
+        let interruption = shared.borrow_mut().interruption.take();
+        match interruption {
+            Some((0, action)) => {
+                // This VM is busy, so it could not take a notification.
+                let delayed = mem::replace(&mut shared.borrow_mut().notifications_delayed, true);
+                action();
+                shared.borrow_mut().notifications_delayed = delayed;
+            }
+            Some((left, action)) => shared.borrow_mut().interruption = Some((left - 1, action)),
+            None => {}
+        }
     }
 
     fn update_metric(&mut self, id: u32, new: impl FnOnce(u32, u64) -> Option<u64>) -> Result<u32> {
@@ -289,6 +306,7 @@ fn http(linker: &mut Linker<State>) -> Result<()> {
 fn shared_data(linker: &mut Linker<State>) -> Result<()> {
     imports! { linker, "env", guest,
         fn proxy_get_shared_data(at, len, out, out_len, out_cas) {
+            guest.yield_to_others();
             let key = guest.read(at, len)?;
             let found = guest.state().shared.borrow().data.get(&key).cloned();
             let Some((value, cas)) = found else { return Ok(NOT_FOUND) };
@@ -296,6 +314,7 @@ fn shared_data(linker: &mut Linker<State>) -> Result<()> {
             guest.give(&value, out, out_len)
         }
         fn proxy_set_shared_data(at, len, value, value_len, cas) {
+            guest.yield_to_others();
             let (key, value) = (guest.read(at, len)?, guest.read(value, value_len)?);
             let written = guest.state().shared.borrow_mut().set(key, value, cas);
             Ok(if written { OK } else { CAS_MISMATCH })

@@ -48,6 +48,8 @@ pub(crate) struct Shared {
     /// By token.
     pub calls: BTreeMap<u32, Pending>,
     pub last_token: u32,
+    /// What runs after this many more accesses to `data`.
+    pub interruption: Option<(usize, Box<dyn FnOnce()>)>,
     pub metrics: BTreeMap<String, u64>,
     pub metric_definitions: usize,
     pub logs: Vec<Log>,

@@ -3,7 +3,7 @@
 use super::*;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
-const TICK: Duration = Duration::from_millis(200);
+const TICK: Duration = Duration::from_millis(250);
 
 /// A leader on worker 0, and others that wait for it on both workers.
 fn burst(proxy: &Proxy, waiters: usize) -> (Stream<'_>, Vec<Stream<'_>>) {

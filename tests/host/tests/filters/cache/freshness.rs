@@ -167,7 +167,11 @@ fn max_stale_accepts_a_stale_response_unless_the_origin_forbids_it() {
         proxy.send(&Request::get("/a"), &controlled("a", given));
         proxy.advance(secs(15));
         let got = probe(&proxy, &Request::get("/a").header(CONTROL, asked));
-        assert_eq!(status(&got) == "hit; ttl=-5", served, "{given}; {asked}");
+        assert_eq!(
+            status(&got) == "hit; ttl=-5; detail=max-stale",
+            served,
+            "{given}; {asked}"
+        );
         assert_eq!(got.text() == "a", served);
     }
 }

@@ -10,6 +10,7 @@ mod model;
 mod privacy;
 mod profiles;
 mod purging;
+mod races;
 mod ranges;
 mod revalidation;
 mod robustness;

@@ -79,11 +79,35 @@ fn a_compressed_body_goes_only_to_clients_like_the_first() {
 }
 
 #[test]
-fn an_authorized_response_is_not_stored_even_if_public() {
-    let proxy = start();
-    let request = Request::get("/a").header("authorization", "Basic YTpi");
-    proxy.send(&request, &fresh("mine").header("cache-control", "public"));
-    assert!(!is_hit(&proxy, &Request::get("/a")));
+fn authorized_requests_share_a_response_only_where_the_origin_allows_it() {
+    let stranger = Request::get("/a");
+    let user = stranger.clone().header("authorization", "Basic YTpi");
+    for (directives, shared) in [
+        ("max-age=60", false),
+        ("max-age=60, proxy-revalidate", false),
+        ("max-age=60, x=\"a, public, b\"", false),
+        ("max-age=60, public, private", false),
+        ("max-age=60, public", true),
+        ("max-age=60, must-revalidate", true),
+        ("s-maxage=60", true),
+    ] {
+        for (first, second) in [(&user, &stranger), (&stranger, &user), (&user, &user)] {
+            let proxy = start();
+            proxy.send(first, &controlled("a", directives));
+            assert_eq!(is_hit(&proxy, second), shared, "{directives}");
+        }
+    }
+}
+
+#[test]
+fn an_authorized_response_leaves_the_strangers_copy_in_place() {
+    let (proxy, stranger) = (start(), Request::get("/a"));
+    proxy.send(&stranger, &fresh("for all"));
+    let user = stranger.clone().header("authorization", "Bearer a");
+    let own = proxy.send(&user, &fresh("mine"));
+    assert_eq!(status(&own), "fwd=bypass; detail=authorization");
+    assert_eq!(own.text(), "mine");
+    assert_eq!(probe(&proxy, &stranger).text(), "for all");
 }
 
 #[test]

@@ -76,6 +76,10 @@ fn a_purge_request_removes_what_it_names_and_no_more() {
     for (request, expected) in [
         (purge_request("/a"), &[0, 1][..]),
         (
+            purge_request("/a").set_header(":authority", "example.test:443"),
+            &[0, 1],
+        ),
+        (
             purge_request("/a").header("redan-purge", "prefix"),
             &[0, 1, 2, 3],
         ),

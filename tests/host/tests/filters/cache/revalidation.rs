@@ -106,8 +106,7 @@ fn the_clients_own_question_is_answered_after_a_revalidation() {
 #[test]
 fn a_304_about_another_version_does_not_renew_the_stored_one() {
     for proxy in BOTH_WAYS.map(stale) {
-        let request = get().header("if-none-match", "\"2\"");
-        fetch(&proxy, &request, &answer(304).header("etag", "\"2\""));
+        fetch(&proxy, &get(), &answer(304).header("etag", "\"2\""));
         assert_eq!(fetch(&proxy, &get(), &fresh("new")).0.text(), "new");
     }
 }
@@ -202,7 +201,6 @@ fn by_call_a_revalidated_response_passes_the_earlier_filters() {
 #[test]
 fn a_call_names_the_real_route_and_client_whatever_the_client_claims() {
     let request = get()
-        .header("x-raw", b"\xff")
         .header(ROUTE_HEADER, "admin")
         .header(CLIENT_HEADER, "10.0.0.1");
     for (address, client) in [
@@ -214,7 +212,15 @@ fn a_call_names_the_real_route_and_client_whatever_the_client_claims() {
         assert_eq!(asked[0].all(ROUTE_HEADER), ["default"]);
         assert_eq!(asked[0].all(CLIENT_HEADER), [client]);
         assert_eq!(asked[0].get(":authority"), Some("example.test"));
+    }
+}
+
+#[test]
+fn a_header_that_is_not_text_reaches_the_origin_as_it_is() {
+    for proxy in BOTH_WAYS.map(stale) {
+        let (got, asked) = fetch(&proxy, &get().header("x-raw", b"\xff"), &unchanged());
         assert_eq!(asked[0].bytes("x-raw"), Some(&b"\xff"[..]));
+        assert_eq!(got.text(), "old");
     }
 }
 

@@ -2,6 +2,8 @@
 
 use super::*;
 
+const WHILE_REVALIDATING: &str = "hit; ttl=-5; detail=stale-while-revalidate";
+
 fn get() -> Request {
     Request::get("/a")
 }
@@ -10,6 +12,7 @@ fn get() -> Request {
 fn stale(refresh: Refresh, profile: Value, directives: &str, overdue: u64) -> Proxy {
     let proxy = start_with(&settings(refresh, profile).to_string());
     let page = controlled("old", &format!("max-age=10, {directives}"));
+    let page = page.header("content-type", "text/css");
     proxy.send(&get(), &page.header("etag", "\"1\"").header("x-page", "1"));
     proxy.advance(secs(10 + overdue));
     proxy
@@ -28,7 +31,7 @@ fn in_line_one_request_refreshes_while_the_others_get_the_stale_response() {
     let leader = proxy.open(&get());
     for worker in [0, 1] {
         let hit = probe(&proxy, &get().worker(worker));
-        assert_eq!((status(&hit), &*hit.text()), ("hit; ttl=-5", "old"));
+        assert_eq!((status(&hit), &*hit.text()), (WHILE_REVALIDATING, "old"));
         assert_eq!(hit.header("age"), Some("15"));
     }
     assert_eq!(leader.respond(&fresh("new")).outcome().text(), "new");
@@ -41,7 +44,10 @@ fn by_call_nobody_waits_and_one_refresh_outlives_its_request() {
     for (response, body) in [(fresh("new"), "new"), (unchanged, "old")] {
         let proxy = stale(Refresh::ByCall, json!({}), "stale-while-revalidate=30", 5);
         for worker in [0, 1, 0] {
-            assert_eq!(status(&probe(&proxy, &get().worker(worker))), "hit; ttl=-5");
+            assert_eq!(
+                status(&probe(&proxy, &get().worker(worker))),
+                WHILE_REVALIDATING
+            );
         }
         let mut calls = proxy.take_calls();
         assert_eq!(calls.len(), 1);
@@ -112,6 +118,16 @@ fn an_error_becomes_the_whole_stale_response_and_nothing_of_its_own() {
             );
         }
     }
+}
+
+#[test]
+fn an_error_without_a_body_stays_if_replacing_it_would_skip_a_filter_that_matters() {
+    let proxy = stale(Refresh::InLine, json!({}), "stale-if-error=30", 20);
+    let inspected = get().property("redan.inspects_response", "1");
+    assert_eq!(proxy.send(&inspected, &answer(503)).status(), 503);
+    proxy.advance(secs(2));
+    let got = proxy.send(&inspected.earlier_filter_sets("x-seen", "1"), &down());
+    assert_eq!((&*got.text(), got.header("x-seen")), ("old", Some("1")));
 }
 
 #[test]

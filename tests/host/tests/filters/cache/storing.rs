@@ -17,8 +17,8 @@ fn each_refusal_is_named_and_stores_nothing() {
         (fresh("a").header("vary", "*"), "vary"),
         (with_status("206"), "status"),
         (with_status("304"), "status"),
-        (with_status("400"), "status"),
-        (with_status("503"), "status"),
+        (with_status("401"), "status"),
+        (with_status("429"), "status"),
         (fresh("a").header("content-range", "bytes 0-0/9"), "status"),
         (
             fresh("a").header("content-type", "text/event-stream"),

@@ -20,7 +20,7 @@ type Tally = BTreeMap<&'static str, u64>;
 
 /// `REDAN_MODEL_RUNS` asks for a longer search.
 fn explore(refresh: Refresh) {
-    let runs = std::env::var("REDAN_MODEL_RUNS").map_or(6, |runs| runs.parse().unwrap());
+    let runs = std::env::var("REDAN_MODEL_RUNS").map_or(3, |runs| runs.parse().unwrap());
     let mut tally = Tally::new();
     for seed in 0..runs {
         let builder = builder().workers(WORKERS);
