@@ -125,7 +125,13 @@ fn read(request: Fields<'_>, token_sha256: &str) -> Result<Vec<Purge>, PurgeRefu
     }
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
     let part = |name| text(request.first(name).unwrap_or_default());
-    let url = format!("http://{}{}", part(":authority"), part(":path"));
+    let url = [
+        part(":scheme"),
+        "://".into(),
+        part(":authority"),
+        part(":path"),
+    ]
+    .concat();
     let tagged = request.has("surrogate-key") || request.has("cache-tag");
     let purges = match (part("redan-purge").to_lowercase().as_str(), tagged) {
         ("", false) => vec![Purge::Url(url)],

@@ -74,12 +74,16 @@ pub(crate) fn split_url(url: &str) -> Result<(Option<String>, String), &'static 
         return Ok((None, url.to_owned()));
     }
     let web = |scheme: &str| ["http", "https"].contains(&&*scheme.to_ascii_lowercase());
-    let (_, rest) = (url.split_once("://").filter(|(scheme, _)| web(scheme)))
+    let (scheme, rest) = (url.split_once("://").filter(|(scheme, _)| web(scheme)))
         .ok_or("it must start with http://, https:// or /")?;
     let (host, target) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
     if host.is_empty() || host.contains(['@', '*']) {
         return Err("its host must be one name or address; a bare path stands for every host");
     }
+    // Left on, it would be taken for another port under the other scheme.
+    let secure = scheme.eq_ignore_ascii_case("https");
+    let default_port = if secure { ":443" } else { ":80" };
+    let host = host.strip_suffix(default_port).unwrap_or(host);
     let root = if target.starts_with('/') { "" } else { "/" };
     Ok((Some(host.to_ascii_lowercase()), format!("{root}{target}")))
 }
