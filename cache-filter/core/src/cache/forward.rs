@@ -248,13 +248,16 @@ impl<S: SharedData> Cache<S> {
             status: old.head.status,
             headers: Fields(&headers),
         };
+        // Such a 304 is about another response, and must not renew this one (RFC 9111, 4.3.4).
+        let tags = confirmation.first("etag").zip(old.head.header("etag"));
+        let superseded = tags.is_some_and(|(new, old)| new != old && !weakly_equal(new, old));
         let renewed = candidate.admit(now).and_then(
             |response::Admitted {
                  head, shareable, ..
              }| {
                 if (&head.vary, &head.selector) != (&old.head.vary, &old.head.selector) {
                     return Err(NotStored::Vary);
-                } else if !self.store.is_intact(stored, fetch.ticket) {
+                } else if superseded || !self.store.is_intact(stored, fetch.ticket) {
                     return Err(NotStored::Invalidated);
                 }
                 let entry = Rc::new(Entry::new(head, old.body.clone()));
