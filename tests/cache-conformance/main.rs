@@ -126,6 +126,14 @@ async fn the_suite_passes_through_envoy_except_for_the_listed_misses() {
             missed.insert(outcome.id.as_str());
         }
     }
+    for outcome in strict
+        .iter()
+        .filter(|o| o.kind != "check" && !missed.contains(o.id.as_str()))
+    {
+        if let Some(message) = &outcome.failure {
+            println!("MISS with strict_age only, {}: {message}", outcome.id);
+        }
+    }
     count("empty profile", &empty);
     for (passed, target) in count("strict_age", &strict).into_iter().zip(TARGETS) {
         assert!(passed >= target, "{passed} tests pass, not {target}");
