@@ -9,5 +9,8 @@ const listen = Server.prototype.listen
  * @param {any} port
  */
 Server.prototype.listen = function (port) {
+  // The suite pauses for about as long as Node keeps an idle connection, which could then close
+  // under a request.
+  Object.assign(this, { keepAliveTimeout: 0 })
   return listen.call(this, { port: Number(port), host: '127.0.0.1' })
 }

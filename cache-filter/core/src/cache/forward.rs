@@ -250,7 +250,7 @@ impl<S: SharedData> Cache<S> {
         };
         // Such a 304 is about another response, and must not renew this one (RFC 9111, 4.3.4).
         let tags = confirmation.first("etag").zip(old.head.header("etag"));
-        let superseded = tags.is_some_and(|(new, old)| new != old && !weakly_equal(new, old));
+        let superseded = tags.is_some_and(|(new, old)| !weakly_equal(new, old));
         let renewed = candidate.admit(now).and_then(
             |response::Admitted {
                  head, shareable, ..
