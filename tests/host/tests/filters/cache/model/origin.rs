@@ -174,6 +174,7 @@ impl Origin {
             ok(&body).chunked(body.len() / 3)
         };
         response = (response.header("etag", etag))
+            .header("content-type", "text/html")
             .header("surrogate-key", format!("site {}", page.tag))
             .header("cache-control", page.directives());
         let cookie = format!("for={}", request.get("x-client").unwrap());

@@ -344,7 +344,10 @@ impl<'a> World<'a> {
                     status.starts_with("hit") && got.status() == 206,
                 ),
                 ("collapsed", status.contains("collapsed")),
-                ("revalidation", status.contains("fwd-status=304")),
+                (
+                    "revalidation",
+                    status.contains("fwd-status=304") && got.status() == 200,
+                ),
                 ("stale while revalidating", status.starts_with("hit; ttl=-")),
                 ("stale on error", status.contains("stale-if-error")),
             ] {
