@@ -63,6 +63,8 @@ impl<S: SharedData> Store<S> {
                 return None;
             }
             set.forget_landing(ticket.flight);
+            // Another flight, if the fetch began before the response's `Vary` was known.
+            set.forget_landing(way.key ^ way.selector);
             set.insert(way, room)
         });
         let (replaced, evicted) = displaced.ok_or(refusal)?;

@@ -211,3 +211,17 @@ fn a_response_that_is_purged_during_the_fetch_is_no_fallback() {
         assert_eq!(late.respond(&down()).outcome().status(), 503);
     }
 }
+
+#[test]
+fn a_failure_is_forgotten_once_the_origin_has_answered() {
+    let proxy = start_profile(json!({}));
+    let page = controlled("a", "max-age=10, stale-if-error=30").header("vary", "x-kind");
+    proxy.send(&get(), &page);
+    proxy.advance(secs(11));
+    proxy.send(&get(), &down());
+    proxy.send(&purge_request("/a"), &answer(405));
+    proxy.send(&get(), &page);
+    proxy.advance(secs(11));
+    let (_leader, next) = (proxy.open(&get()), proxy.open(&get()));
+    assert!(is_waiting(&next));
+}

@@ -32,6 +32,12 @@ pub enum Fetch {
     Done,
 }
 
+impl Fetch {
+    pub fn is_under_way(&self) -> bool {
+        matches!(self, Self::Asked(_) | Self::Sending(_))
+    }
+}
+
 impl<'a> Client<'a> {
     pub fn open(proxy: &'a Proxy, origin: &Origin, id: usize, page: usize, rng: &mut Rng) -> Self {
         let method = ["PUT", "HEAD", "HEAD"].get(rng.usize(..50));

@@ -33,7 +33,7 @@ pub struct Page {
     pub version: u32,
     /// Versions below this have been purged.
     pub floor: u32,
-    /// When a fetch of it last ended in an error.
+    /// When a fetch of it last ended in an error, or was overdue.
     pub failed_at: Option<Duration>,
 }
 

@@ -106,8 +106,7 @@ impl<'a> World<'a> {
 
     /// The origin takes the next step with one request.
     fn answer(&mut self) {
-        let is_due =
-            |&at: &usize| matches!(self.clients[at].fetch, Fetch::Asked(_) | Fetch::Sending(_));
+        let is_due = |&at: &usize| self.clients[at].fetch.is_under_way();
         let due: Vec<usize> = (0..self.clients.len()).filter(is_due).collect();
         let Some(choice) = self.rng.choice(0..due.len() + self.calls.len()) else {
             return;
@@ -272,6 +271,13 @@ impl<'a> World<'a> {
         }
         for (_, answer) in self.calls.extract_if(.., |(call, _)| !call.is_pending()) {
             self.origin.pages[answer.page].failed_at = Some(now);
+        }
+        let in_line = self.clients.iter().filter(|c| c.fetch.is_under_way());
+        let by_call = self.calls.iter().map(|(_, a)| (a.page, a.asked_at));
+        for (page, since) in in_line.map(|c| (c.page, c.began)).chain(by_call) {
+            if now - since >= secs(COLLAPSE_TIMEOUT_SECS) {
+                self.origin.pages[page].failed_at = Some(now);
+            }
         }
         for client in &mut self.clients {
             if let Fetch::NotAsked = client.fetch
