@@ -10,11 +10,6 @@ pub fn named(request: Fields<'_>) -> impl Iterator<Item = (&[u8], bool)> {
     weighed(request).map(|(coding, weight)| (coding, weight > 0))
 }
 
-/// Whether the client says that it can read a compressed `coding`, such as `gzip`.
-pub fn accepts(request: Fields<'_>, coding: &str) -> bool {
-    weight(request, coding) > Some(0)
-}
-
 /// How much the client wants `coding`, from 0 to 1000, if it says.
 pub fn weight(request: Fields<'_>, coding: &str) -> Option<u16> {
     let of = |name: &str| {
@@ -67,7 +62,8 @@ mod tests {
             ("", false),
         ] {
             let request = [(&b"accept-encoding"[..], value.as_bytes())];
-            assert_eq!(accepts(Fields(&request), "gzip"), expected, "{value}");
+            let accepted = weight(Fields(&request), "gzip") > Some(0);
+            assert_eq!(accepted, expected, "{value}");
         }
     }
 }

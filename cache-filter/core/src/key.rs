@@ -103,7 +103,7 @@ impl KeyRules {
             Some(kept) if kept.is_empty() => false,
             None if self.ignore_query == ["*"] => false,
             _ if pair.contains(&b';') => true,
-            Some(kept) => pattern::matches(kept, name) || !name.iter().all(plain),
+            Some(kept) => pattern::resembles(kept, name) || !name.iter().all(plain),
             None => !pattern::matches(&self.ignore_query, name),
         }
     }

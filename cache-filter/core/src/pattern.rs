@@ -2,14 +2,31 @@
 
 /// Ignores case. One `*` in a pattern stands for any text.
 pub(crate) fn matches(patterns: &[String], name: &[u8]) -> bool {
+    matches_by(<[u8]>::eq_ignore_ascii_case, patterns, name)
+}
+
+/// Also takes a name that some server reads as one that matches.
+pub(crate) fn resembles(patterns: &[String], name: &[u8]) -> bool {
+    matches_by(is_alike, patterns, name)
+}
+
+/// CGI and its heirs read `-` as `_` in headers, and PHP reads `.` so in cookies and parameters.
+pub(crate) fn is_alike(a: &[u8], b: &[u8]) -> bool {
+    let fold = |&byte: &u8| match byte {
+        b'-' | b'.' => b'_',
+        _ => byte.to_ascii_lowercase(),
+    };
+    a.len() == b.len() && a.iter().map(fold).eq(b.iter().map(fold))
+}
+
+fn matches_by(equal: fn(&[u8], &[u8]) -> bool, patterns: &[String], name: &[u8]) -> bool {
     patterns
         .iter()
         .any(|pattern| match pattern.split_once('*') {
-            None => name.eq_ignore_ascii_case(pattern.as_bytes()),
+            None => equal(name, pattern.as_bytes()),
             Some((start, end)) => name.split_at_checked(start.len()).is_some_and(|(a, rest)| {
                 let b = rest.get(rest.len().saturating_sub(end.len())..);
-                a.eq_ignore_ascii_case(start.as_bytes())
-                    && b.is_some_and(|b| b.eq_ignore_ascii_case(end.as_bytes()))
+                equal(a, start.as_bytes()) && b.is_some_and(|b| equal(b, end.as_bytes()))
             }),
         })
 }
@@ -18,7 +35,7 @@ pub(crate) fn matches(patterns: &[String], name: &[u8]) -> bool {
 /// `separators`, so a name behind those counts too.
 pub(crate) fn matches_pair(patterns: &[String], pair: &[u8], separators: &[u8]) -> bool {
     let mut pairs = pair.split(|byte| separators.contains(byte));
-    pairs.any(|pair| matches(patterns, before(b"=", pair)))
+    pairs.any(|pair| resembles(patterns, before(b"=", pair)))
 }
 
 pub(crate) fn before<'a>(delimiters: &[u8], text: &'a [u8]) -> &'a [u8] {

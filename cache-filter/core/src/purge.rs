@@ -61,11 +61,18 @@ impl Work {
         let Ok((host, target)) = split_url(url) else {
             return;
         };
+        // Under rules for the query, a key no longer shows how its URL's query began.
+        if let (false, Some((path, query))) = (exact, url.split_once('?'))
+            && !query.is_empty()
+            && rules.iter().any(KeyRules::touch_query)
+        {
+            self.add(&Purge::Url(path.to_owned()), rules);
+            return self.add(&Purge::Prefix(format!("{path}?")), rules);
+        }
         let host_bytes = host.as_deref().unwrap_or_default().as_bytes();
         let schemes = SCHEMES.into_iter().take(if host.is_some() { 2 } else { 1 });
         let keys = schemes.filter_map(|scheme| Key::new(scheme, host_bytes, target.as_bytes()));
-        // A prefix is taken as it is: to sort or drop its parameters would make it another.
-        let rules = if exact { rules } else { &[KeyRules::default()] };
+        let rules = if exact { rules } else { &[] };
         let keys: BTreeSet<_> = keys.flat_map(|key| spellings(key, rules)).collect();
         for key in keys {
             match (exact, host.is_some()) {

@@ -79,9 +79,9 @@ impl<'a> Request<'a> {
         let mut query = target.split(|b| b"?&;".contains(b)).skip(1);
         let in_query = |pair| {
             let name = pattern::before(b"=[", pair);
-            pattern::matches(&rules.query, name) || name.contains(&b'%')
+            pattern::resembles(&rules.query, name) || name.contains(&b'%')
         };
-        (self.headers.0.iter()).any(|(name, _)| pattern::matches(&rules.headers, name))
+        (self.headers.0.iter()).any(|(name, _)| pattern::resembles(&rules.headers, name))
             || (self.cookies()).any(|cookie| is_among(&rules.cookies, cookie))
             || !rules.query.is_empty() && query.any(in_query)
             || !rules.paths.is_empty() && (pattern::matches(&rules.paths, path) || is_odd(path))

@@ -6,6 +6,7 @@ use redan_http::coding;
 use serde::{Deserialize, Serialize};
 
 use crate::fields::{self, Field, Fields};
+use crate::pattern::is_alike;
 use crate::request::is_among;
 use crate::{KeyRules, NotStored, Request, pattern, personal};
 
@@ -62,6 +63,13 @@ impl Vary {
         &self.0
     }
 
+    /// Whether it has this header under a spelling that a server may not tell from this one.
+    fn names_otherwise(&self, name: &[u8]) -> bool {
+        let is_other = |listed| listed != name && is_alike(listed, name);
+        name.iter().any(|byte| !byte.is_ascii_alphanumeric())
+            && fields::members(&self.0).any(is_other)
+    }
+
     /// All of a request that may have shaped the response, apart from its URL. Requests with equal
     /// selectors may share a response. Zero bytes and line feeds frame it, as no header has either.
     pub fn selector(&self, request: &Request<'_>) -> Vec<u8> {
@@ -86,7 +94,7 @@ impl Vary {
             if name == b"forwarded" {
                 let pairs = value.split(|b| b",;".contains(b)).map(<[u8]>::trim_ascii);
                 pairs.filter(|pair| !names_a_hop(pair)).for_each(add);
-            } else if is_override(name) {
+            } else if is_override(name) || self.names_otherwise(name) {
                 add(value);
             }
         }
@@ -126,7 +134,7 @@ fn add_normalised(selector: &mut Vec<u8>, name: &[u8], request: Fields<'_>) {
 /// The rules themselves count too, so that a response is never found under other rules.
 fn add_keyed(selector: &mut Vec<u8>, rules: &KeyRules, request: &Request<'_>) {
     selector.extend(serde_json::to_vec(rules).unwrap_or_default());
-    let keyed = |(name, _): &Field<'_>| pattern::matches(&rules.headers, name);
+    let keyed = |(name, _): &Field<'_>| pattern::resembles(&rules.headers, name);
     let mut parts: Vec<_> = request.headers.0.iter().copied().filter(keyed).collect();
     parts.sort_by_key(|&(name, _)| name);
     let cookies = request.cookies();
@@ -145,14 +153,9 @@ fn names_a_hop(pair: &[u8]) -> bool {
 }
 
 fn is_override(name: &[u8]) -> bool {
-    // CGI and its heirs read `_` and `-` alike.
-    let spells = |text: &[u8], wanted: &str| {
-        let dashed = text.iter().map(|&b| if b == b'_' { b'-' } else { b });
-        text.len() == wanted.len() && dashed.eq(wanted.bytes())
-    };
     match name.split_at_checked("x-forwarded-".len()) {
-        Some((prefix, rest)) if spells(prefix, "x-forwarded-") => rest != b"for",
-        _ => OVERRIDES.iter().any(|wanted| spells(name, wanted)),
+        Some((prefix, rest)) if is_alike(prefix, b"x-forwarded-") => rest != b"for",
+        _ => (OVERRIDES.iter()).any(|wanted| is_alike(name, wanted.as_bytes())),
     }
 }
 
@@ -173,6 +176,7 @@ mod tests {
         assert!(!share("vary: a\nvary: b", "a: 1\nb: 2", "a: 1\nb: 3"));
         assert!(!share("vary: a, b", "a: 1", "b: 1"));
         assert!(!share("vary: a", "a: ", ""));
+        assert!(!share("vary: x-tenant", "x_tenant: other", ""));
         assert!(!share("vary: a", "a: 1\na: 2", "a: 1"));
     }
 

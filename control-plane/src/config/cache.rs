@@ -29,6 +29,7 @@ fn built_in() -> Profile {
     Profile {
         default_ttl_secs: 3600,
         heuristic_percent: 0,
+        store_errors: false,
         stale_if_unreachable_secs: 0,
         bypass: BypassRules {
             headers: vec!["authorization".to_owned()],

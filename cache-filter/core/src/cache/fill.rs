@@ -65,7 +65,9 @@ impl<S: SharedData> Cache<S> {
             status: response.status().ok_or(NotStored::Status)?,
             headers: response,
         };
-        let whole_length = response::whole_length(response);
+        // The answer to `If-Range` leaves out what describes the body (RFC 9110, 15.3.7).
+        let whole_length =
+            response::whole_length(response).filter(|_| !request.headers.has("if-range"));
         let mut as_whole;
         if whole_length.is_some() {
             as_whole = response.0.to_vec();

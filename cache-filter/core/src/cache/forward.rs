@@ -207,8 +207,12 @@ impl<S: SharedData> Cache<S> {
         let is_fresh = |stored: &Stored| fetch.standing(&stored.entry, profile, now).is_fresh();
         let fresh = fetch.stored().is_some_and(is_fresh);
         let is_error = status >= 400 && !matches!(status, 404 | 410);
-        // Or any client could replace a good response by provoking an error.
-        let admitted = match is_error && fresh {
+        // Or any client could displace a URL's good responses by provoking an error.
+        let displaces = match fetch.stored() {
+            Some(stored) => fresh || stored.entry.head.status < 400,
+            None => fetch.miss != Miss::Uri,
+        };
+        let admitted = match is_error && (displaces || !profile.store_errors) {
             true => Err(NotStored::Status),
             false => self.start_fill(&fetch, (request, profile), response, now),
         };

@@ -12,7 +12,7 @@ use crate::{Bypass, Excuse, Hit, Miss, Profile, Request, Source};
 
 /// How often to look again after another worker got in between, which means that it got on.
 const ATTEMPTS: usize = 256;
-/// How many fetches that outlast their lock a request sits through.
+/// How many fetches a request sits through that outlast their lock or store nothing.
 const ROUNDS: u32 = 3;
 /// How soon a request notices that its signal was lost.
 const POLL: Duration = Duration::from_millis(500);
@@ -39,6 +39,7 @@ pub struct Wait {
     pub wake_at: Duration,
     miss: Miss,
     deadline: Duration,
+    signals: u32,
 }
 
 struct Lookup<'a> {
@@ -62,7 +63,8 @@ impl<S: SharedData> Cache<S> {
         signal: Option<Signal>,
         now: Duration,
     ) -> Decision {
-        if signal.is_some_and(|signal| signal.released) {
+        wait.signals += u32::from(signal.is_some());
+        if signal.is_some_and(|signal| signal.released) || wait.signals >= ROUNDS {
             wait.deadline = now;
         }
         self.decide(request, Some(wait), now)
@@ -185,6 +187,7 @@ impl<S: SharedData> Cache<S> {
                 flight: view.ticket.flight,
                 wake_at: flight.until.min(deadline).min(now + POLL),
                 miss: lookup.waited.map_or(miss, |wait| wait.miss),
+                signals: lookup.waited.map_or(0, |wait| wait.signals),
                 deadline,
             };
             return self.store.watch(view).map(|()| Decision::Wait(wait));

@@ -41,6 +41,8 @@ pub struct Profile {
     pub collapse_timeout_secs: u32,
     /// Clients cannot force a fetch with `no-cache`, `max-age`, `min-fresh` or `Pragma`.
     pub ignore_client_refresh: bool,
+    /// Errors other than 404 and 410 are stored, if they have a lifetime.
+    pub store_errors: bool,
     /// A response whose `Age` is not one whole number is stale. RFC 9111 ignores such a header.
     pub strict_age: bool,
     pub key: KeyRules,
@@ -107,6 +109,7 @@ impl Default for Profile {
             max_variants: 8,
             collapse_timeout_secs: 5,
             ignore_client_refresh: false,
+            store_errors: true,
             strict_age: false,
             key: KeyRules::default(),
             bypass: BypassRules::default(),

@@ -158,3 +158,33 @@ fn while_a_route_moves_the_old_upstreams_responses_are_not_stored() {
         assert_eq!(miss.header("x-redan-upstream"), None);
     }
 }
+
+#[test]
+fn a_provoked_error_does_not_displace_other_variants() {
+    let proxy = start();
+    proxy.send(&Request::get("/a"), &fresh("good").header("vary", "x-kind"));
+    let error = fresh("bad").set_header(":status", "400");
+    let provoked = proxy.send(&Request::get("/a").header("x-kind", "odd"), &error);
+    assert_eq!(status(&provoked), "fwd=vary-miss; detail=status");
+    assert_eq!(probe(&proxy, &Request::get("/a")).text(), "good");
+}
+
+#[test]
+fn another_spelling_of_a_keyed_name_shapes_only_its_own_variant() {
+    let proxy = start_profile(json!({"key": {"headers": ["x-tenant"], "cookies": ["site_lang"]}}));
+    for (name, value) in [("x_tenant", "other"), ("cookie", "site.lang=fr")] {
+        proxy.send(&Request::get("/a").header(name, value), &fresh("theirs"));
+        assert!(!is_hit(&proxy, &Request::get("/a")), "{name}");
+    }
+}
+
+#[test]
+fn the_bare_answer_to_if_range_is_not_stored_as_the_whole() {
+    let proxy = start();
+    let request = Request::get("/a").header("range", "bytes=0-");
+    let whole = (fresh("abc").set_header(":status", "206")).header("content-range", "bytes 0-2/3");
+    proxy.send(&request.clone().header("if-range", "\"1\""), &whole);
+    assert!(!is_hit(&proxy, &Request::get("/a")));
+    proxy.send(&request, &whole);
+    assert!(is_hit(&proxy, &Request::get("/a")));
+}

@@ -223,3 +223,13 @@ fn a_fetch_in_flight_brings_nothing_back_and_serves_no_later_request() {
         }
     }
 }
+
+#[test]
+fn a_prefix_that_reaches_into_a_sorted_query_still_purges() {
+    let proxy = start_profile(json!({"key": {"sort_query": true}}));
+    let request = Request::get("/list?z=1&a=2");
+    proxy.send(&request, &fresh("old"));
+    let purge = purge_request("/list?z=1").header("redan-purge", "prefix");
+    assert_eq!(probe(&proxy, &purge).status(), 200);
+    assert!(!is_hit(&proxy, &request));
+}
