@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::pin::Pin;
 
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response, header};
@@ -87,6 +88,8 @@ pub struct Client {
     scheme: &'static str,
 }
 
+type Pending = Pin<Box<dyn Future<Output = hyper::Result<Response<Incoming>>> + Send>>;
+
 enum Sender {
     Http1(http1::SendRequest<Body>),
     Http2(http2::SendRequest<Body>),
@@ -162,28 +165,39 @@ impl Client {
     }
 
     /// Returns as soon as the response's headers have come.
-    pub async fn open(&mut self, mut request: Request<Body>) -> hyper::Result<Response<Incoming>> {
+    pub async fn open(&mut self, request: Request<Body>) -> hyper::Result<Response<Incoming>> {
+        patiently("the response", async { self.queue(request).await?.await }).await
+    }
+
+    /// Sends a request without waiting for its reply. Over HTTP/2, others may follow it at once.
+    pub async fn start(&mut self, request: Request<Body>) -> impl Future<Output = Reply> + use<> {
+        let pending = self.queue(request).await.expect("the request failed");
+        async {
+            let response = patiently("the response", pending).await;
+            let reply = Reply::read(response.expect("the request failed")).await;
+            reply.expect("the response was cut off")
+        }
+    }
+
+    async fn queue(&mut self, mut request: Request<Body>) -> hyper::Result<Pending> {
         let host = request.headers_mut().remove(header::HOST);
         let host = host.unwrap_or(header::HeaderValue::from_static("localhost"));
-        let exchange = async {
-            match &mut self.sender {
-                Sender::Http1(sender) => {
-                    request.headers_mut().insert(header::HOST, host);
-                    sender.ready().await?;
-                    sender.send_request(request).await
-                }
-                Sender::Http2(sender) => {
-                    if request.uri().scheme().is_none() {
-                        let host = host.to_str().unwrap();
-                        let url = format!("{}://{host}{}", self.scheme, request.uri());
-                        *request.uri_mut() = url.parse().unwrap();
-                    }
-                    sender.ready().await?;
-                    sender.send_request(request).await
-                }
+        match &mut self.sender {
+            Sender::Http1(sender) => {
+                request.headers_mut().insert(header::HOST, host);
+                sender.ready().await?;
+                Ok(Box::pin(sender.send_request(request)))
             }
-        };
-        patiently("the response", exchange).await
+            Sender::Http2(sender) => {
+                if request.uri().scheme().is_none() {
+                    let host = host.to_str().unwrap();
+                    let url = format!("{}://{host}{}", self.scheme, request.uri());
+                    *request.uri_mut() = url.parse().unwrap();
+                }
+                sender.ready().await?;
+                Ok(Box::pin(sender.send_request(request)))
+            }
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The cache in a real Envoy.
+//! What `mode = "static_cache"` stores.
 
 use redan_harness::http::Response;
 use redan_harness::{Body, Client, Origin, Redan, Reply, Seen, Version};
@@ -6,6 +6,7 @@ use redan_harness::{get, request, send, until};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 
+use super::{answer, image, is_hit, status};
 use crate::run;
 
 fn config(origin: &Origin) -> String {
@@ -23,23 +24,6 @@ fn config_for(upstream: &str) -> String {
 async fn cached(script: fn(Seen) -> Response<Body>) -> (Redan, Origin) {
     let origin = Origin::scripted(move |seen| std::future::ready(script(seen))).await;
     (run(&config(&origin)).await, origin)
-}
-
-fn answer(headers: &[(&str, &str)], body: impl Into<Body>) -> Response<Body> {
-    let with_headers = (headers.iter()).fold(Response::builder(), |r, &(n, v)| r.header(n, v));
-    with_headers.body(body.into()).unwrap()
-}
-
-fn status(reply: &Reply) -> &str {
-    reply.header("cache-status").unwrap()
-}
-
-fn is_hit(reply: &Reply) -> bool {
-    status(reply).starts_with("redan; hit; ttl=")
-}
-
-fn image() -> Vec<u8> {
-    (0..=250).cycle().take(300_000).collect()
 }
 
 #[tokio::test]

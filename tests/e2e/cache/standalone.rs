@@ -1,0 +1,168 @@
+//! The module in an Envoy that `redan` did not configure, where it refreshes in line.
+
+use std::io::Read;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use redan_harness::{Envoy, free_address, get, until};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+
+use super::*;
+
+fn filter(name: &str, mut config: Value) -> Value {
+    config["@type"] = format!("type.googleapis.com/envoy.extensions.filters.{name}").into();
+    json!({"name": name, "typed_config": config})
+}
+
+/// An Envoy with these filters, then the cache.
+async fn start(mut filters: Vec<Value>, config: Value, origin: &Origin) -> (Envoy, SocketAddr) {
+    let (address, module) = (free_address(), NamedTempFile::new().unwrap());
+    std::fs::write(&module, redan_modules::CACHE).unwrap();
+    let socket =
+        |at: SocketAddr| json!({"socket_address": {"address": at.ip(), "port_value": at.port()}});
+    let plugin = json!({
+        "configuration": {"@type": "type.googleapis.com/google.protobuf.StringValue", "value": config.to_string()},
+        "vm_config": {"runtime": "envoy.wasm.runtime.v8", "code": {"local": {"filename": module.path()}}},
+    });
+    filters.push(filter("http.wasm.v3.Wasm", json!({"config": plugin})));
+    filters.push(filter("http.router.v3.Router", json!({})));
+    let route = json!({"match": {"prefix": "/"}, "route": {"cluster": "app"}});
+    let manager = filter(
+        "network.http_connection_manager.v3.HttpConnectionManager",
+        json!({
+            "stat_prefix": "test",
+            "route_config": {"virtual_hosts": [{"name": "all", "domains": ["*"], "routes": [route]}]},
+            "http_filters": filters,
+        }),
+    );
+    let endpoints = json!([{"lb_endpoints": [{"endpoint": {"address": socket(origin.address)}}]}]);
+    let bootstrap = json!({"static_resources": {
+        "listeners": [{"address": socket(address), "filter_chains": [{"filters": [manager]}]}],
+        "clusters": [{"name": "app", "load_assignment": {"cluster_name": "app", "endpoints": endpoints}}],
+    }});
+    (Envoy::start(&bootstrap.to_string()).await, address)
+}
+
+#[tokio::test]
+async fn it_revalidates_covers_errors_and_purges_for_the_bearer_of_its_token() {
+    let failing = Arc::new(AtomicBool::new(false));
+    let fails = failing.clone();
+    let origin = origin(move |seen| match seen.target.split('/').nth(1).unwrap() {
+        "validated" => validating(&seen, image()),
+        "fresh" => answer(&[FRESH, ("cache-tag", &seen.target[7..])], ""),
+        "empty" if fails.load(SeqCst) => with_status(500, answer(&[], "")),
+        _ if fails.load(SeqCst) => with_status(503, answer(&[("x-error", "1")], "down")),
+        _ => answer(
+            &[("cache-control", "max-age=2, stale-if-error=600")],
+            image(),
+        ),
+    })
+    .await;
+    let hash = String::from_iter(Sha256::digest("sesame").iter().map(|b| format!("{b:02x}")));
+    let (_envoy, address) = start(vec![], json!({"purge_token_sha256": hash}), &origin).await;
+    let get = async |path| get(address, path).await;
+
+    let misses = async || {
+        let mut missed = Vec::new();
+        for path in ["/fresh/a", "/fresh/ab", "/fresh/c"] {
+            missed.extend((!is_hit(&get(path).await)).then_some(&path[7..]));
+        }
+        missed
+    };
+    misses().await;
+    let token = ("authorization", "Bearer sesame");
+    for (headers, status, expected) in [
+        (&[][..], 401, &[][..]),
+        (&[("authorization", "Bearer barley")], 401, &[]),
+        (&[token], 200, &["a"]),
+        (&[token, ("redan-purge", "prefix")], 200, &["a", "ab"]),
+        (&[token, ("cache-tag", "c")], 200, &["c"]),
+        (&[token, ("redan-purge", "all")], 200, &["a", "ab", "c"]),
+    ] {
+        let reply = send(address, request("PURGE", "/fresh/a", headers, "")).await;
+        assert_eq!((reply.status, &misses().await[..]), (status, expected));
+    }
+    assert!(origin.seen().iter().all(|seen| seen.method == "GET"));
+
+    for path in ["/validated", "/covered", "/empty", "/unreachable"] {
+        get(path).await;
+    }
+    failing.store(true, SeqCst);
+    outlive_brief().await;
+    let revalidated = get("/validated").await;
+    assert_eq!(status(&revalidated), REVALIDATED);
+    assert_eq!(revalidated.header("content-type"), Some("text/plain"));
+    let (hit, covered) = (get("/validated").await, get("/covered").await);
+    assert!(is_hit(&hit) && covered.header("x-error").is_none());
+    let empty = get("/empty").await;
+    drop(origin);
+    until("Envoy's own error", async || {
+        get("/new").await.text() != "down"
+    })
+    .await;
+    for reply in [revalidated, hit, covered, empty, get("/unreachable").await] {
+        assert!(
+            reply.status == 200 && reply.body == image(),
+            "{:?}",
+            reply.headers
+        );
+    }
+}
+
+/// The body as a client that honours `Content-Encoding` reads it.
+fn decoded(reply: &Reply) -> Vec<u8> {
+    if reply.header("content-encoding").is_none() {
+        return reply.body.to_vec();
+    }
+    let mut plain = Vec::new();
+    (flate2::read::GzDecoder::new(&reply.body[..]).read_to_end(&mut plain)).unwrap();
+    plain
+}
+
+#[tokio::test]
+async fn behind_envoys_compressor_each_client_gets_what_it_can_read() {
+    let failing = Arc::new(AtomicBool::new(false));
+    let fails = failing.clone();
+    let origin = origin(move |seen| {
+        let text = ("content-type", "text/plain");
+        match seen.target.starts_with("/validated") {
+            true => validating(&seen, image()),
+            _ if fails.load(SeqCst) => with_status(503, answer(&[text], "down".repeat(50))),
+            _ => answer(
+                &[("cache-control", "max-age=2, stale-if-error=600"), text],
+                image(),
+            ),
+        }
+    })
+    .await;
+    let gzip = "type.googleapis.com/envoy.extensions.compression.gzip.compressor.v3.Gzip";
+    let library = json!({"compressor_library": {"name": "gzip", "typed_config": {"@type": gzip}}});
+    let compressor = filter("http.compressor.v3.Compressor", library);
+    let (_envoy, address) = start(vec![compressor], json!({}), &origin).await;
+
+    // Each path is filled by one kind of client, and first asked for again by one kind.
+    for stale in [false, true] {
+        if stale {
+            failing.store(true, SeqCst);
+            outlive_brief().await;
+        }
+        for kind in ["validated", "covered"] {
+            for firsts in [[false, false], [false, true], [true, false], [true, true]] {
+                let path = format!("/{kind}/{}/{}", firsts[0], firsts[1]);
+                let first = firsts[usize::from(stale)];
+                for reads_gzip in [first, !first] {
+                    let accepted = [("accept-encoding", "gzip")];
+                    let reply = get_with(address, &path, &accepted[..reads_gzip.into()]).await;
+                    let shown = format!("{path}, gzip {reads_gzip}: {:?}", reply.headers);
+                    assert!(reply.status == 200 && decoded(&reply) == image(), "{shown}");
+                    let packed = reply.header("content-encoding").is_some();
+                    assert!(reads_gzip || !packed, "{shown}");
+                    assert!(stale || packed == reads_gzip, "{shown}");
+                    assert!(stale || is_hit(&reply) == (reads_gzip != first), "{shown}");
+                }
+            }
+        }
+    }
+}
