@@ -21,6 +21,9 @@ pub fn settings(config: &Config) -> redan_cache_core::Config {
     settings.refresh_cluster = Some(refresh::NAME.to_owned());
     // A direct reply would carry the route's stamps to the client.
     settings.direct_replies = false;
+    // Where that cluster is missing, a direct reply would get the route's stamps with no filter
+    // left to remove them, and so show clients the upstream's address.
+    settings.direct_replies = false;
     settings
 }
 

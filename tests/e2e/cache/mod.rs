@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use redan_harness::http::{Response, StatusCode};
 use redan_harness::{Body, Origin, Reply, Seen, request, send};
+use sha2::{Digest, Sha256};
 
 use crate::single_route;
 
@@ -24,12 +25,18 @@ const FRESH: (&str, &str) = ("cache-control", "max-age=600");
 /// Stale after [`outlive_brief`].
 const BRIEF: (&str, &str) = ("cache-control", "max-age=2");
 const ETAG: (&str, &str) = ("etag", "\"v1\"");
+const TOKEN: (&str, &str) = ("authorization", "Bearer sesame");
 /// So many new connections leave out one of two workers once in 30,000 times.
 const BOTH_WORKERS: usize = 16;
 
 /// One route with an empty profile. Keys that are appended belong to the profile.
 fn profiled(origin: &Origin) -> String {
     single_route(origin) + "cache_profile = 'p'\n[cache_profile.p]\n"
+}
+
+fn token_hash() -> String {
+    let hash = Sha256::digest(TOKEN.1.trim_start_matches("Bearer "));
+    hash.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 async fn origin(script: impl Fn(Seen) -> Response<Body> + Send + Sync + 'static) -> Origin {

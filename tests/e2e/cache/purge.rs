@@ -89,9 +89,12 @@ async fn each_kind_removes_what_it_names_on_both_workers_and_only_once() {
     assert_eq!(after["nodes"][0]["state"], "in_sync");
     assert_eq!(redan.metric("redan_purges_accepted_total").await, 11);
 
-    redan
-        .reload(&(profiled(&origin) + "max_variants = 9"))
-        .await;
+    let with_token = format!("[cache]\npurge_token_sha256 = '{}'", token_hash());
+    redan.reload(&(profiled(&origin) + &with_token)).await;
+    let by_request = request("PURGE", "/shop/1", &[TOKEN, ("host", "a.test")], "");
+    assert_eq!(send(redan.http, by_request).await.status, 200);
+    assert_eq!(refetched(&redan, &origin).await, [3]);
+
     redan.save(&(profiled(&origin) + "max_variants = 0"));
     until("the fault", async || {
         redan.status().await["config_error"].is_string()

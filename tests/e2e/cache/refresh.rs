@@ -125,7 +125,7 @@ async fn the_answer_to_a_revalidation_is_judged_like_any_response() {
 }
 
 #[tokio::test]
-async fn an_envoy_whose_bootstrap_lacks_the_listener_is_in_sync_and_revalidates() {
+async fn an_envoy_whose_bootstrap_lacks_the_listener_is_in_sync_and_fetches_in_full() {
     let origin = origin(|seen| validating(&seen, image())).await;
     let config = profiled(&origin) + "[xds]\nlisten = '$XDS'\n";
     let redan = site(&config).serve().await;
@@ -138,8 +138,9 @@ async fn an_envoy_whose_bootstrap_lacks_the_listener_is_in_sync_and_revalidates(
     get(redan.http, "/a").await;
     outlive_brief().await;
     let reply = get(redan.http, "/a").await;
-    assert_eq!(status(&reply), REVALIDATED);
+    assert_eq!(status(&reply), "redan; fwd=stale; stored");
     assert!(reply.status == 200 && reply.body == image());
+    assert_eq!(origin.last().header("if-none-match"), None);
     assert_no_private_headers(&reply);
     until("the node to be in sync", async || {
         redan.status().await["nodes"][0]["state"] == "in_sync"

@@ -6,10 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use redan_harness::{Envoy, free_address, get, until};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 use super::*;
+
+const COVERED: (&str, &str) = ("cache-control", "max-age=2, stale-if-error=600");
+const TEXT: (&str, &str) = ("content-type", "text/plain");
 
 fn filter(name: &str, mut config: Value) -> Value {
     config["@type"] = format!("type.googleapis.com/envoy.extensions.filters.{name}").into();
@@ -54,13 +56,10 @@ async fn it_revalidates_covers_errors_and_purges_for_the_bearer_of_its_token() {
         "fresh" => answer(&[FRESH, ("cache-tag", &seen.target[7..])], ""),
         "empty" if fails.load(SeqCst) => with_status(500, answer(&[], "")),
         _ if fails.load(SeqCst) => with_status(503, answer(&[("x-error", "1")], "down")),
-        _ => answer(
-            &[("cache-control", "max-age=2, stale-if-error=600")],
-            image(),
-        ),
+        _ => answer(&[COVERED, TEXT], image()),
     })
     .await;
-    let hash = String::from_iter(Sha256::digest("sesame").iter().map(|b| format!("{b:02x}")));
+    let hash = token_hash();
     let (_envoy, address) = start(vec![], json!({"purge_token_sha256": hash}), &origin).await;
     let get = async |path| get(address, path).await;
 
@@ -72,14 +71,13 @@ async fn it_revalidates_covers_errors_and_purges_for_the_bearer_of_its_token() {
         missed
     };
     misses().await;
-    let token = ("authorization", "Bearer sesame");
     for (headers, status, expected) in [
         (&[][..], 401, &[][..]),
         (&[("authorization", "Bearer barley")], 401, &[]),
-        (&[token], 200, &["a"]),
-        (&[token, ("redan-purge", "prefix")], 200, &["a", "ab"]),
-        (&[token, ("cache-tag", "c")], 200, &["c"]),
-        (&[token, ("redan-purge", "all")], 200, &["a", "ab", "c"]),
+        (&[TOKEN], 200, &["a"]),
+        (&[TOKEN, ("redan-purge", "prefix")], 200, &["a", "ab"]),
+        (&[TOKEN, ("cache-tag", "c")], 200, &["c"]),
+        (&[TOKEN, ("redan-purge", "all")], 200, &["a", "ab", "c"]),
     ] {
         let reply = send(address, request("PURGE", "/fresh/a", headers, "")).await;
         assert_eq!((reply.status, &misses().await[..]), (status, expected));
@@ -125,16 +123,10 @@ fn decoded(reply: &Reply) -> Vec<u8> {
 async fn behind_envoys_compressor_each_client_gets_what_it_can_read() {
     let failing = Arc::new(AtomicBool::new(false));
     let fails = failing.clone();
-    let origin = origin(move |seen| {
-        let text = ("content-type", "text/plain");
-        match seen.target.starts_with("/validated") {
-            true => validating(&seen, image()),
-            _ if fails.load(SeqCst) => with_status(503, answer(&[text], "down".repeat(50))),
-            _ => answer(
-                &[("cache-control", "max-age=2, stale-if-error=600"), text],
-                image(),
-            ),
-        }
+    let origin = origin(move |seen| match seen.target.starts_with("/validated") {
+        true => validating(&seen, image()),
+        _ if fails.load(SeqCst) => with_status(503, answer(&[TEXT], "down".repeat(50))),
+        _ => answer(&[COVERED, TEXT], image()),
     })
     .await;
     let gzip = "type.googleapis.com/envoy.extensions.compression.gzip.compressor.v3.Gzip";
