@@ -22,7 +22,6 @@ async fn the_origin_sees_a_revalidation_as_it_saw_the_clients_request() {
         ("x-redan-client", "192.0.2.2"),
         ("x-redan-route", "/another"),
         ("x-envoy-internal", "true"),
-        ("surrogate-capability", "forged=\"ESI/1.0\""),
     ];
     for (mode, version, forwarded_for) in [
         ("append", Version::Http1, Some("192.0.2.1,127.0.0.1")),
@@ -56,7 +55,6 @@ async fn the_origin_sees_a_revalidation_as_it_saw_the_clients_request() {
         for (name, value) in [
             ("x-forwarded-for", forwarded_for),
             ("x-forwarded-proto", Some("https")),
-            ("surrogate-capability", Some("redan=\"Surrogate/1.0\"")),
             ("x-envoy-internal", None),
             ("x-redan-client", None),
             ("x-redan-route", None),

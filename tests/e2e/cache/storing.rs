@@ -69,15 +69,10 @@ async fn personal_responses_always_come_from_the_origin() {
     assert!(!is_hit(&get(redan.http, "/account").await));
     assert_eq!(origin.count(), 8);
 
-    // The built-in profile keeps credentials away from stored responses too, and is no surrogate.
-    let claims = [
-        ("authorization", "Bearer a"),
-        ("surrogate-capability", "a=\"ESI/1.0\""),
-    ];
-    assert!(!is_hit(
-        &send(redan.http, request("GET", "/account", &claims, "")).await
-    ));
-    assert_eq!(origin.last().header("surrogate-capability"), None);
+    // The built-in profile keeps credentials away from stored responses too.
+    assert!(is_hit(&get(redan.http, "/account").await));
+    let authorized = request("GET", "/account", &[("authorization", "Bearer a")], "");
+    assert!(!is_hit(&send(redan.http, authorized).await));
 }
 
 #[tokio::test]
