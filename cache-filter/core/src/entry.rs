@@ -1,5 +1,6 @@
 //! A stored response.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
@@ -31,6 +32,8 @@ pub(crate) struct Entry {
     pub head: Head,
     pub terms: Terms,
     pub body: Rc<Vec<u8>>,
+    /// Envoy has made a reply of it, and left the headers as they were.
+    pub needs_no_repair: Cell<bool>,
 }
 
 impl Head {
@@ -74,7 +77,12 @@ impl Head {
 impl Entry {
     pub fn new(head: Head, body: Rc<Vec<u8>>) -> Self {
         let terms = Terms::new(head.status, Fields(&head.fields()));
-        Self { head, terms, body }
+        Self {
+            head,
+            terms,
+            body,
+            needs_no_repair: Cell::new(false),
+        }
     }
 
     pub fn footprint(&self) -> usize {

@@ -120,6 +120,14 @@ impl Hit {
         headers
     }
 
+    /// Whether a reply with so many headers is as it was last time, so that they need not be read.
+    pub fn is_intact(&self, header_count: usize) -> bool {
+        // With `:status`, `content-length`, `age` and `cache-status`.
+        matches!(self.form, Form::Whole)
+            && self.entry.needs_no_repair.get()
+            && header_count == self.entry.head.headers.len() + 4
+    }
+
     /// How to restore the headers after Envoy has made a local reply of them. It invents a missing
     /// `content-type`, drops type and length when there is no body, and adds the route's headers
     /// although the stored response has them already.
@@ -131,6 +139,7 @@ impl Hit {
         let envoys_own = |name: &[u8]| name == b":status" || name == b"content-length";
         let ours = framed.clone().filter(|(name, _)| !envoys_own(name));
         if ours.eq(meant.iter().copied()) {
+            (self.entry.needs_no_repair).update(|known| known || matches!(self.form, Form::Whole));
             return Vec::new();
         }
         let framed: Vec<_> = framed.collect();

@@ -113,9 +113,9 @@ impl HttpContext for Stream {
         exchange.begin(&self.handle)
     }
 
-    fn on_http_response_headers(&mut self, _: usize, end_of_stream: bool) -> Action {
+    fn on_http_response_headers(&mut self, count: usize, end_of_stream: bool) -> Action {
         let mut exchange = self.handle.exchange.borrow_mut();
-        exchange.response_headers(self.handle.id, end_of_stream)
+        exchange.response_headers(self.handle.id, count, end_of_stream)
     }
 
     fn on_http_response_body(&mut self, size: usize, end_of_stream: bool) -> Action {

@@ -14,8 +14,14 @@ use crate::worker::with_cache;
 use crate::{metrics, replies};
 
 impl Exchange {
-    pub(super) fn response_headers(&mut self, id: u32, end_of_stream: bool) -> Action {
+    pub(super) fn response_headers(
+        &mut self,
+        id: u32,
+        count: usize,
+        end_of_stream: bool,
+    ) -> Action {
         match mem::take(&mut self.phase) {
+            Phase::Serving(hit) if hit.is_intact(count) => {}
             Phase::Serving(hit) => _ = replies::repair(&hit),
             Phase::Forwarding(forward) => return self.receive(forward, end_of_stream),
             // Envoy has answered a paused request, at a timeout.
@@ -47,7 +53,9 @@ impl Exchange {
             }
             Handling::Fill(fill) => {
                 pass_on(&reason.cache_status(None));
-                let vets = asked.is_some_and(|a| a.settings.direct_replies) && fill.wants_vetting();
+                let vets = asked.is_some_and(|a| a.settings.direct_replies) && fill.wants_vetting()
+// The route would add it to a direct reply, from which nothing removes it.
+&& headers.get(UPSTREAM_HEADER).is_none();
                 self.phase = Phase::Filling(fill, vets.then_some(headers));
                 if end_of_stream {
                     self.commit();
