@@ -5,6 +5,7 @@ TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 REDAN := $(TARGET_DIR)/release/redan
 
 .PHONY: build run test cache-conformance lint lint-js bench bench-cache bench-rules bench-micro
+.PHONY: test-oldest-envoy dist test-dist
 
 build:
 	$(CARGO) build --release --locked --package redan
@@ -14,6 +15,23 @@ run: build
 
 test:
 	$(WITH_ENVOY) $(CARGO) test --workspace --locked
+
+# `make test-oldest-envoy TESTS='waf:: sites::'` runs only the tests with such names.
+test-oldest-envoy:
+	$(WITH_ENVOY) --oldest $(CARGO) test --workspace --locked --test e2e -- $(TESTS)
+
+# `PROFILE=dev` is quicker, to try the packaging itself.
+PROFILE := release
+
+dist:
+	$(CARGO) build --profile $(PROFILE) --locked --package redan
+	rm -rf "$(TARGET_DIR)/dist"
+	scripts/with-rust.sh scripts/dist.sh "$(TARGET_DIR)/$(PROFILE:dev=debug)/redan" "$(TARGET_DIR)/dist"
+
+# Needs git, curl and Python 3.
+test-dist: dist
+	scripts/with-rust.sh $(WITH_ENVOY) scripts/test-dist.sh \
+		"$(TARGET_DIR)"/dist/*.tar.gz $(PROFILE) "$(TARGET_DIR)"
 
 # Prints the counts of npm's http-cache-tests and each miss. Needs Node.js and npm.
 cache-conformance:

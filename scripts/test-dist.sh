@@ -1,0 +1,95 @@
+#!/usr/bin/env bash
+# Runs `redan auto` outside the checkout: from an archive, and from `cargo install --git` of HEAD.
+# Usage: make test-dist [PROFILE=dev]
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+(($# == 3)) || fail "usage: $0 ARCHIVE PROFILE TARGET_DIR"
+archive=$(realpath "$1") profile=$2 target_dir=$(realpath "$3")
+scratch=$(mktemp -d)
+# Cargo names its copies of a repository after it, so this name tells ours from the user's.
+repository=redan-test-dist-$$
+
+remove_sources() {
+    rm -rf "${scratch:?}/$repository" "${CARGO_HOME:-$HOME/.cargo}"/git/{db,checkouts}/"$repository"-*
+}
+
+clean_up() {
+    local job
+    for job in $(jobs -pr); do
+        kill "$job"
+    done
+    wait
+    remove_sources
+    rm -rf "$scratch"
+}
+trap clean_up EXIT
+
+free_address() {
+    python3 -c 'import socket; print("%s:%d" % socket.create_server(("127.0.0.1", 0)).getsockname())'
+}
+
+get() {
+    curl --silent --noproxy '*' --max-time 10 "$@"
+}
+
+await() {
+    for _ in {1..180}; do
+        "$@" >/dev/null 2>&1 && return
+        sleep 0.5
+    done
+    return 1
+}
+
+expect_protection() {
+    local redan=$1 listen admin process passed blocked
+    listen=$(free_address) admin=$(free_address)
+    env -i REDAN_ENVOY="$scratch/envoy" "$redan" auto --upstream "$origin" --listen "$listen" \
+        --admin "$admin" >audit 2>log &
+    process=$!
+    await "$redan" ready --admin "$admin" || fail "$redan did not get ready." "$(cat log)"
+    passed=$(get "http://$listen/page?id=1")
+    blocked=$(get --output /dev/null --write-out '%{http_code}' "http://$listen/page?id=1%20or%201=1")
+    kill "$process"
+    wait "$process" || fail "$redan did not stop cleanly." "$(cat log)"
+    [[ $passed == hello ]] || fail "$redan answered an ordinary request with '$passed'."
+    if [[ $blocked != 400 ]] || ! grep -q '"action":"block"' audit; then
+        fail "$redan answered an injection with $blocked, and this record:" "$(cat audit)"
+    fi
+    say "ok: $redan passed one request and blocked one"
+}
+
+# The linker lists a module's features in it. Without SIMD it would work, only more slowly.
+expect_simd() {
+    local module
+    for module in "$1"/redan-{waf,cache}.wasm; do
+        grep -q simd128 "$module" || fail "$module was built without simd128."
+    done
+}
+
+cd "$scratch"
+cp "$REDAN_ENVOY" envoy
+mkdir site unpacked
+echo hello >site/page
+origin=$(free_address)
+python3 -m http.server --bind 127.0.0.1 --directory site "${origin#*:}" >/dev/null 2>&1 &
+await get "http://$origin/page" || fail "the origin did not start."
+
+(cd "$(dirname "$archive")" && sha256sum --check --quiet "$archive.sha256")
+tar -xzf "$archive" -C unpacked --strip-components 1
+(cd unpacked && sha256sum --check --quiet SHA256SUMS)
+for file in LICENSE README.md envoy/redan.service schemas/{waf,cache}.schema.json \
+    completions/{redan.bash,redan.fish,_redan}; do
+    [[ -s unpacked/$file ]] || fail "the archive lacks $file."
+done
+expect_simd unpacked/modules
+expect_protection unpacked/bin/redan
+
+git clone --quiet --bare "$root" "$repository"
+cargo install --git "file://$scratch/$repository" --locked redan --root installed \
+    --profile "$profile" --target-dir "$target_dir"
+remove_sources
+installed/bin/redan export modules modules >/dev/null
+expect_simd modules
+expect_protection installed/bin/redan
