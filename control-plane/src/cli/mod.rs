@@ -1,6 +1,7 @@
 //! The command line.
 
 mod auto;
+mod completions;
 mod demo;
 mod inspect;
 mod instance;
@@ -49,6 +50,8 @@ enum Command {
     Purge(purge::Purge),
     /// Run a small application behind Redan on loopback, to try it out
     Demo(Envoy),
+    /// Print a script that makes a shell complete commands and options
+    Completions(completions::Completions),
 }
 
 #[derive(Args)]
@@ -106,6 +109,7 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Status(status) => status.print().await,
         Command::Purge(purge) => purge.run().await,
         Command::Demo(envoy) => demo::run(envoy.find()?).await,
+        Command::Completions(completions) => completions.print(),
     }?;
     Ok(ExitCode::SUCCESS)
 }

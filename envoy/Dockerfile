@@ -1,0 +1,27 @@
+# From the root of the checkout: docker build --file envoy/Dockerfile --tag redan:0.1.0 .
+ARG ENVOY_VERSION=1.40.2
+
+FROM envoyproxy/envoy:v${ENVOY_VERSION} AS envoy
+
+FROM rust:1.96-trixie AS build
+RUN rustup target add wasm32-unknown-unknown
+WORKDIR /src
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry \
+    --mount=type=cache,target=/src/target \
+    cargo build --release --locked --package redan && cp target/release/redan /usr/local/bin/
+
+# The chart's gateway needs this image's `sh`, to save its bootstrap.
+FROM debian:trixie-slim
+# The roots that verify HTTPS upstreams.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=envoy /usr/local/bin/envoy /usr/local/bin/
+COPY --from=build /usr/local/bin/redan /usr/local/bin/
+COPY LICENSE /usr/share/doc/redan/
+WORKDIR /etc/redan
+# A number, so that Kubernetes can verify `runAsNonRoot`.
+USER 65532:65532
+EXPOSE 8080 8443
+HEALTHCHECK --interval=10s --timeout=6s --start-period=30s CMD ["redan", "ready"]
+ENTRYPOINT ["redan"]
+CMD ["run"]
