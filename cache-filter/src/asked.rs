@@ -4,8 +4,9 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use redan_cache_core::{Cache, Fields, Request};
-use redan_filter_support::{HeaderMap, Headers, Property};
+use redan_cache_core::{Bound, Cache, Fields, Request};
+use redan_filter_support::{HeaderMap, Headers, Property, route_metadata};
+use redan_routing::Facts;
 
 use crate::calls;
 use crate::root::Settings;
@@ -22,15 +23,32 @@ pub struct Asked {
     pub settings: Rc<Settings>,
     pub headers: Headers,
     route: Vec<u8>,
+    cluster: Vec<u8>,
+    bound: Bound,
     has_body: bool,
 }
 
 impl Asked {
     pub fn read(settings: Rc<Settings>, has_body: bool) -> Option<Rc<Self>> {
+        let headers = HeaderMap::Request.read().ok()?;
+        let route = Property::ROUTE_NAME.get().unwrap_or_default();
+        let bound = settings.routes.choose(&Facts {
+            route: &route,
+            metadata: &route_metadata,
+            authority: headers.get(":authority").unwrap_or_default(),
+            target: headers.get(":path").unwrap_or_default(),
+        });
+        // In a mesh, routes to different services can have one name, and clients choose `Host`.
+        let cluster = match settings.routes.get(bound) {
+            (Some(_), None) => Property::CLUSTER_NAME.get().unwrap_or_default(),
+            _ => Vec::new(),
+        };
         let asked = Self {
             settings,
-            headers: HeaderMap::Request.read().ok()?,
-            route: Property::ROUTE_NAME.get().unwrap_or_default(),
+            headers,
+            route,
+            cluster,
+            bound,
             has_body,
         };
         HELD.set(HELD.get() + asked.size());
@@ -42,12 +60,13 @@ impl Asked {
         action: impl FnOnce(&mut Cache<Envoy>, &Request<'_>, Duration) -> T,
     ) -> Option<T> {
         let routes = &self.settings.routes;
-        let (profile, upstream) = routes.find(&self.route);
+        let (profile, upstream) = routes.get(self.bound);
         with_cache(|cache, now| {
             let request = Request {
                 headers: Fields(&self.headers.to_vec()),
                 has_body: self.has_body,
                 route: &self.route,
+                cluster: &self.cluster,
                 upstream,
                 profile,
                 key_rules: routes.key_rules(),

@@ -12,6 +12,7 @@ const SOURCES: &[&str] = &[
     "site-filter",
     "filter-support",
     "http-semantics",
+    "routing",
     "Cargo.toml",
     "Cargo.lock",
 ];

@@ -25,7 +25,7 @@ pub use abi::{Error, Result};
 pub use headers::{Headers, Pairs};
 pub use http::{Body, HeaderMap, Reply, answer_body, resume_request, select_context};
 pub use metric::Metric;
-pub use property::{Property, note_response_rules, set_property};
+pub use property::{Property, note_response_rules, route_metadata, set_property};
 pub use queue::Queue;
 pub use runtime::{
     Level, fill_random, log, log_panics, now, plugin_configuration, vm_configuration,

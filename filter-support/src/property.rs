@@ -8,6 +8,7 @@ pub struct Property(&'static str);
 
 impl Property {
     pub const ROUTE_NAME: Self = Self("xds\0route_name");
+    pub const CLUSTER_NAME: Self = Self("xds\0cluster_name");
     /// `ip:port`, after Envoy has applied its trusted hops.
     pub const SOURCE_ADDRESS: Self = Self("source\0address");
     pub const REQUEST_PROTOCOL: Self = Self("request\0protocol");
@@ -28,6 +29,12 @@ impl Property {
     pub fn get(self) -> Option<Vec<u8>> {
         abi::property(self.0.as_bytes()).ok()
     }
+}
+
+/// A value in the route's `metadata.filter_metadata`.
+pub fn route_metadata(filter: &str, key: &str) -> Option<Vec<u8>> {
+    let path = ["xds", "route_metadata", "filter_metadata", filter, key].join("\0");
+    abi::property(path.as_bytes()).ok()
 }
 
 /// Sets what access logs show as `%FILTER_STATE(wasm.NAME:PLAIN)%`.

@@ -22,8 +22,10 @@ fn main() -> Result<()> {
     fs::write(out.join("signatures.json"), serde_json::to_vec(&documents)?)?;
 
     let mut hash = Sha256::new();
-    for file in files(Path::new("../engine/src"), "rs")? {
-        hash.update(fs::read(file)?);
+    for folder in ["../engine/src", "../../routing/src"] {
+        for file in files(Path::new(folder), "rs")? {
+            hash.update(fs::read(file)?);
+        }
     }
     fs::write(out.join("engine.sha256"), hash.finalize())?;
     Ok(())

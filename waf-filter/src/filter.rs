@@ -6,18 +6,19 @@ use proxy_wasm::traits::{Context, HttpContext};
 use proxy_wasm::types::Action;
 use redan_engine::request::Request;
 use redan_engine::{Exchange, Step};
-use redan_filter_support::{Body, HeaderMap, Property};
+use redan_filter_support::{Body, HeaderMap, note_response_rules};
 
+use crate::holder::{Holder, Stranded};
 use crate::host::Envoy;
-use crate::policy::{BUDGET, Policy};
-use crate::report;
+use crate::policy::{Admission, BUDGET, Policy};
+use crate::report::{self, Obstacle};
 
 pub struct Filter {
     policy: Option<Rc<Policy>>,
     /// `None` before the headers, and after the request has been reported.
     exchange: Option<Exchange>,
-    /// Bytes of the request's and the response's body that wait in the host.
-    held: [usize; 2],
+    request: Holder,
+    response: Holder,
     refused: bool,
 }
 
@@ -26,39 +27,50 @@ impl Filter {
         Self {
             policy,
             exchange: None,
-            held: [0; 2],
+            request: Holder::new(Body::Request),
+            response: Holder::new(Body::Response),
             refused: false,
         }
     }
 
-    fn begin(&self) -> Option<Exchange> {
-        let policy = self.policy.as_ref()?;
-        let route = policy
-            .has_routes()
-            .then(|| Property::ROUTE_NAME.get())
-            .flatten();
-        let chosen = policy.admit(&route.unwrap_or_default())?;
-        let request = Request::from_headers(&HeaderMap::Request.read().ok()?);
-        Some(BUDGET.with(|budget| Exchange::new(chosen, request, budget, Box::new(Envoy))))
+    /// `size` is `None` for trailers, with which no body callback has the end of the stream.
+    fn body(&mut self, side: Body, size: Option<usize>, end_of_stream: bool) -> Action {
+        let holder = match side {
+            Body::Request => &mut self.request,
+            Body::Response => &mut self.response,
+        };
+        let (held, ended) = holder.arrive(size, end_of_stream);
+        let read = |range| holder.read(range);
+        let step = match (&mut self.exchange, side) {
+            (None, _) => Step::Release,
+            (Some(exchange), Body::Request) => exchange.request_body(held, ended, read),
+            (Some(exchange), Body::Response) => exchange.response_body(held, ended, read),
+        };
+        let outcome = match step {
+            Step::Hold => holder.hold(),
+            // After a refusal, what was taken goes nowhere.
+            Step::Release if !self.refused => holder.release(size.is_some()).map(|()| step),
+            _ => {
+                *holder = Holder::new(side);
+                Ok(step)
+            }
+        };
+        match outcome {
+            Ok(step) => self.act(step, side),
+            Err(Stranded) => self.turn_away(match side {
+                Body::Request => Obstacle::RequestTrailers,
+                Body::Response => Obstacle::ResponseTrailers,
+            }),
+        }
     }
 
-    /// `held` is `None` for trailers, with which no body callback has the end of the stream.
-    fn body(&mut self, body: Body, held: Option<usize>, end_of_stream: bool) -> Action {
-        let [request, response] = &mut self.held;
-        let waiting = if body == Body::Request {
-            request
-        } else {
-            response
-        };
-        let held = held.unwrap_or(*waiting);
-        let read = |range| body.read(range).unwrap_or_default();
-        let step = match (&mut self.exchange, body) {
-            (None, _) => Step::Release,
-            (Some(exchange), Body::Request) => exchange.request_body(held, end_of_stream, read),
-            (Some(exchange), Body::Response) => exchange.response_body(held, end_of_stream, read),
-        };
-        *waiting = if step == Step::Hold { held } else { 0 };
-        self.act(step, body)
+    fn turn_away(&mut self, obstacle: Obstacle) -> Action {
+        self.refused = true;
+        if let Some(mut exchange) = self.exchange.take() {
+            self.report(&mut exchange);
+        }
+        report::turn_away(obstacle);
+        Action::Pause
     }
 
     fn act(&mut self, step: Step, side: Body) -> Action {
@@ -90,17 +102,28 @@ impl Context for Filter {}
 
 impl HttpContext for Filter {
     fn on_http_request_headers(&mut self, _: usize, end_of_stream: bool) -> Action {
-        self.exchange = self.begin();
-        let Some(exchange) = &mut self.exchange else {
-            // What could not be read cannot be passed as inspected.
-            self.refused = true;
-            report::refuse(500, None, "");
-            return Action::Pause;
+        // What could not be read cannot be passed as inspected.
+        let (Some(policy), Ok(headers)) = (&self.policy, HeaderMap::Request.read()) else {
+            return self.turn_away(Obstacle::Unreadable);
         };
-        if exchange.reads_response() {
-            let _ = redan_filter_support::note_response_rules();
+        let chosen = match policy.admit(&headers) {
+            Admission::Inspect(chosen) => chosen,
+            Admission::Off => return Action::Continue,
+            Admission::Ambiguous => return self.turn_away(Obstacle::AmbiguousUrl),
+        };
+        if !end_of_stream {
+            self.request.expect(&chosen, &headers);
         }
-        let step = exchange.request_headers(end_of_stream);
+        let request = Request::from_headers(&headers);
+        let exchange =
+            BUDGET.with(|budget| Exchange::new(chosen, request, budget, Box::new(Envoy)));
+        let exchange = self.exchange.insert(exchange);
+        if exchange.reads_response() {
+            let _ = note_response_rules();
+        }
+        let step = self
+            .request
+            .for_headers(exchange.request_headers(end_of_stream));
         self.act(step, Body::Request)
     }
 
@@ -119,7 +142,11 @@ impl HttpContext for Filter {
         let headers = exchange
             .reads_response()
             .then(|| HeaderMap::Response.read().ok());
-        let step = exchange.response_headers(&headers.flatten().unwrap_or_default(), end_of_stream);
+        let headers = headers.flatten().unwrap_or_default();
+        self.response.expect(exchange.chosen(), &headers);
+        let step = self
+            .response
+            .for_headers(exchange.response_headers(&headers, end_of_stream));
         self.act(step, Body::Response)
     }
 

@@ -9,6 +9,7 @@
 )]
 
 mod filter;
+mod holder;
 mod host;
 mod policy;
 mod report;

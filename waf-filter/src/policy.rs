@@ -1,18 +1,26 @@
 //! A loaded policy, and the choice of a profile for a request.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
+use std::time::Duration;
 
 use redan_engine::plan::{Binding, Chosen};
 use redan_engine::{Budget, Plan};
-use redan_filter_support::{Level, Metric, log};
+use redan_filter_support::{Headers, Level, Metric, Property, log, now, route_metadata};
+use redan_routing::{Choice, Facts};
 
 thread_local! {
     /// Shared by the configurations in a VM, since they share its memory.
     pub static BUDGET: Budget = Budget::default();
-    static LATEST: RefCell<Weak<Policy>> = const { RefCell::new(Weak::new()) };
+    /// By the plugin's name, since plugins with one module and one `vm_id` share a VM.
+    static LATEST: RefCell<BTreeMap<Vec<u8>, Weak<Policy>>> = RefCell::default();
 }
+
+/// How long a route keeps its profile after it was taken off the list, in an Envoy whose routes
+/// may have nothing to do with that list.
+const DEPARTURE: Duration = Duration::from_secs(30);
 
 pub struct Policy {
     plan: Arc<Plan>,
@@ -22,6 +30,14 @@ pub struct Policy {
     /// The plan before this one, if it has routes that this one lacks. Envoy gets a new policy
     /// before the new routes, so for a moment it still serves the routes that are going away.
     departing: Option<Arc<Plan>>,
+    loaded_at: Duration,
+}
+
+pub enum Admission {
+    Inspect(Chosen),
+    Off,
+    /// The profile depends on how a server reads the host or the path.
+    Ambiguous,
 }
 
 impl Policy {
@@ -31,9 +47,9 @@ impl Policy {
             log(Level::Warn, format!("redan-waf: {warning}"));
         }
         let plan = Arc::new(loaded.plan);
-        let previous = LATEST
-            .with_borrow(Weak::upgrade)
-            .map(|policy| Arc::clone(&policy.plan));
+        let plugin = Property::new("plugin_name").get().unwrap_or_default();
+        let previous = LATEST.with_borrow(|latest| latest.get(&plugin)?.upgrade());
+        let previous = previous.map(|policy| Arc::clone(&policy.plan));
         let policy = Rc::new(Self {
             version: loaded.version,
             requests: plan
@@ -43,32 +59,68 @@ impl Policy {
                 .collect(),
             departing: previous
                 .filter(|old| old.routes.keys().any(|r| !plan.routes.contains_key(r))),
+            loaded_at: now().unwrap_or_default(),
             plan,
         });
-        LATEST.set(Rc::downgrade(&policy));
+        LATEST.with_borrow_mut(|latest| {
+            latest.retain(|_, policy| policy.strong_count() > 0);
+            latest.insert(plugin, Rc::downgrade(&policy));
+        });
         Metric::new("redan_waf_policy_version", &[]).set(policy.version);
         Ok(policy)
     }
 
-    /// Whether the route's name can make a difference. Asking the host for it is not free.
-    pub fn has_routes(&self) -> bool {
-        !self.plan.routes.is_empty() || self.departing.is_some()
-    }
-
-    /// Chooses the route's profile, and counts the request.
-    pub fn admit(&self, route: &[u8]) -> Option<Chosen> {
-        let own = self.plan.route(route);
+    /// Chooses the request's profile, and counts the request.
+    pub fn admit(&self, headers: &Headers) -> Admission {
+        let plan = &self.plan;
+        // Asking the host is not free.
+        let by_name =
+            !plan.routes.is_empty() || self.departing.is_some() || plan.select.names_routes();
+        let route = by_name.then(|| Property::ROUTE_NAME.get()).flatten();
+        let route = route.unwrap_or_default();
+        let own = plan.route(&route);
         if own.is_none()
             && let Some(old) = &self.departing
-            && let Some(binding) = old.route(route)
+            && let Some(chosen) = old
+                .route(&route)
+                .and_then(|binding| Chosen::new(old, binding))
+            && (plan.host_buffer.is_none()
+                || now().is_ok_and(|now| now < self.loaded_at + DEPARTURE))
         {
-            let chosen = Chosen::new(old, binding)?;
             requests_metric(&chosen.profile().name).increment();
-            return Some(chosen);
+            return Admission::Inspect(chosen);
         }
-        let binding: Binding = own.unwrap_or(self.plan.fallback);
-        self.requests.get(binding.profile)?.increment();
-        Chosen::new(&self.plan, binding)
+        let binding = match own.map_or_else(|| self.select(&route, headers), |own| Some(Some(own)))
+        {
+            Some(Some(binding)) => binding,
+            Some(None) => return Admission::Off,
+            None => return Admission::Ambiguous,
+        };
+        self.requests
+            .get(binding.profile)
+            .inspect(|count| count.increment());
+        Chosen::new(plan, binding).map_or(Admission::Ambiguous, Admission::Inspect)
+    }
+
+    /// Of the profiles that a server's reading of the path could call for, the one that blocks.
+    /// `None` if there are several, since neither need be the stricter.
+    fn select(&self, route: &[u8], headers: &Headers) -> Option<Option<Binding>> {
+        let facts = Facts {
+            route,
+            metadata: &route_metadata,
+            authority: headers.get(":authority").unwrap_or_default(),
+            target: headers.get(":path").unwrap_or_default(),
+        };
+        let or_default = |found: Option<_>| found.unwrap_or(Some(self.plan.fallback));
+        let mut bindings: Vec<Binding> = match self.plan.select.choose(&facts) {
+            Choice::Clear(found) => return Some(or_default(found)),
+            Choice::Several(found) => found.into_iter().filter_map(or_default).collect(),
+            Choice::Unknown => return None,
+        };
+        bindings.sort_by_key(|binding| (binding.shadow, binding.profile));
+        bindings.dedup();
+        let blocking = bindings.iter().filter(|binding| !binding.shadow).count();
+        (blocking <= 1).then(|| bindings.first().copied())
     }
 }
 

@@ -1,14 +1,16 @@
 //! What the client, the log and the metrics get to know of a finding.
 
 use redan_engine::{AuditRecord, Exchange, Origin};
-use redan_filter_support::{Level, Metric, Property, Reply, fill_random, log, now, set_property};
+use redan_filter_support::{
+    HeaderMap, Level, Metric, Property, Reply, fill_random, log, now, set_property,
+};
 
 /// Logs and counts a request with findings, and returns its id.
 pub fn event(exchange: &Exchange, policy_version: u64) -> String {
     let Some(outcome) = exchange.outcome() else {
         return String::new();
     };
-    let request_id = request_id(exchange);
+    let request_id = request_id(exchange.request().header("x-request-id"));
     let origin = Origin {
         client: &Property::SOURCE_ADDRESS.get().unwrap_or_default(),
         route: &Property::ROUTE_NAME.get().unwrap_or_default(),
@@ -36,9 +38,9 @@ pub fn event(exchange: &Exchange, policy_version: u64) -> String {
 }
 
 /// Envoy's id. A client may have chosen it, so one that is not plain is replaced, not echoed.
-fn request_id(exchange: &Exchange) -> String {
+fn request_id(given: Option<&[u8]>) -> String {
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
-    match exchange.request().header("x-request-id") {
+    match given {
         Some(id) if (1..=128).contains(&id.len()) && id.iter().all(is_plain) => {
             String::from_utf8_lossy(id).into_owned()
         }
@@ -48,6 +50,36 @@ fn request_id(exchange: &Exchange) -> String {
             format!("{:032x}", u128::from_le_bytes(random))
         }
     }
+}
+
+/// Why a request is refused although no rule has judged it.
+#[derive(Clone, Copy)]
+pub enum Obstacle {
+    Unreadable,
+    AmbiguousUrl,
+    RequestTrailers,
+    ResponseTrailers,
+}
+
+pub fn turn_away(obstacle: Obstacle) {
+    let stranded = "undeclared trailers follow a body without a length; raise host_buffer_kb";
+    let (status, reason, cause) = match obstacle {
+        Obstacle::Unreadable => (500, "unreadable", "Envoy did not give its headers"),
+        Obstacle::AmbiguousUrl => (
+            400,
+            "ambiguous-url",
+            "its profile depends on how its host or path is read",
+        ),
+        Obstacle::RequestTrailers => (413, "request-trailers", stranded),
+        Obstacle::ResponseTrailers => (502, "response-trailers", stranded),
+    };
+    let request_id = request_id(HeaderMap::Request.get("x-request-id").ok().as_deref());
+    log(
+        Level::Warn,
+        format!("redan-waf: refused request {request_id}: {cause}"),
+    );
+    Metric::new("redan_waf_unjudged_total", &[("reason", reason)]).increment();
+    refuse(status, None, &request_id);
 }
 
 pub fn refuse(status: u16, location: Option<&[u8]>, request_id: &str) {

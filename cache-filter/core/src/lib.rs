@@ -29,9 +29,11 @@ mod upstream;
 mod variant;
 
 pub use cache::{Answer, Cache, Call, Decision, Fill, Forward, Handling, Wait};
+#[cfg(feature = "schema")]
+pub use config::schema;
 pub use config::{
-    BypassRules, Config, ConfigError, KeyRules, Profile, ProfileError, Purge, PurgeError, PurgeLog,
-    Route, Routes, config_version,
+    Bound, BypassRules, Config, ConfigError, KeyRules, Profile, ProfileError, Purge, PurgeError,
+    PurgeLog, Route, Routes, config_version,
 };
 pub use hit::{Hit, Repair};
 pub use purge::{PurgeRefusal, requested_purges};

@@ -15,6 +15,8 @@ pub struct Request<'a> {
     pub route: &'a [u8],
     /// The upstream that the configuration names for the route.
     pub upstream: Option<&'a str>,
+    /// Envoy's cluster, where the configuration names no upstream.
+    pub cluster: &'a [u8],
     /// `None` on a route that is not cached.
     pub profile: Option<&'a Profile>,
     /// Every profile's, since a request can invalidate the URLs of other routes.
@@ -114,6 +116,7 @@ impl<'a> Request<'a> {
             has_body: false,
             route: b"route",
             upstream: None,
+            cluster: b"",
             profile: None,
             key_rules: &[],
             can_call: false,

@@ -77,7 +77,7 @@ impl Vary {
         // Routes can match on headers, so one URL may lead to several origins.
         selector.extend_from_slice(request.route);
         selector.push(0);
-        selector.extend_from_slice(request.upstream.unwrap_or_default().as_bytes());
+        selector.extend_from_slice(request.upstream.map_or(request.cluster, str::as_bytes));
         for name in fields::members(&self.0) {
             selector.push(b'\n');
             if request.headers.all(name).next().is_some() {

@@ -8,9 +8,9 @@ use std::{env, fmt};
 use http::Uri;
 
 use super::diagnostic::{Fault, at};
-use super::host::is_dns_name;
 use super::schema::{self, Protocol};
 use super::{Inputs, tls};
+use redan_routing::is_dns_name;
 
 /// Where Debian, Red Hat, SUSE and Alpine keep the public roots.
 const SYSTEM_ROOTS: [&str; 4] = [

@@ -23,11 +23,12 @@ use crate::{Compiled, Loaded, Policy, Problem, plan, version_of};
 pub const MAGIC: &[u8] = b"REDANWAF";
 const FORMAT: u32 = 1;
 const ENGINE: &[u8; 32] = include_bytes!(concat!(env!("OUT_DIR"), "/engine.sha256"));
-const MAX_SOURCE: usize = 128 << 20;
+pub const MAX_SOURCE: usize = 128 << 20;
 
 pub fn write(policy: &Policy, built: plan::Built) -> Result<Compiled, Problem> {
     let whole = Policy {
         files: built.files,
+        packed_files: None,
         ..policy.clone()
     };
     let source = compress_to_vec(&serde_json::to_vec(&whole).map_err(Problem::general)?, 3);

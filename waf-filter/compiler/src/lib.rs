@@ -15,18 +15,24 @@ mod bundle;
 mod exclusions;
 mod files;
 mod lenient;
+mod packed;
 mod plan;
 mod policy;
 mod problem;
+#[cfg(feature = "schema")]
+mod schema;
 mod screen;
 mod seclang;
 pub mod signatures;
 
 pub use files::{Files, Folder};
+pub use packed::portable;
 pub use policy::{Exclusion, Mode, Policy, Profile, Route};
 pub use problem::{Location, Problem, Step};
 use redan_engine::Plan;
 pub use redan_engine::plan::Action;
+#[cfg(feature = "schema")]
+pub use schema::schema;
 use seclang::Strategy;
 use sha2::{Digest, Sha256};
 

@@ -7,15 +7,18 @@ use redan_engine::body::media_type::MediaType;
 use redan_engine::matching::Literals;
 use redan_engine::plan::{self, Binding, Plan};
 use redan_engine::signatures::SignatureSet;
+use redan_routing::{Rule, Table};
 
 use crate::files::{Files, Gathered};
 use crate::policy::mebibytes;
 use crate::problem::{At, did_you_mean};
 use crate::seclang::{self, Strategy};
-use crate::{Mode, Policy, Problem, Profile, exclusions, signatures};
+use crate::{Mode, Policy, Problem, Profile, exclusions, packed, signatures};
 
 const DEFAULT_PROFILE: &str = "default";
 pub const MAX_JSON_DEPTH: u32 = 1000;
+/// Envoy Gateway's default.
+const SMALLEST_HOST_BUFFER_KB: u32 = 32;
 const DEFAULT_BUFFERED_MB: f64 = 256.0;
 
 /// What browsers, API clients and uploads send.
@@ -55,7 +58,14 @@ pub fn build(
     beyond: Option<&mut dyn Files>,
     strategy: Strategy,
 ) -> Result<Built, Problem> {
-    let texts = policy.files.clone();
+    let packed = policy
+        .packed_files
+        .as_deref()
+        .map(packed::unpack)
+        .transpose();
+    let packed = packed.map_err(|cause| At::default().then("packed_files").problem(cause))?;
+    let mut texts = packed.unwrap_or_default();
+    texts.extend(policy.files.clone());
     let mut builder = Builder {
         rules: seclang::Compiler::new(Gathered { texts, beyond }, strategy),
         warnings: Vec::new(),
@@ -87,6 +97,7 @@ pub fn build(
         rulebook,
         unmasked_audit: policy.unmasked_audit,
         routes: routes(policy, &profiles)?,
+        select: select(policy, &profiles)?,
         fallback: Binding {
             profile: fallback,
             shadow: false,
@@ -98,6 +109,7 @@ pub fn build(
             .map(|(_, set)| set)
             .collect(),
         hold_headers: policy.hold_headers,
+        host_buffer: host_buffer(policy)?,
         max_buffered: mebibytes(buffered),
     };
     Ok(Built {
@@ -111,17 +123,11 @@ fn routes(
     policy: &Policy,
     profiles: &[plan::Profile],
 ) -> Result<BTreeMap<String, Binding>, Problem> {
-    let names = || profiles.iter().map(|profile| profile.name.as_str());
     let mut routes = BTreeMap::new();
     for (index, route) in policy.routes.iter().enumerate() {
         let at = At::default().then("routes").then(index);
-        let profile = names()
-            .position(|name| name == route.profile)
-            .ok_or_else(|| {
-                let hint = did_you_mean(&route.profile, names());
-                at.then("profile")
-                    .problem(format!("no profile is called {:?}{hint}", route.profile))
-            })?;
+        let profile = position(profiles, &route.profile);
+        let profile = profile.map_err(|cause| at.then("profile").problem(cause))?;
         let shadow = route.shadow;
         if routes
             .insert(route.name.clone(), Binding { profile, shadow })
@@ -133,6 +139,46 @@ fn routes(
         }
     }
     Ok(routes)
+}
+
+fn select(policy: &Policy, profiles: &[plan::Profile]) -> Result<Table<Option<Binding>>, Problem> {
+    let bind = |rule: &Rule| {
+        let profile = rule.profile.as_ref().map(|name| position(profiles, name));
+        let shadow = rule.shadow;
+        Ok(profile
+            .transpose()?
+            .map(|profile| Binding { profile, shadow }))
+    };
+    Table::new(&policy.select, bind).map_err(|error| {
+        At::default()
+            .then("select")
+            .then(error.index)
+            .problem(error.cause)
+    })
+}
+
+fn position(profiles: &[plan::Profile], wanted: &str) -> Result<usize, String> {
+    let names = || profiles.iter().map(|profile| profile.name.as_str());
+    let missing = || {
+        format!(
+            "no profile is called {wanted:?}{}",
+            did_you_mean(wanted, names())
+        )
+    };
+    names().position(|name| name == wanted).ok_or_else(missing)
+}
+
+fn host_buffer(policy: &Policy) -> Result<Option<u32>, Problem> {
+    let assumed = (!policy.hold_headers).then_some(SMALLEST_HOST_BUFFER_KB);
+    let Some(size) = policy.host_buffer_kb.or(assumed) else {
+        return Ok(None);
+    };
+    within(
+        &At::default().then("host_buffer_kb"),
+        size.into(),
+        0.0..=1_048_576.0,
+    )?;
+    Ok(Some(size << 10))
 }
 
 impl Builder<'_> {

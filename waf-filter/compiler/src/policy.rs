@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use redan_engine::plan::Action;
+use redan_routing::Rule;
 use serde::{Deserialize, Serialize};
 
 use crate::Problem;
@@ -10,21 +11,36 @@ use crate::lenient::{one_or_many, some_whole, whole};
 
 /// Everything that one WAF filter enforces.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
     /// Named profiles. The one called `default` serves requests that no route claims, and is
     /// [`Profile::default`] unless given.
     pub profiles: BTreeMap<String, Profile>,
+    /// Profiles by Envoy's exact route names. They come before `select`.
     pub routes: Vec<Route>,
+    /// Profiles by route name, route metadata, or host and path.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub select: Vec<Rule>,
     /// Whether the filter has `allow_on_headers_stop_iteration`, so that it can keep a request's
     /// headers from the upstream until the body has its verdict.
     pub hold_headers: bool,
+    /// How much of a body Envoy can buffer, in KiB. The filter holds larger ones itself. The
+    /// default is 32 or, with `hold_headers`, all that is inspected.
+    #[serde(
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "some_whole"
+    )]
+    pub host_buffer_kb: Option<u32>,
     /// Body bytes that one worker holds for inspection at a time, over all requests.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_buffered_mb: Option<f64>,
     /// Rule and data files by their paths, for a filter that has no disk to read them from.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, String>,
+    /// More such files, compressed, as `redan export` writes them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub packed_files: Option<String>,
     /// Leaves secrets in audit records. Only for testing rules on made-up requests.
     pub unmasked_audit: bool,
 }
@@ -41,6 +57,7 @@ impl Policy {
 
 /// Gives an Envoy route its profile.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Route {
     /// The route's name in Envoy.
@@ -53,6 +70,7 @@ pub struct Route {
 
 /// Gates and rules for a class of routes. `docs/waf.md` describes each key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {
     pub mode: Mode,
@@ -63,9 +81,11 @@ pub struct Profile {
 
     /// SecLang files and globs, in order.
     #[serde(deserialize_with = "one_or_many")]
+    #[cfg_attr(feature = "schema", schemars(with = "crate::schema::OneOrMany"))]
     pub rules: Vec<String>,
     /// SecLang text, read after the files.
     #[serde(deserialize_with = "one_or_many")]
+    #[cfg_attr(feature = "schema", schemars(with = "crate::schema::OneOrMany"))]
     pub directives: Vec<String>,
     #[serde(
         skip_serializing_if = "Option::is_none",
@@ -163,6 +183,7 @@ impl Profile {
 
 /// Which built-in signatures run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
     Off,
@@ -172,12 +193,16 @@ pub enum Mode {
 
 /// Switches rules off where all of the given parts match. Each part is one value or a list.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Exclusion {
     #[serde(alias = "rules", deserialize_with = "one_or_many")]
+    #[cfg_attr(feature = "schema", schemars(with = "crate::schema::OneOrMany"))]
     pub rule: Vec<String>,
     #[serde(alias = "fields", deserialize_with = "one_or_many")]
+    #[cfg_attr(feature = "schema", schemars(with = "crate::schema::OneOrMany"))]
     pub field: Vec<String>,
     #[serde(alias = "paths", deserialize_with = "one_or_many")]
+    #[cfg_attr(feature = "schema", schemars(with = "crate::schema::OneOrMany"))]
     pub path: Vec<String>,
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use redan_routing::Table;
 use serde::{Deserialize, Serialize};
 
 use crate::exclusion::Exclusion;
@@ -15,7 +16,9 @@ pub struct Plan {
     pub profiles: Vec<Profile>,
     /// By Envoy's name for the route.
     pub routes: BTreeMap<String, Binding>,
-    /// For requests that no route claims.
+    /// For the other requests. `None` is a rule that switches the filter off.
+    pub select: Table<Option<Binding>>,
+    /// For requests that nothing claims.
     pub fallback: Binding,
     /// Shared by the profiles.
     pub signature_sets: Vec<SignatureSet>,
@@ -24,6 +27,8 @@ pub struct Plan {
     pub unmasked_audit: bool,
     /// Whether the host lets the filter hold headers while it reads the body.
     pub hold_headers: bool,
+    /// How much of a body the host can hold, unless it holds all that is inspected.
+    pub host_buffer: Option<u32>,
     pub max_buffered: u64,
 }
 
@@ -35,6 +40,7 @@ pub struct Binding {
 
 /// What happens to a request that cannot be inspected in full. Either way it is logged and counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     Block,

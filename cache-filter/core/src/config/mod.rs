@@ -2,9 +2,11 @@
 
 mod profile;
 mod purge;
+mod routes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use redan_routing::{Rule, RuleError};
 use serde::de::{self, Deserializer};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -13,17 +15,24 @@ pub use self::profile::{BypassRules, KeyRules, Profile, ProfileError};
 pub(crate) use self::purge::split_url;
 pub use self::purge::{Purge, PurgeError, PurgeLog};
 
+pub use self::routes::{Bound, Routes};
+
 const MAX_MEMORY_MB: u32 = 65_536;
 
 /// What the filter is sent, as JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// One budget, in MiB, for the shared store and all workers' copies.
     #[serde(deserialize_with = "whole")]
     pub max_memory_mb: u32,
     pub profiles: BTreeMap<String, Profile>,
+    /// Profiles by Envoy's exact route names. They come before `select`.
     pub routes: Vec<Route>,
+    /// Profiles by route name, route metadata, or host and path.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub select: Vec<Rule>,
     /// A cluster that leads back through Envoy's routes. The cache refreshes responses through it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refresh_cluster: Option<String>,
@@ -39,6 +48,7 @@ pub struct Config {
 
 /// Binds one of Envoy's route names to a profile.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Route {
     pub name: String,
@@ -60,6 +70,8 @@ pub enum ConfigError {
     UnknownProfile { route: String, profile: String },
     #[error("route {0:?} is listed twice")]
     DuplicateRoute(String),
+    #[error("select[{}]: {}", .0.index, .0.cause)]
+    Select(RuleError),
     #[error("in the profile {name:?}, {error}")]
     Profile { name: String, error: ProfileError },
     #[error(transparent)]
@@ -74,6 +86,7 @@ impl Default for Config {
             max_memory_mb: 256,
             profiles: BTreeMap::new(),
             routes: Vec::new(),
+            select: Vec::new(),
             refresh_cluster: None,
             direct_replies: true,
             purge_token_sha256: None,
@@ -115,6 +128,7 @@ impl Config {
         }
         let mut purges = self.purges.iter().flat_map(|log| &log.entries);
         purges.try_for_each(Purge::check)?;
+        routes::table(self).map_err(ConfigError::Select)?;
         let mut seen = BTreeSet::new();
         for route in &self.routes {
             if !self.profiles.contains_key(&route.profile) {
@@ -131,50 +145,12 @@ impl Config {
     }
 }
 
-/// Each route's profile, by Envoy's route name.
-#[derive(Debug)]
-pub struct Routes {
-    listed: BTreeMap<Vec<u8>, (Profile, Option<String>)>,
-    others: Option<Profile>,
-    key_rules: Vec<KeyRules>,
-}
-
-impl Routes {
-    pub fn new(config: &Config) -> Self {
-        let profile = |name: &str| config.profiles.get(name).cloned();
-        let bind = |route: &Route| {
-            let settings = (profile(&route.profile)?, route.upstream.clone());
-            Some((route.name.clone().into(), settings))
-        };
-        let mut key_rules = vec![KeyRules::default()];
-        for Profile { key, .. } in config.profiles.values() {
-            if key.touch_query() && !key_rules.contains(key) {
-                key_rules.push(key.clone());
-            }
-        }
-        Self {
-            key_rules,
-            listed: config.routes.iter().filter_map(bind).collect(),
-            others: profile("default")
-                .or_else(|| config.profiles.is_empty().then(Profile::default)),
-        }
-    }
-
-    /// Each way in which a profile makes keys of URLs.
-    pub fn key_rules(&self) -> &[KeyRules] {
-        &self.key_rules
-    }
-
-    /// A route's profile and upstream.
-    ///
-    /// A route that is not listed gets the profile `default`, and without one it is not cached.
-    /// A configuration with no profile at all gives every route the empty profile.
-    pub fn find(&self, route: &[u8]) -> (Option<&Profile>, Option<&str>) {
-        match self.listed.get(route) {
-            Some((profile, upstream)) => (Some(profile), upstream.as_deref()),
-            None => (self.others.as_ref(), None),
-        }
-    }
+/// The JSON Schema of the filter's configuration.
+#[cfg(feature = "schema")]
+pub fn schema() -> serde_json::Value {
+    let mut schema = schemars::schema_for!(Config);
+    schema.insert("title".into(), "Redan's cache filter".into());
+    schema.into()
 }
 
 /// 48 bits of the hash of the bytes that the filter was sent. It reports them in

@@ -9,6 +9,7 @@ use super::{optional_whole, whole};
 
 /// An empty profile is a plain RFC 9111 cache.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {
     /// The lifetime of a response for which the origin gives none.
@@ -51,6 +52,7 @@ pub struct Profile {
 
 /// What tells requests apart, beside scheme, host and path.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct KeyRules {
     /// Query parameters that do not count.
@@ -71,6 +73,7 @@ pub struct KeyRules {
 
 /// Requests for which the cache is neither read nor filled.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct BypassRules {
     /// Those with one of these headers.

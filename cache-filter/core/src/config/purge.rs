@@ -9,6 +9,7 @@ const MAX_TAG: usize = 1 << 10;
 
 /// The latest purges, oldest first. An Envoy applies each once, whenever it first sees it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct PurgeLog {
     /// Names this log. One with another name is counted from its start.
@@ -21,6 +22,7 @@ pub struct PurgeLog {
 
 /// What to remove. A URL stands for both schemes, and a bare path for every host.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Purge {
     Url(String),

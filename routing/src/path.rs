@@ -35,7 +35,7 @@ impl FromStr for PathPattern {
         if text.len() > MAX_LENGTH {
             return Err(format!("a path is at most {MAX_LENGTH} bytes long"));
         }
-        let segments = text[1..].split_terminator('/').map(segment);
+        let segments = text.split_terminator('/').skip(1).map(segment);
         let segments: Vec<_> = segments.collect::<Result<_, _>>()?;
         if segments.iter().rev().skip(1).any(|s| *s == Segment::Rest) {
             return Err("`{*rest}` can only end a path".to_owned());

@@ -22,6 +22,20 @@ impl HostPattern {
         }
     }
 
+    /// The host of a request, as patterns spell it. `None` unless it is a name or an address, with
+    /// an optional port.
+    pub(crate) fn name_in(authority: &[u8]) -> Option<String> {
+        let authority = str::from_utf8(authority).ok()?;
+        let host = match authority.rsplit_once(':') {
+            Some((host, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => host,
+            _ => authority,
+        };
+        match host.parse() {
+            Ok(Self::Exact(name)) => Some(name),
+            _ => None,
+        }
+    }
+
     /// Sorts patterns that match the same host, the most specific first.
     pub fn rank(&self) -> cmp::Reverse<usize> {
         cmp::Reverse(match self {

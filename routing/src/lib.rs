@@ -1,0 +1,24 @@
+//! Host and path patterns, and the choice of a policy for a request in an Envoy whose routes are
+//! not ours.
+
+#![deny(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    clippy::unreachable
+)]
+
+mod host;
+mod path;
+mod readings;
+mod rule;
+mod table;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub use host::{HostPattern, is_dns_name};
+pub use path::{PathPattern, Segment};
+pub use rule::{Metadata, Rule, RuleError};
+pub use table::{Choice, Facts, Table};

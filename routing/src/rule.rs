@@ -1,0 +1,70 @@
+//! One entry of `select` in a filter's JSON.
+
+use serde::{Deserialize, Serialize};
+
+/// Gives some requests a profile. It has `route`, or `metadata`, or `hosts` and `path`, and rules
+/// take precedence in that order.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct Rule {
+    /// The route's name in Envoy. With a final `*`, its beginning; the longest wins.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<Metadata>,
+    /// Names such as `example.com` or `*.example.com`. Without any, every host.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<String>,
+    /// A pattern such as `/users/{id}` or `/api/{*rest}`. Without one, every path.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
+    /// For the WAF: log and count, but never block.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub shadow: bool,
+    /// In place of a profile: the filter leaves these requests alone.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub off: bool,
+}
+
+/// A string in the route's `metadata.filter_metadata`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Metadata {
+    pub filter: String,
+    pub key: String,
+    pub value: String,
+}
+
+/// What is wrong with a rule.
+#[derive(Debug, PartialEq, Eq)]
+pub struct RuleError {
+    /// Its place in the list.
+    pub index: usize,
+    pub cause: String,
+}
+
+impl Rule {
+    pub(crate) fn check(&self) -> Result<(), &'static str> {
+        let by_url = !self.hosts.is_empty() || self.path.is_some();
+        let ways = [self.route.is_some(), self.metadata.is_some(), by_url];
+        let stem = (self.route.as_deref()).map(|name| name.strip_suffix('*').unwrap_or(name));
+        let mut names = self.metadata.iter().flat_map(|m| [&m.filter, &m.key]);
+        Err(if ways.into_iter().filter(|&way| way).count() != 1 {
+            "it needs exactly one of `route`, `metadata`, or `hosts` and `path`"
+        } else if self.profile.is_some() == self.off {
+            "it needs either a `profile` or `\"off\": true`"
+        } else if self.shadow && self.off {
+            "`shadow` needs a `profile`"
+        } else if stem.is_some_and(|stem| stem.contains('*')) {
+            "`*` can only end a `route`; list a name that holds one under `routes`"
+        } else if names.any(|name| name.is_empty() || name.contains('\0')) {
+            "`metadata` needs the names of a `filter` and a `key`"
+        } else {
+            return Ok(());
+        })
+    }
+}

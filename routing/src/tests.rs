@@ -1,0 +1,155 @@
+use super::*;
+
+fn rule(hosts: &str, path: &str) -> Rule {
+    Rule {
+        hosts: hosts.split_whitespace().map(Into::into).collect(),
+        path: (!path.is_empty()).then(|| path.into()),
+        off: true,
+        ..Rule::default()
+    }
+}
+
+fn named(route: &str) -> Rule {
+    Rule {
+        route: Some(route.into()),
+        ..rule("", "")
+    }
+}
+
+/// Each rule stands for its own index.
+fn table(rules: &[Rule]) -> Result<Table<usize>, RuleError> {
+    let mut indices = 0..;
+    Table::new(rules, |_| Ok(indices.next().unwrap()))
+}
+
+fn choose(table: &Table<usize>, route: &str, authority: &str, target: &str) -> Choice<usize> {
+    table.choose(&Facts {
+        route: route.as_bytes(),
+        metadata: &|filter, key| (route == "tagged").then(|| format!("{filter}.{key}").into()),
+        authority: authority.as_bytes(),
+        target: target.as_bytes(),
+    })
+}
+
+#[test]
+fn the_most_specific_host_and_then_the_most_specific_path_wins() {
+    let table = table(&[
+        rule("", "/api/{*rest}"),
+        rule("", "/api/users/{id}"),
+        rule("", "/api/users/me"),
+        rule("*.a.test", "/api/{*rest}"),
+        rule("x.a.test [::1]", ""),
+        rule("", "/"),
+        rule("", "/café"),
+    ]);
+    for (authority, target, expected) in [
+        ("b.test", "/api", Some(0)),
+        ("b.test", "/API/Users/7/?x=/..", Some(1)),
+        ("b.test", "/api/users/me", Some(2)),
+        ("b.test", "/api/users/me/posts", Some(0)),
+        ("b.test", "/api/a%2Fb//c;v=1", Some(0)),
+        ("b.test", "/apis", None),
+        ("b.test", "/.well-known/x", None),
+        ("b.test", "/caf%C3%A9", Some(6)),
+        ("b.test", "/café", Some(6)),
+        ("b.test", "/?q", Some(5)),
+        ("y.a.test", "/api/users/me", Some(3)),
+        ("y.a.test", "/", Some(5)),
+        ("a.test", "/api", Some(0)),
+        ("X.A.test.:8443", "/api", Some(4)),
+        ("[0::1]:80", "/api", Some(4)),
+    ] {
+        let choice = choose(table.as_ref().unwrap(), "", authority, target);
+        assert_eq!(choice, Choice::Clear(expected), "{authority}{target}");
+    }
+}
+
+#[test]
+fn no_spelling_hides_a_path_from_its_rule() {
+    let table = table(&[rule("", "/admin/{*rest}"), rule("", "/public/{*rest}")]).unwrap();
+    for target in [
+        "//admin/x",
+        "/./admin",
+        "/%61dmin/x",
+        "/%2561dmin/x",
+        "/admin%2Fx",
+        "/admin\\x",
+        "/admin;v=1/x",
+        "/admin#x",
+        "/public/../admin",
+        "/public/%2e%2E/admin",
+        "/public/..;/admin",
+        "/public/..%2fadmin",
+        "/public//../admin",
+        "/admin/../public/x",
+    ] {
+        let choice = choose(&table, "", "a.test", target);
+        let includes = matches!(&choice, Choice::Several(all) if all.contains(&Some(0)));
+        assert!(includes, "{target}: {choice:?}");
+    }
+    let nested = format!("/public/%{}2e", "25".repeat(100));
+    assert_eq!(choose(&table, "", "a.test", &nested), Choice::Unknown);
+}
+
+#[test]
+fn a_malformed_host_is_unknown_only_where_hosts_matter() {
+    let (by_host, by_path) = (table(&[rule("a.test", "")]), table(&[rule("", "/")]));
+    for authority in [
+        "a.test:1:2",
+        "b.test@a.test",
+        "a.test..",
+        "a.test,b",
+        ".a.test",
+    ] {
+        let choice = |table: &Result<_, _>| choose(table.as_ref().unwrap(), "", authority, "/");
+        assert_eq!(choice(&by_host), Choice::Unknown, "{authority}");
+        assert_eq!(choice(&by_path), Choice::Clear(Some(0)));
+    }
+}
+
+#[test]
+fn names_come_before_metadata_and_metadata_before_paths() {
+    let (filter, key, value) = ("f".into(), "k".into(), "f.k".into());
+    let tagged = Rule {
+        metadata: Some(Metadata { filter, key, value }),
+        ..rule("", "")
+    };
+    let rules = [
+        named("a/*"),
+        named("a/b/*"),
+        named("a/b/c"),
+        tagged,
+        rule("*", ""),
+    ];
+    let table = table(&rules).unwrap();
+    for (expected, route) in ["a/x", "a/b/x", "a/b/c", "tagged", "b"].iter().enumerate() {
+        assert_eq!(
+            choose(&table, route, "", "/"),
+            Choice::Clear(Some(expected))
+        );
+    }
+}
+
+#[test]
+fn each_fault_names_its_rule_and_cause() {
+    let mixed = Rule {
+        route: Some("r".into()),
+        ..rule("a.test", "")
+    };
+    let both = Rule {
+        profile: Some("p".into()),
+        ..named("r")
+    };
+    for (rule, cause) in [
+        (rule("", ""), "exactly one of"),
+        (mixed, "exactly one of"),
+        (both, "either a `profile`"),
+        (named("a*b"), "can only end"),
+        (rule("a.test:80", ""), "leave out the port"),
+        (rule("", "/a/*"), "{*rest}"),
+        (rule("*", "/Users/{name}/"), "same requests as entry 0"),
+    ] {
+        let error = table(&[self::rule("", "/users/{id}"), rule]).unwrap_err();
+        assert!(error.index == 1 && error.cause.contains(cause), "{error:?}");
+    }
+}

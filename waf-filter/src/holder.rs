@@ -1,0 +1,121 @@
+//! Where a body waits for its verdict.
+//!
+//! Envoy answers 413 or 500 itself when a paused body outgrows its buffer, which is 32 KiB in some
+//! gateways. So a body that may not fit moves into the VM: each chunk goes on empty, and the chunk
+//! that brings the verdict carries them all. The headers go ahead then, but no byte of the body.
+
+use std::mem;
+use std::ops::Range;
+
+use redan_engine::Step;
+use redan_engine::plan::Chosen;
+use redan_filter_support::{Body, Headers, Property};
+
+/// The most that Envoy takes in one HTTP/2 frame. An HTTP/1 chunk can fill the buffer alone.
+const FRAME: usize = 16 << 10;
+
+pub struct Holder {
+    side: Body,
+    /// The most that may stay in the host, if any may.
+    stays: Option<usize>,
+    /// In shadow mode nothing will be refused, so the VM takes a copy and the body goes on.
+    withholds: bool,
+    /// How much more the declared length announces.
+    remaining: Option<usize>,
+    in_host: usize,
+    /// What came before that.
+    taken: Vec<u8>,
+}
+
+/// The body is in the VM, and there is no chunk left to carry it: Envoy lets no filter add one
+/// before trailers.
+pub struct Stranded;
+
+impl Holder {
+    pub fn new(side: Body) -> Self {
+        Self {
+            side,
+            stays: Some(usize::MAX),
+            withholds: true,
+            remaining: None,
+            in_host: 0,
+            taken: Vec::new(),
+        }
+    }
+
+    /// Decides by a message's headers how much of its body may stay in the host.
+    pub fn expect(&mut self, chosen: &Chosen, headers: &Headers) {
+        let Some(buffer) = chosen.plan().host_buffer.map(|bytes| bytes as usize) else {
+            return;
+        };
+        let length = (headers.get("content-length")).and_then(|text| str::from_utf8(text).ok());
+        self.remaining = length.map(|text| text.parse().unwrap_or(usize::MAX));
+        self.withholds = !chosen.binding().shadow;
+        let in_frames = || match self.side {
+            Body::Request => Property::REQUEST_PROTOCOL.get().as_deref() == Some(b"HTTP/2"),
+            Body::Response => {
+                (["transfer-encoding", "connection"].iter()).all(|name| headers.get(name).is_none())
+            }
+        };
+        self.stays = match self.remaining {
+            Some(length) => (length <= buffer).then_some(length),
+            None if !self.withholds => None,
+            None if headers.get("trailer").is_some() => Some(usize::MAX),
+            None => buffer.checked_sub(FRAME).filter(|_| in_frames()),
+        };
+    }
+
+    /// Headers cannot wait for a body that does not stay, because its first chunk would wait too.
+    pub fn for_headers(&self, step: Step) -> Step {
+        match step {
+            Step::Hold if self.stays.is_none() => Step::Release,
+            _ => step,
+        }
+    }
+
+    /// Takes note of what the host has now, or of trailers. Gives the size of all that waits, and
+    /// whether the body is complete.
+    pub fn arrive(&mut self, size: Option<usize>, end_of_stream: bool) -> (usize, bool) {
+        self.in_host = size.unwrap_or(self.in_host);
+        let held = self.taken.len() + self.in_host;
+        // Trailers may follow, so this may be the last chunk that can carry the body.
+        let complete = self.stays.is_none() && self.remaining == Some(held);
+        (held, end_of_stream || complete)
+    }
+
+    pub fn read(&self, range: Range<usize>) -> Vec<u8> {
+        let taken = self.taken.len();
+        let beyond = range.start.saturating_sub(taken)..range.end.saturating_sub(taken);
+        let rest = self.side.read(beyond).unwrap_or_default();
+        match self.taken.get(range.start..range.end.min(taken)) {
+            Some([]) | None => rest,
+            Some(own) => [own, &rest].concat(),
+        }
+    }
+
+    /// Keeps the body from going on, and says what the host is to do with the chunk.
+    pub fn hold(&mut self) -> Result<Step, Stranded> {
+        if self.taken.is_empty() && self.stays.is_some_and(|most| self.in_host <= most) {
+            return Ok(Step::Hold);
+        }
+        let size = mem::take(&mut self.in_host);
+        self.taken
+            .extend(self.side.read(0..size).map_err(|_| Stranded)?);
+        if self.withholds && size > 0 {
+            self.side.replace(size, &[]).map_err(|_| Stranded)?;
+        }
+        Ok(Step::Release)
+    }
+
+    /// Puts what was taken in front of the current chunk, if there is one.
+    pub fn release(&mut self, has_chunk: bool) -> Result<(), Stranded> {
+        let taken = mem::take(&mut self.taken);
+        let released = taken.len() + mem::take(&mut self.in_host);
+        self.remaining = self.remaining.map(|rest| rest.saturating_sub(released));
+        match (taken.is_empty() || !self.withholds, has_chunk) {
+            (true, _) => Ok(()),
+            (false, true) => self.side.replace(0, &taken).map_err(|_| Stranded),
+            (false, false) => Err(Stranded),
+        }
+    }
+}
