@@ -11,13 +11,15 @@ use tokio::net::{TcpListener, UnixListener};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio_stream::StreamExt;
 
 use crate::admin::Admin;
+use crate::auth::{self, Gate, Incoming};
 use crate::config::{Config, DEFAULT_ADMIN, DEFAULT_XDS, Inputs, RuleCompiler};
 use crate::reload::{FileState, Reloader};
 use crate::sites::Packer;
 use crate::supervisor::{self, Binary, Launch, Supervised, Supervisor};
-use crate::translate::bootstrap::{self, Socket};
+use crate::translate::bootstrap;
 use crate::xds::{self, Hub};
 use crate::{net, translate};
 
@@ -48,7 +50,7 @@ impl Daemon {
         let mut stop = StopSignals::new()?;
         let address = self.config.process.xds.unwrap_or(DEFAULT_XDS);
         let listener = net::bind(address, "`listen` in [xds]").await?;
-        let (_, mut tasks) = self.start(xds::Listener::Tcp(listener), None).await?;
+        let (_, mut tasks) = self.start(Some(listener), None).await?;
         tracing::info!("serving xDS on {address}");
         tokio::select! {
             () = stop.next() => Ok(()),
@@ -76,23 +78,18 @@ impl Daemon {
         // xDS hands out the private key, and Envoy's admin interface can stop it.
         let private = private_folder()?;
         let [xds_path, admin_path] = ["xds", "admin"].map(|name| private.path().join(name));
-        let (listener, xds) = match process.xds {
-            Some(address) => {
-                let listener = net::bind(address, "`listen` in [xds]").await?;
-                (xds::Listener::Tcp(listener), Socket::Tcp(address))
-            }
-            None => (
-                xds::Listener::Unix(bind_unix(&xds_path)?),
-                Socket::Unix(&xds_path),
-            ),
+        let own = auth::accept_private(bind_unix(&xds_path)?);
+        let listener = match process.xds {
+            Some(address) => Some(net::bind(address, "`listen` in [xds]").await?),
+            None => None,
         };
         let launch = Launch {
             binary,
-            bootstrap: bootstrap::supervised(supervisor::NODE, &xds, &admin_path),
+            bootstrap: bootstrap::supervised(supervisor::NODE, &xds_path, &admin_path),
             workers: process.workers,
         };
         let shared = Arc::new(Supervised::new(admin_path));
-        let (hub, mut tasks) = self.start(listener, Some(shared.clone())).await?;
+        let (hub, mut tasks) = self.start(listener, Some((shared.clone(), own))).await?;
 
         let mut envoy = Supervisor::start(launch, shared)?;
         let supervise = async {
@@ -117,11 +114,19 @@ impl Daemon {
         outcome
     }
 
+    /// A supervised Envoy comes with its private socket, so it needs no certificate.
     async fn start(
         self,
-        xds: xds::Listener,
-        envoy: Option<Arc<Supervised>>,
+        xds: Option<TcpListener>,
+        supervised: Option<(Arc<Supervised>, Incoming)>,
     ) -> anyhow::Result<(Arc<Hub>, Tasks)> {
+        let (envoy, own) = supervised.unzip();
+        let gate = Gate::new(&self.config.access, self.config.process);
+        let door = gate.admin.subscribe();
+        let mut incoming = own.unwrap_or(Box::pin(tokio_stream::empty()));
+        if let Some(listener) = xds {
+            incoming = Box::pin(incoming.merge(auth::accept(listener, gate.xds.subscribe())));
+        }
         let hangup = signal(SignalKind::hangup())?;
         for warning in &self.config.warnings {
             tracing::warn!("{warning}");
@@ -141,6 +146,7 @@ impl Daemon {
                 path,
                 compiler,
                 packer,
+                gate,
                 hub: hub.clone(),
                 state,
                 process: self.config.process,
@@ -150,11 +156,12 @@ impl Daemon {
         }
         let admin = Admin {
             hub: hub.clone(),
+            door,
             file,
             envoy,
         };
         tasks.spawn(admin.serve(admin_listener));
-        tasks.spawn(xds::serve(xds, hub.clone()));
+        tasks.spawn(xds::serve(incoming, hub.clone()));
         Ok((hub, tasks))
     }
 
@@ -167,7 +174,14 @@ impl Daemon {
         if self.config.process.admin.is_none() && address != DEFAULT_ADMIN {
             tracing::warn!("{DEFAULT_ADMIN} is taken; use `redan status --admin {address}`");
         }
-        tracing::info!("admin on http://{address}");
+        let scheme = self
+            .config
+            .access
+            .admin
+            .tls
+            .as_ref()
+            .map_or("http", |_| "https");
+        tracing::info!("admin on {scheme}://{address}");
         Ok(listener)
     }
 }

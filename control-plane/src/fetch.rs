@@ -10,7 +10,7 @@ use http_body_util::{BodyExt, Full};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-const TIMEOUT: Duration = Duration::from_secs(5);
+pub const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
@@ -22,31 +22,15 @@ pub async fn fetch(
     method: Method,
     path: &str,
 ) -> anyhow::Result<String> {
-    let request = head(method, path).body(Full::default())?;
+    let request = Request::builder().method(method).uri(path);
+    let request = (request.header(header::HOST, "localhost")).body(Full::default())?;
     let (status, body) = exchange(connect, request, TIMEOUT).await?;
     ensure!(status.is_success(), "{status}");
     Ok(body)
 }
 
-/// Returns any response. `wait` is how long the server may take on purpose.
-pub async fn post_json(
-    connect: impl Future<Output = io::Result<impl Stream>>,
-    path: &str,
-    body: &impl serde::Serialize,
-    wait: Duration,
-) -> anyhow::Result<(StatusCode, String)> {
-    let request = head(Method::POST, path)
-        .header(header::CONTENT_TYPE, "application/json")
-        .body(serde_json::to_vec(body)?.into())?;
-    exchange(connect, request, wait + TIMEOUT).await
-}
-
-fn head(method: Method, path: &str) -> http::request::Builder {
-    let request = Request::builder().method(method).uri(path);
-    request.header(header::HOST, "localhost")
-}
-
-async fn exchange(
+/// Returns any response.
+pub async fn exchange(
     connect: impl Future<Output = io::Result<impl Stream>>,
     request: Request<Full<Bytes>>,
     timeout: Duration,

@@ -4,6 +4,7 @@
 //! `xds` (to each node). `reload` repeats that on every change, and `daemon` ties it all together.
 
 mod admin;
+mod auth;
 mod cli;
 mod config;
 mod daemon;

@@ -1,9 +1,11 @@
-//! Addresses to listen on.
+//! Addresses to listen on and to connect to.
 
+use std::fmt;
 use std::io::ErrorKind;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use anyhow::anyhow;
+use rustls::pki_types::ServerName;
 use tokio::net::TcpListener;
 
 /// Takes `address:port`, `localhost:port`, or `:port` for every interface.
@@ -48,4 +50,70 @@ pub async fn bind_near(address: SocketAddr) -> std::io::Result<TcpListener> {
         Err(_) => TcpListener::bind((address.ip(), 0)).await,
         bound => bound,
     }
+}
+
+/// A host and port to connect to.
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    pub host: ServerName<'static>,
+    pub port: u16,
+}
+
+impl Endpoint {
+    /// Takes `name:port`, or an address to listen on.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let named = text.split_once(':').and_then(|(host, port)| {
+            let host = parse_host(host)
+                .ok()
+                .filter(|host| matches!(host, ServerName::DnsName(_)))?;
+            let port = port.parse().ok().filter(|port| *port != 0)?;
+            Some(Self { host, port })
+        });
+        (named.or_else(|| parse_listen_address(text).ok().map(Self::from))).ok_or_else(|| {
+            format!("`{text}` is not a host with a port, such as \"redan.example.org:18000\"")
+        })
+    }
+
+    pub fn ip(&self) -> Option<IpAddr> {
+        match self.host {
+            ServerName::IpAddress(ip) => Some(ip.into()),
+            _ => None,
+        }
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.host.to_str() == "localhost" || self.ip().is_some_and(|ip| ip.is_loopback())
+    }
+}
+
+/// What listens on every interface is reached on loopback.
+impl From<SocketAddr> for Endpoint {
+    fn from(address: SocketAddr) -> Self {
+        let ip = match address.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+            ip => ip,
+        };
+        Self {
+            host: ip.into(),
+            port: address.port(),
+        }
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.ip() {
+            Some(ip) => SocketAddr::from((ip, self.port)).fmt(f),
+            None => write!(f, "{}:{}", self.host.to_str(), self.port),
+        }
+    }
+}
+
+/// Takes a DNS name or an IP address.
+pub fn parse_host(text: &str) -> Result<ServerName<'static>, String> {
+    let host = text.trim().trim_matches(['[', ']']).trim_end_matches('.');
+    ServerName::try_from(host.to_ascii_lowercase())
+        .map_err(|_| format!("`{text}` is not a DNS name or an IP address"))
 }

@@ -35,12 +35,17 @@ pub async fn render(admin: &Admin) -> String {
             .supervised(node)
             .is_none()
             .then_some(("node", &*node.id));
+        let identity = node.identity.as_deref().map(|name| ("identity", name));
         for sample in stats.iter().flat_map(|stats| &stats.samples) {
             let labels = sample
                 .labels
                 .iter()
                 .map(|(name, value)| (&**name, &**value));
-            page.add(&sample.name, labels.chain(node_label), sample.value);
+            page.add(
+                &sample.name,
+                labels.chain(node_label).chain(identity),
+                sample.value,
+            );
         }
     }
     page.text()

@@ -1,5 +1,6 @@
 //! The admin port: probes, metrics, status and purges.
 
+mod guard;
 mod metrics;
 pub mod purge;
 pub mod status;
@@ -9,11 +10,16 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router, middleware};
 use http::{StatusCode, header};
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
+use tokio_stream::StreamExt;
 
+use crate::auth::{self, Door};
 use crate::reload::FileState;
 use crate::stats::Stats;
 use crate::supervisor::{self, Supervised};
@@ -21,20 +27,34 @@ use crate::xds::{Hub, Node};
 
 pub struct Admin {
     pub hub: Arc<Hub>,
+    pub door: watch::Receiver<Door>,
     pub file: watch::Receiver<FileState>,
     pub envoy: Option<Arc<Supervised>>,
 }
 
 impl Admin {
     pub async fn serve(self, listener: TcpListener) -> anyhow::Result<()> {
+        let mut incoming = auth::accept(listener, self.door.clone());
+        let admin = Arc::new(self);
         let router = Router::new()
-            .route("/healthz", get("ok\n"))
-            .route("/readyz", get(readyz))
             .route("/metrics", get(metrics))
             .route("/status", get(status))
             .route("/purge", post(purge::handle))
-            .with_state(Arc::new(self));
-        Ok(axum::serve(listener, router).await?)
+            .route_layer(middleware::from_fn_with_state(
+                admin.clone(),
+                guard::require_proof,
+            ))
+            .route("/healthz", get("ok\n"))
+            .route("/readyz", get(readyz))
+            .with_state(admin);
+        while let Some(connection) = incoming.next().await {
+            let service = router.clone().layer(Extension(connection.peer.clone()));
+            // With a timer, hyper closes a connection that sends no request for 30 s.
+            let serving = (http1::Builder::new().timer(TokioTimer::new()))
+                .serve_connection(TokioIo::new(connection), TowerToHyperService::new(service));
+            tokio::spawn(serving);
+        }
+        Ok(())
     }
 
     async fn is_ready(&self) -> bool {
@@ -47,7 +67,7 @@ impl Admin {
     fn supervised(&self, node: &Node) -> Option<&Supervised> {
         self.envoy
             .as_deref()
-            .filter(|_| node.id == supervisor::NODE)
+            .filter(|_| node.id == supervisor::NODE && node.identity.is_none())
     }
 
     /// The nodes with their statistics. The supervised Envoy's are read now.

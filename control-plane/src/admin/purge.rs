@@ -32,13 +32,14 @@ pub struct Report {
 }
 
 /// A web page can reach a loopback port. To send JSON, which `Json` insists on, it needs a
-/// preflight that we never grant, or a name of its own that it has pointed here.
+/// preflight that we never grant, or a name of its own that it has pointed here. It has no
+/// token, and cannot make our certificate name its host.
 pub(super) async fn handle(
     State(admin): State<Arc<Admin>>,
     headers: HeaderMap,
     Json(request): Json<Request>,
 ) -> Result<(StatusCode, Json<Report>), (StatusCode, String)> {
-    if !names_loopback(&headers) {
+    if admin.door.borrow().is_open() && !names_loopback(&headers) {
         let cause = "the Host header must be localhost or a loopback address\n";
         return Err((StatusCode::FORBIDDEN, cause.to_owned()));
     }

@@ -25,6 +25,7 @@ pub struct Status {
 #[derive(Serialize, Deserialize)]
 struct NodeStatus {
     id: String,
+    identity: Option<String>,
     envoy_version: Option<String>,
     state: State,
     generation: Option<u64>,
@@ -107,6 +108,7 @@ impl NodeStatus {
         };
         Self {
             id: node.id,
+            identity: node.identity,
             envoy_version: node.envoy_version,
             state,
             generation: node.generation,
@@ -127,7 +129,10 @@ impl NodeStatus {
             State::Rejected => "rejected",
         };
         [
-            self.id.clone(),
+            match &self.identity {
+                Some(identity) => format!("{} ({identity})", self.id),
+                None => self.id.clone(),
+            },
             or_dash(self.envoy_version.clone()),
             state.to_owned(),
             or_dash(self.generation.map(|generation| generation.to_string())),

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::instance::Instance;
-use crate::config::{self, Config, DEFAULT_XDS, Inputs, Process, RuleCompiler};
+use super::link::LinkArgs;
+use crate::config::{Config, Inputs, RuleCompiler};
 use crate::translate::bootstrap;
 
 pub fn check(path: &Path) -> anyhow::Result<()> {
@@ -33,14 +34,14 @@ pub struct Bootstrap {
     /// The Envoy's name in `redan status` and in metrics; give each its own
     #[arg(long, value_name = "ID", default_value = "envoy", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     node_id: String,
+    #[command(flatten)]
+    link: LinkArgs,
 }
 
 impl Bootstrap {
     pub fn print(self) -> anyhow::Result<()> {
-        let xds = addresses(self.config.as_deref())?
-            .xds
-            .unwrap_or(DEFAULT_XDS);
-        print(&format!("{:#}", bootstrap::remote(&self.node_id, xds)))
+        let xds = self.link.resolve(self.config.as_deref())?;
+        print(&format!("{:#}", bootstrap::remote(&self.node_id, &xds)))
     }
 }
 
@@ -56,7 +57,7 @@ pub struct Status {
 impl Status {
     pub async fn print(self) -> anyhow::Result<()> {
         let found = self.instance.find().await?;
-        let (address, status) = (found.address, found.status);
+        let (address, status) = (found.client.endpoint, found.status);
         if found.runs_another_file {
             eprintln!("warning: the instance on {address} was not started with this file");
         }
@@ -66,13 +67,6 @@ impl Status {
             print(status.to_string().trim_end())
         }
     }
-}
-
-pub(super) fn addresses(file: Option<&Path>) -> anyhow::Result<Process> {
-    Ok(file
-        .map(config::load_process)
-        .transpose()?
-        .unwrap_or_default())
 }
 
 /// Unlike `println!`, does not panic when the reader has left, as `head` does.

@@ -1,10 +1,12 @@
 //! The command line.
 
 mod auto;
+mod certs;
 mod completions;
 mod demo;
 mod inspect;
 mod instance;
+mod link;
 mod purge;
 mod test;
 
@@ -38,6 +40,8 @@ enum Command {
     Serve(ConfigFile),
     /// Print a bootstrap that connects an Envoy to `redan serve`
     Bootstrap(inspect::Bootstrap),
+    /// Make a CA and certificates for the xDS and admin ports
+    Certs(certs::Certs),
     /// Validate a configuration; needs no Envoy
     Check(ConfigFile),
     /// Run tests in the Core Rule Set's YAML format against a WAF profile
@@ -104,6 +108,7 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Serve(file) => Daemon::from_file(&file.config)?.serve().await,
         Command::Bootstrap(bootstrap) => bootstrap.print(),
+        Command::Certs(certs) => certs.run(),
         Command::Check(file) => inspect::check(&file.config),
         Command::Auto(auto) => auto.run().await,
         Command::Status(status) => status.print().await,

@@ -5,13 +5,11 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use clap::{ArgGroup, Args};
 use redan_cache_core::Purge as Target;
-use tokio::net::TcpStream;
 
 use super::inspect::print;
 use super::instance::Instance;
 use crate::admin::purge::{DEFAULT_TIMEOUT_SECS, Report, Request};
 use crate::config::printable;
-use crate::fetch::post_json;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("what").args(["urls", "tag", "all"]).required(true).multiple(true)))]
@@ -47,14 +45,14 @@ impl Purge {
             !found.runs_another_file,
             "the instance on {0} was not started with this file; \
              to purge it nevertheless, use --admin {0}",
-            found.address,
+            found.client.endpoint,
         );
         let request = Request {
             purges,
             timeout_secs: Some(self.timeout),
         };
         let wait = Duration::from_secs(self.timeout.into());
-        let answer = post_json(TcpStream::connect(found.address), "/purge", &request, wait).await;
+        let answer = found.client.post_json("/purge", &request, wait).await;
         let (status, body) = answer.context("the purge may not have been made")?;
         let Ok(report) = serde_json::from_str::<Report>(&body) else {
             bail!(

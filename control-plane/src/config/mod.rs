@@ -1,5 +1,6 @@
 //! From `redan.toml` to a validated [`Config`], or to a [`Diagnostic`] that points at the fault.
 
+mod access;
 mod cache;
 mod diagnostic;
 mod filters;
@@ -19,6 +20,7 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::path::Path;
 
+pub use access::{Access, AccessFiles, PortFiles, read_ca, read_certificates, read_token};
 pub use cache::CacheProfile;
 use diagnostic::Fault;
 pub use diagnostic::{Diagnostic, printable};
@@ -41,6 +43,7 @@ pub const DEFAULT_XDS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::L
 /// A configuration that is known to be valid, with the files that it names read in.
 pub struct Config {
     pub process: Process,
+    pub access: Access,
     pub server: Server,
     /// Present exactly when there is an HTTPS listener.
     pub certificate: Option<Certificate>,
@@ -93,6 +96,7 @@ impl Config {
         let routes = route::validate(file)?;
         Ok(Self {
             process: Process::validate(file)?,
+            access: access::validate(file, folder, inputs, &mut warnings)?,
             server: Server::validate(file)?,
             certificate: tls::validate(file, folder, inputs, &mut warnings)?,
             upstreams: upstream::validate(file, folder, inputs)?,
@@ -125,8 +129,15 @@ pub fn load_profile(
     Ok((compiled.bundle, warnings))
 }
 
-/// Reads only the addresses of a running instance, which needs no access to its private key.
-pub fn load_process(path: &Path) -> Result<Process, Diagnostic> {
+/// Reads only how to reach a running instance, which needs no access to its private keys.
+pub fn load_ports(path: &Path) -> Result<(Process, AccessFiles), Diagnostic> {
     let source = Source::read(path, &mut Inputs::default())?;
-    Process::validate(&source.parse()?).map_err(|fault| source.locate(fault))
+    let file = source.parse()?;
+    let ports = || {
+        Ok((
+            Process::validate(&file)?,
+            AccessFiles::validate(&file, source.folder())?,
+        ))
+    };
+    ports().map_err(|fault| source.locate(fault))
 }

@@ -14,8 +14,8 @@ use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 pub struct File {
     pub server: Server,
     pub tls: Option<Tls>,
-    pub admin: Service,
-    pub xds: Service,
+    pub admin: Admin,
+    pub xds: Xds,
     pub upstreams: BTreeMap<String, UpstreamEntry>,
     pub waf_profile: BTreeMap<String, Profile>,
     pub cache: Cache,
@@ -48,7 +48,7 @@ pub enum Proxies {
     Networks(Vec<String>),
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tls {
     pub cert_path: PathBuf,
@@ -57,8 +57,23 @@ pub struct Tls {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Service {
+pub struct Admin {
     pub listen: Option<String>,
+    pub token_path: Option<PathBuf>,
+    pub cert_path: Option<PathBuf>,
+    pub key_path: Option<PathBuf>,
+    pub client_ca_path: Option<PathBuf>,
+    pub clients: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Xds {
+    pub listen: Option<String>,
+    pub cert_path: Option<PathBuf>,
+    pub key_path: Option<PathBuf>,
+    pub client_ca_path: Option<PathBuf>,
+    pub gateways: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]

@@ -44,8 +44,8 @@ impl Process {
         }
         Ok(Self {
             workers,
-            admin: loopback("admin", &file.admin)?,
-            xds: loopback("xds", &file.xds)?,
+            admin: address("admin", "listen", &file.admin.listen)?,
+            xds: address("xds", "listen", &file.xds.listen)?,
         })
     }
 
@@ -86,17 +86,6 @@ impl Server {
 fn address(table: &str, key: &str, text: &Option<String>) -> Result<Option<SocketAddr>, Fault> {
     let parsed = text.as_deref().map(parse_listen_address).transpose();
     parsed.map_err(|message| Fault::new(at![table, key], message))
-}
-
-fn loopback(table: &str, service: &schema::Service) -> Result<Option<SocketAddr>, Fault> {
-    match address(table, "listen", &service.listen)? {
-        Some(address) if !address.ip().is_loopback() => Err(Fault::new(
-            at![table, "listen"],
-            format!("the {table} port has no authentication, so it must be on loopback"),
-        )
-        .help(format!("use \"127.0.0.1:{}\"", address.port()))),
-        address => Ok(address),
-    }
 }
 
 fn distinct_ports(file: &schema::File) -> Result<(), Fault> {

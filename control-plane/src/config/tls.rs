@@ -23,7 +23,7 @@ pub(super) fn validate(
     warnings: &mut Vec<Fault>,
 ) -> Result<Option<Certificate>, Fault> {
     match (&file.server.listen_https, &file.tls) {
-        (Some(_), Some(tls)) => load_pair(tls, folder, inputs).map(Some),
+        (Some(_), Some(tls)) => load_pair("tls", tls, folder, inputs).map(Some),
         (Some(_), None) => Err(Fault::new(
             at!["server", "listen_https"],
             "`listen_https` needs a certificate",
@@ -38,9 +38,14 @@ pub(super) fn validate(
     }
 }
 
-fn load_pair(tls: &schema::Tls, folder: &Path, inputs: &mut Inputs) -> Result<Certificate, Fault> {
-    let in_chain = |message: String| Fault::new(at!["tls", "cert_path"], message);
-    let in_key = |message: String| Fault::new(at!["tls", "key_path"], message);
+pub(super) fn load_pair(
+    table: &str,
+    tls: &schema::Tls,
+    folder: &Path,
+    inputs: &mut Inputs,
+) -> Result<Certificate, Fault> {
+    let in_chain = |message: String| Fault::new(at![table, "cert_path"], message);
+    let in_key = |message: String| Fault::new(at![table, "key_path"], message);
     let (chain_path, key_path) = (folder.join(&tls.cert_path), folder.join(&tls.key_path));
 
     let chain = read(&chain_path, inputs).map_err(in_chain)?;

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use tokio::signal::unix::Signal;
 use tokio::task::block_in_place;
 
+use crate::auth::Gate;
 use crate::config::{Config, Inputs, Process, RuleCompiler};
 use crate::sites::Packer;
 use crate::xds::Hub;
@@ -31,6 +32,7 @@ pub struct Reloader {
     pub path: PathBuf,
     pub compiler: RuleCompiler,
     pub packer: Packer,
+    pub gate: Gate,
     pub hub: Arc<Hub>,
     pub state: tokio::sync::watch::Sender<FileState>,
     /// The settings that the process started with.
@@ -47,19 +49,23 @@ impl Reloader {
                 () = watcher.changed() => {}
                 _ = hangup.recv() => {}
             }
-            let loaded = loop {
+            let (loaded, renewed) = loop {
                 watcher.settled().await;
                 let mut read = Inputs::default();
                 let loaded =
                     block_in_place(|| Config::load(&self.path, &mut read, &mut self.compiler));
+                let renewed = loaded.is_err().then(|| self.gate.reread(&mut read));
                 watcher.follow(read);
                 let quiet = loaded.as_ref().map(|c| self.packer.quiet_period(&c.sites));
                 // A write during the load may have given us halves of two versions, and a glob may
                 // have found a new file that is still being written.
                 if watcher.stays_whole(quiet.unwrap_or_default()).await {
-                    break loaded;
+                    break (loaded, renewed.flatten());
                 }
             };
+            if let Some(access) = renewed {
+                self.gate.apply(&access)?;
+            }
             let outcome = match loaded {
                 Ok(config) => self.apply(config).await,
                 Err(diagnostic) => Err(diagnostic.into()),
@@ -69,6 +75,8 @@ impl Reloader {
     }
 
     async fn apply(&mut self, config: Config) -> anyhow::Result<()> {
+        // First, so that a client that loses its right gets nothing of this version.
+        self.gate.apply(&config.access)?;
         if let Some(ours) = &self.listening {
             // Envoy sets SO_REUSEPORT, so it would share another Envoy's port without a word.
             for address in config.server.addresses() {

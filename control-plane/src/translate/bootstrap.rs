@@ -1,30 +1,22 @@
 //! The bootstrap that connects an Envoy to us.
 
-use std::net::SocketAddr;
 use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::link::{self, CLUSTER, Link};
 use super::refresh;
 
-const CLUSTER: &str = "redan_xds";
-
-/// Where Envoy finds a service, or offers one.
-pub enum Socket<'a> {
-    Tcp(SocketAddr),
-    Unix(&'a Path),
-}
-
 /// For the Envoy that `redan run` starts. We read its statistics from its admin socket.
-pub fn supervised(node: &str, xds: &Socket<'_>, admin: &Path) -> Value {
-    let mut bootstrap = common(node, xds);
-    bootstrap["admin"] = json!({"address": address(&Socket::Unix(admin))});
+pub fn supervised(node: &str, xds: &Path, admin: &Path) -> Value {
+    let mut bootstrap = common(node, link::cluster(pipe(xds)));
+    bootstrap["admin"] = json!({"address": pipe(admin)});
     bootstrap
 }
 
 /// For an Envoy that someone else starts. It streams its statistics to us.
-pub fn remote(node: &str, xds: SocketAddr) -> Value {
-    let mut bootstrap = common(node, &Socket::Tcp(xds));
+pub fn remote(node: &str, xds: &Link) -> Value {
+    let mut bootstrap = common(node, xds.cluster());
     bootstrap["stats_flush_interval"] = json!("2s");
     bootstrap["stats_sinks"] = json!([{
         "name": "envoy.stat_sinks.metrics_service",
@@ -37,7 +29,7 @@ pub fn remote(node: &str, xds: SocketAddr) -> Value {
     bootstrap
 }
 
-fn common(node: &str, xds: &Socket<'_>) -> Value {
+fn common(node: &str, xds_cluster: Value) -> Value {
     let ads = json!({"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"});
     json!({
         "node": {"id": node, "cluster": "redan"},
@@ -58,7 +50,7 @@ fn common(node: &str, xds: &Socket<'_>) -> Value {
             "lds_config": ads,
         },
         "static_resources": {
-            "clusters": [xds_cluster(xds), refresh::cluster()],
+            "clusters": [xds_cluster, refresh::cluster()],
             "listeners": [refresh::listener(&ads)],
         },
         "bootstrap_extensions": [refresh::extension()],
@@ -78,29 +70,6 @@ fn common(node: &str, xds: &Socket<'_>) -> Value {
     })
 }
 
-fn xds_cluster(xds: &Socket<'_>) -> Value {
-    let options = "envoy.extensions.upstreams.http.v3.HttpProtocolOptions";
-    json!({
-        "name": CLUSTER,
-        "type": "STATIC",
-        "connect_timeout": "5s",
-        "load_assignment": {
-            "cluster_name": CLUSTER,
-            "endpoints": [{"lb_endpoints": [{"endpoint": {"address": address(xds)}}]}],
-        },
-        "typed_extension_protocol_options": {options: {
-            "@type": format!("type.googleapis.com/{options}"),
-            "explicit_http_config": {"http2_protocol_options": {
-                // Without pings, a half-open link would serve old rules for hours.
-                "connection_keepalive": {"interval": "30s", "timeout": "5s"},
-            }},
-        }},
-    })
-}
-
-fn address(socket: &Socket<'_>) -> Value {
-    match socket {
-        Socket::Tcp(at) => json!({"socket_address": {"address": at.ip(), "port_value": at.port()}}),
-        Socket::Unix(path) => json!({"pipe": {"path": path.to_string_lossy()}}),
-    }
+fn pipe(path: &Path) -> Value {
+    json!({"pipe": {"path": path.to_string_lossy()}})
 }

@@ -7,6 +7,7 @@ mod encoding;
 mod filter;
 mod forwarding;
 mod guard;
+pub mod link;
 mod listener;
 mod matching;
 mod proto;

@@ -46,6 +46,8 @@ impl Publication {
 #[derive(Clone)]
 pub struct Node {
     pub id: String,
+    /// What its certificate proves. The id is only a claim.
+    pub identity: Option<String>,
     pub envoy_version: Option<String>,
     pub lacks_v8: bool,
     pub connected: Instant,
@@ -54,6 +56,19 @@ pub struct Node {
     pub generation: Option<u64>,
     /// How many purges it has acknowledged.
     pub purges: u64,
+}
+
+/// A node's id with its identity, so that one node cannot report as another.
+type Reporter = (String, Option<String>);
+
+impl Node {
+    fn reporter(&self) -> Reporter {
+        (self.id.clone(), self.identity.clone())
+    }
+
+    fn is(&self, (id, identity): &Reporter) -> bool {
+        self.id == *id && self.identity == *identity
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -84,7 +99,7 @@ struct State {
     rejected_filters: BTreeSet<String>,
     purges: Purges,
     nodes: BTreeMap<u64, Node>,
-    stats: BTreeMap<String, Arc<Stats>>,
+    stats: BTreeMap<Reporter, Arc<Stats>>,
 }
 
 impl Hub {
@@ -181,10 +196,10 @@ impl Hub {
 
     pub(super) fn disconnect(&self, stream: u64) {
         let mut state = self.state();
-        if let Some(gone) = state.nodes.remove(&stream)
-            && state.nodes.values().all(|node| node.id != gone.id)
+        if let Some(gone) = state.nodes.remove(&stream).map(|node| node.reporter())
+            && state.nodes.values().all(|node| !node.is(&gone))
         {
-            state.stats.remove(&gone.id);
+            state.stats.remove(&gone);
         }
         self.purge_news.send_replace(());
     }
@@ -238,17 +253,17 @@ impl Hub {
         self.serve(state, good.generation, good.configured);
     }
 
-    pub(super) fn record_stats(&self, node: &str, stats: Stats) {
+    pub(super) fn record_stats(&self, node: Reporter, stats: Stats) {
         let mut state = self.state();
-        if state.nodes.values().any(|known| known.id == node) {
-            state.stats.insert(node.to_owned(), Arc::new(stats));
+        if state.nodes.values().any(|known| known.is(&node)) {
+            state.stats.insert(node, Arc::new(stats));
         }
     }
 
     /// Each connected node, with the statistics that it last sent.
     pub fn nodes(&self) -> Vec<(Node, Option<Arc<Stats>>)> {
         let state = self.state();
-        let with_stats = |node: &Node| (node.clone(), state.stats.get(&node.id).cloned());
+        let with_stats = |node: &Node| (node.clone(), state.stats.get(&node.reporter()).cloned());
         state.nodes.values().map(with_stats).collect()
     }
 

@@ -13,6 +13,6 @@ mod subscription;
 mod tests;
 
 pub use hub::{Hub, Node, Publication, Rejection};
-pub use server::{Listener, serve};
+pub use server::serve;
 pub use session::Progress;
 pub use snapshot::{Kind, PolicyVersions, Resource, Snapshot};

@@ -15,27 +15,22 @@ use envoy_types::pb::envoy::service::metrics::v3::metrics_service_server::{
     MetricsService, MetricsServiceServer,
 };
 use envoy_types::pb::envoy::service::metrics::v3::{StreamMetricsMessage, StreamMetricsResponse};
-use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::mpsc;
-use tokio_stream::wrappers::{ReceiverStream, UnixListenerStream};
+use tokio_stream::wrappers::ReceiverStream;
 use tokio_stream::{Stream, StreamExt};
-use tonic::transport::{Server, server::TcpIncoming};
+use tonic::transport::Server;
 use tonic::{Request, Status, Streaming};
 
 use super::session::{Response, Session};
 use super::{Hub, Kind, Node, Progress};
+use crate::auth::{Incoming, Peer};
 use crate::config::printable;
 use crate::stats::Stats;
 
 /// A large Envoy's statistics exceed tonic's default of 4 MiB.
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
 
-pub enum Listener {
-    Tcp(TcpListener),
-    Unix(UnixListener),
-}
-
-pub async fn serve(listener: Listener, hub: Arc<Hub>) -> anyhow::Result<()> {
+pub async fn serve(incoming: Incoming, hub: Arc<Hub>) -> anyhow::Result<()> {
     let discovery = AggregatedDiscoveryServiceServer::new(Service(hub.clone()));
     let metrics = MetricsServiceServer::new(Service(hub));
     let router = Server::builder()
@@ -43,17 +38,8 @@ pub async fn serve(listener: Listener, hub: Arc<Hub>) -> anyhow::Result<()> {
         .http2_keepalive_timeout(Some(Duration::from_secs(5)))
         .add_service(discovery.max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(metrics.max_decoding_message_size(MAX_MESSAGE_BYTES));
-    match listener {
-        Listener::Tcp(tcp) => {
-            let incoming = TcpIncoming::from(tcp).with_nodelay(Some(true));
-            router.serve_with_incoming(incoming).await?;
-        }
-        Listener::Unix(unix) => {
-            router
-                .serve_with_incoming(UnixListenerStream::new(unix))
-                .await?
-        }
-    }
+    let incoming = incoming.map(Ok::<_, std::io::Error>);
+    router.serve_with_incoming(incoming).await?;
     Ok(())
 }
 
@@ -70,9 +56,11 @@ impl AggregatedDiscoveryService for Service {
         &self,
         request: Request<Streaming<DiscoveryRequest>>,
     ) -> Result<tonic::Response<Responses<DiscoveryResponse>>, Status> {
+        let peer = Peer::of(&request)?;
+        peer.require_gateway()?;
         // One queue keeps the order. Each type has at most one response in it.
         let (queue, responses) = mpsc::channel(Kind::ALL.len());
-        tokio::spawn(attend(self.0.clone(), request.into_inner(), queue));
+        tokio::spawn(attend(self.0.clone(), peer, request.into_inner(), queue));
         let responses = ReceiverStream::new(responses).map(|response| Ok(response.into()));
         Ok(tonic::Response::new(Box::pin(responses)))
     }
@@ -89,13 +77,14 @@ impl AggregatedDiscoveryService for Service {
 
 async fn attend(
     hub: Arc<Hub>,
+    peer: Peer,
     mut requests: Streaming<DiscoveryRequest>,
     queue: mpsc::Sender<Response>,
 ) {
     let Ok(Some(first)) = requests.message().await else {
         return;
     };
-    let node = describe(first.node.as_ref().unwrap_or(&core::Node::default()));
+    let node = describe(first.node.as_ref().unwrap_or(&core::Node::default()), &peer);
     let id = node.id.clone();
     tracing::info!("node {id} connected");
     let stream = hub.connect(node);
@@ -141,7 +130,7 @@ async fn sleep_until(deadline: Option<Instant>) -> Option<()> {
     Some(())
 }
 
-fn describe(node: &core::Node) -> Node {
+fn describe(node: &core::Node, peer: &Peer) -> Node {
     let version = match &node.user_agent_version_type {
         Some(UserAgentVersionType::UserAgentBuildVersion(build)) => build.version.as_ref(),
         _ => None,
@@ -149,6 +138,7 @@ fn describe(node: &core::Node) -> Node {
     let has_v8 = (node.extensions.iter()).any(|found| found.name == "envoy.wasm.runtime.v8");
     Node {
         id: printable(&node.id),
+        identity: peer.name(),
         envoy_version: version
             .map(|v| format!("{}.{}.{}", v.major_number, v.minor_number, v.patch)),
         lacks_v8: !has_v8 && !node.extensions.is_empty(),
@@ -165,6 +155,7 @@ impl MetricsService for Service {
         &self,
         request: Request<Streaming<StreamMetricsMessage>>,
     ) -> Result<tonic::Response<StreamMetricsResponse>, Status> {
+        let identity = Peer::of(&request)?.name();
         let mut messages = request.into_inner();
         let mut id = String::new();
         while let Some(message) = messages.message().await? {
@@ -178,7 +169,8 @@ impl MetricsService for Service {
                 let value = counter.or(metric.gauge.as_ref().and_then(|gauge| gauge.value))?;
                 Some((family.name(), value as u64))
             });
-            self.0.record_stats(&id, Stats::new(values));
+            self.0
+                .record_stats((id.clone(), identity.clone()), Stats::new(values));
         }
         Ok(tonic::Response::new(StreamMetricsResponse {}))
     }
