@@ -42,7 +42,10 @@ impl Sample {
             .filter(|n| n.starts_with("redan_") && is_name(n))?;
         let mut labels = Vec::new();
         while let Some(label) = parts.next() {
-            if !is_name(label) {
+            // We add the first two, so a node must not. A repeated label fails the whole scrape.
+            let is_taken = ["node", "identity"].contains(&label)
+                || labels.iter().any(|(known, _)| known == label);
+            if is_taken || !is_name(label) {
                 return None;
             }
             labels.push((label.to_owned(), parts.next()?.to_owned()));

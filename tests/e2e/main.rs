@@ -7,6 +7,7 @@ mod protocols;
 mod reload;
 mod routing;
 mod rules;
+mod security;
 mod sites;
 mod supervision;
 mod timeouts;

@@ -70,7 +70,9 @@ impl Certs {
             )?;
             eprintln!("  for {}, until {}", names.join(", "), expires.date());
         }
-        print(self.toml()?.trim_end())
+        let toml = self.toml()?;
+        eprintln!("for redan.toml; if it has such a table already, add only the identities:");
+        print(toml.trim_end())
     }
 
     fn orders(&self) -> anyhow::Result<Orders> {

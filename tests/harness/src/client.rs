@@ -131,7 +131,8 @@ impl Client {
         Ok(Self::over(stream, version, "https").await)
     }
 
-    async fn over<S>(stream: S, version: Version, scheme: &'static str) -> Self
+    /// Uses a connection that the caller has made.
+    pub async fn over<S>(stream: S, version: Version, scheme: &'static str) -> Self
     where
         S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
     {
