@@ -25,7 +25,8 @@ pub struct Rule {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub shadow: bool,
     /// In place of a profile: the filter leaves these requests alone.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    // YAML 1.1, which kubectl reads, would turn a key `off` into `false`.
+    #[serde(rename = "skip", skip_serializing_if = "std::ops::Not::not")]
     pub off: bool,
 }
 
@@ -56,7 +57,7 @@ impl Rule {
         Err(if ways.into_iter().filter(|&way| way).count() != 1 {
             "it needs exactly one of `route`, `metadata`, or `hosts` and `path`"
         } else if self.profile.is_some() == self.off {
-            "it needs either a `profile` or `\"off\": true`"
+            "it needs either a `profile` or `\"skip\": true`"
         } else if self.shadow && self.off {
             "`shadow` needs a `profile`"
         } else if stem.is_some_and(|stem| stem.contains('*')) {

@@ -2,7 +2,9 @@
 
 mod cache;
 mod fleet;
+mod foreign;
 mod forwarding;
+mod mesh;
 mod protocols;
 mod reload;
 mod routing;

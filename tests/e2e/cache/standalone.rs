@@ -4,47 +4,22 @@ use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use redan_harness::{Envoy, free_address, get, until};
-use serde_json::{Value, json};
-use tempfile::NamedTempFile;
-
 use super::*;
+use crate::foreign::{Foreign, Layout, filter};
+use redan_harness::{get, until};
+use serde_json::{Value, json};
 
 const COVERED: (&str, &str) = ("cache-control", "max-age=2, stale-if-error=600");
 const TEXT: (&str, &str) = ("content-type", "text/plain");
 
-fn filter(name: &str, mut config: Value) -> Value {
-    config["@type"] = format!("type.googleapis.com/envoy.extensions.filters.{name}").into();
-    json!({"name": name, "typed_config": config})
-}
-
 /// An Envoy with these filters, then the cache.
-async fn start(mut filters: Vec<Value>, config: Value, origin: &Origin) -> (Envoy, SocketAddr) {
-    let (address, module) = (free_address(), NamedTempFile::new().unwrap());
-    std::fs::write(&module, redan_modules::CACHE).unwrap();
-    let socket =
-        |at: SocketAddr| json!({"socket_address": {"address": at.ip(), "port_value": at.port()}});
-    let plugin = json!({
-        "configuration": {"@type": "type.googleapis.com/google.protobuf.StringValue", "value": config.to_string()},
-        "vm_config": {"runtime": "envoy.wasm.runtime.v8", "code": {"local": {"filename": module.path()}}},
-    });
-    filters.push(filter("http.wasm.v3.Wasm", json!({"config": plugin})));
-    filters.push(filter("http.router.v3.Router", json!({})));
-    let route = json!({"match": {"prefix": "/"}, "route": {"cluster": "app"}});
-    let manager = filter(
-        "network.http_connection_manager.v3.HttpConnectionManager",
-        json!({
-            "stat_prefix": "test",
-            "route_config": {"virtual_hosts": [{"name": "all", "domains": ["*"], "routes": [route]}]},
-            "http_filters": filters,
-        }),
-    );
-    let endpoints = json!([{"lb_endpoints": [{"endpoint": {"address": socket(origin.address)}}]}]);
-    let bootstrap = json!({"static_resources": {
-        "listeners": [{"address": socket(address), "filter_chains": [{"filters": [manager]}]}],
-        "clusters": [{"name": "app", "load_assignment": {"cluster_name": "app", "endpoints": endpoints}}],
-    }});
-    (Envoy::start(&bootstrap.to_string()).await, address)
+async fn start(filters: Vec<Value>, config: Value, origin: &Origin) -> (Foreign, SocketAddr) {
+    let mut layout = Layout::new(origin);
+    layout.filters = filters;
+    layout.plugin(redan_modules::CACHE, &config.to_string());
+    let foreign = layout.start().await;
+    let address = foreign.address;
+    (foreign, address)
 }
 
 #[tokio::test]

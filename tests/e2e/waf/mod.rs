@@ -84,7 +84,7 @@ async fn trailers_odd_bytes_and_grpc_get_their_verdicts() {
 }
 
 /// Sends bodies of one byte less than `limit`, of `limit`, and of one more, in every framing.
-async fn expect_exact_limit(address: SocketAddr, origin: &Origin, limit: usize) {
+pub async fn expect_exact_limit(address: SocketAddr, origin: &Origin, limit: usize) {
     for version in [Version::Http1, Version::Http2] {
         for chunked in [false, true] {
             for (size, status) in [(limit - 1, 200), (limit, 200), (limit + 1, 413)] {

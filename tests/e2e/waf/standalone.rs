@@ -1,57 +1,26 @@
 //! The module in an Envoy that `redan` did not configure.
 
-use std::net::SocketAddr;
-
-use redan_harness::{Body, Client, Envoy, Origin, Version, free_address, get, request, until};
+use redan_harness::{Body, Client, Origin, Version, get, request, until};
 use serde_json::json;
 
 use super::{JSON, expect_exact_limit};
+use crate::foreign::{Foreign, Layout};
 
 /// An Envoy with a connection buffer of 32 KiB, and a WAF that allows 256 KiB.
-async fn start(module: &[u8], origin: &Origin) -> (Envoy, SocketAddr, tempfile::NamedTempFile) {
-    let (address, file) = (free_address(), tempfile::NamedTempFile::new().unwrap());
-    std::fs::write(&file, module).unwrap();
-    let socket = |at: SocketAddr| json!({ "socket_address": { "address": at.ip(), "port_value": at.port() } });
-    let of_type = |name: &str| format!("type.googleapis.com/envoy.extensions.filters.{name}");
-    let policy =
-        json!({ "hold_headers": true, "profiles": { "default": { "max_body_mb": 0.25 } } });
-    let waf = json!({
-        "@type": of_type("http.wasm.v3.Wasm"),
-        "config": {
-            "allow_on_headers_stop_iteration": true,
-            "failure_policy": "FAIL_RELOAD",
-            "configuration": { "@type": "type.googleapis.com/google.protobuf.StringValue", "value": policy.to_string() },
-            "vm_config": { "runtime": "envoy.wasm.runtime.v8", "code": { "local": { "filename": file.path() } } },
-        },
-    });
-    let route = json!({ "match": { "prefix": "/" }, "route": { "cluster": "app" }, "request_body_buffer_limit": 512 << 10 });
-    let manager = json!({
-        "@type": of_type("network.http_connection_manager.v3.HttpConnectionManager"),
-        "stat_prefix": "test",
-        "route_config": { "virtual_hosts": [{ "name": "all", "domains": ["*"], "routes": [route] }] },
-        "http_filters": [
-            { "name": "waf", "typed_config": waf },
-            { "name": "router", "typed_config": { "@type": of_type("http.router.v3.Router") } },
-        ],
-    });
-    let endpoints =
-        json!([{ "lb_endpoints": [{ "endpoint": { "address": socket(origin.address) } }] }]);
-    let bootstrap = json!({ "static_resources": {
-        "listeners": [{
-            "address": socket(address),
-            "per_connection_buffer_limit_bytes": 32 << 10,
-            "filter_chains": [{ "filters": [{ "name": "http", "typed_config": manager }] }],
-        }],
-        "clusters": [{ "name": "app", "load_assignment": { "cluster_name": "app", "endpoints": endpoints } }],
-    }});
-    (Envoy::start(&bootstrap.to_string()).await, address, file)
+async fn start(module: &[u8], origin: &Origin) -> Foreign {
+    let policy = json!({"hold_headers": true, "profiles": {"default": {"max_body_mb": 0.25}}});
+    let mut layout = Layout::new(origin);
+    layout.buffer = 32 << 10;
+    layout.routes[0]["request_body_buffer_limit"] = (512 << 10).into();
+    layout.plugin(module, &policy.to_string())["allow_on_headers_stop_iteration"] = true.into();
+    layout.start().await
 }
 
 #[tokio::test]
 async fn the_size_limit_is_exact_with_a_small_connection_buffer() {
     let origin = Origin::saying("ok").await;
-    let (_envoy, address, _file) = start(redan_modules::WAF, &origin).await;
-    expect_exact_limit(address, &origin, 256 << 10).await;
+    let envoy = start(redan_modules::WAF, &origin).await;
+    expect_exact_limit(envoy.address, &origin, 256 << 10).await;
 }
 
 /// The module with its trailers callback pointed at `proxy_on_configure`, which has the same type
@@ -81,7 +50,8 @@ fn trapping_on_trailers() -> Vec<u8> {
 #[tokio::test]
 async fn after_a_forced_trap_the_filter_comes_back_and_blocks_again() {
     let origin = Origin::saying("ok").await;
-    let (_envoy, address, _file) = start(&trapping_on_trailers(), &origin).await;
+    let envoy = start(&trapping_on_trailers(), &origin).await;
+    let address = envoy.address;
     let (sender, body) = Body::channel();
     sender.data("[1]");
     sender.trailers(&[("x-checksum", "1")]);
