@@ -9,6 +9,7 @@ mod protocols;
 mod reload;
 mod routing;
 mod rules;
+mod schemas;
 mod security;
 mod sites;
 mod supervision;

@@ -192,7 +192,7 @@ async fn policies_are_chosen_by_name_metadata_host_and_raw_path_among_plugins_in
         ],
     });
     let second = json!({"profiles": {"default": {"mode": "off", "deny_patterns": ["second"], "block_status": 402}}});
-    let cache = json!({"max_memory_mb": 64, "select": [{"path": "/api/{*rest}", "skip": true}]});
+    let cache = json!({"max_memory_mb": 64, "select": [{"path": "/mine/{*rest}", "skip": true}]});
     let mut layout = mesh(&origin, &[(WAF, waf), (WAF, second), (CACHE, cache)]);
     let to =
         |matcher: Value, cluster: &str| json!({"match": matcher, "route": {"cluster": cluster}});
@@ -252,8 +252,8 @@ async fn policies_are_chosen_by_name_metadata_host_and_raw_path_among_plugins_in
         twice("/page", &[("x-other", "1")]).await,
         ("other".into(), true)
     );
-    assert_eq!(twice("/api/page", &[]).await, ("app".into(), false));
-    assert_eq!(twice("/open/../api/page", &[]).await, ("app".into(), false));
+    assert_eq!(twice("/mine/page", &[]).await, ("app".into(), false));
+    assert_eq!(twice("//mine/page", &[]).await, ("app".into(), false));
 }
 
 #[tokio::test]

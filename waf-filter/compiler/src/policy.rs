@@ -14,6 +14,9 @@ use crate::lenient::{one_or_many, some_whole, whole};
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
+    /// For editors. The filter does not read it.
+    #[serde(rename = "$schema", skip_serializing_if = "Option::is_none")]
+    pub schema: Option<String>,
     /// Named profiles. The one called `default` serves requests that no route claims, and is
     /// [`Profile::default`] unless given.
     pub profiles: BTreeMap<String, Profile>,

@@ -24,6 +24,9 @@ const MAX_MEMORY_MB: u32 = 65_536;
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// For editors. The filter does not read it.
+    #[serde(rename = "$schema", skip_serializing_if = "Option::is_none")]
+    pub schema: Option<String>,
     /// One budget, in MiB, for the shared store and all workers' copies.
     #[serde(deserialize_with = "whole")]
     pub max_memory_mb: u32,
@@ -83,6 +86,7 @@ pub enum ConfigError {
 impl Default for Config {
     fn default() -> Self {
         Self {
+            schema: None,
             max_memory_mb: 256,
             profiles: BTreeMap::new(),
             routes: Vec::new(),
