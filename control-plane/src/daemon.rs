@@ -15,7 +15,7 @@ use tokio_stream::StreamExt;
 
 use crate::admin::Admin;
 use crate::auth::{self, Gate, Incoming};
-use crate::config::{Config, DEFAULT_ADMIN, DEFAULT_XDS, Inputs, RuleCompiler};
+use crate::config::{Config, DEFAULT_ADMIN, DEFAULT_XDS, Inputs, Role, RuleCompiler};
 use crate::reload::{FileState, Reloader};
 use crate::sites::Packer;
 use crate::supervisor::{self, Binary, Launch, Supervised, Supervisor};
@@ -33,10 +33,10 @@ pub struct Daemon {
 type Tasks = JoinSet<anyhow::Result<()>>;
 
 impl Daemon {
-    pub fn from_file(path: &Path) -> anyhow::Result<Self> {
+    pub fn from_file(role: Role, path: &Path) -> anyhow::Result<Self> {
         let (mut inputs, mut compiler) = Default::default();
         Ok(Self {
-            config: Config::load(path, &mut inputs, &mut compiler)?,
+            config: Config::load_for(role, path, &mut inputs, &mut compiler)?,
             file: Some((path.to_owned(), inputs, compiler)),
         })
     }
@@ -134,7 +134,7 @@ impl Daemon {
         let admin_listener = self.bind_admin().await?;
         let mut packer = Packer::default();
         let sites = packer.pack(&self.config.sites);
-        let hub = Arc::new(Hub::new(translate::snapshot(&self.config, sites)));
+        let hub = Arc::new(Hub::new(translate::offer(&self.config, sites)?));
         let (state, file) = watch::channel(FileState {
             path: (self.file.as_ref()).and_then(|(path, ..)| std::path::absolute(path).ok()),
             ..FileState::default()
@@ -144,6 +144,7 @@ impl Daemon {
         if let Some((path, inputs, compiler)) = self.file {
             let reloader = Reloader {
                 path,
+ role: envoy.as_ref().map_or(Role::Serve, |_| Role::Run),
                 compiler,
                 packer,
                 gate,

@@ -17,11 +17,12 @@ pub async fn render(admin: &Admin) -> String {
     let rejecting = (nodes.iter()).filter(|(n, _)| matches!(n.progress, Progress::Rejected { .. }));
 
     let mut page = Page::default();
-    page.plain("redan_config_generation", admin.hub.served().generation);
+    page.plain("redan_config_generation", admin.hub.served().generation());
     page.plain("redan_config_last_reload_successful", in_force.into());
     page.plain("redan_config_reload_failures_total", file.failures);
     page.plain("redan_purges_accepted_total", admin.hub.served().purges);
     page.plain("redan_xds_nodes", nodes.len() as u64);
+    page.plain("redan_xds_refused_nodes", admin.hub.refusals().len() as u64);
     page.plain("redan_xds_rejecting_nodes", rejecting.count() as u64);
     if let Some(envoy) = &admin.envoy {
         page.plain("redan_envoy_restarts_total", envoy.restarts.load(Relaxed));

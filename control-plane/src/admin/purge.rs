@@ -71,7 +71,7 @@ fn names_loopback(headers: &HeaderMap) -> bool {
 async fn acknowledgements(hub: &Hub, number: u64, timeout: Duration) -> Report {
     let deadline = Instant::now() + timeout;
     let mut news = hub.purge_news();
-    let (mut report, mut awaited) = (Report::default(), hub.streams());
+    let (mut report, mut awaited) = (Report::default(), hub.cache_streams());
     loop {
         awaited.retain(|stream, id| {
             match hub.purges_of(*stream) {

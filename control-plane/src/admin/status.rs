@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Admin;
 use crate::stats::Stats;
-use crate::xds::{Node, Progress, Publication, Rejection};
+use crate::config::printable;
+use crate::translate::{CACHE, WAF};
+use crate::xds::{Feed, Node, PolicyVersions, Progress, Refusal, Rejection, Served, Service};
 
 #[derive(Serialize, Deserialize)]
 pub struct Status {
@@ -14,23 +16,38 @@ pub struct Status {
     pub config_path: Option<String>,
     generation: u64,
     version: String,
-    waf_policy_version: String,
-    cache_policy_version: String,
+    /// The gateway's. A file without listeners has them unless it has groups.
+    waf_policy_version: Option<String>,
+    cache_policy_version: Option<String>,
+    #[serde(default)]
+    groups: Vec<GroupStatus>,
     config_error: Option<String>,
     rejection: Option<Rejection>,
     restart_needed: Vec<String>,
     nodes: Vec<NodeStatus>,
+    #[serde(default)]
+    refused: Vec<Refusal>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct GroupStatus {
+    name: String,
+    waf_policy_version: String,
+    cache_policy_version: String,
 }
 
 #[derive(Serialize, Deserialize)]
 struct NodeStatus {
     id: String,
     identity: Option<String>,
+    service: Option<Service>,
+    group: Option<String>,
     envoy_version: Option<String>,
     state: State,
     generation: Option<u64>,
     connected_secs: u64,
-    /// As the filter reports it. Envoy can acknowledge a policy without applying it.
+    /// As the filter reports it, since Envoy can acknowledge a policy without applying it. With
+    /// standalone ECDS there is no report, and this is what was acknowledged.
     waf_policy_version: Option<String>,
     cache_policy_version: Option<String>,
     report_age_secs: Option<u64>,
@@ -44,6 +61,8 @@ enum State {
     InSync,
     /// The node accepted it, but its filters have not confirmed.
     Unconfirmed,
+    /// The node accepted it by standalone ECDS, and so sends no statistics that could confirm.
+    Accepted,
     Updating,
     Rejected,
 }
@@ -52,35 +71,62 @@ fn hex(version: u64) -> String {
     format!("{version:012x}")
 }
 
+/// What a group gets by standalone ECDS.
+fn policies_of(group: Option<&String>, served: &Served) -> Option<PolicyVersions> {
+    let of = |name| Some(served.feeds.get(&Feed::Filter(group.cloned(), name))?.snapshot.policies);
+    Some(PolicyVersions {
+        waf: of(WAF)?.waf,
+        ..of(CACHE)?
+    })
+}
+
+fn groups(served: &Served) -> Vec<GroupStatus> {
+    let status = |feed: &Feed| {
+        let Feed::Filter(Some(name), WAF) = feed else {
+            return None;
+        };
+        let policies = policies_of(Some(name), served)?;
+        Some(GroupStatus {
+            name: printable(name),
+            waf_policy_version: hex(policies.waf),
+            cache_policy_version: hex(policies.cache),
+        })
+    };
+    served.feeds.keys().filter_map(status).collect()
+}
+
 impl Status {
     pub(super) async fn of(admin: &Admin) -> Self {
         let ready = admin.is_ready().await;
         let nodes = admin.nodes().await;
         let served = admin.hub.served();
         let file = admin.file.borrow().clone();
+        let gateway = served.feeds.get(&Feed::Gateway).map(|g| g.snapshot.policies);
+        let policies = gateway.or_else(|| policies_of(None, &served));
         Self {
             ready,
             config_path: file.path.map(|path| path.display().to_string()),
-            generation: served.generation,
-            version: served.configured.version(),
-            waf_policy_version: hex(served.snapshot.policies.waf),
-            cache_policy_version: hex(served.snapshot.policies.cache),
+            generation: served.generation(),
+            version: served.version(),
+            waf_policy_version: policies.map(|policies| hex(policies.waf)),
+            cache_policy_version: policies.map(|policies| hex(policies.cache)),
+ groups: groups(&served),
+ refused: admin.hub.refusals(),
             config_error: file.error,
             rejection: admin.hub.rejection(),
             restart_needed: file.restart_needed.into_iter().map(str::to_owned).collect(),
             nodes: (nodes.into_iter())
-                .map(|(node, stats)| NodeStatus::of(node, stats.as_deref(), &served))
+                .map(|(node, stats)| NodeStatus::of(node, stats.as_deref(), gateway.unwrap_or_default()))
                 .collect(),
         }
     }
 }
 
 impl NodeStatus {
-    fn of(node: Node, stats: Option<&Stats>, served: &Publication) -> Self {
+    fn of(node: Node, stats: Option<&Stats>, wanted: PolicyVersions) -> Self {
         let reported = |name| stats?.value(name);
-        let waf = reported("redan_waf_policy_version");
-        let cache = reported("redan_cache_policy_version");
-        let wanted = served.snapshot.policies;
+        let waf = reported("redan_waf_policy_version").or(node.waf);
+        let cache = reported("redan_cache_policy_version").or(node.cache);
         let has_sites =
             wanted.sites.is_none() || wanted.sites == reported("redan_site_bundle_version");
         let confirmed = waf == Some(wanted.waf) && cache == Some(wanted.cache) && has_sites;
@@ -90,25 +136,22 @@ impl NodeStatus {
                 Some("this Envoy was built without V8".to_owned()),
             ),
             Progress::Rejected { kind, message } => {
-                let message = crate::config::printable(message.trim());
+                let message = printable(message.trim());
                 (
                     State::Rejected,
                     Some(format!("{}: {message}", kind.service())),
                 )
             }
-            Progress::Accepted if node.generation == Some(served.generation) => (
-                if confirmed {
-                    State::InSync
-                } else {
-                    State::Unconfirmed
-                },
-                None,
-            ),
-            _ => (State::Updating, None),
+            Progress::Accepted if node.service == Service::Ecds => (State::Accepted, None),
+            Progress::Accepted if confirmed => (State::InSync, None),
+            Progress::Accepted => (State::Unconfirmed, None),
+            Progress::Updating => (State::Updating, None),
         };
         Self {
             id: node.id,
             identity: node.identity,
+            service: Some(node.service),
+            group: node.group.as_deref().map(printable),
             envoy_version: node.envoy_version,
             state,
             generation: node.generation,
@@ -120,11 +163,12 @@ impl NodeStatus {
         }
     }
 
-    fn cells(&self) -> [String; 7] {
+    fn cells(&self) -> [String; 8] {
         let or_dash = |value: Option<String>| value.unwrap_or_else(|| "-".to_owned());
         let state = match self.state {
             State::InSync => "in sync",
             State::Unconfirmed => "unconfirmed",
+            State::Accepted => "accepted",
             State::Updating => "updating",
             State::Rejected => "rejected",
         };
@@ -139,6 +183,7 @@ impl NodeStatus {
             or_dash(self.waf_policy_version.clone()),
             or_dash(self.cache_policy_version.clone()),
             or_dash(self.report_age_secs.map(|age| format!("{age}s ago"))),
+            self.group.clone().unwrap_or_default(),
         ]
     }
 }
@@ -148,9 +193,18 @@ impl fmt::Display for Status {
         let readiness = if self.ready { "ready" } else { "not ready" };
         let source = self.config_path.as_deref().unwrap_or("no file");
         writeln!(f, "{source}: {readiness}, generation {}", self.generation)?;
-        let (waf, cache) = (&self.waf_policy_version, &self.cache_policy_version);
-        writeln!(f, "WAF policy {waf}, cache policy {cache}\n")?;
+        if let (Some(waf), Some(cache)) = (&self.waf_policy_version, &self.cache_policy_version) {
+            writeln!(f, "WAF policy {waf}, cache policy {cache}")?;
+        }
+        for group in &self.groups {
+            let (waf, cache) = (&group.waf_policy_version, &group.cache_policy_version);
+            writeln!(f, "Group {}: WAF policy {waf}, cache policy {cache}", group.name)?;
+        }
+        writeln!(f)?;
         self.node_table(f)?;
+        for Refusal { node, reason } in &self.refused {
+            writeln!(f, "\nnode {node} gets nothing: {reason}")?;
+        }
         for node in &self.nodes {
             if let Some(error) = &node.error {
                 writeln!(f, "\nnode {} rejects its configuration: {error}", node.id)?;
@@ -182,10 +236,11 @@ impl Status {
             "WAF",
             "CACHE",
             "REPORTED",
+            if self.groups.is_empty() { "" } else { "GROUP" },
         ];
         let mut rows = vec![titles.map(str::to_owned)];
         rows.extend(self.nodes.iter().map(NodeStatus::cells));
-        let widths: [usize; 7] = std::array::from_fn(|column| {
+        let widths: [usize; 8] = std::array::from_fn(|column| {
             rows.iter().map(|row| row[column].len()).max().unwrap_or(0)
         });
         for row in &rows {

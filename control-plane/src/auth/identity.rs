@@ -15,7 +15,7 @@ pub enum Identity {
 
 /// An identity, or a set of them. A wildcard is a whole label or segment, so `gateway` never
 /// matches `gateway-test`, and it never stands for a trust domain.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct IdentityPattern(Identity);
 
 const ONE: &str = "*";

@@ -43,6 +43,10 @@ impl Peer {
         identities.any(|identity| patterns.iter().any(|pattern| pattern.matches(identity)))
     }
 
+    pub fn address(&self) -> Option<SocketAddr> {
+        self.address
+    }
+
     /// All its identities. Two peers with one name cannot be told apart.
     pub fn name(&self) -> Option<String> {
         let names: Vec<_> = self.identities()?.iter().map(Identity::to_string).collect();

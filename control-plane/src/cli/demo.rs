@@ -11,6 +11,7 @@ use http::{Method, Uri, header};
 use serde_json::json;
 use tokio::net::TcpListener;
 
+use crate::config::Role;
 use crate::daemon::{Daemon, private_folder};
 use crate::net::bind_near;
 use crate::supervisor::Binary;
@@ -26,7 +27,7 @@ pub async fn run(envoy: Binary) -> anyhow::Result<()> {
 
     let certificate = folder.path().join("tls.crt");
     let greet = || eprintln!("{}", instructions(https, &certificate, &config));
-    Daemon::from_file(&config)?.run(envoy, greet).await
+    Daemon::from_file(Role::Run, &config)?.run(envoy, greet).await
 }
 
 async fn free_addresses() -> std::io::Result<(SocketAddr, SocketAddr)> {

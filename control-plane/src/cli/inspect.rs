@@ -16,13 +16,16 @@ pub fn check(path: &Path) -> anyhow::Result<()> {
         eprintln!("warning: {warning}");
     }
     let routes = &config.routes;
+    let rest = match config.is_gateway() {
+        true => format!("Upstreams: {}.", config.upstreams.len()),
+        false => "No listeners: these are policies for your own Envoy.".to_owned(),
+    };
     print(&format!(
-        "{} is valid. Routes: {} ({} with the WAF, {} cached). Upstreams: {}.",
+        "{} is valid. Routes: {} ({} with the WAF, {} cached). {rest}",
         path.display(),
         routes.len(),
         routes.iter().filter(|route| route.waf.is_some()).count(),
         routes.iter().filter(|r| r.cache_profile.is_some()).count(),
-        config.upstreams.len(),
     ))
 }
 

@@ -16,6 +16,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::config::Role;
 use crate::daemon::Daemon;
 use crate::supervisor::Binary;
 
@@ -103,10 +104,10 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Test(test) => return test.run().await,
         Command::Run { file, envoy } => {
-            let daemon = Daemon::from_file(&file.config)?;
+            let daemon = Daemon::from_file(Role::Run, &file.config)?;
             daemon.run(envoy.find()?, || ()).await
         }
-        Command::Serve(file) => Daemon::from_file(&file.config)?.serve().await,
+        Command::Serve(file) => Daemon::from_file(Role::Serve, &file.config)?.serve().await,
         Command::Bootstrap(bootstrap) => bootstrap.print(),
         Command::Certs(certs) => certs.run(),
         Command::Check(file) => inspect::check(&file.config),

@@ -4,7 +4,7 @@ use redan_cache_core::{BypassRules, Config, ConfigError, Profile};
 use redan_compiler::Step;
 
 use super::diagnostic::{Fault, at};
-use super::{Route, schema};
+use super::{Route, policies, schema};
 
 /// Where a cached route has its settings from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,7 +25,7 @@ impl CacheProfile {
     }
 }
 
-fn built_in() -> Profile {
+pub(super) fn built_in() -> Profile {
     Profile {
         default_ttl_secs: 3600,
         heuristic_percent: 0,
@@ -61,11 +61,15 @@ pub(super) fn validate(
         let id = CacheProfile::Named(name.clone()).id();
         if config.routes.iter().any(|route| route.profile == id) {
             config.profiles.insert(id, profile.clone());
-        } else {
+        } else if !policies::is_implied(file, name, &file.cache_profile) {
             let message = format!("no route uses the profile `{name}`, so it caches nothing");
             let warning = Fault::new(at!["cache_profile", name.as_str()], message);
             warnings.push(warning.help(format!("add `cache_profile = \"{name}\"` to a route")));
         }
+    }
+    if !file.is_gateway() {
+        // Its routes have no names in Envoy. `policies` selects them.
+        config.routes.clear();
     }
     // The filter's own check, so that what passes here cannot be refused there.
     config.check().map_err(in_file)?;
@@ -88,7 +92,7 @@ fn check(name: &str, profile: &Profile) -> Result<(), Fault> {
     })
 }
 
-fn in_file(error: ConfigError) -> Fault {
+pub(super) fn in_file(error: ConfigError) -> Fault {
     let place = match error {
         ConfigError::Budget(_) => at!["cache", "max_memory_mb"],
         // What stands there may be the token itself, so its line is not quoted.

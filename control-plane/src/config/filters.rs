@@ -1,9 +1,11 @@
 //! Compiles the profiles and routes into the WAF's configuration.
 
+use std::collections::BTreeSet;
+
 use redan_compiler::{Compiled, Policy, Problem, Profile, Step};
 
 use super::diagnostic::{Fault, at, suggest};
-use super::{Route, Segment, schema};
+use super::{Route, Segment, policies, schema};
 
 pub struct FilterConfig {
     pub bytes: Vec<u8>,
@@ -11,20 +13,25 @@ pub struct FilterConfig {
     pub version: u64,
 }
 
-pub(super) fn waf(
-    file: &schema::File,
-    routes: &[Route],
-    warnings: &mut Vec<Fault>,
-    compile: impl FnOnce(Policy) -> Result<Compiled, Problem>,
-) -> Result<FilterConfig, Fault> {
-    let policy = Policy {
+/// For an Envoy whose routes are ours, and so have our names.
+pub(super) fn gateway_policy(file: &schema::File, routes: &[Route]) -> Policy {
+    Policy {
         profiles: file.waf_profile.clone(),
         routes: by_name(routes).filter_map(waf_route).collect(),
         hold_headers: true,
         ..Policy::default()
-    };
-    for (name, profile) in &policy.profiles {
-        if !policy.routes.iter().any(|route| route.profile == *name) {
+    }
+}
+
+/// Warns of profiles and exclusions that no request reaches.
+pub(super) fn lint(file: &schema::File, routes: &[Route], warnings: &mut Vec<Fault>) {
+    let used = routes.iter().filter_map(|route| route.waf.as_ref());
+    let used: BTreeSet<_> = used.map(|waf| &waf.profile).collect();
+    for (name, profile) in &file.waf_profile {
+        if policies::is_implied(file, name, &file.waf_profile) {
+            continue;
+        }
+        if !used.contains(name) {
             let message = format!("no route uses the profile `{name}`, so it protects nothing");
             let warning = Fault::new(at!["waf_profile", name.as_str()], message);
             warnings.push(warning.help(format!("add `waf_profile = \"{name}\"` to a route")));
@@ -32,8 +39,18 @@ pub(super) fn waf(
             warnings.extend(unreachable_exclusions(name, profile, routes));
         }
     }
-    let compiled = compile(policy).map_err(in_file)?;
-    warnings.extend(compiled.warnings.into_iter().map(in_file));
+}
+
+/// Several policies may hold one profile, whose warnings are then given once.
+pub(super) fn accept(
+    compiled: Result<Compiled, Problem>,
+    warnings: &mut Vec<Fault>,
+) -> Result<FilterConfig, Fault> {
+    let compiled = compiled.map_err(in_file)?;
+    let key = |warning: &Fault| format!("{warning:?}");
+    let given: BTreeSet<_> = warnings.iter().map(key).collect();
+    let all = compiled.warnings.into_iter().map(in_file);
+    warnings.extend(all.filter(|warning| !given.contains(&key(warning))));
     Ok(FilterConfig {
         bytes: compiled.bundle,
         version: compiled.version,
@@ -109,6 +126,7 @@ fn is_served(paths: &[Segment], profile: &str, routes: &[Route]) -> bool {
         common(paths, route.path.segments()).is_some_and(|shared| {
             let takes_all = |other: &Route| {
                 other.path < route.path
+ && other.selector == route.selector && other.nodes.is_empty()
                     && common(&shared, other.path.segments()).as_ref() == Some(&shared)
             };
             let mut hosts = route.hosts.iter();

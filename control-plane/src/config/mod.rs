@@ -5,9 +5,14 @@ mod cache;
 mod diagnostic;
 mod filters;
 mod inputs;
+mod nodes;
+mod policies;
+#[cfg(test)]
+mod policies_tests;
 mod route;
 mod rules;
 mod schema;
+mod selector;
 mod server;
 mod site;
 mod source;
@@ -22,11 +27,13 @@ use std::path::Path;
 
 pub use access::{Access, AccessFiles, PortFiles, read_ca, read_certificates, read_token};
 pub use cache::CacheProfile;
-use diagnostic::Fault;
+use diagnostic::{Fault, at, suggest};
 pub use diagnostic::{Diagnostic, printable};
 pub use filters::FilterConfig;
 pub use inputs::Inputs;
 pub use redan_routing::{HostPattern, PathPattern, Segment};
+pub use nodes::{Group, Membership};
+pub use policies::Policies;
 pub use route::Route;
 pub use rules::RuleCompiler;
 pub use schema::{Protocol, XffMode};
@@ -49,10 +56,25 @@ pub struct Config {
     pub certificate: Option<Certificate>,
     pub upstreams: BTreeMap<String, Upstream>,
     pub routes: Vec<Route>,
-    pub waf: FilterConfig,
+    /// Present exactly when the file describes a gateway.
+    pub waf: Option<FilterConfig>,
     pub cache: redan_cache_core::Config,
     pub sites: Sites,
+    pub membership: Membership,
+    policies: BTreeMap<Group, Policies>,
+    /// The WAF's bundle for each group that standalone ECDS serves.
+    pub bundles: BTreeMap<Group, FilterConfig>,
+    /// The folder in which nodes have the modules, if they are not to be sent.
+    pub modules: Option<String>,
     pub warnings: Vec<Diagnostic>,
+}
+
+/// What a file is loaded for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// An Envoy of our own, which needs listeners and no standalone ECDS.
+    Run,
+    Serve,
 }
 
 impl Config {
@@ -62,14 +84,39 @@ impl Config {
         inputs: &mut Inputs,
         compiler: &mut RuleCompiler,
     ) -> Result<Self, Diagnostic> {
+        Self::load_for(Role::Serve, path, inputs, compiler)
+    }
+
+    pub fn load_for(
+        role: Role,
+        path: &Path,
+        inputs: &mut Inputs,
+        compiler: &mut RuleCompiler,
+    ) -> Result<Self, Diagnostic> {
         let source = Source::read(path, inputs)?;
-        Self::from_source(&source, inputs, compiler)
+        Self::from_source(role, &source, inputs, compiler)
+    }
+
+    /// Whether the file has listeners, and so more than policies for someone else's Envoy.
+    pub fn is_gateway(&self) -> bool {
+        self.waf.is_some()
+    }
+
+    /// What a group enforces, or without one, what the routes that name no group give.
+    pub fn policies(&self, group: Option<&str>) -> anyhow::Result<&Policies> {
+        self.policies.get(&group.map(str::to_owned)).ok_or_else(|| {
+            let name = group.unwrap_or_default();
+            let known: Vec<_> = self.policies.keys().flatten().map(String::as_str).collect();
+            let help = suggest(name, &known).unwrap_or_else(|| "the file defines none".to_owned());
+            anyhow::anyhow!(printable(&format!("there is no [nodes.{name}]; {help}")))
+        })
     }
 
     /// Loads a configuration that has no file.
     pub fn from_text(text: &str) -> Result<Self, Diagnostic> {
         let source = Source::new(Path::new("(built-in)"), text);
         Self::from_source(
+            Role::Run,
             &source,
             &mut Inputs::default(),
             &mut RuleCompiler::default(),
@@ -77,15 +124,17 @@ impl Config {
     }
 
     fn from_source(
+        role: Role,
         source: &Source,
         inputs: &mut Inputs,
         compiler: &mut RuleCompiler,
     ) -> Result<Self, Diagnostic> {
         let file = source.parse()?;
-        Self::validate(&file, source, inputs, compiler).map_err(|fault| source.locate(fault))
+        Self::validate(role, &file, source, inputs, compiler).map_err(|fault| source.locate(fault))
     }
 
     fn validate(
+        role: Role,
         file: &schema::File,
         source: &Source,
         inputs: &mut Inputs,
@@ -94,20 +143,58 @@ impl Config {
         let folder = source.folder();
         let mut warnings = Vec::new();
         let routes = route::validate(file)?;
+        if role == Role::Run && !file.is_gateway() {
+            let message = "this file has no listeners, so there is no Envoy to run";
+            let help = "add [server] and [upstreams], or give its policies to your own Envoy \
+                        with `redan serve` or `redan export`";
+            return Err(Fault::new(at![], message).help(help));
+        }
+        let process = Process::validate(file)?;
+        let access = access::validate(file, folder, inputs, &mut warnings)?;
+        let server = Server::validate(file)?;
+        let certificate = tls::validate(file, folder, inputs, &mut warnings)?;
+        let upstreams = upstream::validate(file, folder, inputs)?;
+        let membership = Membership::validate(file)?;
+
+        filters::lint(file, &routes, &mut warnings);
+        compiler.begin_load();
+        let mut compile = |policy| compiler.compile(policy, folder, inputs);
+        let waf = (file.is_gateway())
+            .then(|| filters::accept(compile(filters::gateway_policy(file, &routes)), &mut warnings))
+            .transpose()?;
+        let cache = cache::validate(file, &routes, &mut warnings)?;
+        let policies = policies::by_group(file, &routes, &cache)?;
+        let bundles = match role {
+            Role::Serve => policies::compile(file, &policies, &mut warnings, compile)?,
+            Role::Run => BTreeMap::new(),
+        };
         Ok(Self {
-            process: Process::validate(file)?,
-            access: access::validate(file, folder, inputs, &mut warnings)?,
-            server: Server::validate(file)?,
-            certificate: tls::validate(file, folder, inputs, &mut warnings)?,
-            upstreams: upstream::validate(file, folder, inputs)?,
-            waf: filters::waf(file, &routes, &mut warnings, |policy| {
-                compiler.compile(policy, folder, inputs)
-            })?,
-            cache: cache::validate(file, &routes, &mut warnings)?,
+            process,
+            access,
+            server,
+            certificate,
+            upstreams,
+            waf,
+            cache,
+            membership,
+            policies,
+            bundles,
+            modules: modules(file)?,
             sites: site::load(file, &routes, folder, inputs, &mut warnings)?,
             routes,
             warnings: warnings.into_iter().map(|w| source.locate(w)).collect(),
         })
+    }
+}
+
+fn modules(file: &schema::File) -> Result<Option<String>, Fault> {
+    match file.xds.modules.as_deref().map(str::trim) {
+        Some(folder) if !folder.starts_with('/') || folder.ends_with(".wasm") => {
+            let message = "`modules` is the absolute path of a folder on the nodes";
+            let help = "fill that folder with `redan export modules`";
+            Err(Fault::new(at!["xds", "modules"], message).help(help))
+        }
+        folder => Ok(folder.map(|folder| folder.trim_end_matches('/').to_owned())),
     }
 }
 

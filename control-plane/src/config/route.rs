@@ -4,17 +4,29 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::diagnostic::{Fault, at, suggest};
 use super::schema::{self, RouteMode};
+use super::selector::{ONLY_WITHOUT_LISTENERS, Selector};
 use super::{CacheProfile, HostPattern, PathPattern, site};
 
 pub struct Route {
     /// The hosts and the path. The filters choose their policy by it, and audit records show it.
     pub name: String,
+    pub(super) selector: Selector,
     pub hosts: BTreeSet<HostPattern>,
     pub path: PathPattern,
-    /// A static route has none.
+    pub(super) written_path: Option<String>,
+    /// The groups that get it. With none, every node does.
+    pub(super) nodes: BTreeSet<String>,
+    /// A static route has none, nor has any in a file without listeners.
     pub upstream: Option<String>,
     pub waf: Option<Waf>,
     pub cache_profile: Option<CacheProfile>,
+}
+
+impl Route {
+    /// What it selects. Two routes with a claim in common match the same requests.
+    pub(super) fn claims(&self) -> impl Iterator<Item = (&Selector, &HostPattern, &PathPattern)> {
+        (self.hosts.iter()).map(|host| (&self.selector, host, &self.path))
+    }
 }
 
 pub struct Waf {
@@ -26,9 +38,13 @@ pub struct Waf {
 
 pub(super) fn validate(file: &schema::File) -> Result<Vec<Route>, Fault> {
     // This also keeps a file that is empty for a moment from removing every route.
-    if file.route.is_empty() {
+    let has_profiles = !file.waf_profile.is_empty() || !file.cache_profile.is_empty();
+    if file.route.is_empty() && (file.is_gateway() || !has_profiles) {
         let fault = Fault::new(at!["route"], "there are no routes");
-        return Err(fault.help("add a [[route]] with `path` and `upstream`"));
+        return Err(fault.help(match file.is_gateway() {
+            true => "add a [[route]] with `path` and `upstream`",
+            false => "add a [[route]], or a [waf_profile.default] for every request",
+        }));
     }
     let routes: Vec<_> = (file.route.iter().enumerate())
         .map(|(index, written)| route(file, index, written))
@@ -39,18 +55,25 @@ pub(super) fn validate(file: &schema::File) -> Result<Vec<Route>, Fault> {
 
 fn route(file: &schema::File, index: usize, written: &schema::Route) -> Result<Route, Fault> {
     let hosts = hosts(index, written.hosts.as_deref())?;
-    let path = written.path.trim();
+    let selector = Selector::validate(file, index, written)?;
+    let written_path = written.path.as_deref().map(str::trim);
+    let path = written_path.unwrap_or("/{*rest}");
     let pattern = path.parse::<PathPattern>();
-    let upstream = site::upstream(index, written)?;
+    let upstream = site::upstream(file, index, written)?;
     if let Some(name) = upstream {
         find(&file.upstreams, name, index, "upstream")?;
     }
     let host_names: Vec<_> = hosts.iter().map(ToString::to_string).collect();
     Ok(Route {
-        name: match host_names.join(",").as_str() {
-            "*" => path.to_owned(),
-            hosts => format!("{hosts}{path}"),
+        name: match (&selector, host_names.join(",").as_str()) {
+            (Selector::EnvoyRoute(name), _) => name.clone(),
+            (Selector::Metadata(m), _) => format!("{}.{} = {}", m.filter, m.key, m.value),
+            (Selector::Address, "*") => path.to_owned(),
+            (Selector::Address, hosts) => format!("{hosts}{path}"),
         },
+        selector,
+        written_path: written_path.map(str::to_owned),
+        nodes: nodes(file, index, written.nodes.as_deref())?,
         hosts,
         path: pattern.map_err(|message| Fault::new(at!["route", index, "path"], message))?,
         upstream: upstream.cloned(),
@@ -70,6 +93,24 @@ fn hosts(index: usize, written: Option<&[String]>) -> Result<BTreeSet<HostPatter
                 host.parse()
                     .map_err(|cause: String| Fault::new(place, cause))
             })
+            .collect(),
+    }
+}
+
+fn nodes(
+    file: &schema::File,
+    index: usize,
+    written: Option<&[String]>,
+) -> Result<BTreeSet<String>, Fault> {
+    let fault = |message| Fault::new(at!["route", index, "nodes"], message);
+    match written {
+        None => Ok(BTreeSet::new()),
+        Some(_) if file.is_gateway() => {
+            Err(fault("a gateway's routes are the same on every node").help(ONLY_WITHOUT_LISTENERS))
+        }
+        Some([]) => Err(fault("`nodes` is empty").help("leave it out for every node")),
+        Some(groups) => (groups.iter())
+            .map(|name| find(&file.nodes, name, index, "nodes").map(|_| name.clone()))
             .collect(),
     }
 }
@@ -117,8 +158,10 @@ fn find<'a, T>(
 fn refuse_conflicts(routes: &[Route]) -> Result<(), Fault> {
     let mut claimed = BTreeMap::new();
     for (index, route) in routes.iter().enumerate() {
-        for host in &route.hosts {
-            if let Some(first) = claimed.insert((host, &route.path), index) {
+        let everyone = route.nodes.is_empty().then_some(None);
+        let groups = route.nodes.iter().map(Some).chain(everyone);
+        for claim in groups.flat_map(|group| route.claims().map(move |claim| (group, claim))) {
+            if let Some(first) = claimed.insert(claim, index) {
                 let message = format!(
                     "route {} (`{}`) duplicates route {} (`{}`): both match the same requests",
                     index + 1,

@@ -12,8 +12,12 @@ use super::Inputs;
 /// certificate, another upstream, or an editor's scratch file in a folder of rules.
 #[derive(Default)]
 pub struct RuleCompiler {
-    last: Option<(Policy, Answers, Compiled)>,
+    /// One entry for each policy of the load before this one, until this one needs it.
+    earlier: Vec<Work>,
+    current: Vec<Work>,
 }
+
+type Work = (Policy, Answers, Compiled);
 
 /// All that the compiler learned from the disk.
 #[derive(Default, PartialEq)]
@@ -23,6 +27,13 @@ struct Answers {
 }
 
 impl RuleCompiler {
+    /// Forgets what the last load did not use.
+    pub(super) fn begin_load(&mut self) {
+        if !self.current.is_empty() {
+            self.earlier = std::mem::take(&mut self.current);
+        }
+    }
+
     pub(super) fn compile(
         &mut self,
         policy: Policy,
@@ -34,14 +45,18 @@ impl RuleCompiler {
             inputs,
             answers: Answers::default(),
         };
-        if let Some((last_policy, answers, compiled)) = &self.last
-            && *last_policy == policy
-            && disk.still_gives(answers)
-        {
+        if let Some((.., compiled)) = self.current.iter().find(|(done, ..)| *done == policy) {
             return Ok(compiled.clone());
         }
-        let compiled = redan_compiler::compile_from(&policy, &mut disk)?;
-        self.last = Some((policy, disk.answers, compiled.clone()));
+        let known = self.earlier.iter().position(|(done, ..)| *done == policy);
+        let (answers, compiled) = match known.map(|index| self.earlier.swap_remove(index)) {
+            Some((_, answers, compiled)) if disk.still_gives(&answers) => (answers, compiled),
+            _ => {
+                let compiled = redan_compiler::compile_from(&policy, &mut disk)?;
+                (disk.answers, compiled)
+            }
+        };
+        self.current.push((policy, answers, compiled.clone()));
         Ok(compiled)
     }
 }

@@ -20,10 +20,32 @@ pub struct File {
     pub waf_profile: BTreeMap<String, Profile>,
     pub cache: Cache,
     pub cache_profile: BTreeMap<String, redan_cache_core::Profile>,
+    pub nodes: BTreeMap<String, Nodes>,
     pub route: Vec<Route>,
 }
 
-#[derive(Default, Deserialize)]
+impl File {
+    /// Whether it describes a whole proxy, and not just policies for someone else's.
+    pub fn is_gateway(&self) -> bool {
+        let serves = |route: &Route| {
+            route.upstream.is_some()
+                || route.root.is_some()
+                || matches!(route.mode, RouteMode::Static)
+        };
+        self.server != Server::default()
+            || self.tls.is_some()
+            || !self.upstreams.is_empty()
+            || self.route.iter().any(serves)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Nodes {
+    pub identities: Vec<String>,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Server {
     pub listen_http: Option<String>,
@@ -43,6 +65,7 @@ pub enum XffMode {
     Drop,
 }
 
+#[derive(PartialEq)]
 pub enum Proxies {
     Hops(u32),
     Networks(Vec<String>),
@@ -74,6 +97,7 @@ pub struct Xds {
     pub key_path: Option<PathBuf>,
     pub client_ca_path: Option<PathBuf>,
     pub gateways: Vec<String>,
+    pub modules: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -106,8 +130,11 @@ pub enum Protocol {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Route {
-    pub path: String,
+    pub path: Option<String>,
     pub hosts: Option<Vec<String>>,
+    pub envoy_route: Option<String>,
+    pub metadata: Option<Metadata>,
+    pub nodes: Option<Vec<String>>,
     pub upstream: Option<String>,
     #[serde(default)]
     pub mode: RouteMode,
@@ -118,6 +145,15 @@ pub struct Route {
     #[serde(default)]
     pub waf_shadow: bool,
     pub cache_profile: Option<String>,
+}
+
+/// A text in the metadata of Envoy's route.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Metadata {
+    pub filter: String,
+    pub key: String,
+    pub value: String,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]

@@ -70,7 +70,7 @@ impl Server {
             xff_mode: file.server.xff_mode,
             trusted_proxies: trusted_proxies(&file.server.trusted_proxies)?,
         };
-        if server.addresses().next().is_none() {
+        if file.is_gateway() && server.addresses().next().is_none() {
             let fault = Fault::new(at!["server"], "there is no address to listen on");
             return Err(fault.help("set `listen_http` or `listen_https` in [server]"));
         }

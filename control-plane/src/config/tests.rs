@@ -1,6 +1,6 @@
 use super::Config;
 use crate::translate;
-use crate::xds::{Kind, Snapshot};
+use crate::xds::{Feed, Kind, Snapshot};
 
 const FILE: &str = r#"[server]
 listen_http = "127.0.0.1:8080"
@@ -20,7 +20,12 @@ upstream = "backend"
 "#;
 
 fn snapshot(text: &str) -> Snapshot {
-    translate::snapshot(&Config::from_text(text).unwrap(), Default::default())
+    gateway(&Config::from_text(text).unwrap(), Default::default())
+}
+
+fn gateway(config: &Config, sites: translate::SiteFilter) -> Snapshot {
+    let mut offer = translate::offer(config, sites).unwrap();
+    offer.feeds.remove(&Feed::Gateway).unwrap()
 }
 
 fn error(from: &str, to: &str) -> String {
@@ -41,7 +46,7 @@ fn an_edit_that_changes_no_site_leaves_the_sites_resource_as_it_is() {
         let server = "[server]\nlisten_http = '127.0.0.1:8080'";
         let text = format!("{server}\n{route}\nroot = {:?}\n{rest}", root.path());
         let config = Config::from_text(&text).unwrap();
-        let snapshot = translate::snapshot(&config, packer.pack(&config.sites));
+        let snapshot = gateway(&config, packer.pack(&config.sites));
         let mut filters = snapshot.resources(crate::xds::Kind::Filter);
         filters.find(|f| f.name == "redan.site").unwrap().clone()
     };

@@ -11,7 +11,7 @@ use tokio::signal::unix::Signal;
 use tokio::task::block_in_place;
 
 use crate::auth::Gate;
-use crate::config::{Config, Inputs, Process, RuleCompiler};
+use crate::config::{Config, Inputs, Process, Role, RuleCompiler};
 use crate::sites::Packer;
 use crate::xds::Hub;
 use crate::{net, translate};
@@ -30,6 +30,7 @@ pub struct FileState {
 
 pub struct Reloader {
     pub path: PathBuf,
+    pub role: Role,
     pub compiler: RuleCompiler,
     pub packer: Packer,
     pub gate: Gate,
@@ -53,7 +54,7 @@ impl Reloader {
                 watcher.settled().await;
                 let mut read = Inputs::default();
                 let loaded =
-                    block_in_place(|| Config::load(&self.path, &mut read, &mut self.compiler));
+                    block_in_place(|| Config::load_for(self.role, &self.path, &mut read, &mut self.compiler));
                 let renewed = loaded.is_err().then(|| self.gate.reread(&mut read));
                 watcher.follow(read);
                 let quiet = loaded.as_ref().map(|c| self.packer.quiet_period(&c.sites));
@@ -86,7 +87,7 @@ impl Reloader {
             }
         }
         let sites = block_in_place(|| self.packer.pack(&config.sites));
-        match self.hub.publish(translate::snapshot(&config, sites))? {
+        match self.hub.publish(translate::offer(&config, sites)?)? {
             Some(generation) => tracing::info!("reloaded as generation {generation}"),
             None => tracing::info!("reloaded; nothing changes for Envoy"),
         }

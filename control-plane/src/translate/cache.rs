@@ -1,5 +1,7 @@
 //! What the cache needs from Envoy: its configuration, and headers on the routes that it serves.
 
+use std::collections::BTreeMap;
+
 use envoy_types::pb::envoy::config::route::v3 as envoy;
 use redan_cache_core::{
     ENCODING_HEADER, LOCAL_REPLY_HEADER, PROTOCOL_HEADER, PurgeLog, UPSTREAM_HEADER, config_version,
@@ -13,21 +15,20 @@ use crate::xds::{Kind, Snapshot};
 /// The validated settings, with each route tied to its upstream's endpoint.
 pub fn settings(config: &Config) -> redan_cache_core::Config {
     let mut settings = config.cache.clone();
+    let by_name: BTreeMap<_, _> = config.routes.iter().map(|r| (&r.name, r)).collect();
     for cached in &mut settings.routes {
-        let route = config.routes.iter().find(|r| r.name == cached.name);
+        let route = by_name.get(&cached.name);
         let upstream = route.and_then(|route| route.upstream.as_ref());
         cached.upstream = upstream.map(|name| cluster::host_name(&config.upstreams[name]));
     }
     settings.refresh_cluster = Some(refresh::NAME.to_owned());
-    // A direct reply would carry the route's stamps to the client.
-    settings.direct_replies = false;
     // Where that cluster is missing, a direct reply would get the route's stamps with no filter
     // left to remove them, and so show clients the upstream's address.
     settings.direct_replies = false;
     settings
 }
 
-pub fn filter_config(settings: &redan_cache_core::Config) -> FilterConfig {
+fn filter_config(settings: &redan_cache_core::Config) -> FilterConfig {
     let bytes = settings.to_json();
     FilterConfig {
         version: config_version(&bytes),
@@ -39,10 +40,16 @@ pub fn filter_config(settings: &redan_cache_core::Config) -> FilterConfig {
 pub fn with_purges(configured: &Snapshot, purges: &PurgeLog) -> Snapshot {
     let mut snapshot = configured.clone();
     snapshot.cache.purges = Some(purges.clone());
+    insert(&mut snapshot);
+    snapshot
+}
+
+/// Makes the cache's resource from the snapshot's settings.
+pub fn insert(snapshot: &mut Snapshot) {
     let config = filter_config(&snapshot.cache);
     snapshot.policies.cache = config.version;
-    snapshot.insert(Kind::Filter, filter::CACHE, &filter::cache_config(&config));
-    snapshot
+    let resource = filter::cache_config(&config, snapshot.modules.as_deref());
+    snapshot.insert(Kind::Filter, filter::CACHE, &resource);
 }
 
 /// A route that holds only the header changes that the cache needs.

@@ -1,7 +1,7 @@
 //! The HTTP filter chain, and the two Wasm filters' ECDS resources.
 
 use envoy_types::pb::envoy::config::core::v3::{
-    AsyncDataSource, BackoffStrategy, ExtensionConfigSource, TypedExtensionConfig,
+    AsyncDataSource, BackoffStrategy, DataSource, ExtensionConfigSource, TypedExtensionConfig,
     async_data_source, data_source,
 };
 use envoy_types::pb::envoy::extensions::filters::http::router::v3::Router;
@@ -63,26 +63,36 @@ pub fn discovered(name: &str) -> HttpFilter {
     }
 }
 
-pub fn configs(waf: &FilterConfig, cache: &FilterConfig) -> [TypedExtensionConfig; 2] {
-    let waf = PluginConfig {
+/// `modules` is the folder in which the node has the modules, if it has them.
+pub fn waf_config(waf: &FilterConfig, modules: Option<&str>) -> TypedExtensionConfig {
+    let code = code(modules, "redan-waf.wasm", redan_modules::WAF);
+    let config = Some(PluginConfig {
         allow_on_headers_stop_iteration: flag(true),
-        ..plugin(WAF, redan_modules::WAF, waf)
-    };
-    [
-        extension(WAF, Wasm { config: Some(waf) }),
-        cache_config(cache),
-    ]
+        ..plugin(WAF, code, waf)
+    });
+    extension(WAF, Wasm { config })
 }
 
-pub fn cache_config(cache: &FilterConfig) -> TypedExtensionConfig {
-    let config = Some(plugin(CACHE, redan_modules::CACHE, cache));
+pub fn cache_config(cache: &FilterConfig, modules: Option<&str>) -> TypedExtensionConfig {
+    let code = code(modules, "redan-cache.wasm", redan_modules::CACHE);
+    let config = Some(plugin(CACHE, code, cache));
     extension(CACHE, Wasm { config })
 }
 
+fn code(folder: Option<&str>, file: &str, module: &[u8]) -> DataSource {
+    match folder {
+        Some(folder) => data(data_source::Specifier::Filename(format!("{folder}/{file}"))),
+        None => inline(module),
+    }
+}
+
+/// Reaches an Envoy that shares no files with us.
+pub fn inline(module: &[u8]) -> DataSource {
+    data(data_source::Specifier::InlineBytes(module.to_vec()))
+}
+
 /// Nothing in the VM's settings depends on the policy, so a new policy reuses the compiled module.
-/// The code is inline, so that it reaches an Envoy that shares no files with us.
-pub fn plugin(name: &str, module: &[u8], config: &FilterConfig) -> PluginConfig {
-    let code = data(data_source::Specifier::InlineBytes(module.to_vec()));
+pub fn plugin(name: &str, code: DataSource, config: &FilterConfig) -> PluginConfig {
     PluginConfig {
         name: name.to_owned(),
         configuration: Some(pack_any(BytesValue {

@@ -1,6 +1,6 @@
 //! The route table.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use envoy_types::pb::envoy::config::route::v3::redirect_action::{
     RedirectResponseCode, SchemeRewriteSpecifier,
@@ -26,11 +26,15 @@ pub const TABLE: &str = "routes";
 const BUFFER_HEADROOM: u64 = 2 * CONNECTION_BUFFER as u64;
 
 pub fn table(config: &Config) -> RouteConfiguration {
-    let mut hosts: BTreeSet<_> = config.routes.iter().flat_map(|r| &r.hosts).collect();
-    hosts.insert(&HostPattern::Any);
-    let virtual_hosts = hosts.iter().map(|host| {
-        let host_guard = (hosts.len() > 1).then(guard::ambiguous_host);
-        virtual_host(host, host_guard, &config.routes)
+    let mut by_host = BTreeMap::from([(&HostPattern::Any, Vec::new())]);
+    for route in &config.routes {
+        for host in &route.hosts {
+            by_host.entry(host).or_default().push(route);
+        }
+    }
+    let virtual_hosts = by_host.keys().map(|host| {
+        let host_guard = (by_host.len() > 1).then(guard::ambiguous_host);
+        virtual_host(host, host_guard, &reachable(host, &by_host))
     });
     let mut table = RouteConfiguration {
         name: TABLE.to_owned(),
@@ -43,20 +47,30 @@ pub fn table(config: &Config) -> RouteConfiguration {
 }
 
 /// Envoy looks in one virtual host only, so each also lists the routes of wider host patterns.
-fn virtual_host(host: &HostPattern, host_guard: Option<RouteMatch>, all: &[Route]) -> VirtualHost {
-    let mut reachable: Vec<_> = (all.iter())
-        .filter_map(|route| {
-            let covering = route.hosts.iter().filter(|pattern| pattern.covers(host));
-            Some((covering.map(HostPattern::rank).min()?, route))
-        })
-        .collect();
-    reachable.sort_by_key(|(rank, route)| (*rank, &route.path));
-    let path_guard = guard::ambiguous_path(reachable.iter().map(|(_, route)| &route.path));
+fn reachable<'a>(
+    host: &HostPattern,
+    by_host: &BTreeMap<&HostPattern, Vec<&'a Route>>,
+) -> Vec<&'a Route> {
+    let name = host.to_string();
+    let domains = name.match_indices('.').map(|(dot, _)| HostPattern::Below(name[dot..].to_owned()));
+    let mut seen = BTreeSet::new();
+    let mut found = Vec::new();
+    for pattern in [host.clone()].into_iter().chain(domains).chain([HostPattern::Any]) {
+        let start = found.len();
+        let routes = by_host.get(&pattern).into_iter().flatten().copied();
+        found.extend(routes.filter(|route| seen.insert(&route.name)));
+        found[start..].sort_by_key(|route: &&Route| &route.path);
+    }
+    found
+}
+
+fn virtual_host(host: &HostPattern, host_guard: Option<RouteMatch>, reachable: &[&Route]) -> VirtualHost {
+    let path_guard = guard::ambiguous_path(reachable.iter().map(|route| &route.path));
 
     let mut routes = Vec::new();
     routes.extend(host_guard.map(|guard| refusal(guard, 400, "malformed host")));
     routes.extend(path_guard.map(|guard| refusal(guard, 400, "ambiguous path")));
-    routes.extend(reachable.iter().flat_map(|(_, route)| proxied(route)));
+    routes.extend(reachable.iter().flat_map(|route| proxied(route)));
     routes.push(refusal(matching::everything(), 404, "no route"));
     VirtualHost {
         name: host.to_string(),

@@ -16,7 +16,7 @@ use prost::{Message, Name};
 use super::filter::{self, SITE};
 use super::proto::{extension, text};
 use crate::config::FilterConfig;
-use crate::xds::{Kind, Resource};
+use crate::xds::Resource;
 
 /// The filter's ECDS resource. It can be large, so snapshots share it.
 #[derive(Clone)]
@@ -31,7 +31,7 @@ impl SiteFilter {
     pub fn new(version: u64, bundle: Vec<u8>) -> Self {
         let bytes = Vec::new();
         let mut plugin =
-            filter::plugin(SITE, redan_modules::SITE, &FilterConfig { bytes, version });
+            filter::plugin(SITE, filter::inline(redan_modules::SITE), &FilterConfig { bytes, version });
         if let Some(Vm::VmConfig(vm)) = &mut plugin.vm {
             vm.configuration = Some(pack_any(BytesValue { value: bundle }));
         }
@@ -41,7 +41,7 @@ impl SiteFilter {
 
     fn of(filter: impl Name, version: Option<u64>) -> Self {
         let encoded = extension(SITE, filter).encode_to_vec();
-        let resource = Arc::new(Resource::new(Kind::Filter, SITE, encoded));
+        let resource = Arc::new(Resource::new(SITE, encoded));
         Self { resource, version }
     }
 }

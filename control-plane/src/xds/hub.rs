@@ -1,87 +1,61 @@
-//! What all streams share: the snapshot being served, the last good one, and each node's state.
+//! What all streams share: what is being served, what was last good, and each node's state.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
 
-use anyhow::bail;
+use anyhow::ensure;
 use redan_cache_core::Purge;
-use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
+use super::feed::History;
 use super::purges::Purges;
-use super::snapshot::version;
-use super::{Kind, Progress, Snapshot};
-use crate::config::printable;
+use super::roster::{Caller, Reporter, Roster, Standing};
+use super::snapshot::abbreviate;
+use super::{Feed, Node, Offer, Progress, Publication, Refusal, Rejection};
+use crate::config::{Membership, printable};
 use crate::stats::Stats;
-use crate::translate;
 
-#[derive(Clone)]
-pub struct Publication {
-    /// Counts the different snapshots that this process has published, from 1.
-    pub generation: u64,
-    /// As the file describes it. Generations and rejections are about this.
-    pub configured: Arc<Snapshot>,
-    /// What nodes are sent: that, with the purges.
-    pub snapshot: Arc<Snapshot>,
-    /// How many purges there had been.
+#[derive(Default)]
+pub struct Served {
+    pub feeds: BTreeMap<Feed, Publication>,
+    /// Always the file's newest: no rejection brings back an identity that was taken out.
+    pub membership: Membership,
+    /// How many purges there have been.
     pub purges: u64,
 }
 
-impl Publication {
-    fn new(generation: u64, configured: Arc<Snapshot>, purges: &Purges) -> Self {
-        Self {
-            generation,
-            snapshot: match purges.log() {
-                Some(log) => Arc::new(translate::with_purges(&configured, log)),
-                None => configured.clone(),
-            },
-            configured,
-            purges: purges.count(),
+impl Served {
+    /// The oldest that any feed serves, which is the newest unless something was withdrawn.
+    pub fn generation(&self) -> u64 {
+        let generations = self.feeds.values().map(|served| served.generation);
+        generations.min().unwrap_or_default()
+    }
+
+    /// Equal for equal files, in every process.
+    pub fn version(&self) -> String {
+        let mut hash = Sha256::new();
+        for served in self.feeds.values() {
+            hash.update(served.configured.version());
         }
+        for (pattern, group) in self.membership.written() {
+            hash.update([pattern, "\0", group, "\0"].concat());
+        }
+        abbreviate(hash)
     }
 }
 
-/// A connected Envoy.
-#[derive(Clone)]
-pub struct Node {
-    pub id: String,
-    /// What its certificate proves. The id is only a claim.
-    pub identity: Option<String>,
-    pub envoy_version: Option<String>,
-    pub lacks_v8: bool,
-    pub connected: Instant,
+/// What a stream's node has made of one publication.
+pub(super) struct Report<'a> {
+    pub feed: &'a Feed,
+    pub of: &'a Publication,
     pub progress: Progress,
-    /// The last generation that it accepted in full.
-    pub generation: Option<u64>,
-    /// How many purges it has acknowledged.
-    pub purges: u64,
+    pub has_cache: bool,
 }
 
-/// A node's id with its identity, so that one node cannot report as another.
-type Reporter = (String, Option<String>);
-
-impl Node {
-    fn reporter(&self) -> Reporter {
-        (self.id.clone(), self.identity.clone())
-    }
-
-    fn is(&self, (id, identity): &Reporter) -> bool {
-        self.id == *id && self.identity == *identity
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Rejection {
-    pub node: String,
-    pub generation: u64,
-    pub service: String,
-    pub message: String,
-}
-
-/// A hub starts with a snapshot, because an empty response would delete a node's listeners.
+/// A hub starts with an offer, because an empty response would delete a node's listeners.
 pub struct Hub {
-    served: watch::Sender<Publication>,
+    served: watch::Sender<Arc<Served>>,
     /// Tells that a node has acknowledged purges, or has left.
     purge_news: watch::Sender<()>,
     state: Mutex<State>,
@@ -90,26 +64,18 @@ pub struct Hub {
 #[derive(Default)]
 struct State {
     generations: u64,
-    streams: u64,
-    /// The newest publication that some node accepted in full.
-    good: Option<Publication>,
-    /// Why the newest publication is not the one being served, or is not working.
-    rejection: Option<Rejection>,
-    /// Envoy can acknowledge a filter that it once rejected, without applying it.
-    rejected_filters: BTreeSet<String>,
+    feeds: BTreeMap<Feed, History>,
+    membership: Membership,
     purges: Purges,
-    nodes: BTreeMap<u64, Node>,
-    stats: BTreeMap<Reporter, Arc<Stats>>,
+    roster: Roster,
 }
 
 impl Hub {
-    pub fn new(snapshot: Snapshot) -> Self {
-        let state = State {
-            generations: 1,
-            ..State::default()
-        };
+    pub fn new(offer: Offer) -> Self {
+        let mut state = State::default();
+        state.take_up(offer);
         Self {
-            served: watch::Sender::new(Publication::new(1, Arc::new(snapshot), &state.purges)),
+            served: watch::Sender::new(state.served()),
             purge_news: watch::Sender::new(()),
             state: Mutex::new(state),
         }
@@ -119,175 +85,186 @@ impl Hub {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn served(&self) -> Publication {
+    pub fn served(&self) -> Arc<Served> {
         self.served.borrow().clone()
     }
 
     /// Returns the new generation, or nothing if this is what is being served already.
-    pub fn publish(&self, snapshot: Snapshot) -> anyhow::Result<Option<u64>> {
+    pub fn publish(&self, offer: Offer) -> anyhow::Result<Option<u64>> {
         let mut state = self.state();
-        let served = self.served();
-        if snapshot.version() == served.configured.version() {
-            state
-                .rejection
-                .take_if(|r| r.generation != served.generation);
+        let mut is_news = !state.feeds.keys().eq(offer.feeds.keys())
+            || !state.membership.written().eq(offer.membership.written());
+        for (feed, snapshot) in &offer.feeds {
+            if let Some(history) = state.feeds.get(feed).filter(|h| !h.serves(snapshot)) {
+                ensure!(
+                    !history.has_rejected(snapshot),
+                    "an Envoy has already rejected exactly this filter configuration"
+                );
+                is_news = true;
+            }
+        }
+        if !is_news {
+            for history in state.feeds.values_mut() {
+                history.renumber(history.served.generation);
+            }
             return Ok(None);
         }
-        if state.rejected_filters.contains(&filter_version(&snapshot)) {
-            bail!("an Envoy has already rejected exactly this filter configuration");
-        }
-        state.generations += 1;
-        state.rejection = None;
-        self.serve(&state, state.generations, Arc::new(snapshot));
+        state.take_up(offer);
+        self.served.send_replace(state.served());
         Ok(Some(state.generations))
-    }
-
-    /// Whatever is served carries every purge so far, also when it is an earlier generation.
-    fn serve(&self, state: &State, generation: u64, configured: Arc<Snapshot>) {
-        (self.served).send_replace(Publication::new(generation, configured, &state.purges));
     }
 
     /// Returns how many purges there have now been. A stream takes up only the newest publication,
     /// once its node has answered the last, so a burst costs each node few updates.
     pub fn purge(&self, purges: Vec<Purge>) -> anyhow::Result<u64> {
-        let mut state = self.state();
+        let state = &mut *self.state();
         state.purges.append(purges)?;
-        let served = self.served();
-        self.serve(&state, served.generation, served.configured);
-        Ok(state.purges.count())
-    }
-
-    pub(super) fn record_purges(&self, stream: u64, count: u64) {
-        if let Some(node) = self.state().nodes.get_mut(&stream)
-            && node.purges != count
-        {
-            node.purges = count;
-            self.purge_news.send_replace(());
+        for (feed, History { served, .. }) in &mut state.feeds {
+            let configured = served.configured.clone();
+            *served = Publication::new(feed, served.generation, configured, &state.purges);
         }
+        self.served.send_replace(state.served());
+        Ok(state.purges.count())
     }
 
     pub fn purge_news(&self) -> watch::Receiver<()> {
         self.purge_news.subscribe()
     }
 
-    /// How many purges a stream's node has acknowledged, unless it has left.
+    /// How many purges a stream's node has acknowledged, unless it has left or dropped its cache.
     pub fn purges_of(&self, stream: u64) -> Option<u64> {
-        Some(self.state().nodes.get(&stream)?.purges)
+        let state = self.state();
+        let mut feeds = state.roster.streams.get(&stream)?.feeds.iter();
+        feeds.find_map(|(feed, standing)| feed.has_cache().then_some(standing.purges))
     }
 
-    /// The id of each stream's node.
-    pub fn streams(&self) -> BTreeMap<u64, String> {
-        let id = |(stream, node): (&u64, &Node)| (*stream, node.id.clone());
-        self.state().nodes.iter().map(id).collect()
+    /// The streams by which a cache is configured, each with its node's id.
+    pub fn cache_streams(&self) -> BTreeMap<u64, String> {
+        let state = self.state();
+        (state.roster.streams.iter())
+            .filter(|(_, stream)| stream.feeds.keys().any(Feed::has_cache))
+            .map(|(number, stream)| (*number, stream.caller.id.clone()))
+            .collect()
     }
 
-    pub(super) fn subscribe(&self) -> watch::Receiver<Publication> {
+    pub(super) fn subscribe(&self) -> watch::Receiver<Arc<Served>> {
         self.served.subscribe()
     }
 
-    /// Returns the stream's number. A node's id is only its own claim, and need not be unique.
-    pub(super) fn connect(&self, node: Node) -> u64 {
-        let mut state = self.state();
-        state.streams += 1;
-        let stream = state.streams;
-        state.nodes.insert(stream, node);
-        stream
+    /// Returns the stream's number.
+    pub(super) fn connect(&self, caller: Caller) -> u64 {
+        self.state().roster.connect(caller)
     }
 
     pub(super) fn disconnect(&self, stream: u64) {
-        let mut state = self.state();
-        if let Some(gone) = state.nodes.remove(&stream).map(|node| node.reporter())
-            && state.nodes.values().all(|node| !node.is(&gone))
-        {
-            state.stats.remove(&gone);
-        }
+        self.state().roster.disconnect(stream);
         self.purge_news.send_replace(());
     }
 
-    pub(super) fn report(&self, stream: u64, of: &Publication, progress: Progress) {
-        let mut state = self.state();
-        let Some(node) = state.nodes.get_mut(&stream) else {
-            return;
+    pub(super) fn refuse(&self, node: &str, reason: &str) {
+        let refusal = Refusal {
+            node: node.to_owned(),
+            reason: printable(reason),
         };
-        let is_news = node.progress != progress;
-        node.progress = progress.clone();
-        match progress {
-            Progress::Updating => {}
-            Progress::Accepted => {
-                node.generation = Some(of.generation);
-                let rejected = state.rejection.as_ref().map(|r| r.generation);
-                if rejected != Some(of.generation) && state.is_unproven(of) {
-                    state.good = Some(of.clone());
-                }
-            }
-            Progress::Rejected { kind, message } => {
-                let rejection = Rejection {
-                    node: node.id.clone(),
-                    generation: of.generation,
-                    service: kind.service().to_owned(),
-                    message: printable(message.trim()),
-                };
-                if is_news {
-                    tracing::error!("{rejection}");
-                }
-                self.withdraw(&mut state, of, kind, rejection);
-            }
+        if self.state().roster.refuse(refusal) {
+            tracing::warn!("node {node} gets nothing: {}", printable(reason));
         }
     }
 
-    /// Goes back to the last good snapshot. One that another node runs stays: the fault is then
-    /// with the node that rejects it.
-    fn withdraw(&self, state: &mut State, of: &Publication, kind: Kind, rejection: Rejection) {
-        if self.served().generation != of.generation || !state.is_unproven(of) {
-            return;
-        }
-        state.rejection = Some(rejection);
-        let Some(good) = state.good.clone() else {
+    /// Takes one report for each feed that the stream now follows.
+    pub(super) fn report(&self, stream: u64, reports: Vec<Report<'_>>) {
+        let state = &mut *self.state();
+        let Some(stream) = state.roster.streams.get_mut(&stream) else {
             return;
         };
-        let filters = filter_version(&of.configured);
-        if kind == Kind::Filter && filters != filter_version(&good.configured) {
-            state.rejected_filters.insert(filters);
+        (stream.feeds).retain(|feed, _| reports.iter().any(|report| report.feed == feed));
+        let mut withdrew = false;
+        for Report { feed, of, progress, has_cache } in reports {
+            let standing = stream.feeds.entry(feed.clone()).or_insert(Standing {
+                progress: Progress::Updating,
+                accepted: None,
+                purges: 0,
+            });
+            if has_cache && standing.purges != of.purges {
+                standing.purges = of.purges;
+                self.purge_news.send_replace(());
+            }
+            let is_news = std::mem::replace(&mut standing.progress, progress.clone()) != progress;
+            let Some(history) = state.feeds.get_mut(feed) else {
+                continue;
+            };
+            match progress {
+                Progress::Updating => {}
+                Progress::Accepted => {
+                    standing.accepted = Some((of.generation, of.snapshot.policies));
+                    history.accept(of);
+                }
+                Progress::Rejected { kind, message } => {
+                    let rejection = Rejection {
+                        node: stream.caller.id.clone(),
+                        generation: of.generation,
+                        service: kind.service().to_owned(),
+                        message: printable(message.trim()),
+                    };
+                    if is_news {
+                        tracing::error!("{rejection}");
+                    }
+                    if let Some(good) = history.reject(of, kind, rejection) {
+                        tracing::warn!("serving generation {} again", good.generation);
+                        history.served =
+                            Publication::new(feed, good.generation, good.configured, &state.purges);
+                        withdrew = true;
+                    }
+                }
+            }
         }
-        tracing::warn!("serving generation {} again", good.generation);
-        self.serve(state, good.generation, good.configured);
+        if withdrew {
+            self.served.send_replace(state.served());
+        }
     }
 
     pub(super) fn record_stats(&self, node: Reporter, stats: Stats) {
-        let mut state = self.state();
-        if state.nodes.values().any(|known| known.is(&node)) {
-            state.stats.insert(node, Arc::new(stats));
-        }
+        self.state().roster.record_stats(&node, stats);
     }
 
     /// Each connected node, with the statistics that it last sent.
     pub fn nodes(&self) -> Vec<(Node, Option<Arc<Stats>>)> {
         let state = self.state();
-        let with_stats = |node: &Node| (node.clone(), state.stats.get(&node.reporter()).cloned());
-        state.nodes.values().map(with_stats).collect()
+        (state.roster).nodes(|feed| Some(state.feeds.get(feed)?.served.generation))
+    }
+
+    /// The nodes that were lately turned away.
+    pub fn refusals(&self) -> Vec<Refusal> {
+        self.state().roster.refusals()
     }
 
     pub fn rejection(&self) -> Option<Rejection> {
-        self.state().rejection.clone()
+        (self.state().feeds.values()).find_map(|history| history.rejection.clone())
     }
 }
 
 impl State {
-    fn is_unproven(&self, publication: &Publication) -> bool {
-        (self.good.as_ref()).is_none_or(|good| good.generation < publication.generation)
+    fn take_up(&mut self, offer: Offer) {
+        self.generations += 1;
+        self.membership = offer.membership;
+        self.roster.forget_refusals();
+        self.feeds.retain(|feed, _| offer.feeds.contains_key(feed));
+        for (feed, snapshot) in offer.feeds {
+            let publish = |s| Publication::new(&feed, self.generations, Arc::new(s), &self.purges);
+            match self.feeds.get_mut(&feed) {
+                Some(history) if history.serves(&snapshot) => history.renumber(self.generations),
+                Some(history) => history.replace(publish(snapshot)),
+                None => drop(self.feeds.insert(feed.clone(), History::new(publish(snapshot)))),
+            }
+        }
     }
-}
 
-fn filter_version(snapshot: &Snapshot) -> String {
-    version(snapshot.resources(Kind::Filter))
-}
-
-impl std::fmt::Display for Rejection {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(
-            f,
-            "node {} rejected generation {} ({}): {}",
-            self.node, self.generation, self.service, self.message
-        )
+    fn served(&self) -> Arc<Served> {
+        let feeds = self.feeds.iter();
+        Arc::new(Served {
+            feeds: feeds.map(|(feed, h)| (feed.clone(), h.served.clone())).collect(),
+            membership: self.membership.clone(),
+            purges: self.purges.count(),
+        })
     }
 }

@@ -1,18 +1,30 @@
-//! The aggregated discovery service, in its state-of-the-world form.
+//! The discovery services: ADS in its state-of-the-world form, and standalone ECDS in both.
 //!
 //! `subscription` and `session` hold the protocol and do no I/O. `hub` is what all streams share,
-//! and `server` connects them to gRPC.
+//! with `feed` for what is served and `roster` for who is there. `stream` joins the two, and
+//! `grpc`, `wire` and `server` connect it to the network.
 
+#[cfg(test)]
+mod delta_tests;
+mod feed;
+mod grpc;
 mod hub;
+#[cfg(test)]
+mod hub_tests;
 mod purges;
+mod roster;
 mod server;
 mod session;
 mod snapshot;
+mod stream;
 mod subscription;
 #[cfg(test)]
 mod tests;
+mod wire;
 
-pub use hub::{Hub, Node, Publication, Rejection};
+pub use feed::{Feed, Offer, Publication, Rejection};
+pub use hub::{Hub, Served};
+pub use roster::{Node, Refusal, Service};
 pub use server::serve;
 pub use session::Progress;
 pub use snapshot::{Kind, PolicyVersions, Resource, Snapshot};

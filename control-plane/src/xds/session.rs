@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use envoy_types::pb::envoy::service::discovery::v3::{DiscoveryRequest, DiscoveryResponse};
+use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DiscoveryRequest};
 
 use super::snapshot::{Kind, Resource, Snapshot, version};
 use super::subscription::{Reply, Subscription};
@@ -27,18 +27,8 @@ pub struct Response {
     pub version: String,
     pub nonce: String,
     pub resources: Vec<Arc<Resource>>,
-}
-
-impl From<Response> for DiscoveryResponse {
-    fn from(response: Response) -> Self {
-        Self {
-            type_url: response.kind.type_url().to_owned(),
-            version_info: response.version,
-            nonce: response.nonce,
-            resources: (response.resources.iter().map(|r| r.encoded.clone())).collect(),
-            ..Default::default()
-        }
-    }
+    /// Names that a delta stream asked for, and that do not exist.
+    pub missing: Vec<String>,
 }
 
 pub struct Session {
@@ -70,6 +60,13 @@ impl Session {
         }
     }
 
+    /// Only filters are served in this form.
+    pub fn receive_delta(&mut self, request: &DeltaDiscoveryRequest) {
+        (self.subscriptions.entry(Kind::Filter))
+            .and_modify(|subscription| subscription.receive_delta(request, &self.target))
+            .or_insert_with(|| Subscription::new_delta(request, &self.target));
+    }
+
     /// Whether the next snapshot may begin. Updates must not overlap, because the WAF remembers
     /// the routes of one earlier policy only.
     pub fn is_idle(&self) -> bool {
@@ -77,6 +74,9 @@ impl Session {
     }
 
     pub fn retarget(&mut self, next: Arc<Snapshot>) {
+        if Arc::ptr_eq(&self.target, &next) {
+            return;
+        }
         // Only a cluster that goes now needs its grace anew. Purges must not keep old ones forever.
         let stays = |cluster: &Arc<Resource>| next.contains(Kind::Cluster, &cluster.name);
         if !self.target.resources(Kind::Cluster).all(stays) {
@@ -121,15 +121,21 @@ impl Session {
     }
 
     fn respond(&mut self, kind: Kind) -> Option<Response> {
-        let resources = self.subscriptions.get(&kind)?.due(self.available(kind))?;
+        let mut resources = self.subscriptions.get(&kind)?.due(self.available(kind))?;
         self.responses += 1;
+        let nonce = self.responses.to_string();
+        let missing = (self.subscriptions.get_mut(&kind)?).record_response(&nonce, &mut resources);
         let response = Response {
             kind,
-            version: version(self.available(kind)),
-            nonce: self.responses.to_string(),
+            version: match kind {
+                // A stream for the WAF must not see a new version after a purge.
+                Kind::Filter => version(resources.iter()),
+                _ => version(self.available(kind)),
+            },
+            nonce,
             resources,
+            missing,
         };
-        (self.subscriptions.get_mut(&kind)?).record_response(&response.nonce, &response.resources);
         if kind == Kind::Cluster
             && let Some(endpoints) = self.subscriptions.get_mut(&Kind::Endpoints)
         {
@@ -148,20 +154,31 @@ impl Session {
         let Some(subscription) = self.subscriptions.get(&kind) else {
             return Progress::Accepted;
         };
-        match subscription.reply() {
-            Reply::Awaited => Progress::Updating,
-            _ if subscription.due(self.available(kind)).is_some() => Progress::Updating,
-            Reply::NothingSent | Reply::Accepted => Progress::Accepted,
-            Reply::Rejected(message) => Progress::Rejected {
-                kind,
-                message: message.clone(),
-            },
+        if *subscription.reply() == Reply::Awaited || subscription.due(self.available(kind)).is_some() {
+            return Progress::Updating;
         }
+        (subscription.rejection().cloned())
+            .map_or(Progress::Accepted, |message| Progress::Rejected { kind, message })
+    }
+
+    /// Nothing if the node has not asked for this filter.
+    pub fn progress_of_filter(&self, name: &str) -> Option<Progress> {
+        let filter = self.target.get(Kind::Filter, name)?;
+        (self.subscriptions.get(&Kind::Filter)?).progress_of_filter(filter)
+    }
+
+    /// Whether the node has acknowledged this filter, whatever it made of the others.
+    pub fn has_filter(&self, name: &str) -> bool {
+        self.progress_of_filter(name) == Some(Progress::Accepted)
+    }
+
+    pub fn filter_names(&self) -> impl Iterator<Item = &str> {
+        (self.subscriptions.get(&Kind::Filter).into_iter()).flat_map(Subscription::names)
     }
 
     /// Whether the node has asked for all of the snapshot's resources of this type, and
     /// acknowledged them.
-    pub fn has_accepted(&self, kind: Kind) -> bool {
+    fn has_accepted(&self, kind: Kind) -> bool {
         let subscription = self.subscriptions.get(&kind);
         let has = |r: &Arc<Resource>| r.optional || subscription.is_some_and(|s| s.has(r));
         self.progress_of(kind) == Progress::Accepted && self.target.resources(kind).all(has)

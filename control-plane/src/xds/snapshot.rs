@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use envoy_types::pb::google::protobuf::Any;
+use bytes::Bytes;
 use sha2::{Digest as _, Sha256};
 
 /// The resource types, in the order in which an update must reach a node: each refers only to
@@ -65,22 +65,23 @@ pub type Digest = [u8; 32];
 pub struct Resource {
     pub name: String,
     pub digest: Digest,
-    pub encoded: Any,
+    pub value: Bytes,
     /// Only some bootstraps refer to it, so a node can be up to date without it.
     pub optional: bool,
 }
 
 impl Resource {
-    pub fn new(kind: Kind, name: &str, value: Vec<u8>) -> Self {
+    pub fn new(name: &str, value: Vec<u8>) -> Self {
         Self {
             name: name.to_owned(),
             digest: Sha256::digest(&value).into(),
-            encoded: Any {
-                type_url: kind.type_url().to_owned(),
-                value,
-            },
+            value: value.into(),
             optional: false,
         }
+    }
+
+    pub fn version(&self) -> String {
+        abbreviate(Sha256::new().chain_update(self.digest))
     }
 }
 
@@ -98,6 +99,7 @@ pub struct Snapshot {
     pub policies: PolicyVersions,
     /// What the cache's resource was made from, to make it again with purges.
     pub cache: redan_cache_core::Config,
+    pub modules: Option<String>,
 }
 
 impl Snapshot {
@@ -106,6 +108,7 @@ impl Snapshot {
             resources: Default::default(),
             policies,
             cache: Default::default(),
+            modules: None,
         }
     }
 
@@ -126,7 +129,7 @@ impl Snapshot {
     fn put(&mut self, kind: Kind, name: &str, value: Vec<u8>, optional: bool) {
         let resource = Resource {
             optional,
-            ..Resource::new(kind, name, value)
+            ..Resource::new(name, value)
         };
         self.share(kind, Arc::new(resource));
     }
@@ -140,6 +143,10 @@ impl Snapshot {
         self.resources[kind as usize].values()
     }
 
+    pub fn get(&self, kind: Kind, name: &str) -> Option<&Arc<Resource>> {
+        self.resources[kind as usize].get(name)
+    }
+
     pub fn contains(&self, kind: Kind, name: &str) -> bool {
         self.resources[kind as usize].contains_key(name)
     }
@@ -151,7 +158,10 @@ impl Snapshot {
 }
 
 pub fn version<'a>(resources: impl Iterator<Item = &'a Arc<Resource>>) -> String {
-    let hash = resources.fold(Sha256::new(), |hash, r| hash.chain_update(r.digest));
+    abbreviate(resources.fold(Sha256::new(), |hash, r| hash.chain_update(r.digest)))
+}
+
+pub fn abbreviate(hash: Sha256) -> String {
     let start = hash.finalize().into_iter().take(6);
     start.map(|byte| format!("{byte:02x}")).collect()
 }

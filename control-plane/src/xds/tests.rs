@@ -6,14 +6,13 @@ use std::time::Instant;
 
 use envoy_types::pb::envoy::service::discovery::v3::DiscoveryRequest;
 use envoy_types::pb::google::rpc::Status;
-use redan_cache_core::Purge;
 
 use super::Kind::{Cluster, Endpoints, Filter, Listener, Routes};
 use super::session::{CLUSTER_GRACE, Response, Session};
 use super::*;
 
 /// A site whose one route leads to `cluster`. The numbers stand for each resource's content.
-fn site(cluster: &str, cluster_content: u8, rules: u8, routes: u8) -> Snapshot {
+pub(super) fn site(cluster: &str, cluster_content: u8, rules: u8, routes: u8) -> Snapshot {
     let mut snapshot = Snapshot::new(PolicyVersions::default());
     snapshot.insert_encoded(
         Cluster,
@@ -53,7 +52,9 @@ impl Peer {
             (Routes, &["routes"]),
         ] {
             assert_eq!(peer.session.progress(), Progress::Updating);
-            assert_eq!(peer.ask(kind, names).len(), 1);
+            for _ in 0..names.len().max(1) {
+                assert_eq!(peer.ask(kind, names).len(), 1);
+            }
             assert_eq!(peer.ask(kind, names), NOTHING);
         }
         assert_eq!(peer.session.progress(), Progress::Accepted);
@@ -137,10 +138,48 @@ fn rejected_content_is_not_sent_again_and_holds_back_what_depends_on_it() {
 
 #[test]
 fn after_a_rejection_the_whole_type_is_sent_since_its_state_is_unknown() {
+    let with = |content: u8| {
+        let mut snapshot = site("a", 0, 0, 0);
+        snapshot.insert_encoded(Routes, "more", vec![content]);
+        snapshot
+    };
+    let (mut peer, both) = (Peer::in_sync(), &["routes", "more"]);
+    peer.publish(with(0));
+    assert_eq!(peer.ask(Routes, both), ["RDS more"]);
+    peer.reject(Routes, both);
+    assert_eq!(peer.publish(with(1)), ["RDS more,routes"]);
+}
+
+#[test]
+fn a_filter_that_the_node_had_before_its_rejection_is_sent_again() {
     let mut peer = Peer::in_sync();
     peer.publish(site("a", 0, 1, 0));
     peer.reject(Filter, FILTERS);
-    assert_eq!(peer.publish(site("a", 0, 0, 0)), ["ECDS cache,waf"]);
+    assert_eq!(peer.publish(site("a", 0, 0, 0)), ["ECDS waf"]);
+}
+
+#[test]
+fn a_purge_reaches_a_node_without_the_filter_that_it_rejected() {
+    let mut peer = Peer::new();
+    assert_eq!(peer.ask(Filter, FILTERS), ["ECDS cache"]);
+    assert_eq!(peer.ask(Filter, FILTERS), ["ECDS waf"]);
+    peer.reject(Filter, FILTERS);
+    let mut purged = site("a", 0, 0, 0);
+    purged.insert_encoded(Filter, "cache", vec![1]);
+    assert_eq!(peer.publish(purged), ["ECDS cache"]);
+    assert_eq!(peer.ask(Filter, FILTERS), NOTHING);
+    assert!(peer.session.has_filter("cache"));
+    assert!(matches!(peer.session.progress(), Progress::Rejected { .. }));
+}
+
+#[test]
+fn a_stream_for_one_filter_hears_nothing_of_another() {
+    let mut peer = Peer::new();
+    peer.ask(Filter, &["cache"]);
+    peer.ask(Filter, &["cache"]);
+    assert_eq!(peer.publish(site("a", 0, 1, 0)), NOTHING);
+    assert_eq!(peer.session.progress_of_filter("waf"), None);
+    assert_eq!(Peer::new().ask(Filter, &[]), NOTHING);
 }
 
 #[test]
@@ -161,7 +200,8 @@ fn a_reconnected_node_is_answered_despite_its_old_nonce_and_in_order() {
     assert_eq!(peer.send(old.request(Cluster, &[])), ["CDS a"]);
     assert_eq!(peer.send(old.request(Routes, &["routes"])), NOTHING);
     assert_eq!(peer.send(old.request(Filter, FILTERS)), NOTHING);
-    assert_eq!(peer.ask(Cluster, &[]), ["ECDS cache,waf"]);
+    assert_eq!(peer.ask(Cluster, &[]), ["ECDS cache"]);
+    assert_eq!(peer.ask(Filter, FILTERS), ["ECDS waf"]);
     assert_eq!(peer.ask(Filter, FILTERS), ["RDS routes"]);
 }
 
@@ -245,86 +285,14 @@ fn versions_are_per_type_and_equal_for_equal_content() {
     assert_eq!(one.ask(Routes, &["routes"]), NOTHING);
 }
 
-fn connect(hub: &Hub, id: &str) -> u64 {
-    hub.connect(Node {
-        id: id.to_owned(),
-        envoy_version: None,
-        lacks_v8: false,
-        connected: Instant::now(),
-        progress: Progress::Updating,
-        generation: None,
-        purges: 0,
-    })
-}
-
-fn rejected_filter() -> Progress {
-    Progress::Rejected {
-        kind: Filter,
-        message: "no".to_owned(),
-    }
-}
-
-#[test]
-fn a_rejected_filter_is_withdrawn_and_never_published_again() {
-    let hub = Hub::new(site("a", 0, 0, 0));
-    let node = connect(&hub, "edge");
-    hub.report(node, &hub.served(), Progress::Accepted);
-    assert_eq!(hub.publish(site("a", 0, 1, 0)).unwrap(), Some(2));
-    hub.report(node, &hub.served(), rejected_filter());
-
-    assert_eq!(hub.served().generation, 1);
-    assert_eq!(hub.rejection().unwrap().node, "edge");
-    assert!(hub.publish(site("a", 0, 1, 1)).is_err());
-    assert_eq!(hub.publish(site("a", 0, 2, 1)).unwrap(), Some(3));
-    assert!(hub.rejection().is_none());
-}
-
-#[test]
-fn one_faulty_node_does_not_withdraw_what_another_runs() {
-    let hub = Hub::new(site("a", 0, 0, 0));
-    let sound = connect(&hub, "sound");
-    hub.report(sound, &hub.served(), Progress::Accepted);
-    hub.publish(site("a", 0, 1, 0)).unwrap();
-    hub.report(sound, &hub.served(), Progress::Accepted);
-    hub.report(connect(&hub, "faulty"), &hub.served(), rejected_filter());
-    assert_eq!(hub.served().generation, 2);
-}
-
-#[test]
-fn purges_outlive_reloads_and_withdrawals_and_make_no_generation() {
-    let hub = Hub::new(site("a", 0, 0, 0));
-    let node = connect(&hub, "edge");
-    let tags = |names: &[&str]| Vec::from_iter(names.iter().map(|n| Purge::Tag(n.to_string())));
-    let served = || {
-        let served = hub.served();
-        (served.generation, served.snapshot.cache.purges.clone())
-    };
-    hub.report(node, &hub.served(), Progress::Accepted);
-    assert_eq!(served(), (1, None));
-
-    hub.purge(tags(&["a"])).unwrap();
-    let (generation, first) = served();
-    assert_eq!(generation, 1);
-    assert_eq!(hub.publish(site("a", 0, 0, 0)).unwrap(), None);
-    hub.publish(site("a", 0, 1, 0)).unwrap();
-    assert_eq!(served(), (2, first.clone()));
-
-    hub.purge(tags(&["b"])).unwrap();
-    hub.report(node, &hub.served(), rejected_filter());
-    let mut both = first.unwrap();
-    both.entries = tags(&["a", "b"]);
-    assert_eq!(served(), (1, Some(both)));
-    assert!(hub.publish(site("a", 0, 1, 0)).is_err());
-}
-
 #[test]
 fn a_filter_counts_as_accepted_once_acknowledged_whatever_becomes_of_the_routes() {
     let mut peer = Peer::in_sync();
     peer.publish(site("a", 0, 1, 1));
-    assert!(!peer.session.has_accepted(Filter));
+    assert!(!peer.session.has_filter("waf"));
     peer.ask(Filter, FILTERS);
     peer.reject(Routes, &["routes"]);
-    assert!(peer.session.has_accepted(Filter));
+    assert!(peer.session.has_filter("waf"));
 }
 
 #[test]

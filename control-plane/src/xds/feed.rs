@@ -1,0 +1,155 @@
+//! What a file offers, divided into the parts that nodes accept and reject separately.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::purges::Purges;
+use super::snapshot::version;
+use super::{Kind, Snapshot};
+use crate::config::{Group, Membership};
+use crate::translate::{self, CACHE};
+
+/// One group's rejection must not take a change from another, and its cache's acceptance says
+/// nothing about its WAF.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Feed {
+    /// Everything, by ADS.
+    Gateway,
+    /// One filter of one group, by standalone ECDS.
+    Filter(Group, &'static str),
+}
+
+impl Feed {
+    pub fn has_cache(&self) -> bool {
+        matches!(self, Self::Gateway | Self::Filter(_, CACHE))
+    }
+}
+
+#[derive(Default)]
+pub struct Offer {
+    pub feeds: BTreeMap<Feed, Snapshot>,
+    pub membership: Membership,
+}
+
+#[derive(Clone)]
+pub struct Publication {
+    /// Counts the different offers that this process has published, from 1.
+    pub generation: u64,
+    /// As the file describes it. Generations and rejections are about this.
+    pub configured: Arc<Snapshot>,
+    /// What nodes are sent: that, with the purges.
+    pub snapshot: Arc<Snapshot>,
+    /// How many purges there had been.
+    pub purges: u64,
+}
+
+impl Publication {
+    /// Whatever is served carries every purge so far, also when it is an earlier generation.
+    pub(super) fn new(feed: &Feed, generation: u64, configured: Arc<Snapshot>, purges: &Purges) -> Self {
+        Self {
+            generation,
+            snapshot: match purges.log().filter(|_| feed.has_cache()) {
+                Some(log) => Arc::new(translate::with_purges(&configured, log)),
+                None => configured.clone(),
+            },
+            configured,
+            purges: purges.count(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rejection {
+    pub node: String,
+    pub generation: u64,
+    pub service: String,
+    pub message: String,
+}
+
+/// What a feed serves, and what nodes have made of it.
+pub(super) struct History {
+    pub served: Publication,
+    /// Why the newest publication is not the one being served, or is not working.
+    pub rejection: Option<Rejection>,
+    /// The newest publication that some node accepted in full.
+    good: Option<Publication>,
+    /// Envoy can acknowledge a filter that it once rejected, without applying it.
+    rejected_filters: BTreeSet<String>,
+}
+
+impl History {
+    pub fn new(served: Publication) -> Self {
+        Self {
+            served,
+            rejection: None,
+            good: None,
+            rejected_filters: BTreeSet::new(),
+        }
+    }
+
+    pub fn serves(&self, snapshot: &Snapshot) -> bool {
+        self.served.configured.version() == snapshot.version()
+    }
+
+    pub fn has_rejected(&self, snapshot: &Snapshot) -> bool {
+        self.rejected_filters.contains(&filter_version(snapshot))
+    }
+
+    /// The file again says what is being served, under this number. What is known of it stays.
+    pub fn renumber(&mut self, generation: u64) {
+        let old = std::mem::replace(&mut self.served.generation, generation);
+        self.rejection.take_if(|r| r.generation != old);
+        if let Some(rejection) = &mut self.rejection {
+            rejection.generation = generation;
+        }
+        if let Some(good) = self.good.as_mut().filter(|good| good.generation == old) {
+            good.generation = generation;
+        }
+    }
+
+    pub fn replace(&mut self, served: Publication) {
+        (self.served, self.rejection) = (served, None);
+    }
+
+    pub fn accept(&mut self, of: &Publication) {
+        let rejected = self.rejection.as_ref().map(|r| r.generation);
+        if rejected != Some(of.generation) && self.is_unproven(of) {
+            self.good = Some(of.clone());
+        }
+    }
+
+    /// Returns the publication to go back to. One that another node runs stays: the fault is then
+    /// with the node that rejects it.
+    pub fn reject(&mut self, of: &Publication, kind: Kind, rejection: Rejection) -> Option<Publication> {
+        if self.served.generation != of.generation || !self.is_unproven(of) {
+            return None;
+        }
+        self.rejection = Some(rejection);
+        let good = self.good.clone()?;
+        let filters = filter_version(&of.configured);
+        if kind == Kind::Filter && filters != filter_version(&good.configured) {
+            self.rejected_filters.insert(filters);
+        }
+        Some(good)
+    }
+
+    fn is_unproven(&self, publication: &Publication) -> bool {
+        (self.good.as_ref()).is_none_or(|good| good.generation < publication.generation)
+    }
+}
+
+fn filter_version(snapshot: &Snapshot) -> String {
+    version(snapshot.resources(Kind::Filter))
+}
+
+impl std::fmt::Display for Rejection {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "node {} rejected generation {} ({}): {}",
+            self.node, self.generation, self.service, self.message
+        )
+    }
+}

@@ -1,0 +1,160 @@
+//! Generations, withdrawals and the list of nodes, with no I/O.
+
+use redan_cache_core::Purge;
+
+use super::hub::Report;
+use super::roster::Caller;
+use super::tests::site;
+use super::*;
+use crate::translate::{CACHE, WAF};
+
+fn gateway(rules: u8, routes: u8) -> Offer {
+    Offer {
+        feeds: [(Feed::Gateway, site("a", 0, rules, routes))].into(),
+        ..Offer::default()
+    }
+}
+
+fn feed(group: &str, filter: &'static str) -> Feed {
+    Feed::Filter(Some(group.to_owned()), filter)
+}
+
+/// Two groups, whose WAFs have these rules.
+fn groups(shop: u8, blog: u8) -> Offer {
+    let feeds = [
+        (feed("shop", WAF), shop),
+        (feed("shop", CACHE), 0),
+        (feed("blog", WAF), blog),
+    ];
+    Offer {
+        feeds: feeds.map(|(feed, rules)| (feed, site("a", 0, rules, 0))).into(),
+        ..Offer::default()
+    }
+}
+
+/// Opens a stream, and returns the way to report on what its feed then serves.
+fn connect<'a>(hub: &'a Hub, id: &str, feed: Feed) -> impl Fn(Progress) + use<'a> {
+    let stream = hub.connect(Caller {
+        id: id.to_owned(),
+        identity: None,
+        names: Vec::new(),
+        address: None,
+        service: match feed {
+            Feed::Gateway => Service::Ads,
+            Feed::Filter(..) => Service::Ecds,
+        },
+        envoy_version: None,
+        lacks_v8: false,
+    });
+    move |progress| {
+        let served = hub.served();
+        let report = Report {
+            feed: &feed,
+            of: &served.feeds[&feed],
+            has_cache: false,
+            progress,
+        };
+        hub.report(stream, vec![report]);
+    }
+}
+
+fn rejected_filter() -> Progress {
+    Progress::Rejected {
+        kind: Kind::Filter,
+        message: "no".to_owned(),
+    }
+}
+
+#[test]
+fn a_rejected_filter_is_withdrawn_and_never_published_again() {
+    let hub = Hub::new(gateway(0, 0));
+    let node = connect(&hub, "edge", Feed::Gateway);
+    node(Progress::Accepted);
+    assert_eq!(hub.publish(gateway(1, 0)).unwrap(), Some(2));
+    node(rejected_filter());
+
+    assert_eq!(hub.served().generation(), 1);
+    assert_eq!(hub.rejection().unwrap().node, "edge");
+    assert!(hub.publish(gateway(1, 1)).is_err());
+    assert_eq!(hub.publish(gateway(2, 1)).unwrap(), Some(3));
+    assert!(hub.rejection().is_none());
+}
+
+#[test]
+fn one_faulty_node_does_not_withdraw_what_another_runs() {
+    let hub = Hub::new(gateway(0, 0));
+    let sound = connect(&hub, "sound", Feed::Gateway);
+    sound(Progress::Accepted);
+    hub.publish(gateway(1, 0)).unwrap();
+    sound(Progress::Accepted);
+    connect(&hub, "faulty", Feed::Gateway)(rejected_filter());
+    assert_eq!(hub.served().generation(), 2);
+}
+
+#[test]
+fn purges_outlive_reloads_and_withdrawals_and_make_no_generation() {
+    let hub = Hub::new(gateway(0, 0));
+    let node = connect(&hub, "edge", Feed::Gateway);
+    let tags = |names: &[&str]| Vec::from_iter(names.iter().map(|n| Purge::Tag(n.to_string())));
+    let served = || {
+        let served = &hub.served().feeds[&Feed::Gateway];
+        (served.generation, served.snapshot.cache.purges.clone())
+    };
+    node(Progress::Accepted);
+    assert_eq!(served(), (1, None));
+
+    hub.purge(tags(&["a"])).unwrap();
+    let (generation, first) = served();
+    assert_eq!(generation, 1);
+    assert_eq!(hub.publish(gateway(0, 0)).unwrap(), None);
+    hub.publish(gateway(1, 0)).unwrap();
+    assert_eq!(served(), (2, first.clone()));
+
+    hub.purge(tags(&["b"])).unwrap();
+    node(rejected_filter());
+    let mut both = first.unwrap();
+    both.entries = tags(&["a", "b"]);
+    assert_eq!(served(), (1, Some(both)));
+    assert!(hub.publish(gateway(1, 0)).is_err());
+}
+
+#[test]
+fn a_rejection_withdraws_one_groups_filter_whatever_other_streams_accepted() {
+    let hub = Hub::new(groups(0, 0));
+    let feeds = [feed("shop", WAF), feed("shop", CACHE), feed("blog", WAF)];
+    let [waf, cache, blog] = feeds.clone().map(|feed| connect(&hub, "node", feed));
+    waf(Progress::Accepted);
+    hub.publish(groups(1, 1)).unwrap();
+    cache(Progress::Accepted);
+    blog(Progress::Accepted);
+    waf(rejected_filter());
+    assert_eq!(feeds.map(|feed| hub.served().feeds[&feed].generation), [1, 2, 2]);
+}
+
+#[test]
+fn a_filter_stays_proven_while_other_groups_change() {
+    let hub = Hub::new(groups(0, 0));
+    let sound = connect(&hub, "sound", feed("shop", WAF));
+    sound(Progress::Accepted);
+    hub.publish(groups(0, 1)).unwrap();
+    connect(&hub, "faulty", feed("shop", WAF))(rejected_filter());
+    assert_eq!(hub.served().generation(), 2);
+    assert!(hub.rejection().is_none());
+}
+
+#[test]
+fn a_nodes_streams_make_one_node_that_is_as_far_as_the_slowest() {
+    let hub = Hub::new(groups(0, 0));
+    let [waf, cache] = [WAF, CACHE].map(|name| connect(&hub, "one", feed("shop", name)));
+    let nodes = || Vec::from_iter(hub.nodes().into_iter().map(|(n, _)| (n.progress, n.generation)));
+    waf(Progress::Accepted);
+    cache(Progress::Accepted);
+    assert_eq!(nodes(), [(Progress::Accepted, Some(1))]);
+    assert_eq!(hub.cache_streams().len(), 1);
+
+    hub.publish(groups(1, 0)).unwrap();
+    cache(Progress::Accepted);
+    assert_eq!(nodes(), [(Progress::Updating, Some(1))]);
+    waf(Progress::Accepted);
+    assert_eq!(nodes(), [(Progress::Accepted, Some(2))]);
+}
