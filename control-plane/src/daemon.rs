@@ -144,7 +144,7 @@ impl Daemon {
         if let Some((path, inputs, compiler)) = self.file {
             let reloader = Reloader {
                 path,
- role: envoy.as_ref().map_or(Role::Serve, |_| Role::Run),
+                role: envoy.as_ref().map_or(Role::Serve, |_| Role::Run),
                 compiler,
                 packer,
                 gate,

@@ -4,6 +4,7 @@ mod cache;
 mod fleet;
 mod foreign;
 mod forwarding;
+mod live;
 mod mesh;
 mod protocols;
 mod reload;

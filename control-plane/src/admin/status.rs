@@ -5,8 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Admin;
-use crate::stats::Stats;
 use crate::config::printable;
+use crate::stats::Stats;
 use crate::translate::{CACHE, WAF};
 use crate::xds::{Feed, Node, PolicyVersions, Progress, Refusal, Rejection, Served, Service};
 
@@ -73,7 +73,15 @@ fn hex(version: u64) -> String {
 
 /// What a group gets by standalone ECDS.
 fn policies_of(group: Option<&String>, served: &Served) -> Option<PolicyVersions> {
-    let of = |name| Some(served.feeds.get(&Feed::Filter(group.cloned(), name))?.snapshot.policies);
+    let of = |name| {
+        Some(
+            served
+                .feeds
+                .get(&Feed::Filter(group.cloned(), name))?
+                .snapshot
+                .policies,
+        )
+    };
     Some(PolicyVersions {
         waf: of(WAF)?.waf,
         ..of(CACHE)?
@@ -101,7 +109,10 @@ impl Status {
         let nodes = admin.nodes().await;
         let served = admin.hub.served();
         let file = admin.file.borrow().clone();
-        let gateway = served.feeds.get(&Feed::Gateway).map(|g| g.snapshot.policies);
+        let gateway = served
+            .feeds
+            .get(&Feed::Gateway)
+            .map(|g| g.snapshot.policies);
         let policies = gateway.or_else(|| policies_of(None, &served));
         Self {
             ready,
@@ -110,13 +121,15 @@ impl Status {
             version: served.version(),
             waf_policy_version: policies.map(|policies| hex(policies.waf)),
             cache_policy_version: policies.map(|policies| hex(policies.cache)),
- groups: groups(&served),
- refused: admin.hub.refusals(),
+            groups: groups(&served),
+            refused: admin.hub.refusals(),
             config_error: file.error,
             rejection: admin.hub.rejection(),
             restart_needed: file.restart_needed.into_iter().map(str::to_owned).collect(),
             nodes: (nodes.into_iter())
-                .map(|(node, stats)| NodeStatus::of(node, stats.as_deref(), gateway.unwrap_or_default()))
+                .map(|(node, stats)| {
+                    NodeStatus::of(node, stats.as_deref(), gateway.unwrap_or_default())
+                })
                 .collect(),
         }
     }
@@ -198,7 +211,11 @@ impl fmt::Display for Status {
         }
         for group in &self.groups {
             let (waf, cache) = (&group.waf_policy_version, &group.cache_policy_version);
-            writeln!(f, "Group {}: WAF policy {waf}, cache policy {cache}", group.name)?;
+            writeln!(
+                f,
+                "Group {}: WAF policy {waf}, cache policy {cache}",
+                group.name
+            )?;
         }
         writeln!(f)?;
         self.node_table(f)?;

@@ -27,7 +27,9 @@ pub async fn run(envoy: Binary) -> anyhow::Result<()> {
 
     let certificate = folder.path().join("tls.crt");
     let greet = || eprintln!("{}", instructions(https, &certificate, &config));
-    Daemon::from_file(Role::Run, &config)?.run(envoy, greet).await
+    Daemon::from_file(Role::Run, &config)?
+        .run(envoy, greet)
+        .await
 }
 
 async fn free_addresses() -> std::io::Result<(SocketAddr, SocketAddr)> {

@@ -126,7 +126,8 @@ fn is_served(paths: &[Segment], profile: &str, routes: &[Route]) -> bool {
         common(paths, route.path.segments()).is_some_and(|shared| {
             let takes_all = |other: &Route| {
                 other.path < route.path
- && other.selector == route.selector && other.nodes.is_empty()
+                    && other.selector == route.selector
+                    && other.nodes.is_empty()
                     && common(&shared, other.path.segments()).as_ref() == Some(&shared)
             };
             let mut hosts = route.hosts.iter();

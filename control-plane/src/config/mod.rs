@@ -27,13 +27,13 @@ use std::path::Path;
 
 pub use access::{Access, AccessFiles, PortFiles, read_ca, read_certificates, read_token};
 pub use cache::CacheProfile;
-use diagnostic::{Fault, at, suggest};
 pub use diagnostic::{Diagnostic, printable};
+use diagnostic::{Fault, at, suggest};
 pub use filters::FilterConfig;
 pub use inputs::Inputs;
-pub use redan_routing::{HostPattern, PathPattern, Segment};
 pub use nodes::{Group, Membership};
 pub use policies::Policies;
+pub use redan_routing::{HostPattern, PathPattern, Segment};
 pub use route::Route;
 pub use rules::RuleCompiler;
 pub use schema::{Protocol, XffMode};
@@ -160,7 +160,12 @@ impl Config {
         compiler.begin_load();
         let mut compile = |policy| compiler.compile(policy, folder, inputs);
         let waf = (file.is_gateway())
-            .then(|| filters::accept(compile(filters::gateway_policy(file, &routes)), &mut warnings))
+            .then(|| {
+                filters::accept(
+                    compile(filters::gateway_policy(file, &routes)),
+                    &mut warnings,
+                )
+            })
             .transpose()?;
         let cache = cache::validate(file, &routes, &mut warnings)?;
         let policies = policies::by_group(file, &routes, &cache)?;

@@ -23,7 +23,10 @@ impl Membership {
         for (name, group) in &file.nodes {
             if group.identities.is_empty() {
                 let message = format!("the group `{name}` has no identities");
-                return Err(Fault::new(at!["nodes", name.as_str(), "identities"], message));
+                return Err(Fault::new(
+                    at!["nodes", name.as_str(), "identities"],
+                    message,
+                ));
             }
             for (index, text) in group.identities.iter().map(|text| text.trim()).enumerate() {
                 let fault = |message: String| {

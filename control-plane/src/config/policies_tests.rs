@@ -26,7 +26,12 @@ cache_profile = 'pages'
 
 fn load(role: Role, text: &str) -> Result<Config, Diagnostic> {
     let source = Source::new("redan.toml".as_ref(), text);
-    Config::from_source(role, &source, &mut Default::default(), &mut Default::default())
+    Config::from_source(
+        role,
+        &source,
+        &mut Default::default(),
+        &mut Default::default(),
+    )
 }
 
 /// The WAF's rules and profiles, then the cache's.
@@ -55,11 +60,21 @@ fn shown(text: &str, group: Option<&str>) -> [String; 4] {
 fn a_group_gets_its_own_routes_before_the_common_ones_and_no_other_profile() {
     assert_eq!(
         shown(FILE, Some("shop")),
-        ["b.test=common a.test=strict", "common strict", "b.test=off a.test=off", "static_cache"]
+        [
+            "b.test=common a.test=strict",
+            "common strict",
+            "b.test=off a.test=off",
+            "static_cache"
+        ]
     );
     assert_eq!(
         shown(FILE, Some("rest")),
-        ["a.testb.test=common assets*=off", "common", "a.testb.test=off assets*=pages", "pages"]
+        [
+            "a.testb.test=common assets*=off",
+            "common",
+            "a.testb.test=off assets*=pages",
+            "pages"
+        ]
     );
     assert_eq!(shown(FILE, None)[..2], ["a.testb.test=common", "common"]);
 }
@@ -70,7 +85,10 @@ fn the_most_specific_pattern_chooses_the_group() {
     for (names, expected) in [
         (&["spiffe://a.test/ns/shop/sa/x"][..], Some("shop")),
         (&["spiffe://a.test/ns/blog/sa/x"], Some("rest")),
-        (&["spiffe://a.test/ns/blog/sa/x", "till.a.test"], Some("shop")),
+        (
+            &["spiffe://a.test/ns/blog/sa/x", "till.a.test"],
+            Some("shop"),
+        ),
         (&["other.a.test"], Some("rest")),
         (&["spiffe://b.test/ns/shop/sa/x"], None),
         (&[], None),
@@ -83,7 +101,10 @@ fn the_most_specific_pattern_chooses_the_group() {
 
 #[test]
 fn without_routes_a_lone_profile_or_the_default_is_for_every_request() {
-    assert_eq!(shown("[waf_profile.api]", None), ["*=api", "api", "", "static_cache"]);
+    assert_eq!(
+        shown("[waf_profile.api]", None),
+        ["*=api", "api", "", "static_cache"]
+    );
     assert_eq!(shown("[cache_profile.all]", None), ["", "", "*=all", "all"]);
     let defaults = "[waf_profile.default]\n[cache_profile.default]";
     assert_eq!(shown(defaults, None), ["", "default", "", "default"]);
@@ -106,24 +127,48 @@ fn each_fault_names_its_cause() {
         (String::new(), "there are no routes"),
         ("[xds]\n[cache]".to_owned(), "there are no routes"),
         (format!("{server}[waf_profile.a]"), "there are no routes"),
-        ("[waf_profile.a]\n[waf_profile.b]".to_owned(), "no route to choose"),
+        (
+            "[waf_profile.a]\n[waf_profile.b]".to_owned(),
+            "no route to choose",
+        ),
         (edit("['shop']", "['shp']"), ":13:9: unknown nodes `shp`"),
         (edit("['shop']", "[]"), ":13:9: `nodes` is empty"),
         (edit("nodes = ['shop']", ""), "duplicates route 1"),
-        (edit("'*.a.test'", "'Till.a.test'"), "is also in the group `rest`"),
-        (edit("till.", "till*."), ":2:45: `till*.a.test` is not valid"),
+        (
+            edit("'*.a.test'", "'Till.a.test'"),
+            "is also in the group `rest`",
+        ),
+        (
+            edit("till.", "till*."),
+            ":2:45: `till*.a.test` is not valid",
+        ),
         (edit("assets*", "a*s"), ":16:15: `*` can only end"),
-        (edit("envoy_route", "path = '/'\nenvoy_route"), "keep one of the three"),
+        (
+            edit("envoy_route", "path = '/'\nenvoy_route"),
+            "keep one of the three",
+        ),
         (edit("envoy_route = 'assets*'", ""), "selects no requests"),
-        (format!("{FILE}[waf_profile.unused]\nblock_status = 7"), ":20:"),
-        (format!("{FILE}[xds]\nmodules = 'wasm'"), ":20:11: `modules` is the absolute"),
+        (
+            format!("{FILE}[waf_profile.unused]\nblock_status = 7"),
+            ":20:",
+        ),
+        (
+            format!("{FILE}[xds]\nmodules = 'wasm'"),
+            ":20:11: `modules` is the absolute",
+        ),
         (gateway("envoy_route = 'a'"), "come from elsewhere"),
-        (gateway("path = '/'\nnodes = ['a']"), "the same on every node"),
+        (
+            gateway("path = '/'\nnodes = ['a']"),
+            "the same on every node",
+        ),
         (gateway(""), "missing field `path`"),
     ] {
         let error = load(Role::Serve, &text).err().expect(cause).to_string();
         assert!(error.contains(cause), "{error}");
     }
     let error = load(Role::Run, FILE).err().unwrap().to_string();
-    assert!(error.contains("no listeners") && error.contains("`redan serve`"), "{error}");
+    assert!(
+        error.contains("no listeners") && error.contains("`redan serve`"),
+        "{error}"
+    );
 }

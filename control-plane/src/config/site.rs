@@ -14,7 +14,11 @@ const SKIPPED_SHOWN: usize = 5;
 const LARGE_FILE: usize = 16 << 20;
 
 /// The route's upstream, which a static route lacks and a gateway's other routes must have.
-pub(super) fn upstream<'a>(file: &schema::File, index: usize, written: &'a schema::Route) -> Result<Option<&'a String>, Fault> {
+pub(super) fn upstream<'a>(
+    file: &schema::File,
+    index: usize,
+    written: &'a schema::Route,
+) -> Result<Option<&'a String>, Fault> {
     let is_static = matches!(written.mode, RouteMode::Static);
     let refuse = |key: &str, message: &str, help: &str| {
         Err(Fault::new(at!["route", index, key], message).help(help))
@@ -38,7 +42,9 @@ pub(super) fn upstream<'a>(file: &schema::File, index: usize, written: &'a schem
         ),
         (false, _, Some(_)) => refuse("root", "only a static route has a `root`", add_mode),
         (false, ..) if written.spa => refuse("spa", "only a static route has `spa`", add_mode),
-        (false, None, None) if file.is_gateway() => Err(Fault::new(at!["route", index], "missing field `upstream`")),
+        (false, None, None) if file.is_gateway() => {
+            Err(Fault::new(at!["route", index], "missing field `upstream`"))
+        }
         (_, upstream, _) => Ok(upstream.as_ref()),
     }
 }
@@ -59,7 +65,7 @@ pub(super) fn load(
         let fault = |key: &str, message: String| Fault::new(at!["route", index, key], message);
         let depth = depth(&route.path).ok_or_else(|| {
             let start = route.written_path.as_deref().unwrap_or_default();
-let whole = format!("{}/{{*rest}}", start.trim_end_matches('/'));
+            let whole = format!("{}/{{*rest}}", start.trim_end_matches('/'));
             fault("path", "a static route's path ends with `/{*rest}`".into())
                 .help(format!("write `{whole}`"))
         })?;

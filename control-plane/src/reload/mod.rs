@@ -53,8 +53,9 @@ impl Reloader {
             let (loaded, renewed) = loop {
                 watcher.settled().await;
                 let mut read = Inputs::default();
-                let loaded =
-                    block_in_place(|| Config::load_for(self.role, &self.path, &mut read, &mut self.compiler));
+                let loaded = block_in_place(|| {
+                    Config::load_for(self.role, &self.path, &mut read, &mut self.compiler)
+                });
                 let renewed = loaded.is_err().then(|| self.gate.reread(&mut read));
                 watcher.follow(read);
                 let quiet = loaded.as_ref().map(|c| self.packer.quiet_period(&c.sites));

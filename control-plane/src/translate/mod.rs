@@ -30,7 +30,9 @@ pub fn offer(config: &Config, sites: SiteFilter) -> anyhow::Result<Offer> {
         ..Offer::default()
     };
     if let Some(waf) = &config.waf {
-        offer.feeds.insert(Feed::Gateway, gateway(config, waf, sites));
+        offer
+            .feeds
+            .insert(Feed::Gateway, gateway(config, waf, sites));
     }
     for (group, bundle) in &config.bundles {
         let mut cache = blank(config);

@@ -52,10 +52,16 @@ fn reachable<'a>(
     by_host: &BTreeMap<&HostPattern, Vec<&'a Route>>,
 ) -> Vec<&'a Route> {
     let name = host.to_string();
-    let domains = name.match_indices('.').map(|(dot, _)| HostPattern::Below(name[dot..].to_owned()));
+    let domains = name
+        .match_indices('.')
+        .map(|(dot, _)| HostPattern::Below(name[dot..].to_owned()));
     let mut seen = BTreeSet::new();
     let mut found = Vec::new();
-    for pattern in [host.clone()].into_iter().chain(domains).chain([HostPattern::Any]) {
+    for pattern in [host.clone()]
+        .into_iter()
+        .chain(domains)
+        .chain([HostPattern::Any])
+    {
         let start = found.len();
         let routes = by_host.get(&pattern).into_iter().flatten().copied();
         found.extend(routes.filter(|route| seen.insert(&route.name)));
@@ -64,7 +70,11 @@ fn reachable<'a>(
     found
 }
 
-fn virtual_host(host: &HostPattern, host_guard: Option<RouteMatch>, reachable: &[&Route]) -> VirtualHost {
+fn virtual_host(
+    host: &HostPattern,
+    host_guard: Option<RouteMatch>,
+    reachable: &[&Route],
+) -> VirtualHost {
     let path_guard = guard::ambiguous_path(reachable.iter().map(|route| &route.path));
 
     let mut routes = Vec::new();

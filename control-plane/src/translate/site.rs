@@ -30,8 +30,11 @@ impl SiteFilter {
     /// The bundle is the VM's configuration, of which all workers share one copy.
     pub fn new(version: u64, bundle: Vec<u8>) -> Self {
         let bytes = Vec::new();
-        let mut plugin =
-            filter::plugin(SITE, filter::inline(redan_modules::SITE), &FilterConfig { bytes, version });
+        let mut plugin = filter::plugin(
+            SITE,
+            filter::inline(redan_modules::SITE),
+            &FilterConfig { bytes, version },
+        );
         if let Some(Vm::VmConfig(vm)) = &mut plugin.vm {
             vm.configuration = Some(pack_any(BytesValue { value: bundle }));
         }

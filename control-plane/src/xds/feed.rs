@@ -47,7 +47,12 @@ pub struct Publication {
 
 impl Publication {
     /// Whatever is served carries every purge so far, also when it is an earlier generation.
-    pub(super) fn new(feed: &Feed, generation: u64, configured: Arc<Snapshot>, purges: &Purges) -> Self {
+    pub(super) fn new(
+        feed: &Feed,
+        generation: u64,
+        configured: Arc<Snapshot>,
+        purges: &Purges,
+    ) -> Self {
         Self {
             generation,
             snapshot: match purges.log().filter(|_| feed.has_cache()) {
@@ -122,7 +127,12 @@ impl History {
 
     /// Returns the publication to go back to. One that another node runs stays: the fault is then
     /// with the node that rejects it.
-    pub fn reject(&mut self, of: &Publication, kind: Kind, rejection: Rejection) -> Option<Publication> {
+    pub fn reject(
+        &mut self,
+        of: &Publication,
+        kind: Kind,
+        rejection: Rejection,
+    ) -> Option<Publication> {
         if self.served.generation != of.generation || !self.is_unproven(of) {
             return None;
         }

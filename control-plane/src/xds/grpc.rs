@@ -46,7 +46,9 @@ impl NamedService for Ecds {
     const NAME: &str = "envoy.service.extension.v3.ExtensionConfigDiscoveryService";
 }
 
-impl<const AGGREGATED: bool> tonic::codegen::Service<http::Request<Body>> for Discovery<AGGREGATED> {
+impl<const AGGREGATED: bool> tonic::codegen::Service<http::Request<Body>>
+    for Discovery<AGGREGATED>
+{
     type Response = http::Response<Body>;
     type Error = Infallible;
     type Future = Ready<Result<Self::Response, Infallible>>;
@@ -59,10 +61,18 @@ impl<const AGGREGATED: bool> tonic::codegen::Service<http::Request<Body>> for Di
         let hub = self.0.clone();
         let method = request.uri().path().rsplit('/').next().unwrap_or_default();
         let response = match (AGGREGATED, method) {
-            (true, "StreamAggregatedResources") => open::<DiscoveryRequest>(hub, Service::Ads, request),
-            (true, _) => Err(Status::unimplemented("set api_type to GRPC, not DELTA_GRPC")),
-            (false, "StreamExtensionConfigs") => open::<DiscoveryRequest>(hub, Service::Ecds, request),
-            (false, "DeltaExtensionConfigs") => open::<DeltaDiscoveryRequest>(hub, Service::Ecds, request),
+            (true, "StreamAggregatedResources") => {
+                open::<DiscoveryRequest>(hub, Service::Ads, request)
+            }
+            (true, _) => Err(Status::unimplemented(
+                "set api_type to GRPC, not DELTA_GRPC",
+            )),
+            (false, "StreamExtensionConfigs") => {
+                open::<DiscoveryRequest>(hub, Service::Ecds, request)
+            }
+            (false, "DeltaExtensionConfigs") => {
+                open::<DeltaDiscoveryRequest>(hub, Service::Ecds, request)
+            }
             (false, _) => Err(Status::unimplemented("set api_type to GRPC or DELTA_GRPC")),
         };
         ready(Ok(response.unwrap_or_else(Status::into_http)))
@@ -85,7 +95,12 @@ fn open<R: Request>(
         hub,
         service,
         peer,
-        requests: Streaming::new_request(decoder, request.into_inner(), None, Some(MAX_MESSAGE_BYTES)),
+        requests: Streaming::new_request(
+            decoder,
+            request.into_inner(),
+            None,
+            Some(MAX_MESSAGE_BYTES),
+        ),
         queue,
     };
     tokio::spawn(async move {

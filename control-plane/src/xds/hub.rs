@@ -179,7 +179,13 @@ impl Hub {
         };
         (stream.feeds).retain(|feed, _| reports.iter().any(|report| report.feed == feed));
         let mut withdrew = false;
-        for Report { feed, of, progress, has_cache } in reports {
+        for Report {
+            feed,
+            of,
+            progress,
+            has_cache,
+        } in reports
+        {
             let standing = stream.feeds.entry(feed.clone()).or_insert(Standing {
                 progress: Progress::Updating,
                 accepted: None,
@@ -254,7 +260,10 @@ impl State {
             match self.feeds.get_mut(&feed) {
                 Some(history) if history.serves(&snapshot) => history.renumber(self.generations),
                 Some(history) => history.replace(publish(snapshot)),
-                None => drop(self.feeds.insert(feed.clone(), History::new(publish(snapshot)))),
+                None => drop(
+                    self.feeds
+                        .insert(feed.clone(), History::new(publish(snapshot))),
+                ),
             }
         }
     }
@@ -262,7 +271,9 @@ impl State {
     fn served(&self) -> Arc<Served> {
         let feeds = self.feeds.iter();
         Arc::new(Served {
-            feeds: feeds.map(|(feed, h)| (feed.clone(), h.served.clone())).collect(),
+            feeds: feeds
+                .map(|(feed, h)| (feed.clone(), h.served.clone()))
+                .collect(),
             membership: self.membership.clone(),
             purges: self.purges.count(),
         })

@@ -27,7 +27,9 @@ fn groups(shop: u8, blog: u8) -> Offer {
         (feed("blog", WAF), blog),
     ];
     Offer {
-        feeds: feeds.map(|(feed, rules)| (feed, site("a", 0, rules, 0))).into(),
+        feeds: feeds
+            .map(|(feed, rules)| (feed, site("a", 0, rules, 0)))
+            .into(),
         ..Offer::default()
     }
 }
@@ -128,7 +130,10 @@ fn a_rejection_withdraws_one_groups_filter_whatever_other_streams_accepted() {
     cache(Progress::Accepted);
     blog(Progress::Accepted);
     waf(rejected_filter());
-    assert_eq!(feeds.map(|feed| hub.served().feeds[&feed].generation), [1, 2, 2]);
+    assert_eq!(
+        feeds.map(|feed| hub.served().feeds[&feed].generation),
+        [1, 2, 2]
+    );
 }
 
 #[test]
@@ -146,7 +151,13 @@ fn a_filter_stays_proven_while_other_groups_change() {
 fn a_nodes_streams_make_one_node_that_is_as_far_as_the_slowest() {
     let hub = Hub::new(groups(0, 0));
     let [waf, cache] = [WAF, CACHE].map(|name| connect(&hub, "one", feed("shop", name)));
-    let nodes = || Vec::from_iter(hub.nodes().into_iter().map(|(n, _)| (n.progress, n.generation)));
+    let nodes = || {
+        Vec::from_iter(
+            hub.nodes()
+                .into_iter()
+                .map(|(n, _)| (n.progress, n.generation)),
+        )
+    };
     waf(Progress::Accepted);
     cache(Progress::Accepted);
     assert_eq!(nodes(), [(Progress::Accepted, Some(1))]);

@@ -165,7 +165,7 @@ impl Roster {
         }
         let with_stats = |node: Node| {
             let stats = self.stats.get(&(node.id.clone(), node.identity.clone()));
- let stats = stats.filter(|_| node.service == Service::Ads);
+            let stats = stats.filter(|_| node.service == Service::Ads);
             (node, stats.and_then(|(_, last)| last.clone()))
         };
         let nodes = nodes.iter().map(|streams| Node::of(streams, &served));
@@ -187,7 +187,9 @@ impl Node {
             envoy_version: caller.envoy_version,
             lacks_v8: caller.lacks_v8,
             connected: streams[0].connected,
-            progress: feeds().next().map_or(Progress::Updating, |_| Progress::Accepted),
+            progress: feeds()
+                .next()
+                .map_or(Progress::Updating, |_| Progress::Accepted),
             generation: feeds().map(|(_, s)| generation(s)).min().flatten(),
             waf: None,
             cache: None,

@@ -26,7 +26,7 @@ pub async fn serve(incoming: Incoming, hub: Arc<Hub>) -> anyhow::Result<()> {
         .http2_keepalive_interval(Some(Duration::from_secs(30)))
         .http2_keepalive_timeout(Some(Duration::from_secs(5)))
         .add_service(Ads::new(hub.clone()))
-.add_service(Ecds::new(hub))
+        .add_service(Ecds::new(hub))
         .add_service(metrics.max_decoding_message_size(MAX_MESSAGE_BYTES));
     let incoming = incoming.map(Ok::<_, std::io::Error>);
     router.serve_with_incoming(incoming).await?;

@@ -154,11 +154,14 @@ impl Session {
         let Some(subscription) = self.subscriptions.get(&kind) else {
             return Progress::Accepted;
         };
-        if *subscription.reply() == Reply::Awaited || subscription.due(self.available(kind)).is_some() {
+        if *subscription.reply() == Reply::Awaited
+            || subscription.due(self.available(kind)).is_some()
+        {
             return Progress::Updating;
         }
-        (subscription.rejection().cloned())
-            .map_or(Progress::Accepted, |message| Progress::Rejected { kind, message })
+        (subscription.rejection().cloned()).map_or(Progress::Accepted, |message| {
+            Progress::Rejected { kind, message }
+        })
     }
 
     /// Nothing if the node has not asked for this filter.

@@ -141,7 +141,12 @@ impl<R: Request> Stream<R> {
         }
     }
 
-    fn receive(&self, caller: &Caller, mut request: R, session: &mut Session) -> Result<(), Status> {
+    fn receive(
+        &self,
+        caller: &Caller,
+        mut request: R,
+        session: &mut Session,
+    ) -> Result<(), Status> {
         if self.service == Service::Ads {
             request.apply(session);
             return Ok(());
@@ -149,14 +154,21 @@ impl<R: Request> Stream<R> {
         // On a stream of one type, naming it is optional.
         let (given, expected) = (request.type_url(), Kind::Filter.type_url());
         if !given.is_empty() && given != expected {
-            return Err(Status::invalid_argument(format!("ECDS serves only {expected}")));
+            return Err(Status::invalid_argument(format!(
+                "ECDS serves only {expected}"
+            )));
         }
         expected.clone_into(given);
         request.apply(session);
         if session.filter_names().count() > MAX_NAMES {
-            return Err(Status::resource_exhausted(format!("a stream may ask for {MAX_NAMES} names")));
+            return Err(Status::resource_exhausted(format!(
+                "a stream may ask for {MAX_NAMES} names"
+            )));
         }
-        for name in session.filter_names().filter(|name| ![WAF, CACHE, "*"].contains(name)) {
+        for name in session
+            .filter_names()
+            .filter(|name| ![WAF, CACHE, "*"].contains(name))
+        {
             let reason = format!("it asks for `{name:.200}`; call the filter `{WAF}` or `{CACHE}`");
             self.hub.refuse(&caller.id, &reason);
         }
@@ -178,7 +190,10 @@ impl<R: Request> Stream<R> {
         let id = printable(&format!("{:.1024}", node.id));
         Caller {
             identity: self.peer.name(),
- names: match self.peer.identities() { Some(proven) => proven.to_vec(), None => Vec::from_iter(Identity::parse(&id)) },
+            names: match self.peer.identities() {
+                Some(proven) => proven.to_vec(),
+                None => Vec::from_iter(Identity::parse(&id)),
+            },
             id,
             address: self.peer.address().map(|address| address.ip()),
             service: self.service,
@@ -201,7 +216,9 @@ fn select(caller: &Caller, served: &Served) -> Result<Target, Status> {
                 Status::permission_denied(format!("no [nodes] group matches `{name}`"))
             })?;
             (
-                [WAF, CACHE].map(|name| Feed::Filter(group.clone(), name)).into(),
+                [WAF, CACHE]
+                    .map(|name| Feed::Filter(group.clone(), name))
+                    .into(),
                 "`redan run` offers no standalone ECDS; use `redan serve`",
             )
         }
@@ -216,7 +233,10 @@ fn merged(target: &Target) -> Arc<Snapshot> {
         return only.snapshot.clone();
     }
     let mut snapshot = Snapshot::new(Default::default());
-    for filter in target.iter().flat_map(|(_, of)| of.snapshot.resources(Kind::Filter)) {
+    for filter in target
+        .iter()
+        .flat_map(|(_, of)| of.snapshot.resources(Kind::Filter))
+    {
         snapshot.share(Kind::Filter, filter.clone());
     }
     Arc::new(snapshot)

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DiscoveryRequest};
 use envoy_types::pb::google::rpc::Status;
 
-use super::snapshot::{Digest, Kind, Resource, Snapshot};
 use super::Progress;
+use super::snapshot::{Digest, Kind, Resource, Snapshot};
 
 const WILDCARD: &str = "*";
 
@@ -226,7 +226,8 @@ impl Subscription {
         if self.kind.is_sent_whole() {
             self.sent.clear();
         }
-        self.sent.extend(due.iter().map(|r| (r.name.clone(), r.digest)));
+        self.sent
+            .extend(due.iter().map(|r| (r.name.clone(), r.digest)));
         nonce.clone_into(&mut self.nonce);
         (self.reply, self.repeat) = (Reply::Awaited, false);
         std::mem::take(&mut self.missing).into_iter().collect()

@@ -117,7 +117,11 @@ mod tests {
                 missing: vec!["gone".to_owned()],
             };
             let pieces = Vec::from_iter(pieces(response, form));
-            assert!(pieces.iter().any(|p| p.as_ptr() == resources[5].value.as_ptr()));
+            assert!(
+                pieces
+                    .iter()
+                    .any(|p| p.as_ptr() == resources[5].value.as_ptr())
+            );
             let bytes = pieces.concat();
             assert_eq!(bytes[1..5], (bytes.len() as u32 - 5).to_be_bytes());
             Bytes::from(bytes).slice(5..)
@@ -133,7 +137,14 @@ mod tests {
 
         let delta = DeltaDiscoveryResponse::decode(encode(Form::Delta)).unwrap();
         assert_eq!(delta.removed_resources, ["gone"]);
-        let entries = delta.resources.into_iter().map(|r| (r.name, r.version, r.resource));
-        assert!(entries.eq(resources.iter().map(|r| (r.name.clone(), r.version(), Some(any(r))))));
+        let entries = delta
+            .resources
+            .into_iter()
+            .map(|r| (r.name, r.version, r.resource));
+        assert!(
+            entries.eq(resources
+                .iter()
+                .map(|r| (r.name.clone(), r.version(), Some(any(r)))))
+        );
     }
 }
