@@ -3,7 +3,9 @@
 use redan_harness::{Origin, Redan, Signal, get, until};
 use serde_json::Value;
 
-use super::{COLD_STATUS, HEAD, Node, envoy_grpc, google_grpc, reconfigurations, replicas, write_modules};
+use super::{
+    COLD_STATUS, HEAD, Node, envoy_grpc, google_grpc, reconfigurations, replicas, write_modules,
+};
 use crate::site;
 
 const ATTACK: &str = "/?q=%3Cscript%3Ealert(1)%3C/script%3E";
@@ -51,7 +53,10 @@ async fn settled(redan: &Redan) {
 }
 
 async fn blocks(node: &Node, word: &str) {
-    until(word, async || node.status(&format!("/?q={word}")).await == 400).await;
+    until(word, async || {
+        node.status(&format!("/?q={word}")).await == 400
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -59,7 +64,14 @@ async fn each_group_gets_its_rules_live_in_either_form() {
     let origin = Origin::saying("ok").await;
     let site = site(&config("coupon"));
     let shop = Node::start("one.shop.test", &site, &origin, "GRPC", envoy_grpc()).await;
-    let blog = Node::start("one.blog.test", &site, &origin, "DELTA_GRPC", google_grpc(&site)).await;
+    let blog = Node::start(
+        "one.blog.test",
+        &site,
+        &origin,
+        "DELTA_GRPC",
+        google_grpc(&site),
+    )
+    .await;
     for node in [&shop, &blog] {
         assert_eq!(node.status("/").await, 200);
         assert_eq!(node.status(ATTACK).await, COLD_STATUS);
@@ -103,7 +115,10 @@ async fn purges_reach(redan: &Redan, nodes: [&Node; 2], origin: &Origin) {
     };
     assert_eq!([fetches().await, fetches().await], [2, 0]);
     let mut purge = redan.command("purge");
-    let output = purge.args(["--timeout", "60", "/assets/logo"]).output().unwrap();
+    let output = purge
+        .args(["--timeout", "60", "/assets/logo"])
+        .output()
+        .unwrap();
     assert_eq!(output.stdout, b"Purged on 2 of 2 Envoys.\n", "{output:?}");
     assert_eq!(fetches().await, 2);
 }

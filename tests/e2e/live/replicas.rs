@@ -32,7 +32,10 @@ async fn a_gateway_that_moves_to_a_replica_reconfigures_nothing() {
     let mut first = first.serve().await;
     let envoy = Envoy::start(&first.bootstrap("edge")).await;
     first.accepted(1).await;
-    let (version, before) = (first.status().await["version"].clone(), reconfigurations(&envoy).await);
+    let (version, before) = (
+        first.status().await["version"].clone(),
+        reconfigurations(&envoy).await,
+    );
 
     let replica = of(&first, &config);
     write_rules(&replica, [3, 1, 2]);

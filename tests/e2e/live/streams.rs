@@ -51,7 +51,9 @@ impl Stream {
 
     /// Acknowledges the next response, and returns its resource.
     async fn next(&mut self) -> Result<String, Status> {
-        let response = patiently("a response", self.responses.message()).await?.unwrap();
+        let response = patiently("a response", self.responses.message())
+            .await?
+            .unwrap();
         let ack = DiscoveryRequest {
             node: None,
             response_nonce: response.nonce,
@@ -65,7 +67,8 @@ impl Stream {
 #[tokio::test]
 async fn a_gateways_file_serves_both_and_losing_its_listeners_ends_ads_without_deleting_any() {
     let policies = "[waf_profile.api]\n[[route]]\npath = '/'\nwaf_profile = 'api'\n";
-    let gateway = format!("[xds]\nlisten = '$XDS'\n{policies}upstream = 'a'\n[upstreams]\na = ':1'");
+    let gateway =
+        format!("[xds]\nlisten = '$XDS'\n{policies}upstream = 'a'\n[upstreams]\na = ':1'");
     let redan = site(&gateway).serve().await;
     let mut ads = Stream::open(&redan, "edge", None).await;
     ads.next().await.unwrap();
@@ -91,7 +94,9 @@ async fn an_open_stream_follows_its_identity_and_a_stalled_one_holds_nobody_up()
              [[route]]\npath = '/'\nnodes = ['b']\nwaf_profile = 'of_b'\n"
         )
     };
-    let redan = site(&config("['mover', 'stalled']", "['other']")).serve().await;
+    let redan = site(&config("['mover', 'stalled']", "['other']"))
+        .serve()
+        .await;
     let _stalled = Stream::open(&redan, "stalled", Some("redan.waf")).await;
     let mut mover = Stream::open(&redan, "mover", Some("redan.waf")).await;
     let profiles = |waf: String| [waf.contains("of_a"), waf.contains("of_b")];
@@ -100,7 +105,10 @@ async fn an_open_stream_follows_its_identity_and_a_stalled_one_holds_nobody_up()
     redan.save(&config("['other']", "['mover', 'stalled']"));
     assert_eq!(profiles(mover.next().await.unwrap()), [false, true]);
     redan.save(&config("['other']", "['stalled']"));
-    assert_eq!(mover.next().await.unwrap_err().code(), Code::PermissionDenied);
+    assert_eq!(
+        mover.next().await.unwrap_err().code(),
+        Code::PermissionDenied
+    );
 
     let _misspelt = Stream::open(&redan, "other", Some("redan.wav")).await;
     until("the misspelling in the status", async || {

@@ -232,3 +232,35 @@ async fn a_node_cannot_report_as_another() {
     .await;
     assert!(!redan.metrics().await.contains("redan_y_total"));
 }
+
+#[tokio::test]
+async fn the_certificate_chooses_a_nodes_group_whatever_id_it_claims() {
+    let config = format!(
+        "# There is no [server].\n[xds]\nlisten = '$XDS'\n{SERVER_TLS}{CLIENT_CA}\
+         [nodes.claimed]\nidentities = ['edge']\n[nodes.proven]\nidentities = ['{SIDECAR}']\n\
+         [cache_profile.all]\n"
+    );
+    let redan = site(&config).serve().await;
+    let mut open = Vec::new();
+    for stem in [SIDECAR_FILES, GATEWAY_FILES] {
+        let client = connect(&redan, redan.xds, Version::Http2, Some(stem)).await;
+        let (mut client, (sender, body)) = (client.unwrap(), Body::channel());
+        sender.data(framed(DiscoveryRequest {
+            node: edge(),
+            resource_names: vec!["redan.cache".to_owned()],
+            ..DiscoveryRequest::default()
+        }));
+        let path =
+            "/envoy.service.extension.v3.ExtensionConfigDiscoveryService/StreamExtensionConfigs";
+        let mut response = client
+            .open(request("POST", path, GRPC, body))
+            .await
+            .unwrap();
+        let frame = patiently("an answer", response.body_mut().frame()).await;
+        assert_eq!(frame.unwrap().unwrap().is_data(), stem == SIDECAR_FILES);
+        open.push((client, sender, response));
+    }
+    let status = redan.status().await;
+    assert_eq!(status["nodes"][0]["group"], "proven");
+    assert!(status["refused"].to_string().contains(GATEWAY), "{status}");
+}
