@@ -60,11 +60,11 @@ expect_protection() {
     say "ok: $redan passed one request and blocked one"
 }
 
-# The linker lists a module's features in it. Without SIMD it would work, only more slowly.
+# A module lists its features, each as a sign, a length and a name. Without SIMD it is only slower.
 expect_simd() {
     local module
-    for module in "$1"/redan-{waf,cache}.wasm; do
-        grep -q simd128 "$module" || fail "$module was built without simd128."
+    for module in "$@"; do
+        grep -qaF $'+\asimd128' "$module" || fail "$module was built without simd128."
     done
 }
 
@@ -83,13 +83,12 @@ for file in LICENSE README.md envoy/redan.service schemas/{waf,cache}.schema.jso
     completions/{redan.bash,redan.fish,_redan}; do
     [[ -s unpacked/$file ]] || fail "the archive lacks $file."
 done
-expect_simd unpacked/modules
+expect_simd unpacked/modules/redan-{waf,cache}.wasm
 expect_protection unpacked/bin/redan
 
 git clone --quiet --bare "$root" "$repository"
 cargo install --git "file://$scratch/$repository" --locked redan --root installed \
     --profile "$profile" --target-dir "$target_dir"
 remove_sources
-installed/bin/redan export modules modules >/dev/null
-expect_simd modules
+expect_simd installed/bin/redan
 expect_protection installed/bin/redan

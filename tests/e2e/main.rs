@@ -6,6 +6,7 @@ mod foreign;
 mod forwarding;
 mod live;
 mod mesh;
+mod packaging;
 mod protocols;
 mod reload;
 mod routing;

@@ -3,6 +3,7 @@
 //! `scripts/with-mesh-tools.sh` installs the programs and sets `REDAN_MESH_TOOLS`. `REDAN_CRDS_DIR`
 //! names a folder with the CRDs of Istio and Envoy Gateway, and `REDAN_CRS_DIR` a copy of the CRS.
 
+mod chart;
 mod cluster;
 mod tools;
 

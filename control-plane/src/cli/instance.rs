@@ -53,12 +53,27 @@ pub struct Found {
 }
 
 impl Instance {
-    pub async fn find(&self) -> anyhow::Result<Found> {
+    /// The client, and whether its address comes from the file.
+    fn locate(&self) -> anyhow::Result<(AdminClient, bool)> {
         let file = self.config.as_deref().map(config::load_ports).transpose()?;
         let in_file = file.as_ref().and_then(|(process, _)| process.admin);
         let (scheme, endpoint) = (self.admin.clone())
             .unwrap_or((Scheme::Unstated, in_file.unwrap_or(DEFAULT_ADMIN).into()));
         let client = self.client(scheme, endpoint, file.as_ref().map(|(_, f)| &f.admin))?;
+        Ok((client, in_file.is_some()))
+    }
+
+    /// `redan ready`.
+    pub async fn expect_ready(&self) -> anyhow::Result<()> {
+        let (client, _) = self.locate()?;
+        let (code, _) = get(&client, "/readyz").await?;
+        let address = &client.endpoint;
+        ensure!(code == StatusCode::OK, "{address} is not ready ({code})");
+        Ok(())
+    }
+
+    pub async fn find(&self) -> anyhow::Result<Found> {
+        let (client, is_in_file) = self.locate()?;
         let status = status(&client).await?;
 
         let real = |path: &Path| path.canonicalize().ok();
@@ -67,7 +82,7 @@ impl Instance {
         Ok(Found {
             client,
             status,
-            runs_another_file: in_file.is_none() && differs,
+            runs_another_file: !is_in_file && differs,
         })
     }
 
@@ -108,9 +123,9 @@ impl Instance {
     }
 }
 
-async fn status(client: &AdminClient) -> anyhow::Result<Status> {
+async fn get(client: &AdminClient, path: &str) -> anyhow::Result<(StatusCode, String)> {
     let address = &client.endpoint;
-    let (code, body) = client.get("/status").await.map_err(|error| {
+    client.get(path).await.map_err(|error| {
         let is_io = |kind| error.downcast_ref().map(std::io::Error::kind) == Some(kind);
         let context = match client.tls {
             Some(_) if !is_io(std::io::ErrorKind::ConnectionRefused) => {
@@ -125,7 +140,12 @@ async fn status(client: &AdminClient) -> anyhow::Result<Status> {
         };
         // A TLS error quotes the names in the server's certificate.
         anyhow::anyhow!("{context}: {}", printable(&format!("{error:#}")))
-    })?;
+    })
+}
+
+async fn status(client: &AdminClient) -> anyhow::Result<Status> {
+    let address = &client.endpoint;
+    let (code, body) = get(client, "/status").await?;
     ensure!(
         ![StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&code),
         "{address} refused ({code}): {}; see --token-file, or --cert and --key",

@@ -51,6 +51,8 @@ enum Command {
     Auto(auto::Auto),
     /// Show each node and the policy versions that it enforces
     Status(inspect::Status),
+    /// Exit with 0 if a running instance is ready, for health checks
+    Ready(instance::Instance),
     /// Remove responses from the cache of every Envoy
     Purge(purge::Purge),
     /// Run a small application behind Redan on loopback, to try it out
@@ -113,6 +115,7 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Check(file) => inspect::check(&file.config),
         Command::Auto(auto) => auto.run().await,
         Command::Status(status) => status.print().await,
+        Command::Ready(instance) => instance.expect_ready().await,
         Command::Purge(purge) => purge.run().await,
         Command::Demo(envoy) => demo::run(envoy.find()?).await,
         Command::Completions(completions) => completions.print(),
