@@ -25,6 +25,8 @@ xds:
   tlsSecret: redan-xds
   # Identities that may run as gateways, besides the chart's own. They get the private keys.
   gateways: []
+  # A folder on the Envoys that holds the modules. Empty sends them with every update of live rules.
+  modules: ""
 
 admin:
   # Your Secret with the key `token`.

@@ -82,6 +82,9 @@ cert_path = "/etc/redan/xds/tls.crt"
 key_path = "/etc/redan/xds/tls.key"
 client_ca_path = "/etc/redan/xds/ca.crt"
 gateways = {{ toJson $gateways }}
+{{- with .Values.xds.modules }}
+modules = {{ toJson . }}
+{{- end }}
 
 [admin]
 listen = "0.0.0.0:9900"

@@ -16,6 +16,6 @@ metadata:
 data:
   {{- $config := printf "%s\n%s\n" .Values.config (include "redan.ports" .) }}
   {{- merge (dict "redan.toml" $config) .Values.files | toYaml | nindent 2 }}
-{{- else if or .Values.files .Values.xds.gateways }}
-{{- fail "`files` and `xds.gateways` have no effect with existingConfigMap; move them into it" }}
+{{- else if or .Values.files .Values.xds.gateways .Values.xds.modules }}
+{{- fail "`files`, `xds.gateways` and `xds.modules` have no effect with existingConfigMap; move them into it" }}
 {{- end }}
