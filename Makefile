@@ -4,7 +4,7 @@ WITH_ENVOY := scripts/with-envoy.sh
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 REDAN := $(TARGET_DIR)/release/redan
 
-.PHONY: build run test cache-conformance lint lint-js bench bench-cache bench-rules bench-micro
+.PHONY: build run test cache-conformance lint lint-js bench bench-cache bench-fleet bench-rules bench-micro
 .PHONY: test-oldest-envoy dist test-dist
 
 build:
@@ -57,6 +57,10 @@ bench: build
 # Needs nginx, varnishd and wrk.
 bench-cache:
 	$(MAKE) bench BENCH_ARGS="cache $(BENCH_ARGS)"
+
+# Needs REDAN_CRS_DIR.
+bench-fleet:
+	$(MAKE) bench BENCH_ARGS="fleet $(BENCH_ARGS)"
 
 # These two need REDAN_CRS_DIR, and the first libmodsecurity and nginx with its ModSecurity module.
 bench-rules:

@@ -1,10 +1,11 @@
 //! Measures CPU time per request in a real Envoy. `plan.rs` lists what is measured, `rules`
 //! compares the Core Rule Set in Redan and in ModSecurity, and `cache` the cache and static sites
-//! with their peers.
+//! with their peers. `fleet` measures the control plane.
 
 mod cache;
 mod check;
 mod client;
+mod fleet;
 mod load;
 mod origin;
 mod parts;
@@ -72,6 +73,8 @@ enum Suite {
     Rules(rules::Options),
     /// Measures the cache and static sites against Envoy's own cache, nginx, Varnish and LRU
     Cache(cache::Options),
+    /// Measures how fast a rule change reaches many xDS clients, and the control plane's memory
+    Fleet(fleet::Options),
 }
 
 fn main() -> Result<()> {
@@ -91,6 +94,7 @@ fn main() -> Result<()> {
     match &options.suite {
         Some(Suite::Rules(options)) => rules::run(options, &stage, &origin),
         Some(Suite::Cache(options)) => cache::run(options, &stage, &origin),
+        Some(Suite::Fleet(options)) => fleet::run(options, &stage),
         None => measure_cells(&options, &stage, &origin),
     }
 }

@@ -112,6 +112,10 @@ pub fn resident_kib(pid: u32) -> Result<u64> {
     status_field(pid, "VmRSS:")
 }
 
+pub fn peak_resident_kib(pid: u32) -> Result<u64> {
+    status_field(pid, "VmHWM:")
+}
+
 /// The size of the largest Wasm VM's memory, which never shrinks. V8 follows each such memory with
 /// a reserved range that reaches past all that a 32-bit address and offset can name.
 pub fn largest_wasm_memory(pid: u32) -> Result<u64> {

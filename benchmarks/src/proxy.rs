@@ -216,7 +216,7 @@ impl Workers {
     }
 }
 
-fn free_addresses() -> Result<[SocketAddr; 3]> {
+pub fn free_addresses() -> Result<[SocketAddr; 3]> {
     // All are held at once, so that they differ.
     let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
     let [first, second, third] = [bind()?, bind()?, bind()?];
