@@ -24,7 +24,9 @@ pub async fn serve(incoming: Incoming, hub: Arc<Hub>) -> anyhow::Result<()> {
     let metrics = MetricsServiceServer::new(Service(hub.clone()));
     let router = Server::builder()
         .http2_keepalive_interval(Some(Duration::from_secs(30)))
-        .http2_keepalive_timeout(Some(Duration::from_secs(5)))
+        // A ping waits behind the megabytes that a slow node has yet to read. Dropped for that, the
+        // node would start its download again, and never finish.
+        .http2_keepalive_timeout(Some(Duration::from_secs(60)))
         .add_service(Ads::new(hub.clone()))
         .add_service(Ecds::new(hub))
         .add_service(metrics.max_decoding_message_size(MAX_MESSAGE_BYTES));
