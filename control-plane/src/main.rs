@@ -8,6 +8,7 @@ mod auth;
 mod cli;
 mod config;
 mod daemon;
+mod export;
 mod fetch;
 mod net;
 mod reload;

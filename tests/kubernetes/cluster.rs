@@ -70,6 +70,7 @@ impl Cluster {
             "--service-account-key-file=tls.crt",
             "--service-account-signing-key-file=tls.key",
             "--service-cluster-ip-range=10.0.0.0/24",
+            "--feature-gates=ImageVolume=true",
             // No controller makes the accounts that it would ask of a pod.
             "--disable-admission-plugins=ServiceAccount",
         ]);

@@ -5,6 +5,7 @@
 
 mod chart;
 mod cluster;
+mod export;
 mod tools;
 
 use cluster::Cluster;

@@ -4,6 +4,7 @@ mod auto;
 mod certs;
 mod completions;
 mod demo;
+mod export;
 mod inspect;
 mod instance;
 mod link;
@@ -43,6 +44,9 @@ enum Command {
     Bootstrap(inspect::Bootstrap),
     /// Make a CA and certificates for the xDS and admin ports
     Certs(certs::Certs),
+    /// Hand the filters to your own Envoy, to Istio or to Envoy Gateway
+    #[command(subcommand)]
+    Export(Box<export::Export>),
     /// Validate a configuration; needs no Envoy
     Check(ConfigFile),
     /// Run tests in the Core Rule Set's YAML format against a WAF profile
@@ -112,6 +116,7 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve(file) => Daemon::from_file(Role::Serve, &file.config)?.serve().await,
         Command::Bootstrap(bootstrap) => bootstrap.print(),
         Command::Certs(certs) => certs.run(),
+        Command::Export(export) => export.run(),
         Command::Check(file) => inspect::check(&file.config),
         Command::Auto(auto) => auto.run().await,
         Command::Status(status) => status.print().await,

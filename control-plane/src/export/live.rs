@@ -1,0 +1,88 @@
+//! The link from a proxy to `redan serve`, over which its filters get their rules.
+
+use std::path::Path;
+
+use anyhow::ensure;
+use clap::Args;
+use serde_json::{Value, json};
+
+use super::{Filter, Settings, wasm};
+use crate::net::Endpoint;
+use crate::translate::link::{self, Link, LinkTls};
+
+#[derive(Args)]
+pub struct Live {
+    /// Take the rules from `redan serve` at this address; the file's are for a start without it
+    #[arg(long, value_name = "HOST:PORT", value_parser = Endpoint::parse)]
+    live: Option<Endpoint>,
+    /// The folder in which the proxy finds its tls.crt and tls.key, and the server's ca.crt
+    #[arg(
+        long,
+        value_name = "DIR",
+        default_value = "/etc/redan/tls",
+        requires = "live"
+    )]
+    tls_dir: String,
+    /// Connect without TLS, which only a loopback address allows
+    #[arg(long, requires = "live", conflicts_with = "tls_dir")]
+    plaintext: bool,
+}
+
+pub struct Wiring {
+    /// Envoy takes a config source's cluster from the bootstrap only.
+    pub cluster: Value,
+    pub tls_folder: Option<String>,
+}
+
+impl Live {
+    pub fn wiring(&self) -> anyhow::Result<Option<Wiring>> {
+        let Some(endpoint) = self.live.clone() else {
+            return Ok(None);
+        };
+        ensure!(
+            endpoint.is_loopback() || !self.plaintext,
+            "--plaintext needs a loopback address: elsewhere, `redan serve` asks for mutual TLS"
+        );
+        let tls_folder = (!self.plaintext).then(|| self.tls_dir.clone());
+        let tls = tls_folder.as_ref().map(Path::new).map(|folder| LinkTls {
+            cert: folder.join("tls.crt"),
+            key: folder.join("tls.key"),
+            ca: folder.join("ca.crt"),
+            server_name: endpoint.host.to_str().into_owned(),
+            sds_dir: None,
+        });
+        let cluster = Link { endpoint, tls }.cluster();
+        Ok(Some(Wiring {
+            cluster,
+            tls_folder,
+        }))
+    }
+}
+
+impl Wiring {
+    /// An entry of `http_filters`. `module` is the path of the module on the proxy.
+    pub fn http_filter(&self, settings: &Settings, filter: Filter, module: &str) -> Value {
+        let service = json!({"envoy_grpc": {
+            "cluster_name": link::CLUSTER,
+            // By default, Envoy waits up to 30 s before it finds a restarted control plane.
+            "retry_policy": {"retry_back_off": {"base_interval": "0.250s", "max_interval": "3s"}},
+        }});
+        json!({
+            "name": filter.envoy_name(),
+            "config_discovery": {
+                "config_source": {
+                    "resource_api_version": "V3",
+                    // A new listener waits this long for current rules, then takes the default.
+                    "initial_fetch_timeout": "5s",
+                    "api_config_source": {
+                        "api_type": "GRPC",
+                        "transport_api_version": "V3",
+                        "grpc_services": [service],
+                    },
+                },
+                "type_urls": [wasm::TYPE_URL],
+                "default_config": wasm::typed_config(settings, filter, wasm::local(module)),
+            },
+        })
+    }
+}

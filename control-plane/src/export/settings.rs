@@ -1,0 +1,129 @@
+//! A file's policies as the filters' JSON.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{anyhow, ensure};
+use redan_compiler::{Exclusion, Policy};
+use redan_routing::Rule;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Filter, note};
+use crate::config::{Config, Inputs, RuleCompiler, printable};
+
+/// It assumes nothing about the host, and holds no value that is the default.
+pub struct Settings {
+    waf: Value,
+    cache: Value,
+    used: Vec<Filter>,
+}
+
+impl Settings {
+    pub fn load(path: &Path, group: Option<&str>) -> anyhow::Result<Self> {
+        let config = Config::load(path, &mut Inputs::default(), &mut RuleCompiler::default())?;
+        let policies = config.policies(group)?;
+        for warning in &config.warnings {
+            eprintln!("warning: {warning}");
+        }
+        note_what_stays_behind(&config, group);
+
+        let mut files = redan_compiler::Folder(path.with_file_name(""));
+        let waf = redan_compiler::portable(&policies.waf, &mut files)
+            .map_err(|problem| anyhow!(printable(&problem.to_string())))?;
+        let cache = &policies.cache;
+        let used = Filter::ALL.into_iter().filter(|filter| match filter {
+            Filter::Waf => is_used(&waf.profiles, &waf.select),
+            Filter::Cache => is_used(&cache.profiles, &cache.select),
+        });
+        Ok(Self {
+            used: used.collect(),
+            waf: minimal::<Policy, redan_compiler::Profile>(&waf),
+            cache: minimal::<redan_cache_core::Config, redan_cache_core::Profile>(cache),
+        })
+    }
+
+    pub fn json(&self, filter: Filter) -> &Value {
+        match filter {
+            Filter::Waf => &self.waf,
+            Filter::Cache => &self.cache,
+        }
+    }
+
+    /// The filters to install. Even an idle one costs each request time. With live rules the WAF is
+    /// always there, or a profile that is added later would protect nothing.
+    pub(super) fn filters(&self, live: bool) -> anyhow::Result<Vec<Filter>> {
+        let (needed, idle): (Vec<_>, Vec<_>) = (Filter::ALL.into_iter())
+            .partition(|filter| self.used.contains(filter) || (live && *filter == Filter::Waf));
+        ensure!(
+            !needed.is_empty(),
+            "no route has a `waf_profile` or a `cache_profile`, so there is nothing to export"
+        );
+        for filter in idle {
+            let name = filter.image_name();
+            note(&format!(
+                "no route uses {name}, so it is left out; export again once one does"
+            ));
+        }
+        Ok(needed)
+    }
+}
+
+fn is_used<T>(profiles: &BTreeMap<String, T>, rules: &[Rule]) -> bool {
+    profiles.contains_key("default") || rules.iter().any(|rule| rule.profile.is_some())
+}
+
+fn note_what_stays_behind(config: &Config, group: Option<&str>) {
+    if group.is_none() && config.membership.written().next().is_some() {
+        note("routes that have `nodes` are not exported; choose a group with --nodes");
+    }
+    if !config.is_gateway() {
+        return;
+    }
+    note("[server] and [upstreams] are not exported: your proxy listens and routes");
+    if config.certificate.is_some() {
+        note("[tls] is not exported: your proxy ends TLS");
+    }
+    for route in config.routes.iter().filter(|r| r.upstream.is_none()) {
+        let name = &route.name;
+        note(&format!(
+            "the files of the static route `{name}` are not exported: serve them from a backend"
+        ));
+    }
+}
+
+fn minimal<Top, Profile>(config: &Top) -> Value
+where
+    Top: Default + Serialize,
+    Profile: Default + Serialize,
+{
+    let mut json = json!(config);
+    remove_equal(&mut json, &json!(Top::default()));
+    for rule in children(&mut json, "select") {
+        remove_equal(rule, &json!(Rule::default()));
+    }
+    for profile in children(&mut json, "profiles") {
+        remove_equal(profile, &json!(Profile::default()));
+        for exclusion in children(profile, "exclusions") {
+            remove_equal(exclusion, &json!(Exclusion::default()));
+        }
+    }
+    json
+}
+
+fn children<'a>(json: &'a mut Value, key: &str) -> Vec<&'a mut Value> {
+    match json.get_mut(key) {
+        Some(Value::Array(items)) => items.iter_mut().collect(),
+        Some(Value::Object(members)) => members.values_mut().collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn remove_equal(json: &mut Value, defaults: &Value) {
+    if let Value::Object(members) = json {
+        members.retain(|key, value| defaults.get(key) != Some(value));
+        for (key, value) in members {
+            remove_equal(value, &defaults[key]);
+        }
+    }
+}
