@@ -3,6 +3,9 @@
 {{- fail "the chart adds [xds] and [admin] to `config`; remove yours, or use existingConfigMap" }}
 {{- end }}
 {{- if .Values.gateway.enabled }}
+{{- if .Values.xds.modules }}
+{{- fail "the gateway has no folder of modules, so `xds.modules` must be empty" }}
+{{- end }}
 {{- range .Values.gateway.ports }}
 {{- if not (regexMatch (printf `(?i)listen_https?\s*=\s*["'][^"']*:%d["']` (int .targetPort)) $.Values.config) }}
 {{- fail (printf "gateway.ports names the targetPort %d, but [server] in `config` does not listen on it" (int .targetPort)) }}
