@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use anyhow::anyhow;
 use rustls::pki_types::ServerName;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 
 /// Takes `address:port`, `localhost:port`, or `:port` for every interface.
 pub fn parse_listen_address(text: &str) -> Result<SocketAddr, String> {
@@ -31,7 +31,7 @@ pub fn parse_listen_address(text: &str) -> Result<SocketAddr, String> {
 
 /// Listens, or says why not and what to do. `setting` is how the user chose the address.
 pub async fn bind(address: SocketAddr, setting: &str) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(address).await.map_err(|error| {
+    listen(address).map_err(|error| {
         let cause = match error.kind() {
             ErrorKind::AddrInUse => "the port is already in use; stop what uses it".to_owned(),
             ErrorKind::AddrNotAvailable => "this machine has no such address; add it".to_owned(),
@@ -42,6 +42,17 @@ pub async fn bind(address: SocketAddr, setting: &str) -> anyhow::Result<TcpListe
         };
         anyhow!("cannot listen on {address}: {cause}, or change {setting}")
     })
+}
+
+/// The usual backlog of 128 makes the kernel reset connections when a fleet returns at once.
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => TcpSocket::new_v6()?,
+    };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(4096)
 }
 
 /// Listens on the address, or on another port if it is taken.
