@@ -104,7 +104,7 @@ async fn expect_bodies_of_any_size_to_be_judged(mut mesh: Foreign, origin: &Orig
 #[tokio::test]
 async fn a_body_larger_than_the_hosts_buffer_is_inspected_and_no_byte_of_a_blocked_one_passes() {
     let origin = Origin::saying("ok").await;
-    let policy = json!({"profiles": {"default": {"max_body_mb": 0.25, "block_status": 400}}});
+    let policy = json!({"host_buffer_kb": 32, "profiles": {"default": {"max_body_mb": 0.25, "block_status": 400}}});
     let mesh = mesh(&origin, &[(WAF, policy)]).start().await;
     expect_bodies_of_any_size_to_be_judged(mesh, &origin).await;
 }

@@ -23,7 +23,10 @@ async fn start(example: &str, site: &Site, origin: &Origin) -> Envoy {
         ports -= example.matches(&written).count();
         text = text.replace(&written, &format!("port_value: {}}}", address.port()));
     }
-    assert_eq!(ports, 0, "the example has a port that the test does not set");
+    assert_eq!(
+        ports, 0,
+        "the example has a port that the test does not set"
+    );
     Envoy::start(&text).await
 }
 

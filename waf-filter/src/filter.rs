@@ -121,9 +121,13 @@ impl HttpContext for Filter {
         if exchange.reads_response() {
             let _ = note_response_rules();
         }
-        let step = self
+        let step = match self
             .request
-            .for_headers(exchange.request_headers(end_of_stream));
+            .for_headers(exchange.request_headers(end_of_stream))
+        {
+            Step::Release if !end_of_stream => exchange.headers_go_ahead(),
+            step => step,
+        };
         self.act(step, Body::Request)
     }
 

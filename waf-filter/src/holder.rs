@@ -57,11 +57,17 @@ impl Holder {
                 (["transfer-encoding", "connection"].iter()).all(|name| headers.get(name).is_none())
             }
         };
+        let (declares_trailers, assumed) = (
+            headers.get("trailer").is_some(),
+            chosen.plan().host_buffer_is_assumed,
+        );
+        // A body cannot be put back before trailers, and any HTTP/2 body may have some.
         self.stays = match self.remaining {
             Some(length) => (length <= buffer).then_some(length),
             None if !self.withholds => None,
-            None if headers.get("trailer").is_some() => Some(usize::MAX),
-            None => buffer.checked_sub(FRAME).filter(|_| in_frames()),
+            None if !in_frames() => (declares_trailers && assumed).then_some(usize::MAX),
+            None if declares_trailers || assumed => Some(usize::MAX),
+            None => buffer.checked_sub(FRAME),
         };
     }
 

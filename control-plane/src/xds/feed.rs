@@ -114,6 +114,16 @@ impl History {
         }
     }
 
+    /// The file, under this number, still asks for a filter that was rejected.
+    pub fn withhold(&mut self, generation: u64) {
+        self.rejection.get_or_insert_with(|| Rejection {
+            node: "(earlier)".to_owned(),
+            generation,
+            service: Kind::Filter.service().to_owned(),
+            message: "exactly this filter configuration was rejected before".to_owned(),
+        });
+    }
+
     pub fn replace(&mut self, served: Publication) {
         (self.served, self.rejection) = (served, None);
     }

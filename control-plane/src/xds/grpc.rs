@@ -79,6 +79,9 @@ impl<const AGGREGATED: bool> tonic::codegen::Service<http::Request<Body>>
     }
 }
 
+/// Any node may send this much before it is admitted. Most of it is the list of Envoy's extensions.
+const MAX_ECDS_BYTES: usize = 256 << 10;
+
 fn open<R: Request>(
     hub: Arc<Hub>,
     service: Service,
@@ -86,21 +89,17 @@ fn open<R: Request>(
 ) -> Result<http::Response<Body>, Status> {
     let request = tonic::Request::from_http(request);
     let peer = Peer::of(&request)?;
-    if service == Service::Ads {
-        peer.require_gateway()?;
-    }
+    let limit = match service {
+        Service::Ads => peer.require_gateway().map(|()| MAX_MESSAGE_BYTES)?,
+        Service::Ecds => MAX_ECDS_BYTES,
+    };
     let decoder = ProstDecoder::<R>::new(Default::default());
     let (queue, frames) = mpsc::channel(QUEUED_PIECES);
     let mut stream = Stream {
         hub,
         service,
         peer,
-        requests: Streaming::new_request(
-            decoder,
-            request.into_inner(),
-            None,
-            Some(MAX_MESSAGE_BYTES),
-        ),
+        requests: Streaming::new_request(decoder, request.into_inner(), None, Some(limit)),
         queue,
     };
     tokio::spawn(async move {

@@ -89,20 +89,25 @@ impl Hub {
         self.served.borrow().clone()
     }
 
-    /// Returns the new generation, or nothing if this is what is being served already.
+    /// Returns the new generation, or nothing if this is what is being served already. A filter
+    /// that a group has rejected stays withdrawn, and holds back nothing else.
     pub fn publish(&self, offer: Offer) -> anyhow::Result<Option<u64>> {
         let mut state = self.state();
         let mut is_news = !state.feeds.keys().eq(offer.feeds.keys())
             || !state.membership.written().eq(offer.membership.written());
+        let mut repeats = false;
         for (feed, snapshot) in &offer.feeds {
             if let Some(history) = state.feeds.get(feed).filter(|h| !h.serves(snapshot)) {
-                ensure!(
-                    !history.has_rejected(snapshot),
-                    "an Envoy has already rejected exactly this filter configuration"
-                );
-                is_news = true;
+                match history.has_rejected(snapshot) {
+                    true => repeats = true,
+                    false => is_news = true,
+                }
             }
         }
+        ensure!(
+            is_news || !repeats,
+            "an Envoy has already rejected exactly this filter configuration"
+        );
         if !is_news {
             for history in state.feeds.values_mut() {
                 history.renumber(history.served.generation);
@@ -215,7 +220,9 @@ impl Hub {
                     if is_news {
                         tracing::error!("{rejection}");
                     }
-                    if let Some(good) = history.reject(of, kind, rejection) {
+                    // A node that never ran a filter from us may just lack the module's file.
+                    let is_witness = *feed == Feed::Gateway || standing.accepted.is_some();
+                    if is_witness && let Some(good) = history.reject(of, kind, rejection) {
                         tracing::warn!("serving generation {} again", good.generation);
                         history.served =
                             Publication::new(feed, good.generation, good.configured, &state.purges);
@@ -259,6 +266,9 @@ impl State {
             let publish = |s| Publication::new(&feed, self.generations, Arc::new(s), &self.purges);
             match self.feeds.get_mut(&feed) {
                 Some(history) if history.serves(&snapshot) => history.renumber(self.generations),
+                Some(history) if history.has_rejected(&snapshot) => {
+                    history.withhold(self.generations)
+                }
                 Some(history) => history.replace(publish(snapshot)),
                 None => drop(
                     self.feeds

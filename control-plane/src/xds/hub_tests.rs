@@ -169,3 +169,25 @@ fn a_nodes_streams_make_one_node_that_is_as_far_as_the_slowest() {
     waf(Progress::Accepted);
     assert_eq!(nodes(), [(Progress::Accepted, Some(2))]);
 }
+
+#[test]
+fn a_groups_rejected_filter_holds_back_no_other_change() {
+    let hub = Hub::new(groups(0, 0));
+    let node = connect(&hub, "node", feed("shop", WAF));
+    node(Progress::Accepted);
+    hub.publish(groups(1, 0)).unwrap();
+    node(rejected_filter());
+    assert_eq!(hub.publish(groups(1, 1)).unwrap(), Some(3));
+    let generation = |group| hub.served().feeds[&feed(group, WAF)].generation;
+    assert_eq!((generation("shop"), generation("blog")), (1, 3));
+    assert_eq!(hub.rejection().unwrap().node, "node");
+}
+
+#[test]
+fn a_node_that_never_ran_a_filter_cannot_withdraw_one() {
+    let hub = Hub::new(groups(0, 0));
+    connect(&hub, "sound", feed("shop", WAF))(Progress::Accepted);
+    hub.publish(groups(1, 0)).unwrap();
+    connect(&hub, "broken", feed("shop", WAF))(rejected_filter());
+    assert_eq!(hub.served().generation(), 2);
+}

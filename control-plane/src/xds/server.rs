@@ -23,6 +23,8 @@ pub(super) const MAX_MESSAGE_BYTES: usize = 32 << 20;
 pub async fn serve(incoming: Incoming, hub: Arc<Hub>) -> anyhow::Result<()> {
     let metrics = MetricsServiceServer::new(Service(hub.clone()));
     let router = Server::builder()
+        // An Envoy has one stream for each filter, or two with ADS.
+        .max_concurrent_streams(100)
         .http2_keepalive_interval(Some(Duration::from_secs(30)))
         // A ping waits behind the megabytes that a slow node has yet to read. Dropped for that, the
         // node would start its download again, and never finish.
@@ -43,7 +45,9 @@ impl MetricsService for Service {
         &self,
         request: Request<Streaming<StreamMetricsMessage>>,
     ) -> Result<tonic::Response<StreamMetricsResponse>, Status> {
-        let identity = Peer::of(&request)?.name();
+        let peer = Peer::of(&request)?;
+        peer.require_gateway()?;
+        let identity = peer.name();
         let mut messages = request.into_inner();
         let mut id = String::new();
         while let Some(message) = messages.message().await? {

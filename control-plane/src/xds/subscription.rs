@@ -117,13 +117,14 @@ impl Subscription {
     }
 
     fn conclude(&mut self, error: Option<&Status>) {
+        let cause = |error: &Status| format!("{:.4096}", error.message);
         self.reply = Reply::Accepted;
         match (error, self.last_filter.take()) {
             (Some(error), Some(name)) if self.sent.contains_key(&name) => {
-                self.rejected_filters.insert(name, error.message.clone());
+                self.rejected_filters.insert(name, cause(error));
             }
             (Some(error), _) if self.kind != Kind::Filter => {
-                self.reply = Reply::Rejected(error.message.clone());
+                self.reply = Reply::Rejected(cause(error));
             }
             _ => {}
         }

@@ -15,8 +15,14 @@ use crate::{Files, Policy, Problem, plan};
 
 const FORMAT: &str = "1:";
 
-/// The policy with the files that it needs inside, to be written as JSON.
+/// The policy for any host, with the files that it needs inside, to be written as JSON.
 pub fn portable(policy: &Policy, files: &mut dyn Files) -> Result<Policy, Problem> {
+    let policy = &Policy {
+        host_buffer_kb: policy
+            .host_buffer_kb
+            .or(Some(plan::SMALLEST_HOST_BUFFER_KB)),
+        ..policy.clone()
+    };
     let built = plan::build(policy, Some(files), Strategy::Fast)?;
     let with = |texts: &Texts| {
         Ok(Policy {

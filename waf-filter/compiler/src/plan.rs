@@ -18,7 +18,7 @@ use crate::{Mode, Policy, Problem, Profile, exclusions, packed, signatures};
 const DEFAULT_PROFILE: &str = "default";
 pub const MAX_JSON_DEPTH: u32 = 1000;
 /// Envoy Gateway's default.
-const SMALLEST_HOST_BUFFER_KB: u32 = 32;
+pub const SMALLEST_HOST_BUFFER_KB: u32 = 32;
 const DEFAULT_BUFFERED_MB: f64 = 256.0;
 
 /// What browsers, API clients and uploads send.
@@ -110,6 +110,7 @@ pub fn build(
             .collect(),
         hold_headers: policy.hold_headers,
         host_buffer: host_buffer(policy)?,
+        host_buffer_is_assumed: policy.host_buffer_kb.is_none(),
         max_buffered: mebibytes(buffered),
     };
     Ok(Built {

@@ -19,6 +19,34 @@ pub trait Host: Debug {
     fn update(&self, slot: u16, change: &mut dyn FnMut(&[u8]) -> Vec<u8>);
 }
 
+/// A host whose store does not change.
+#[derive(Debug)]
+pub(crate) struct ReadOnly<'a>(pub &'a dyn Host);
+
+impl Host for ReadOnly<'_> {
+    fn client(&self) -> Option<SocketAddr> {
+        self.0.client()
+    }
+
+    fn server(&self) -> Option<SocketAddr> {
+        self.0.server()
+    }
+
+    fn protocol(&self) -> Vec<u8> {
+        self.0.protocol()
+    }
+
+    fn now(&self) -> Duration {
+        self.0.now()
+    }
+
+    fn load(&self, slot: u16) -> Vec<u8> {
+        self.0.load(slot)
+    }
+
+    fn update(&self, _: u16, _: &mut dyn FnMut(&[u8]) -> Vec<u8>) {}
+}
+
 /// A host for running outside a proxy. Its clones share their store.
 #[derive(Clone, Debug)]
 pub struct Offline {

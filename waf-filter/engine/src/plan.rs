@@ -29,6 +29,8 @@ pub struct Plan {
     pub hold_headers: bool,
     /// How much of a body the host can hold, unless it holds all that is inspected.
     pub host_buffer: Option<u32>,
+    /// That size is a guess at the least, and the host may well hold more.
+    pub host_buffer_is_assumed: bool,
     pub max_buffered: u64,
 }
 

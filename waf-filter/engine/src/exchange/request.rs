@@ -56,6 +56,13 @@ impl Exchange {
         self.conclude(if hold { Step::Hold } else { Step::Release })
     }
 
+    /// For headers that are about to go ahead of their body. An upstream may act on them at once,
+    /// and the client need never send the body, so they cannot wait for phase 2.
+    pub fn headers_go_ahead(&mut self) -> Step {
+        self.inspection.rehearse();
+        self.conclude(Step::Release)
+    }
+
     /// `held` counts the bytes that the host has, and `read` copies some of them. Trailers are an
     /// end of stream too.
     pub fn request_body(

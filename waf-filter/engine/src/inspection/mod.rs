@@ -9,6 +9,7 @@ pub(crate) use body::BodyKind;
 use crate::body::Fault;
 use crate::finding::{Finding, Findings, Gate};
 use crate::host::Host;
+use crate::host::ReadOnly;
 use crate::plan::Chosen;
 use crate::request::{Place, Request};
 use crate::seclang::{Context, Transaction};
@@ -75,6 +76,30 @@ impl Inspection {
         let result = self.context().map(|mut cx| work(&mut transaction, &mut cx));
         self.transaction = Some(transaction);
         result
+    }
+
+    /// Refuses now what phase 2 would refuse for the head alone, and otherwise changes nothing.
+    /// A refusal with no matched value behind it may be for something that the body will bring.
+    pub fn rehearse(&mut self) {
+        let (Some(program), Some(rules)) = (self.chosen.program(), &mut self.transaction) else {
+            return;
+        };
+        if rules.phase >= 2 || self.findings.refusal.is_some() {
+            return;
+        }
+        let mut findings = Findings::default();
+        rules.rehearse(&mut Context {
+            chosen: &self.chosen,
+            book: &self.chosen.plan().rulebook,
+            program,
+            request: &mut self.request,
+            host: &ReadOnly(&*self.host),
+            findings: &mut findings,
+        });
+        let mut all = findings.list.iter().chain(&self.findings.list);
+        if findings.refusal.is_some() && all.any(|finding| !finding.field.is_empty()) {
+            self.end_request();
+        }
     }
 
     /// Runs phase 2 without a body, unless it has run.

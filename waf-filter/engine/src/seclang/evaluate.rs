@@ -141,6 +141,7 @@ impl<'a> Evaluator<'a> {
                 target,
             };
             matched |= match &target.variable {
+                _ if self.state.rehearsing && target.measures_the_body() => false,
                 _ if target.count => {
                     let count = Value::Number(self.count(rule, target, earlier) as i64);
                     self.test_value(test, self.key_of(target), &count, Origin::Fact)

@@ -77,6 +77,8 @@ pub(super) struct State {
     pub response_body: bool,
     pub processor: Option<Processor>,
     pub highest_severity: u8,
+    /// The body is yet to come, so its absence means nothing.
+    pub rehearsing: bool,
 }
 
 impl State {
@@ -92,6 +94,7 @@ impl State {
             response_body: settings.response_body,
             processor: None,
             highest_severity: u8::MAX,
+            rehearsing: false,
         }
     }
 

@@ -140,6 +140,14 @@ impl Transaction {
         Ok(self.facts.body_len as u64 - self.facts.tables.file_bytes)
     }
 
+    /// Runs phase 2 on what has arrived, and leaves no trace of it in the variables.
+    pub fn rehearse(&mut self, cx: &mut Context<'_>) {
+        let (state, phase) = (self.state.clone(), self.phase);
+        self.state.rehearsing = true;
+        self.run(cx, 2);
+        (self.state, self.phase) = (state, phase);
+    }
+
     /// Forgets the entries of the body, whose bytes are about to go.
     pub fn drop_body(&mut self) {
         self.facts.tables.drop_body();

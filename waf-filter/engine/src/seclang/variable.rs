@@ -17,6 +17,20 @@ pub struct Target {
 }
 
 impl Target {
+    /// Whether it has a value without a body, and another with one.
+    pub fn measures_the_body(&self) -> bool {
+        match &self.variable {
+            Variable::Table(sources, _) => {
+                self.count && sources.iter().any(|s| s.is_request_body())
+            }
+            Variable::Xml(_) => self.count,
+            Variable::Scalar(scalar) => matches!(
+                scalar,
+                Scalar::BodyLength | Scalar::ArgumentsSize | Scalar::FilesSize
+            ),
+            _ => false,
+        }
+    }
     pub fn is_capture(&self) -> bool {
         matches!(self.variable, Variable::Slot(slot) if (slot as usize) < CAPTURES)
     }

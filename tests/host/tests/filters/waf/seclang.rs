@@ -113,3 +113,26 @@ fn workers_share_collections_across_a_reload() {
     proxy.reconfigure(counting(3)).unwrap();
     assert_eq!([from(0), from(1)], [200, 403]);
 }
+
+#[test]
+fn headers_that_go_ahead_of_a_body_have_passed_phase_two_without_a_trace() {
+    let text = "SecRequestBodyAccess On
+        SecAction id:1,phase:1,nolog,initcol:ip=%{REMOTE_ADDR}
+        SecAction id:2,phase:2,nolog,setvar:ip.seen=+1
+        SecRule IP:seen \"@gt 3\" id:3,phase:2,deny,status:429
+        SecRule ARGS bad id:4,phase:2,deny
+        SecRule REQUEST_FILENAME /form id:5,phase:2,deny,status:418,chain
+            SecRule &ARGS:token \"@eq 0\"";
+    let config = json!({"profiles": {"default": {"mode": "off", "directives": text}}});
+    let proxy = Proxy::builder(redan_modules::WAF)
+        .start(config.to_string())
+        .unwrap();
+    let form = |path, body| {
+        Request::post(path, body).header("content-type", "application/x-www-form-urlencoded")
+    };
+    let stalled = send(&proxy, &form("/?a=bad", "x=1").unfinished());
+    assert!(stalled.status() == 403 && stalled.upstream.saw_nothing());
+    assert_eq!(status(&proxy, &form("/form", "token=1")), 200);
+    assert_eq!(status(&proxy, &form("/form", "other=1")), 418);
+    assert_eq!(status(&proxy, &form("/form", "token=1")), 429);
+}
