@@ -7,9 +7,6 @@ use super::{Filter, Settings};
 pub const TYPE_URL: &str = "type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm";
 pub const ROUTER: &str = "envoy.filters.http.router";
 
-/// The smallest buffer that a mesh gives a listener.
-const HOST_BUFFER_KB: u32 = 32;
-
 pub fn local(path: &str) -> Value {
     json!({"local": {"filename": path}})
 }
@@ -29,7 +26,6 @@ pub fn typed_config(settings: &Settings, filter: Filter, code: Value) -> Value {
     if filter == Filter::Waf {
         plugin["allow_on_headers_stop_iteration"] = json!(true);
         json["hold_headers"] = json!(true);
-        json["host_buffer_kb"] = json!(HOST_BUFFER_KB);
     }
     plugin["configuration"] = json!({
         "@type": "type.googleapis.com/google.protobuf.StringValue",

@@ -14,7 +14,10 @@ fn the_json_holds_only_what_the_file_says_in_whatever_order() {
         {"path": "/{*rest}", "skip": true},
     ]);
     let profiles = json!({"api": {"block_status": 403}});
-    assert_eq!(waf, json!({"profiles": profiles, "select": select}));
+    assert_eq!(
+        waf,
+        json!({"host_buffer_kb": 32, "profiles": profiles, "select": select})
+    );
     let cache = project.filter_config("cache");
     assert_eq!(
         Vec::from_iter(cache.as_object().unwrap().keys()),
