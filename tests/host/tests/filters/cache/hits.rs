@@ -45,13 +45,14 @@ fn a_hot_hit_reads_shared_data_twice_and_writes_none() {
     let calls = send().host_calls;
     let expected = [
         "proxy_get_header_map_pairs",
+        // The route, and the cluster since the configuration names no upstream.
+        "proxy_get_property",
         "proxy_get_property",
         "proxy_get_current_time_nanoseconds",
         "proxy_get_shared_data",
         "proxy_get_shared_data",
         "proxy_send_local_response",
         "proxy_increment_metric",
-        "proxy_get_header_map_pairs",
     ];
     assert_eq!(calls, expected);
 }
