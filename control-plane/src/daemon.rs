@@ -134,7 +134,11 @@ impl Daemon {
         let admin_listener = self.bind_admin().await?;
         let mut packer = Packer::default();
         let sites = packer.pack(&self.config.sites);
-        let hub = Arc::new(Hub::new(translate::offer(&self.config, sites)?));
+        let hub = Arc::new(Hub::new(translate::offer(
+            &self.config,
+            sites,
+            &Default::default(),
+        )?));
         let (state, file) = watch::channel(FileState {
             path: (self.file.as_ref()).and_then(|(path, ..)| std::path::absolute(path).ok()),
             ..FileState::default()

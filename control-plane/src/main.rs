@@ -3,6 +3,7 @@
 //! A file goes through `config` (load, validate, compile) and `translate` (to Envoy resources) to
 //! `xds` (to each node). `reload` repeats that on every change, and `daemon` ties it all together.
 
+mod acme;
 mod admin;
 mod auth;
 mod cli;
@@ -11,8 +12,10 @@ mod daemon;
 mod export;
 mod fetch;
 mod net;
+mod oidc;
 mod reload;
 mod sites;
+mod state;
 mod stats;
 mod supervisor;
 mod testing;

@@ -26,7 +26,7 @@ pub struct AccessFiles {
 #[derive(Clone)]
 pub struct PortFiles {
     port: Port,
-    pub pair: Option<schema::Tls>,
+    pub pair: Option<schema::Pair>,
     pub token: Option<PathBuf>,
     client_ca: Option<PathBuf>,
     privileged: Vec<IdentityPattern>,
@@ -133,9 +133,9 @@ fn pair(
     cert: &Option<PathBuf>,
     key: &Option<PathBuf>,
     folder: &Path,
-) -> Result<Option<schema::Tls>, Fault> {
+) -> Result<Option<schema::Pair>, Fault> {
     match (cert, key) {
-        (Some(cert), Some(key)) => Ok(Some(schema::Tls {
+        (Some(cert), Some(key)) => Ok(Some(schema::Pair {
             cert_path: folder.join(cert),
             key_path: folder.join(key),
         })),
@@ -182,7 +182,7 @@ impl PortFiles {
 
     fn read_tls(
         &self,
-        pair: &schema::Tls,
+        pair: &schema::Pair,
         inputs: &mut Inputs,
         warnings: &mut Vec<Fault>,
     ) -> Result<Tls, Fault> {

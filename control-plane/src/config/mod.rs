@@ -1,29 +1,35 @@
 //! From `redan.toml` to a validated [`Config`], or to a [`Diagnostic`] that points at the fault.
 
 mod access;
+pub mod acme;
+pub mod action;
 mod cache;
+pub mod connections;
 mod diagnostic;
 mod filters;
+pub mod gates;
 mod inputs;
+mod network;
 mod nodes;
 mod policies;
 #[cfg(test)]
 mod policies_tests;
-mod route;
+pub mod route;
 mod rules;
-mod schema;
+pub mod schema;
 mod selector;
-mod server;
+pub mod server;
 mod site;
 mod source;
+mod state;
 #[cfg(test)]
 mod tests;
-mod tls;
-mod upstream;
+pub mod tls;
+pub mod upstream;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use access::{Access, AccessFiles, PortFiles, read_ca, read_certificates, read_token};
 pub use cache::CacheProfile;
@@ -53,7 +59,11 @@ pub struct Config {
     pub access: Access,
     pub server: Server,
     /// Present exactly when there is an HTTPS listener.
-    pub certificate: Option<Certificate>,
+    pub tls: Option<tls::Tls>,
+    pub acme: Option<acme::Acme>,
+    pub state_dir: PathBuf,
+    pub connections: connections::Connections,
+    pub gates: gates::Gates,
     pub upstreams: BTreeMap<String, Upstream>,
     pub routes: Vec<Route>,
     /// Present exactly when the file describes a gateway.
@@ -152,8 +162,11 @@ impl Config {
         let process = Process::validate(file)?;
         let access = access::validate(file, folder, inputs, &mut warnings)?;
         let server = Server::validate(file)?;
-        let certificate = tls::validate(file, folder, inputs, &mut warnings)?;
-        let upstreams = upstream::validate(file, folder, inputs)?;
+        let tls = tls::validate(file, folder, inputs, &mut warnings)?;
+        let acme = acme::validate(file, folder, inputs, &mut warnings)?;
+        let connections = connections::validate(file, &server, &mut warnings)?;
+        let gates = gates::validate(file, folder, inputs, &mut warnings, &server, &routes)?;
+        let upstreams = upstream::validate(file, folder, inputs, &mut warnings)?;
         let membership = Membership::validate(file)?;
 
         filters::lint(file, &routes, &mut warnings);
@@ -177,7 +190,11 @@ impl Config {
             process,
             access,
             server,
-            certificate,
+            tls,
+            acme,
+            state_dir: state::folder(file, folder)?,
+            connections,
+            gates,
             upstreams,
             waf,
             cache,

@@ -1,10 +1,11 @@
 //! `[server]`, `[admin]` and `[xds]`.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use ipnet::IpNet;
 
 use super::diagnostic::{Fault, at};
+use super::network;
 use super::schema::{self, Proxies, XffMode};
 use crate::net::parse_listen_address;
 
@@ -21,6 +22,9 @@ pub struct Process {
 pub struct Server {
     pub http: Option<SocketAddr>,
     pub https: Option<SocketAddr>,
+    pub http3: bool,
+    /// How many leading bits of an IPv6 address make one client.
+    pub ipv6_prefix: u8,
     pub xff_mode: XffMode,
     pub trusted_proxies: TrustedProxies,
 }
@@ -67,6 +71,8 @@ impl Server {
         let server = Self {
             http: address("server", "listen_http", &file.server.listen_http)?,
             https: address("server", "listen_https", &file.server.listen_https)?,
+            http3: file.server.http3,
+            ipv6_prefix: ipv6_prefix(file)?,
             xff_mode: file.server.xff_mode,
             trusted_proxies: trusted_proxies(&file.server.trusted_proxies)?,
         };
@@ -119,22 +125,26 @@ fn trusted_proxies(written: &Option<Proxies>) -> Result<TrustedProxies, Fault> {
         Some(Proxies::Networks(entries)) if entries.is_empty() => return Ok(TrustedProxies::None),
         Some(Proxies::Networks(entries)) => entries,
     };
-    let mut networks = Vec::new();
-    for (index, entry) in entries.iter().map(|entry| entry.trim()).enumerate() {
-        let fault = |message: String| Fault::new(at!["server", "trusted_proxies", index], message);
-        let single = entry.parse::<IpAddr>().map(IpNet::from);
-        let network = single.or_else(|_| entry.parse()).map_err(|_| {
-            fault(format!("`{entry}` is not an address or a network"))
-                .help("write it like \"10.0.0.0/8\", \"192.0.2.7\" or \"2001:db8::/32\"")
-        })?;
-        if network.prefix_len() == 0 {
-            return Err(fault(format!(
-                "`{entry}` lets every client choose its own address"
-            ))
+    let place = at!["server", "trusted_proxies"];
+    let networks = network::parse_all(entries, &place)?;
+    if let Some(index) = networks.iter().position(|net| net.prefix_len() == 0) {
+        let message = format!(
+            "`{}` lets every client choose its own address",
+            networks[index]
+        );
+        return Err(Fault::new(at!["server", "trusted_proxies", index], message)
             .help("list the proxies' networks, or give their number: trusted_proxies = 1"));
-        }
-        networks.push(network);
     }
     // Envoy refuses a filter chain whose ranges repeat.
     Ok(TrustedProxies::Networks(IpNet::aggregate(&networks)))
+}
+
+fn ipv6_prefix(file: &schema::File) -> Result<u8, Fault> {
+    match file.server.ipv6_prefix.unwrap_or(64) {
+        bits @ 1..=128 => Ok(bits),
+        _ => Err(Fault::new(
+            at!["server", "ipv6_prefix"],
+            "`ipv6_prefix` must be between 1 and 128",
+        )),
+    }
 }

@@ -110,7 +110,7 @@ fn secret_within(root: &Path, file: &schema::File, base: &Path) -> Option<&'stat
     let holds = |path: &Path| path.canonicalize().is_ok_and(|p| p.starts_with(root));
     match &file.tls {
         _ if holds(&base) => Some("this configuration"),
-        Some(tls) if holds(&base.join(&tls.key_path)) => Some("the private key"),
+        Some(tls) if tls.key_paths().any(|key| holds(&base.join(key))) => Some("the private key"),
         _ => None,
     }
 }

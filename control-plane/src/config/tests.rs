@@ -24,7 +24,7 @@ fn snapshot(text: &str) -> Snapshot {
 }
 
 fn gateway(config: &Config, sites: translate::SiteFilter) -> Snapshot {
-    let mut offer = translate::offer(config, sites).unwrap();
+    let mut offer = translate::offer(config, sites, &Default::default()).unwrap();
     offer.feeds.remove(&Feed::Gateway).unwrap()
 }
 

@@ -10,7 +10,12 @@ use rustls::server::ParsedCertificate;
 use super::diagnostic::{Fault, at};
 use super::{Inputs, schema};
 
+pub struct Tls {
+    pub certificate: Certificate,
+}
+
 /// A chain and its key, as PEM. It has no `Debug`, so that the key cannot reach a log.
+#[derive(Clone, PartialEq, Eq)]
 pub struct Certificate {
     pub chain: String,
     pub key: String,
@@ -21,9 +26,16 @@ pub(super) fn validate(
     folder: &Path,
     inputs: &mut Inputs,
     warnings: &mut Vec<Fault>,
-) -> Result<Option<Certificate>, Fault> {
+) -> Result<Option<Tls>, Fault> {
     match (&file.server.listen_https, &file.tls) {
-        (Some(_), Some(tls)) => load_pair("tls", tls, folder, inputs).map(Some),
+        (Some(_), Some(tls)) => {
+            let pair = schema::Pair {
+                cert_path: tls.cert_path.clone(),
+                key_path: tls.key_path.clone(),
+            };
+            let certificate = load_pair("tls", &pair, folder, inputs)?;
+            Ok(Some(Tls { certificate }))
+        }
         (Some(_), None) => Err(Fault::new(
             at!["server", "listen_https"],
             "`listen_https` needs a certificate",
@@ -40,7 +52,7 @@ pub(super) fn validate(
 
 pub(super) fn load_pair(
     table: &str,
-    tls: &schema::Tls,
+    tls: &schema::Pair,
     folder: &Path,
     inputs: &mut Inputs,
 ) -> Result<Certificate, Fault> {

@@ -49,6 +49,26 @@ enum Scheme {
     Https,
 }
 
+impl Upstream {
+    /// A server that Envoy itself calls, such as a collector. `url` has no path, and `roots` are
+    /// PEM text. The error completes a sentence that begins with "the URL".
+    pub fn from_url(url: &str, protocol: Protocol, roots: Option<String>) -> Result<Self, String> {
+        let (scheme, host, port) = parse_url(url)?;
+        let trust = match (scheme, roots) {
+            (Scheme::Http, None) => None,
+            (Scheme::Http, Some(_)) => return Err("must be https to be verified".to_owned()),
+            (Scheme::Https, None) => Some(system_roots()?),
+            (Scheme::Https, Some(pem)) => Some(Trust::Pem(pem)),
+        };
+        Ok(Self {
+            host,
+            port,
+            protocol,
+            trust,
+        })
+    }
+}
+
 impl fmt::Display for Host {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -62,6 +82,7 @@ pub(super) fn validate(
     file: &schema::File,
     folder: &Path,
     inputs: &mut Inputs,
+    _warnings: &mut Vec<Fault>,
 ) -> Result<BTreeMap<String, Upstream>, Fault> {
     let mut upstreams = BTreeMap::new();
     for (name, schema::UpstreamEntry(written)) in &file.upstreams {

@@ -81,7 +81,7 @@ fn note_what_stays_behind(config: &Config, group: Option<&str>) {
         return;
     }
     note("[server] and [upstreams] are not exported: your proxy listens and routes");
-    if config.certificate.is_some() {
+    if config.tls.is_some() {
         note("[tls] is not exported: your proxy ends TLS");
     }
     for route in config.routes.iter().filter(|r| r.upstream.is_none()) {

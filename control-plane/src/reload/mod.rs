@@ -88,7 +88,10 @@ impl Reloader {
             }
         }
         let sites = block_in_place(|| self.packer.pack(&config.sites));
-        match self.hub.publish(translate::offer(&config, sites)?)? {
+        match self
+            .hub
+            .publish(translate::offer(&config, sites, &Default::default())?)?
+        {
             Some(generation) => tracing::info!("reloaded as generation {generation}"),
             None => tracing::info!("reloaded; nothing changes for Envoy"),
         }

@@ -15,8 +15,9 @@ use envoy_types::util::pack_any;
 use prost::Name;
 
 use super::proto::{address, ads, count, millis, socket};
-use super::tls;
-use crate::config::{Host, Protocol, Upstream};
+use super::upstream_tls;
+use crate::config::{Config, Host, Protocol, Upstream};
+use crate::xds::{Kind, Snapshot};
 
 /// Envoy's default of 1,024 would refuse the 1,025th WebSocket.
 pub const MAX_CONCURRENCY: u32 = 1 << 20;
@@ -31,17 +32,29 @@ pub fn host_name(upstream: &Upstream) -> String {
     format!("{}:{}", upstream.host, upstream.port)
 }
 
+pub fn insert(config: &Config, snapshot: &mut Snapshot) {
+    for (upstream_name, upstream) in &config.upstreams {
+        insert_one(&name(upstream_name), upstream, snapshot);
+    }
+}
+
+/// `name` is the cluster's. Only those of `[upstreams]` start with `upstream_`.
+pub fn insert_one(name: &str, upstream: &Upstream, snapshot: &mut Snapshot) {
+    let (cluster, endpoints) = cluster(name, upstream);
+    if let Some(endpoints) = endpoints {
+        snapshot.insert(Kind::Endpoints, name, &endpoints);
+    }
+    snapshot.insert(Kind::Cluster, name, &cluster);
+}
+
 /// The cluster, and its endpoints if they travel separately. They do for an IP address, so that a
 /// new address leaves the cluster alone.
-pub fn cluster(
-    upstream_name: &str,
-    upstream: &Upstream,
-) -> (Cluster, Option<ClusterLoadAssignment>) {
+fn cluster(name: &str, upstream: &Upstream) -> (Cluster, Option<ClusterLoadAssignment>) {
     let mut cluster = Cluster {
-        name: name(upstream_name),
+        name: name.to_owned(),
         connect_timeout: millis(5000),
         circuit_breakers: Some(limits()),
-        transport_socket: tls::upstream_socket(upstream),
+        transport_socket: upstream_tls::socket(upstream),
         ..Default::default()
     };
     if upstream.protocol == Protocol::Http2 {

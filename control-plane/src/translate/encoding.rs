@@ -3,10 +3,11 @@
 //! prost writes a `HashMap` in random order, which would give equal tables different versions.
 //! Concatenated protobuf messages merge, so a map can be written one entry at a time instead.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::mem::take;
 
 use envoy_types::pb::envoy::config::route::v3::{Route, RouteConfiguration, VirtualHost};
+use envoy_types::pb::google::protobuf::Any;
 use prost::Message;
 use prost::encoding::bytes::encode as encode_field;
 
@@ -15,7 +16,7 @@ const ROUTES_FIELD: u32 = 3;
 
 pub fn route_table(mut table: RouteConfiguration) -> Vec<u8> {
     let hosts = take(&mut table.virtual_hosts);
-    let mut bytes = table.encode_to_vec();
+    let mut bytes = with_sorted_map(table, |table| &mut table.typed_per_filter_config);
     for host in hosts {
         encode_field(VIRTUAL_HOSTS_FIELD, &virtual_host(host), &mut bytes);
     }
@@ -24,21 +25,25 @@ pub fn route_table(mut table: RouteConfiguration) -> Vec<u8> {
 
 fn virtual_host(mut host: VirtualHost) -> Vec<u8> {
     let routes = take(&mut host.routes);
-    let mut bytes = host.encode_to_vec();
+    let mut bytes = with_sorted_map(host, |host| &mut host.typed_per_filter_config);
     for entry in routes {
-        encode_field(ROUTES_FIELD, &route(entry), &mut bytes);
+        let entry =
+            with_sorted_map::<Route, Any>(entry, |entry| &mut entry.typed_per_filter_config);
+        encode_field(ROUTES_FIELD, &entry, &mut bytes);
     }
     bytes
 }
 
-fn route(mut route: Route) -> Vec<u8> {
-    let filters = BTreeMap::from_iter(take(&mut route.typed_per_filter_config));
-    let mut bytes = route.encode_to_vec();
-    for filter in filters {
-        let only_this_entry = Route {
-            typed_per_filter_config: [filter].into(),
-            ..Default::default()
-        };
+/// Encodes a message of which only the field that `map` picks is a map with several entries.
+pub fn with_sorted_map<M: Message + Default, V>(
+    mut message: M,
+    map: fn(&mut M) -> &mut HashMap<String, V>,
+) -> Vec<u8> {
+    let entries = BTreeMap::from_iter(take(map(&mut message)));
+    let mut bytes = message.encode_to_vec();
+    for entry in entries {
+        let mut only_this_entry = M::default();
+        map(&mut only_this_entry).extend([entry]);
         bytes.extend(only_this_entry.encode_to_vec());
     }
     bytes

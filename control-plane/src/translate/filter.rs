@@ -17,7 +17,8 @@ use envoy_types::util::pack_any;
 use prost::Name;
 
 use super::proto::{ads, data, extension, flag, millis};
-use crate::config::FilterConfig;
+use super::{gates, site};
+use crate::config::{Config, FilterConfig};
 
 pub const WAF: &str = "redan.waf";
 pub const CACHE: &str = "redan.cache";
@@ -29,13 +30,15 @@ const RELOAD_BACKOFF_MS: i32 = 50;
 /// The filters are always present, and routes switch them off. Adding one later would change the
 /// listener, which drains its connections. The cache and the sites are last, so that they skip no
 /// gate.
-pub fn chain() -> Vec<HttpFilter> {
-    vec![
+pub fn chain(config: &Config) -> Vec<HttpFilter> {
+    let mut chain = gates::http_filters(config);
+    chain.extend([
         discovered(WAF),
         discovered(CACHE),
-        super::site::http_filter(),
+        site::http_filter(),
         router(),
-    ]
+    ]);
+    chain
 }
 
 pub fn router() -> HttpFilter {

@@ -14,7 +14,7 @@ use envoy_types::pb::envoy::extensions::http::original_ip_detection::xff::v3::{
 use ipnet::IpNet;
 
 use super::proto::{count, extension, flag, regex_matcher, set_header};
-use crate::config::XffMode;
+use crate::config::{Config, XffMode};
 
 const XFF: &str = "x-forwarded-for";
 
@@ -39,7 +39,7 @@ pub enum Peer<'a> {
 }
 
 /// A connection manager that believes what this peer may say, and no more.
-pub fn manager_for(peer: Peer<'_>, scheme: &str) -> HttpConnectionManager {
+pub fn manager_for(_config: &Config, peer: Peer<'_>, scheme: &str) -> HttpConnectionManager {
     let base = HttpConnectionManager {
         use_remote_address: flag(true),
         // The route table writes the header. Envoy itself would replace a loopback peer's address
@@ -100,7 +100,8 @@ fn remove_headers(names: &str) -> TypedExtensionConfig {
     extension("untrusted_headers", HeaderMutation { mutations })
 }
 
-pub fn write_forwarded_for(table: &mut RouteConfiguration, mode: XffMode) {
+pub fn apply_to_table(config: &Config, table: &mut RouteConfiguration) {
+    let mode = config.server.xff_mode;
     let peer = "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%";
     let (added, removed) = forwarded_for(mode, peer, "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%");
     table.request_headers_to_add.extend(added);

@@ -1,30 +1,39 @@
 //! Pure functions from a validated configuration to Envoy's resources.
 
+mod acme;
+mod action;
 pub mod bootstrap;
 mod cache;
 mod cluster;
+mod connections;
+mod early_data;
 mod encoding;
 mod filter;
 mod forwarding;
+mod gates;
 mod guard;
 pub mod link;
 mod listener;
+mod manager;
 mod matching;
 mod proto;
 mod refresh;
 mod route;
+mod security_headers;
 mod site;
 mod tls;
+mod upstream_tls;
 
 pub use cache::with_purges;
 pub use filter::{CACHE, WAF};
 pub use site::SiteFilter;
 
 use crate::config::{Config, FilterConfig};
+use crate::state::Learned;
 use crate::xds::{Feed, Kind, Offer, PolicyVersions, Snapshot};
 
 /// All that the file gives to any node.
-pub fn offer(config: &Config, sites: SiteFilter) -> anyhow::Result<Offer> {
+pub fn offer(config: &Config, sites: SiteFilter, learned: &Learned) -> anyhow::Result<Offer> {
     let mut offer = Offer {
         membership: config.membership.clone(),
         ..Offer::default()
@@ -32,7 +41,7 @@ pub fn offer(config: &Config, sites: SiteFilter) -> anyhow::Result<Offer> {
     if let Some(waf) = &config.waf {
         offer
             .feeds
-            .insert(Feed::Gateway, gateway(config, waf, sites));
+            .insert(Feed::Gateway, gateway(config, waf, sites, learned));
     }
     for (group, bundle) in &config.bundles {
         let mut cache = blank(config);
@@ -61,27 +70,18 @@ fn with_waf(config: &Config, waf: &FilterConfig) -> Snapshot {
 }
 
 /// Holds only resources that another refers to, so a node that has them all is up to date.
-fn gateway(config: &Config, waf: &FilterConfig, sites: SiteFilter) -> Snapshot {
+fn gateway(config: &Config, waf: &FilterConfig, sites: SiteFilter, learned: &Learned) -> Snapshot {
     let mut snapshot = with_waf(config, waf);
     snapshot.cache = cache::settings(config);
     cache::insert(&mut snapshot);
     snapshot.policies.sites = sites.version;
     snapshot.share(Kind::Filter, sites.resource);
-    for (name, upstream) in &config.upstreams {
-        let (cluster, endpoints) = cluster::cluster(name, upstream);
-        if let Some(endpoints) = endpoints {
-            snapshot.insert(Kind::Endpoints, &cluster.name, &endpoints);
-        }
-        snapshot.insert(Kind::Cluster, &cluster.name, &cluster);
-    }
-    if let Some(secret) = config.certificate.as_ref().map(tls::secret) {
-        snapshot.insert(Kind::Secret, &secret.name, &secret);
-    }
-    for listener in listener::listeners(&config.server) {
-        snapshot.insert(Kind::Listener, &listener.name, &listener);
-    }
-    let routes = encoding::route_table(route::table(config));
-    snapshot.insert_encoded(Kind::Routes, route::TABLE, routes);
+    cluster::insert(config, &mut snapshot);
+    tls::insert(config, learned, &mut snapshot);
+    connections::insert(config, &mut snapshot);
+    gates::insert(config, learned, &mut snapshot);
+    listener::insert(config, learned, &mut snapshot);
+    route::insert(config, learned, &mut snapshot);
     let refreshes = encoding::route_table(refresh::table(config));
     snapshot.insert_optional(Kind::Routes, refresh::NAME, refreshes);
     snapshot

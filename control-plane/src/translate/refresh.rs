@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::cluster::MAX_CONCURRENCY;
 use super::proto::{set_header, string_matcher};
-use super::{forwarding, route};
+use super::{action, forwarding};
 use crate::config::{Config, Route};
 
 /// Of the cluster, the listener and its route table.
@@ -47,7 +47,10 @@ pub fn table(config: &Config) -> RouteConfiguration {
         virtual_hosts: vec![VirtualHost {
             name: NAME.to_owned(),
             domains: vec!["*".to_owned()],
-            routes: cached.into_iter().flat_map(refreshing).collect(),
+            routes: cached
+                .into_iter()
+                .flat_map(|route| refreshing(config, route))
+                .collect(),
             // Envoy applies these before the table's, while the client's header is still there.
             request_headers_to_add: added,
             request_headers_to_remove: removed,
@@ -59,21 +62,22 @@ pub fn table(config: &Config) -> RouteConfiguration {
 }
 
 /// The client's route, chosen by its name.
-fn refreshing(route: &Route) -> impl Iterator<Item = envoy::Route> {
+fn refreshing(config: &Config, route: &Route) -> impl Iterator<Item = envoy::Route> + use<> {
     let name = string_matcher(MatchPattern::Exact(route.name.clone()));
     let named = HeaderMatcher {
         name: ROUTE_HEADER.to_owned(),
         header_match_specifier: Some(HeaderMatchSpecifier::StringMatch(name)),
         ..Default::default()
     };
-    route::proxied(route).map(move |mut entry| {
-        let matcher = entry.r#match.get_or_insert_default();
-        matcher.headers.push(named.clone());
-        let encoding = set_header(ENCODING_HEADER, "%RESP(transfer-encoding)%");
-        entry.response_headers_to_add.push(encoding);
-        entry.typed_per_filter_config.clear();
-        entry
-    })
+    action::entries(config, route)
+        .into_iter()
+        .map(move |mut entry| {
+            let matcher = entry.r#match.get_or_insert_default();
+            matcher.headers.push(named.clone());
+            let encoding = set_header(ENCODING_HEADER, "%RESP(transfer-encoding)%");
+            entry.response_headers_to_add.push(encoding);
+            entry
+        })
 }
 
 fn of_type(name: &str) -> String {

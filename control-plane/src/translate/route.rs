@@ -6,43 +6,82 @@ use envoy_types::pb::envoy::config::route::v3::redirect_action::{
     RedirectResponseCode, SchemeRewriteSpecifier,
 };
 use envoy_types::pb::envoy::config::route::v3::route::Action;
-use envoy_types::pb::envoy::config::route::v3::route_action::ClusterSpecifier;
 use envoy_types::pb::envoy::config::route::v3::{
-    self as envoy, DirectResponseAction, FilterConfig, RedirectAction, RouteAction,
-    RouteConfiguration, RouteMatch, VirtualHost,
+    self as envoy, DirectResponseAction, FilterConfig, RedirectAction, RouteConfiguration,
+    RouteMatch, VirtualHost,
 };
 use envoy_types::pb::google::protobuf::{Any, UInt64Value};
 use envoy_types::util::pack_any;
 
 use super::listener::CONNECTION_BUFFER;
-use super::proto::{millis, text};
-use super::{cache, cluster, filter, forwarding, guard, matching, site};
+use super::proto::text;
+use super::{acme, action, early_data, encoding, filter, forwarding, gates, guard, matching};
 use crate::config::{Config, HostPattern, Route};
+use crate::state::Learned;
+use crate::xds::{Kind, Snapshot};
 
 pub const TABLE: &str = "routes";
+/// The table of the plain listener, where there is an HTTPS one.
+pub const REDIRECTS: &str = "redirects";
 
 /// Envoy counts a chunk against the limit before the filter sees it, and a chunk can be as large
 /// as the connection's buffer. With this room, a 413 is always the WAF's own.
 const BUFFER_HEADROOM: u64 = 2 * CONNECTION_BUFFER as u64;
 
-pub fn table(config: &Config) -> RouteConfiguration {
+pub fn insert(config: &Config, learned: &Learned, snapshot: &mut Snapshot) {
+    let routes = encoding::route_table(table(config, learned));
+    snapshot.insert_encoded(Kind::Routes, TABLE, routes);
+    if let (Some(_), Some(https)) = (config.server.http, config.server.https) {
+        let mut table = redirect(https.port());
+        table.virtual_hosts[0]
+            .routes
+            .splice(..0, acme::routes(config, learned));
+        snapshot.insert_encoded(Kind::Routes, REDIRECTS, encoding::route_table(table));
+    }
+}
+
+fn table(config: &Config, learned: &Learned) -> RouteConfiguration {
     let mut by_host = BTreeMap::from([(&HostPattern::Any, Vec::new())]);
     for route in &config.routes {
         for host in &route.hosts {
             by_host.entry(host).or_default().push(route);
         }
     }
-    let virtual_hosts = by_host.keys().map(|host| {
-        let host_guard = (by_host.len() > 1).then(guard::ambiguous_host);
-        virtual_host(host, host_guard, &reachable(host, &by_host))
-    });
+    let mut first = acme::routes(config, learned);
+    for challenge in &mut first {
+        challenge.typed_per_filter_config = disabled([filter::WAF, filter::CACHE, filter::SITE]);
+        gates::exempt(config, challenge);
+    }
+    first.extend(early_data::refusals(config));
+    if by_host.len() > 1 {
+        first.push(refusal(guard::ambiguous_host(), 400, "malformed host"));
+    }
+    let virtual_host = |host: &&HostPattern| {
+        let reachable = reachable(host, &by_host);
+        let path_guard = guard::ambiguous_path(reachable.iter().map(|route| &route.path));
+        let mut routes = first.clone();
+        routes.extend(path_guard.map(|guard| refusal(guard, 400, "ambiguous path")));
+        routes.extend(
+            reachable
+                .iter()
+                .flat_map(|route| entries(config, learned, route)),
+        );
+        routes.push(refusal(matching::everything(), 404, "no route"));
+        VirtualHost {
+            name: host.to_string(),
+            domains: vec![host.to_string()],
+            routes,
+            ..Default::default()
+        }
+    };
     let mut table = RouteConfiguration {
         name: TABLE.to_owned(),
-        virtual_hosts: virtual_hosts.collect(),
+        virtual_hosts: by_host.keys().map(virtual_host).collect(),
         ignore_port_in_host_matching: true,
         ..Default::default()
     };
-    forwarding::write_forwarded_for(&mut table, config.server.xff_mode);
+    forwarding::apply_to_table(config, &mut table);
+    gates::apply_to_table(config, &mut table);
     table
 }
 
@@ -70,58 +109,20 @@ fn reachable<'a>(
     found
 }
 
-fn virtual_host(
-    host: &HostPattern,
-    host_guard: Option<RouteMatch>,
-    reachable: &[&Route],
-) -> VirtualHost {
-    let path_guard = guard::ambiguous_path(reachable.iter().map(|route| &route.path));
-
-    let mut routes = Vec::new();
-    routes.extend(host_guard.map(|guard| refusal(guard, 400, "malformed host")));
-    routes.extend(path_guard.map(|guard| refusal(guard, 400, "ambiguous path")));
-    routes.extend(reachable.iter().flat_map(|route| proxied(route)));
-    routes.push(refusal(matching::everything(), 404, "no route"));
-    VirtualHost {
-        name: host.to_string(),
-        domains: vec![host.to_string()],
-        routes,
-        ..Default::default()
-    }
-}
-
-pub fn proxied(route: &Route) -> impl Iterator<Item = envoy::Route> {
-    let unused = [
-        route.waf.is_none().then_some(filter::WAF),
-        route.cache_profile.is_none().then_some(filter::CACHE),
-        route.upstream.is_some().then_some(filter::SITE),
-    ];
-    let template = envoy::Route {
-        name: route.name.clone(),
-        typed_per_filter_config: disabled(unused.into_iter().flatten()),
-        request_body_buffer_limit: route.waf.as_ref().map(|waf| UInt64Value {
+fn entries(config: &Config, learned: &Learned, route: &Route) -> Vec<envoy::Route> {
+    let mut entries = action::entries(config, route);
+    for entry in &mut entries {
+        entry.typed_per_filter_config = disabled(action::unused_filters(route));
+        entry.request_body_buffer_limit = route.waf.as_ref().map(|waf| UInt64Value {
             value: waf.inspect_limit + BUFFER_HEADROOM,
-        }),
-        action: Some(route.upstream.as_deref().map_or_else(site::action, forward)),
-        ..cache::headers(route)
-    };
-    let matchers = matching::matchers(&route.path).into_iter();
-    matchers.map(move |matcher| envoy::Route {
-        r#match: Some(matcher),
-        ..template.clone()
-    })
+        });
+        early_data::apply(config, entry);
+    }
+    gates::apply(config, learned, route, &mut entries);
+    entries
 }
 
-fn forward(upstream: &str) -> Action {
-    Action::Route(RouteAction {
-        cluster_specifier: Some(ClusterSpecifier::Cluster(cluster::name(upstream))),
-        // Envoy's default of 15 s would cut streams and downloads. The idle timeout remains.
-        timeout: millis(0),
-        ..Default::default()
-    })
-}
-
-fn refusal(matcher: RouteMatch, status: u32, reason: &str) -> envoy::Route {
+pub fn refusal(matcher: RouteMatch, status: u32, reason: &str) -> envoy::Route {
     envoy::Route {
         name: reason.to_owned(),
         r#match: Some(matcher),
@@ -147,7 +148,7 @@ fn disabled<'a>(filters: impl IntoIterator<Item = &'a str>) -> HashMap<String, A
 }
 
 /// Sends everything to HTTPS. Where a 301 would turn the request into a GET, the status is 308.
-pub fn redirect(https_port: u16) -> RouteConfiguration {
+fn redirect(https_port: u16) -> RouteConfiguration {
     let route = |matcher, status: RedirectResponseCode| envoy::Route {
         r#match: Some(matcher),
         action: Some(Action::Redirect(RedirectAction {
@@ -164,6 +165,7 @@ pub fn redirect(https_port: u16) -> RouteConfiguration {
     };
     let other_methods = matching::unless_header(":method", "GET|HEAD");
     RouteConfiguration {
+        name: REDIRECTS.to_owned(),
         virtual_hosts: vec![VirtualHost {
             name: "redirect".to_owned(),
             domains: vec!["*".to_owned()],

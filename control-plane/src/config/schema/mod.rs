@@ -1,0 +1,84 @@
+//! `redan.toml` as it is written. The doc comments here are the configuration reference.
+
+pub mod acme;
+pub mod edge;
+pub mod gates;
+mod ports;
+mod route;
+mod server;
+mod tls;
+mod upstream;
+
+use std::collections::BTreeMap;
+
+use redan_compiler::Profile;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use ports::*;
+pub use route::*;
+pub use server::*;
+pub use tls::*;
+pub use upstream::*;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct File {
+    /// The listeners, and what holds for every client.
+    pub server: Server,
+    /// Certificates and settings for `listen_https`.
+    pub tls: Option<Tls>,
+    /// Certificates that Redan obtains and renews by itself.
+    pub acme: Option<acme::Acme>,
+    /// What a request must keep to before any route sees it.
+    pub limits: edge::Limits,
+    /// Headers that every response gets, unless the upstream has set them.
+    pub security_headers: edge::SecurityHeaders,
+    /// Compresses responses. An empty table switches it on.
+    pub compression: Option<edge::Compression>,
+    /// Writes a line for each request. An empty table switches it on.
+    pub access_log: Option<edge::AccessLog>,
+    /// Sends a span for each request to an OpenTelemetry collector.
+    pub tracing: Option<edge::Tracing>,
+    /// The applications behind Redan, by name. Each is a URL or a table.
+    pub upstreams: BTreeMap<String, UpstreamEntry>,
+    /// Which requests go where, and through which profiles.
+    pub route: Vec<Route>,
+    /// Settings of the WAF, for routes to name.
+    pub waf_profile: BTreeMap<String, Profile>,
+    /// Settings of the cache, for routes to name.
+    pub cache_profile: BTreeMap<String, redan_cache_core::Profile>,
+    /// Which other origins' pages may call a route.
+    pub cors_profile: BTreeMap<String, gates::Cors>,
+    /// Which tokens open a route.
+    pub auth_profile: BTreeMap<String, gates::Auth>,
+    /// What all cache profiles share.
+    pub cache: Cache,
+    /// The port for probes, metrics, status and purges.
+    pub admin: Admin,
+    /// The port from which Envoys get their configuration.
+    pub xds: Xds,
+    /// Groups of Envoys that get rules of their own, in a file without listeners.
+    pub nodes: BTreeMap<String, Nodes>,
+}
+
+impl File {
+    /// Whether it describes a whole proxy, and not just policies for someone else's.
+    pub fn is_gateway(&self) -> bool {
+        self.server != Server::default()
+            || self.tls.is_some()
+            || self.acme.is_some()
+            || !self.upstreams.is_empty()
+            || self.route.iter().any(Route::serves)
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cache {
+    /// The cache's budget in each Envoy. Default: 256.
+    pub max_memory_mb: Option<u32>,
+    /// Lets a `PURGE` request with `Authorization: Bearer TOKEN` purge the Envoy that it reaches.
+    /// The value is the token's SHA-256, in hexadecimal. `redan purge` does not need it.
+    pub purge_token_sha256: Option<String>,
+}

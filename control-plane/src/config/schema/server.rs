@@ -1,0 +1,89 @@
+//! `[server]`.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{self, Deserializer, SeqAccess, Visitor};
+
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Server {
+    /// The address for plain HTTP, such as `":8080"`. With `listen_https` it only redirects there.
+    pub listen_http: Option<String>,
+    /// The address for HTTPS. Needs `[tls]` or `[acme]`.
+    pub listen_https: Option<String>,
+    /// Also serves HTTP/3 on the UDP port of `listen_https`. Default: `false`.
+    pub http3: bool,
+    /// Worker threads of the Envoy that `redan run` starts. A change needs a restart. Default: one
+    /// per core.
+    pub workers: Option<u16>,
+    /// What the upstream gets in `X-Forwarded-For`. Default: `"append"`.
+    pub xff_mode: XffMode,
+    /// Who may speak for a client: a list of addresses and networks, or a number of hops.
+    pub trusted_proxies: Option<Proxies>,
+    /// The folder for what Redan must keep across restarts, such as ACME certificates.
+    pub state_dir: Option<PathBuf>,
+    /// The most connections that one Envoy keeps open. Default: no limit.
+    pub max_connections: Option<u32>,
+    /// The most connections that one client may keep open to one Envoy. Default: no limit.
+    pub max_connections_per_ip: Option<u32>,
+    /// How many leading bits of an IPv6 address make one client, for all limits. Default: 64.
+    pub ipv6_prefix: Option<u8>,
+    /// Requests per second for each client, over all routes. More get 429. Default: no limit.
+    pub rate_limit_rps: Option<f64>,
+    /// The seconds over which `rate_limit_rps` is averaged. A client may send that many seconds'
+    /// worth at once. Default: 1.
+    pub rate_limit_window_secs: Option<u32>,
+    /// Only clients with these addresses and networks are served. Others get 403. Default: all.
+    pub allow: Option<Vec<String>>,
+    /// Clients with these addresses and networks get 403, even if `allow` lists them.
+    pub deny: Option<Vec<String>>,
+    /// The networks that `internal_only` routes serve. Default: loopback and the private ranges.
+    pub internal_networks: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum XffMode {
+    #[default]
+    Append,
+    Rewrite,
+    Drop,
+}
+
+#[derive(PartialEq, JsonSchema)]
+#[schemars(untagged)]
+pub enum Proxies {
+    Hops(u32),
+    Networks(Vec<String>),
+}
+
+// An untagged enum would do, but it hides the cause of an error.
+impl<'de> Deserialize<'de> for Proxies {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct CountOrList;
+
+        impl<'de> Visitor<'de> for CountOrList {
+            type Value = Proxies;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a list of networks, such as [\"10.0.0.0/8\"], or a number of hops")
+            }
+
+            fn visit_i64<E: de::Error>(self, hops: i64) -> Result<Proxies, E> {
+                u32::try_from(hops)
+                    .map(Proxies::Hops)
+                    .map_err(|_| E::invalid_value(de::Unexpected::Signed(hops), &self))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Proxies, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(list)).map(Proxies::Networks)
+            }
+        }
+
+        input.deserialize_any(CountOrList)
+    }
+}

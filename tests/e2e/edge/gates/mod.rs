@@ -1,0 +1,1 @@
+//! Rate limits, address lists, CORS and tokens.

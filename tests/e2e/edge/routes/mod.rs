@@ -1,0 +1,1 @@
+//! Rewrites, redirects, splits and header edits.

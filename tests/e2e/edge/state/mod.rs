@@ -1,0 +1,1 @@
+//! ACME, listen addresses and connection limits.

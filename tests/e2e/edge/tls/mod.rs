@@ -1,0 +1,1 @@
+//! Certificates, protocols and listeners.

@@ -1,0 +1,1 @@
+//! Balancing, health and retries.
