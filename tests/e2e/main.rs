@@ -16,7 +16,6 @@ mod schemas;
 mod security;
 mod sites;
 mod supervision;
-mod timeouts;
 mod waf;
 
 use redan_harness::{Origin, Redan, Site};

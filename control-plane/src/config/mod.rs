@@ -6,6 +6,7 @@ pub mod action;
 mod cache;
 pub mod connections;
 mod diagnostic;
+pub mod edge;
 mod filters;
 pub mod gates;
 mod inputs;
@@ -64,6 +65,7 @@ pub struct Config {
     pub state_dir: PathBuf,
     pub connections: connections::Connections,
     pub gates: gates::Gates,
+    pub edge: edge::Edge,
     pub upstreams: BTreeMap<String, Upstream>,
     pub routes: Vec<Route>,
     /// Present exactly when the file describes a gateway.
@@ -167,6 +169,7 @@ impl Config {
         let connections = connections::validate(file, &server, &mut warnings)?;
         let gates = gates::validate(file, folder, inputs, &mut warnings, &server, &routes)?;
         let upstreams = upstream::validate(file, folder, inputs, &mut warnings)?;
+        let edge = edge::validate(file, &routes, folder, inputs, &mut warnings)?;
         let membership = Membership::validate(file)?;
 
         filters::lint(file, &routes, &mut warnings);
@@ -195,6 +198,7 @@ impl Config {
             state_dir: state::folder(file, folder)?,
             connections,
             gates,
+            edge,
             upstreams,
             waf,
             cache,

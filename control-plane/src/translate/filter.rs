@@ -17,7 +17,7 @@ use envoy_types::util::pack_any;
 use prost::Name;
 
 use super::proto::{ads, data, extension, flag, millis};
-use super::{gates, site};
+use super::{compression, gates, site};
 use crate::config::{Config, FilterConfig};
 
 pub const WAF: &str = "redan.waf";
@@ -32,6 +32,7 @@ const RELOAD_BACKOFF_MS: i32 = 50;
 /// gate.
 pub fn chain(config: &Config) -> Vec<HttpFilter> {
     let mut chain = gates::http_filters(config);
+    chain.extend(compression::http_filters());
     chain.extend([
         discovered(WAF),
         discovered(CACHE),
@@ -55,11 +56,16 @@ pub fn router() -> HttpFilter {
 }
 
 pub fn discovered(name: &str) -> HttpFilter {
+    discovered_as(name, vec![Wasm::type_url()])
+}
+
+/// A filter that comes by ECDS, as one of these types.
+pub fn discovered_as(name: &str, type_urls: Vec<String>) -> HttpFilter {
     HttpFilter {
         name: name.to_owned(),
         config_type: Some(ConfigType::ConfigDiscovery(ExtensionConfigSource {
             config_source: ads(),
-            type_urls: vec![Wasm::type_url()],
+            type_urls,
             ..Default::default()
         })),
         ..Default::default()

@@ -1,22 +1,25 @@
 //! The HTTP connection manager. It is part of a listener, so it must not depend on routes.
 
-use envoy_types::pb::envoy::config::core::v3::{Http1ProtocolOptions, Http2ProtocolOptions};
+use envoy_types::pb::envoy::config::core::v3::{
+    Http1ProtocolOptions, Http2ProtocolOptions, HttpProtocolOptions,
+};
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{
-    HttpConnectionManager, Rds,
+    HttpConnectionManager, LocalReplyConfig, Rds,
     http_connection_manager::{
-        PathWithEscapedSlashesAction, RouteSpecifier, StripPortMode, UpgradeConfig,
+        PathWithEscapedSlashesAction, RouteSpecifier, ServerHeaderTransformation, StripPortMode,
+        UpgradeConfig,
     },
 };
 use envoy_types::pb::google::protobuf::Duration;
 
 use super::forwarding::{self, Peer};
 use super::listener::CONNECTION_BUFFER;
-use super::proto::{ads, count, flag, millis, regex_matcher};
-use super::{filter, route};
+use super::proto::{ads, count, duration, flag, regex_matcher};
+use super::{access_log, filter, route, tracing};
 use crate::config::Config;
 
-pub fn handshake_timeout(_config: &Config) -> Option<Duration> {
-    millis(10_000)
+pub fn handshake_timeout(config: &Config) -> Option<Duration> {
+    duration(config.edge.limits.handshake)
 }
 
 fn routes(table: &str) -> Option<RouteSpecifier> {
@@ -31,7 +34,12 @@ pub fn serving(config: &Config, peer: Peer<'_>, scheme: &str) -> HttpConnectionM
     HttpConnectionManager {
         stat_prefix: scheme.to_owned(),
         http_filters: filter::chain(config),
-        request_headers_timeout: millis(10_000),
+        tracing: tracing::settings(config),
+        local_reply_config: Some(LocalReplyConfig {
+            mappers: Vec::new(),
+            // A format for all bodies would also wrap cache hits and static files.
+            body_format: None,
+        }),
         route_specifier: routes(route::TABLE),
         normalize_path: flag(true),
         merge_slashes: true,
@@ -42,14 +50,13 @@ pub fn serving(config: &Config, peer: Peer<'_>, scheme: &str) -> HttpConnectionM
             upgrade_type: "websocket".to_owned(),
             ..Default::default()
         }],
-        http_protocol_options: Some(http1()),
         http2_protocol_options: Some(Http2ProtocolOptions {
             max_concurrent_streams: count(128),
             initial_stream_window_size: count(CONNECTION_BUFFER),
             initial_connection_window_size: count(4 * CONNECTION_BUFFER),
             ..Default::default()
         }),
-        ..forwarding::manager_for(config, peer, scheme)
+        ..common(config, peer, scheme)
     }
 }
 
@@ -58,10 +65,30 @@ pub fn redirecting(config: &Config) -> HttpConnectionManager {
         stat_prefix: "redirect".to_owned(),
         http_filters: vec![filter::router()],
         route_specifier: routes(route::REDIRECTS),
-        request_headers_timeout: millis(10_000),
         strip_port_mode: Some(StripPortMode::StripAnyHostPort(true)),
+        ..common(config, Peer::Client, "http")
+    }
+}
+
+fn common(config: &Config, peer: Peer<'_>, scheme: &str) -> HttpConnectionManager {
+    let limits = &config.edge.limits;
+    HttpConnectionManager {
         http_protocol_options: Some(http1()),
-        ..forwarding::manager_for(config, Peer::Client, "http")
+        common_http_protocol_options: Some(HttpProtocolOptions {
+            // Envoy counts the method and the path too.
+            max_headers_count: count(limits.headers + 2),
+            idle_timeout: duration(limits.keepalive),
+            ..Default::default()
+        }),
+        max_request_headers_kb: count(limits.headers_kb),
+        request_headers_timeout: duration(limits.head),
+        request_timeout: limits.request.and_then(duration),
+        stream_idle_timeout: duration(limits.idle),
+        // Envoy then writes none of its own, and the route table removes the upstream's.
+        server_header_transformation: ServerHeaderTransformation::PassThrough.into(),
+        always_set_request_id_in_response: true,
+        access_log: access_log::loggers(config),
+        ..forwarding::manager_for(config, peer, scheme)
     }
 }
 
@@ -70,7 +97,7 @@ fn http1() -> Http1ProtocolOptions {
         // Load balancers' health checks still speak it, some without a host.
         accept_http_10: true,
         default_host_for_http_10: "localhost".to_owned(),
-        // Methods are an open set. The WAF and the application decide which to take.
+        // Methods are an open set. The route table decides which to take.
         allow_custom_methods: true,
         // Otherwise every 400, a WAF block included, closes a connection that a load balancer
         // shares among clients. Broken framing still closes it.

@@ -1,10 +1,12 @@
 //! Pure functions from a validated configuration to Envoy's resources.
 
+mod access_log;
 mod acme;
 mod action;
 pub mod bootstrap;
 mod cache;
 mod cluster;
+mod compression;
 mod connections;
 mod early_data;
 mod encoding;
@@ -12,6 +14,7 @@ mod filter;
 mod forwarding;
 mod gates;
 mod guard;
+mod limits;
 pub mod link;
 mod listener;
 mod manager;
@@ -22,6 +25,7 @@ mod route;
 mod security_headers;
 mod site;
 mod tls;
+mod tracing;
 mod upstream_tls;
 
 pub use cache::with_purges;
@@ -80,6 +84,8 @@ fn gateway(config: &Config, waf: &FilterConfig, sites: SiteFilter, learned: &Lea
     tls::insert(config, learned, &mut snapshot);
     connections::insert(config, &mut snapshot);
     gates::insert(config, learned, &mut snapshot);
+    compression::insert(config, &mut snapshot);
+    tracing::insert(config, &mut snapshot);
     listener::insert(config, learned, &mut snapshot);
     route::insert(config, learned, &mut snapshot);
     let refreshes = encoding::route_table(refresh::table(config));

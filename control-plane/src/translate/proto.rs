@@ -20,6 +20,13 @@ pub fn millis(millis: i32) -> Option<Duration> {
     })
 }
 
+pub fn duration(time: std::time::Duration) -> Option<Duration> {
+    Some(Duration {
+        seconds: time.as_secs() as i64,
+        nanos: time.subsec_nanos() as i32,
+    })
+}
+
 /// The aggregated stream, with no timeout: a listener must never open without its filters.
 pub fn ads() -> Option<core::ConfigSource> {
     Some(core::ConfigSource {
@@ -69,6 +76,11 @@ pub fn set_header(name: &str, value: &str) -> core::HeaderValueOption {
         append_action: core::header_value_option::HeaderAppendAction::OverwriteIfExistsOrAdd.into(),
         ..Default::default()
     }
+}
+
+/// Keeps Envoy from expanding anything in a user's text.
+pub fn literal(text: &str) -> String {
+    text.replace('%', "%%")
 }
 
 pub fn extension(name: &str, config: impl prost::Name) -> core::TypedExtensionConfig {

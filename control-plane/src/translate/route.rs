@@ -15,7 +15,10 @@ use envoy_types::util::pack_any;
 
 use super::listener::CONNECTION_BUFFER;
 use super::proto::text;
-use super::{acme, action, early_data, encoding, filter, forwarding, gates, guard, matching};
+use super::{
+    acme, action, compression, early_data, encoding, filter, forwarding, gates, guard, limits,
+    matching, security_headers,
+};
 use crate::config::{Config, HostPattern, Route};
 use crate::state::Learned;
 use crate::xds::{Kind, Snapshot};
@@ -33,9 +36,10 @@ pub fn insert(config: &Config, learned: &Learned, snapshot: &mut Snapshot) {
     snapshot.insert_encoded(Kind::Routes, TABLE, routes);
     if let (Some(_), Some(https)) = (config.server.http, config.server.https) {
         let mut table = redirect(https.port());
-        table.virtual_hosts[0]
-            .routes
-            .splice(..0, acme::routes(config, learned));
+        let first = acme::routes(config, learned)
+            .into_iter()
+            .chain([limits::long_uri(config)]);
+        table.virtual_hosts[0].routes.splice(..0, first);
         snapshot.insert_encoded(Kind::Routes, REDIRECTS, encoding::route_table(table));
     }
 }
@@ -52,6 +56,7 @@ fn table(config: &Config, learned: &Learned) -> RouteConfiguration {
         challenge.typed_per_filter_config = disabled([filter::WAF, filter::CACHE, filter::SITE]);
         gates::exempt(config, challenge);
     }
+    first.push(limits::long_uri(config));
     first.extend(early_data::refusals(config));
     if by_host.len() > 1 {
         first.push(refusal(guard::ambiguous_host(), 400, "malformed host"));
@@ -61,11 +66,9 @@ fn table(config: &Config, learned: &Learned) -> RouteConfiguration {
         let path_guard = guard::ambiguous_path(reachable.iter().map(|route| &route.path));
         let mut routes = first.clone();
         routes.extend(path_guard.map(|guard| refusal(guard, 400, "ambiguous path")));
-        routes.extend(
-            reachable
-                .iter()
-                .flat_map(|route| entries(config, learned, route)),
-        );
+        routes.extend(limits::with_methods(config, &reachable, |route| {
+            entries(config, learned, route)
+        }));
         routes.push(refusal(matching::everything(), 404, "no route"));
         VirtualHost {
             name: host.to_string(),
@@ -81,6 +84,7 @@ fn table(config: &Config, learned: &Learned) -> RouteConfiguration {
         ..Default::default()
     };
     forwarding::apply_to_table(config, &mut table);
+    security_headers::apply_to_table(config, &mut table);
     gates::apply_to_table(config, &mut table);
     table
 }
@@ -116,6 +120,10 @@ fn entries(config: &Config, learned: &Learned, route: &Route) -> Vec<envoy::Rout
         entry.request_body_buffer_limit = route.waf.as_ref().map(|waf| UInt64Value {
             value: waf.inspect_limit + BUFFER_HEADROOM,
         });
+        entry
+            .response_headers_to_add
+            .extend(security_headers::csp(config, route));
+        compression::apply(config, route, entry);
         early_data::apply(config, entry);
     }
     gates::apply(config, learned, route, &mut entries);

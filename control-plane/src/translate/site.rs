@@ -5,9 +5,7 @@ use std::sync::Arc;
 use envoy_types::pb::envoy::config::route::v3::{DirectResponseAction, route::Action};
 use envoy_types::pb::envoy::extensions::filters::http::header_mutation::v3::HeaderMutation;
 use envoy_types::pb::envoy::extensions::filters::http::wasm::v3::Wasm;
-use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{
-    HttpFilter, http_filter::ConfigType,
-};
+use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
 use envoy_types::pb::envoy::extensions::wasm::v3::plugin_config::Vm;
 use envoy_types::pb::google::protobuf::BytesValue;
 use envoy_types::util::pack_any;
@@ -58,11 +56,7 @@ impl Default for SiteFilter {
 }
 
 pub fn http_filter() -> HttpFilter {
-    let mut filter = filter::discovered(SITE);
-    if let Some(ConfigType::ConfigDiscovery(source)) = &mut filter.config_type {
-        source.type_urls.push(HeaderMutation::type_url());
-    }
-    filter
+    filter::discovered_as(SITE, vec![Wasm::type_url(), HeaderMutation::type_url()])
 }
 
 /// Reached only if the filter did not answer.

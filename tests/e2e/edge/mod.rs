@@ -1,7 +1,11 @@
 //! What the gateway does as an edge proxy.
 
+mod compression;
 mod gates;
+mod limits;
 mod routes;
+mod security_headers;
 mod state;
+mod telemetry;
 mod tls;
 mod upstreams;

@@ -38,7 +38,7 @@ pub struct File {
     pub compression: Option<edge::Compression>,
     /// Writes a line for each request. An empty table switches it on.
     pub access_log: Option<edge::AccessLog>,
-    /// Sends a span for each request to an OpenTelemetry collector.
+    /// Gives each request a W3C `traceparent`, and sends its span to an OpenTelemetry collector.
     pub tracing: Option<edge::Tracing>,
     /// The applications behind Redan, by name. Each is a URL or a table.
     pub upstreams: BTreeMap<String, UpstreamEntry>,
