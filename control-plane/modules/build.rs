@@ -10,6 +10,7 @@ const SOURCES: &[&str] = &[
     "waf-filter",
     "cache-filter",
     "site-filter",
+    "connection-filter",
     "filter-support",
     "http-semantics",
     "routing",
@@ -31,7 +32,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .current_dir(&root)
         .args(["build", "--profile", "wasm", "--target", TARGET])
         .args(["--package", "redan-waf", "--package", "redan-cache"])
-        .args(["--package", "redan-site"])
+        .args(["--package", "redan-site", "--package", "redan-connections"])
         .arg("--target-dir")
         .arg(&target_dir)
         // The caller's flags are for the native target, and would hide `.cargo/config.toml`.
@@ -46,7 +47,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         .into());
     }
 
-    for module in ["redan_waf.wasm", "redan_cache.wasm", "redan_site.wasm"] {
+    for module in [
+        "redan_waf.wasm",
+        "redan_cache.wasm",
+        "redan_site.wasm",
+        "redan_connections.wasm",
+    ] {
         let built = target_dir.join(TARGET).join("wasm").join(module);
         fs::copy(built, out.join(module))?;
     }

@@ -8,3 +8,6 @@ pub static CACHE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/redan_cache.
 
 /// `redan-site.wasm`.
 pub static SITE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/redan_site.wasm"));
+
+/// `redan-connections.wasm`.
+pub static CONNECTIONS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/redan_connections.wasm"));

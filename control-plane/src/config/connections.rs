@@ -1,14 +1,42 @@
 //! Limits on connections.
 
-use super::diagnostic::Fault;
-use super::schema;
+use super::diagnostic::{Fault, at};
+use super::{Server, TrustedProxies, schema};
 
-pub struct Connections {}
+/// Where the bootstrap stops Envoy in any case.
+pub const CEILING: u32 = 1 << 20;
+
+pub struct Connections {
+    pub total: Option<u32>,
+    pub per_client: Option<u32>,
+}
 
 pub(super) fn validate(
-    _file: &schema::File,
-    _server: &super::Server,
-    _warnings: &mut Vec<Fault>,
+    file: &schema::File,
+    server: &Server,
+    warnings: &mut Vec<Fault>,
 ) -> Result<Connections, Fault> {
-    Ok(Connections {})
+    let limit = |key: &str, written: Option<u32>| match written {
+        None | Some(1..=CEILING) => Ok(written),
+        Some(_) => {
+            let message = format!("`{key}` must be between 1 and {CEILING}");
+            Err(Fault::new(at!["server", key], message).help("leave it out for no limit"))
+        }
+    };
+    let total = limit("max_connections", file.server.max_connections)?;
+    let mut per_client = limit("max_connections_per_ip", file.server.max_connections_per_ip)?;
+    let idle = |cause: &str| {
+        let message = format!("`max_connections_per_ip` has no effect, as {cause}");
+        Fault::new(at!["server", "max_connections_per_ip"], message)
+    };
+    if matches!(server.trusted_proxies, TrustedProxies::Hops(_)) && per_client.take().is_some() {
+        warnings.push(
+            idle("every connection comes from a trusted proxy")
+                .help("list the proxies' networks in `trusted_proxies`, to limit all other peers"),
+        );
+    }
+    if per_client.zip(total).is_some_and(|(each, all)| each >= all) {
+        warnings.push(idle("it is not below `max_connections`"));
+    }
+    Ok(Connections { total, per_client })
 }
