@@ -16,12 +16,13 @@ use tokio_stream::StreamExt;
 use crate::admin::Admin;
 use crate::auth::{self, Gate, Incoming};
 use crate::config::{Config, DEFAULT_ADMIN, DEFAULT_XDS, Inputs, Role, RuleCompiler};
-use crate::reload::{FileState, Reloader};
+use crate::reload::{FileState, Ports, Publisher, Reloader};
 use crate::sites::Packer;
+use crate::state::tickets;
 use crate::supervisor::{self, Binary, Launch, Supervised, Supervisor};
 use crate::translate::bootstrap;
 use crate::xds::{self, Hub};
-use crate::{net, translate};
+use crate::{acme, net, oidc};
 
 pub struct Daemon {
     config: Config,
@@ -29,7 +30,7 @@ pub struct Daemon {
     file: Option<(PathBuf, Inputs, RuleCompiler)>,
 }
 
-/// The servers and the reloader. None of them ends unless it fails.
+/// The servers and the background work. None of them ends unless it fails.
 type Tasks = JoinSet<anyhow::Result<()>>;
 
 impl Daemon {
@@ -62,18 +63,16 @@ impl Daemon {
     pub async fn run(self, binary: Binary, on_ready: impl FnOnce()) -> anyhow::Result<()> {
         let mut stop = StopSignals::new()?;
         let (process, server) = (self.config.process, &self.config.server);
-        let mut urls = Vec::new();
-        for (scheme, address) in [("http", server.http), ("https", server.https)] {
-            if let Some(address) = address {
-                // Envoy sets SO_REUSEPORT, so it would share another Envoy's port without a word.
-                let setting = match self.file {
-                    Some(_) => format!("`listen_{scheme}` in [server]"),
-                    None => "--listen".to_owned(),
-                };
-                net::bind(address, &setting).await?;
-                urls.push(format!("{scheme}://{address}"));
-            }
-        }
+        let has_file = self.file.is_some();
+        let setting = |scheme: &str| match has_file {
+            true => format!("`listen_{scheme}` in [server]"),
+            false => "--listen".to_owned(),
+        };
+        Ports::default().expect_free(server, setting).await?;
+        let urls: Vec<_> = [("http", server.http), ("https", server.https)]
+            .into_iter()
+            .filter_map(|(scheme, address)| Some(format!("{scheme}://{}", address?)))
+            .collect();
 
         // xDS hands out the private key, and Envoy's admin interface can stop it.
         let private = private_folder()?;
@@ -84,8 +83,13 @@ impl Daemon {
             None => None,
         };
         let launch = Launch {
+            bootstrap: bootstrap::supervised(
+                supervisor::NODE,
+                binary.version,
+                &xds_path,
+                &admin_path,
+            ),
             binary,
-            bootstrap: bootstrap::supervised(supervisor::NODE, &xds_path, &admin_path),
             workers: process.workers,
         };
         let shared = Arc::new(Supervised::new(admin_path));
@@ -134,11 +138,10 @@ impl Daemon {
         let admin_listener = self.bind_admin().await?;
         let mut packer = Packer::default();
         let sites = packer.pack(&self.config.sites);
-        let hub = Arc::new(Hub::new(translate::offer(
-            &self.config,
-            sites,
-            &Default::default(),
-        )?));
+        let (process, mut ports) = (self.config.process, Ports::default());
+        ports.add(&self.config.server);
+        let publisher = Arc::new(Publisher::new(self.config, sites)?);
+        let (hub, learned) = (publisher.hub.clone(), publisher.learned.clone());
         let (state, file) = watch::channel(FileState {
             path: (self.file.as_ref()).and_then(|(path, ..)| std::path::absolute(path).ok()),
             ..FileState::default()
@@ -152,17 +155,26 @@ impl Daemon {
                 compiler,
                 packer,
                 gate,
-                hub: hub.clone(),
+                publisher: publisher.clone(),
                 state,
-                process: self.config.process,
-                listening: (envoy.as_ref()).map(|_| self.config.server.addresses().collect()),
+                process,
+                listening: envoy.is_some().then_some(ports),
             };
             tasks.spawn(reloader.run(inputs, hangup));
         }
+        tasks.spawn(reopen_logs(
+            signal(SignalKind::user_defined1())?,
+            envoy.clone(),
+        ));
+        tasks.spawn(tickets::rotate(learned.clone()));
+        tasks.spawn(oidc::follow(publisher.config(), learned.clone()));
+        tasks.spawn(acme::follow(publisher.clone()));
+        tasks.spawn(publisher.follow());
         let admin = Admin {
             hub: hub.clone(),
             door,
             file,
+            learned: learned.subscribe(),
             envoy,
         };
         tasks.spawn(admin.serve(admin_listener));
@@ -204,6 +216,18 @@ fn bind_unix(path: &Path) -> anyhow::Result<UnixListener> {
     let shown = path.display();
     UnixListener::bind(path)
         .with_context(|| format!("cannot create the socket {shown}; try a shorter TMPDIR"))
+}
+
+/// For logrotate. Envoy is asked and not signalled, since the signal would end one that is starting.
+async fn reopen_logs(mut signal: Signal, envoy: Option<Arc<Supervised>>) -> anyhow::Result<()> {
+    while signal.recv().await.is_some() {
+        if let Some(envoy) = &envoy
+            && let Err(error) = envoy.admin.reopen_logs().await
+        {
+            tracing::warn!("Envoy did not reopen its log files: {error:#}");
+        }
+    }
+    Ok(())
 }
 
 async fn failure(tasks: &mut Tasks) -> anyhow::Error {

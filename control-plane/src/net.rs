@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::io::ErrorKind;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
 use anyhow::anyhow;
 use rustls::pki_types::ServerName;
@@ -31,17 +31,24 @@ pub fn parse_listen_address(text: &str) -> Result<SocketAddr, String> {
 
 /// Listens, or says why not and what to do. `setting` is how the user chose the address.
 pub async fn bind(address: SocketAddr, setting: &str) -> anyhow::Result<TcpListener> {
-    listen(address).map_err(|error| {
-        let cause = match error.kind() {
-            ErrorKind::AddrInUse => "the port is already in use; stop what uses it".to_owned(),
-            ErrorKind::AddrNotAvailable => "this machine has no such address; add it".to_owned(),
-            ErrorKind::PermissionDenied => "permission denied, as ports below 1024 are \
-                privileged; run as root or with the ambient capability CAP_NET_BIND_SERVICE"
-                .to_owned(),
-            _ => format!("{error}; fix that"),
-        };
-        anyhow!("cannot listen on {address}: {cause}, or change {setting}")
-    })
+    listen(address).map_err(|error| refusal(&error, &address.to_string(), setting))
+}
+
+pub fn bind_udp(address: SocketAddr, setting: &str) -> anyhow::Result<UdpSocket> {
+    let place = format!("{address} (UDP, for HTTP/3)");
+    UdpSocket::bind(address).map_err(|error| refusal(&error, &place, setting))
+}
+
+fn refusal(error: &std::io::Error, place: &str, setting: &str) -> anyhow::Error {
+    let cause = match error.kind() {
+        ErrorKind::AddrInUse => "the port is already in use; stop what uses it".to_owned(),
+        ErrorKind::AddrNotAvailable => "this machine has no such address; add it".to_owned(),
+        ErrorKind::PermissionDenied => "permission denied, as ports below 1024 are \
+            privileged; run as root or with the ambient capability CAP_NET_BIND_SERVICE"
+            .to_owned(),
+        _ => format!("{error}; fix that"),
+    };
+    anyhow!("cannot listen on {place}: {cause}, or change {setting}")
 }
 
 /// The usual backlog of 128 makes the kernel reset connections when a fleet returns at once.

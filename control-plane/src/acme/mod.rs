@@ -1,1 +1,108 @@
-//! Obtains and renews certificates.
+//! Obtains and renews certificates, one domain at a time (RFC 8555).
+
+mod account;
+mod challenge;
+mod order;
+mod standing;
+mod stock;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::block_in_place;
+use tokio::time::{sleep, timeout};
+
+pub use standing::{Standing, now};
+pub use stock::stock;
+
+use crate::config::acme::Acme;
+use crate::config::printable;
+use crate::reload::Publisher;
+use crate::state::Store;
+use stock::Issued;
+
+/// Due dates are on the wall clock, which can jump, as after a suspend.
+const LONGEST_SLEEP_SECS: u64 = 60;
+const ORDER_TIMEOUT: Duration = Duration::from_mins(5);
+
+/// Never ends.
+pub async fn follow(publisher: Arc<Publisher>) -> anyhow::Result<()> {
+    let mut configs = publisher.config();
+    loop {
+        let config = configs.borrow_and_update().clone();
+        let Some(acme) = &config.acme else {
+            drop(config);
+            configs.changed().await?;
+            continue;
+        };
+        let work = async {
+            loop {
+                attend(acme, &Store::new(&config.state_dir), &publisher).await;
+            }
+        };
+        // Other edits neither interrupt an order nor shorten a wait.
+        let edited =
+            configs.wait_for(|new| new.acme != config.acme || new.state_dir != config.state_dir);
+        tokio::select! {
+            () = work => {}
+            edited = edited => drop(edited?),
+        }
+        publisher.learned.send_modify(|learned| {
+            learned.standings.iter_mut().for_each(Standing::forgive);
+        });
+    }
+}
+
+/// Renews the certificate that is most overdue, or waits a while.
+async fn attend(acme: &Acme, store: &Store, publisher: &Publisher) {
+    let standings = publisher.learned.borrow().standings.clone();
+    let ours = standings
+        .iter()
+        .filter(|s| acme.domains.contains(&s.domain));
+    let next = ours.min_by_key(|standing| standing.due(&acme.directory));
+    let wait = next.map_or(1, |next| next.due(&acme.directory).saturating_sub(now()));
+    let Some(Standing { domain, .. }) = next.filter(|_| wait == 0) else {
+        return sleep(Duration::from_secs(wait.min(LONGEST_SLEEP_SECS))).await;
+    };
+    challenge::until_a_gateway_serves(&publisher.hub).await;
+    let outcome = timeout(ORDER_TIMEOUT, renew(acme, domain, store, publisher)).await;
+    let late = |_| {
+        Err(anyhow::anyhow!(
+            "the CA did not finish in {ORDER_TIMEOUT:?}"
+        ))
+    };
+    if let Err(error) = outcome.unwrap_or_else(late) {
+        let cause = printable(&format!("{:.1000}", format!("{error:#}")));
+        stock::update(&publisher.learned, domain, |_, standing| {
+            let wait = standing.fail(cause.clone(), now());
+            tracing::error!("no new certificate for {domain}, next attempt in {wait} s: {cause}");
+        });
+    }
+}
+
+async fn renew(
+    acme: &Acme,
+    domain: &str,
+    store: &Store,
+    publisher: &Publisher,
+) -> anyhow::Result<()> {
+    // The file may have been put back, or come with a new `state_dir`.
+    let stored = block_in_place(|| Issued::load(store, domain))?;
+    if let Some(fresh) = stored.filter(|stored| stored.term.renewal(&acme.directory) > now()) {
+        fresh.install(&publisher.learned, domain);
+        return Ok(());
+    }
+    block_in_place(|| store.expect_writable::<Issued>())?;
+    let issued = order::complete(acme, domain, store, publisher).await?;
+    let saved = block_in_place(|| store.write(domain, &issued));
+    let renewal = issued.term.renewal(&acme.directory);
+    issued.install(&publisher.learned, domain);
+    tracing::info!("got a certificate for {domain}");
+    saved?;
+    // Without a failure's wait, this would order one after another.
+    anyhow::ensure!(
+        renewal > now(),
+        "the new certificate is due for renewal already; check the clock"
+    );
+    Ok(())
+}

@@ -24,6 +24,19 @@ pub async fn render(admin: &Admin) -> String {
     page.plain("redan_xds_nodes", nodes.len() as u64);
     page.plain("redan_xds_refused_nodes", admin.hub.refusals().len() as u64);
     page.plain("redan_xds_rejecting_nodes", rejecting.count() as u64);
+    for standing in &admin.learned.borrow().standings {
+        let expiry = standing.term.as_ref().map_or(0, |term| term.not_after);
+        for (name, value) in [
+            ("redan_acme_certificate_expiry_timestamp_seconds", expiry),
+            (
+                "redan_acme_last_attempt_failed",
+                standing.error.is_some().into(),
+            ),
+            ("redan_acme_failures_total", standing.failures),
+        ] {
+            page.add(name, [("domain", &*standing.domain)].into_iter(), value);
+        }
+    }
     if let Some(envoy) = &admin.envoy {
         page.plain("redan_envoy_restarts_total", envoy.restarts.load(Relaxed));
         page.plain(

@@ -1,5 +1,6 @@
 //! The admin port: probes, metrics, status and purges.
 
+mod certificates;
 mod guard;
 mod metrics;
 pub mod purge;
@@ -21,6 +22,7 @@ use tokio_stream::StreamExt;
 
 use crate::auth::{self, Door};
 use crate::reload::FileState;
+use crate::state::Learned;
 use crate::stats::Stats;
 use crate::supervisor::{self, Supervised};
 use crate::xds::{Hub, Node};
@@ -29,6 +31,7 @@ pub struct Admin {
     pub hub: Arc<Hub>,
     pub door: watch::Receiver<Door>,
     pub file: watch::Receiver<FileState>,
+    pub learned: watch::Receiver<Learned>,
     pub envoy: Option<Arc<Supervised>>,
 }
 

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Admin;
+use super::certificates::CertificateStatus;
 use crate::config::printable;
 use crate::stats::Stats;
 use crate::translate::{CACHE, WAF};
@@ -27,6 +28,8 @@ pub struct Status {
     nodes: Vec<NodeStatus>,
     #[serde(default)]
     refused: Vec<Refusal>,
+    #[serde(default)]
+    certificates: Vec<CertificateStatus>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -123,6 +126,9 @@ impl Status {
             cache_policy_version: policies.map(|policies| hex(policies.cache)),
             groups: groups(&served),
             refused: admin.hub.refusals(),
+            certificates: (admin.learned.borrow().standings.iter())
+                .map(CertificateStatus::of)
+                .collect(),
             config_error: file.error,
             rejection: admin.hub.rejection(),
             restart_needed: file.restart_needed.into_iter().map(str::to_owned).collect(),
@@ -216,6 +222,9 @@ impl fmt::Display for Status {
                 "Group {}: WAF policy {waf}, cache policy {cache}",
                 group.name
             )?;
+        }
+        for certificate in &self.certificates {
+            writeln!(f, "{certificate}")?;
         }
         writeln!(f)?;
         self.node_table(f)?;

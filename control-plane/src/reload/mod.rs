@@ -1,9 +1,10 @@
 //! Applies changes to the configuration file while running.
 
+mod ports;
+mod publisher;
 mod watch;
 mod writers;
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -13,8 +14,8 @@ use tokio::task::block_in_place;
 use crate::auth::Gate;
 use crate::config::{Config, Inputs, Process, Role, RuleCompiler};
 use crate::sites::Packer;
-use crate::xds::Hub;
-use crate::{net, translate};
+pub use ports::Ports;
+pub use publisher::Publisher;
 use watch::Watcher;
 
 /// How the file on disk relates to what is being served.
@@ -34,12 +35,12 @@ pub struct Reloader {
     pub compiler: RuleCompiler,
     pub packer: Packer,
     pub gate: Gate,
-    pub hub: Arc<Hub>,
+    pub publisher: Arc<Publisher>,
     pub state: tokio::sync::watch::Sender<FileState>,
     /// The settings that the process started with.
     pub process: Process,
     /// Where the supervised Envoy listens, if there is one.
-    pub listening: Option<Vec<SocketAddr>>,
+    pub listening: Option<Ports>,
 }
 
 impl Reloader {
@@ -80,30 +81,25 @@ impl Reloader {
         // First, so that a client that loses its right gets nothing of this version.
         self.gate.apply(&config.access)?;
         if let Some(ours) = &self.listening {
-            // Envoy sets SO_REUSEPORT, so it would share another Envoy's port without a word.
-            for address in config.server.addresses() {
-                if ours.iter().all(|own| own.port() != address.port()) {
-                    net::bind(address, "the address in [server]").await?;
-                }
-            }
+            let setting = |scheme: &str| format!("`listen_{scheme}` in [server]");
+            ours.expect_free(&config.server, setting).await?;
         }
-        let sites = block_in_place(|| self.packer.pack(&config.sites));
-        match self
-            .hub
-            .publish(translate::offer(&config, sites, &Default::default())?)?
-        {
+        let fixed = self.process.differences(&config.process);
+        let config = Arc::new(config);
+        let published = block_in_place(|| {
+            let sites = self.packer.pack(&config.sites);
+            self.publisher.publish(config.clone(), sites)
+        });
+        match published? {
             Some(generation) => tracing::info!("reloaded as generation {generation}"),
             None => tracing::info!("reloaded; nothing changes for Envoy"),
         }
-        // Old ports stay listed: Envoy holds them while it drains, or if it rejects the change.
         if let Some(ours) = &mut self.listening {
-            ours.retain(|own| config.server.addresses().all(|new| new != *own));
-            ours.extend(config.server.addresses());
+            ours.add(&config.server);
         }
         for warning in &config.warnings {
             tracing::warn!("{warning}");
         }
-        let fixed = self.process.differences(&config.process);
         for key in &fixed {
             tracing::warn!("`{key}` cannot change while running; restart redan to apply it");
         }

@@ -30,6 +30,10 @@ impl EnvoyAdmin {
         Ok(Stats::new(values(&text)))
     }
 
+    pub async fn reopen_logs(&self) -> anyhow::Result<()> {
+        self.call(Method::POST, "/reopen_logs").await.map(drop)
+    }
+
     /// Closes the listening sockets, and makes each connection close after its current response.
     pub(super) async fn stop_accepting(&self) -> anyhow::Result<()> {
         self.call(Method::POST, "/healthcheck/fail").await?;

@@ -13,7 +13,10 @@ const REMEDY: &str = "Install Envoy 1.37 or later with the V8 Wasm runtime, as i
     releases (https://github.com/envoyproxy/envoy/releases). Then put it on PATH, or name it with \
     --envoy or REDAN_ENVOY.";
 
-pub struct Binary(PathBuf);
+pub struct Binary {
+    path: PathBuf,
+    pub version: (u32, u32),
+}
 
 impl Binary {
     /// Checks the Envoy that the user chose, or else the one on PATH.
@@ -29,7 +32,7 @@ impl Binary {
             _ => anyhow!("cannot run Envoy at {shown}: {error}.\n{REMEDY}"),
         })?;
         match version(&String::from_utf8_lossy(&output.stdout)) {
-            Some(found) if found >= OLDEST => Ok(Self(path)),
+            Some(version) if version >= OLDEST => Ok(Self { path, version }),
             Some((major, minor)) => bail!("Envoy {major}.{minor} at {shown} is too old.\n{REMEDY}"),
             None => {
                 let stderr = String::from_utf8_lossy(&output.stderr);
@@ -39,14 +42,14 @@ impl Binary {
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     /// `--version` does not list runtimes. Envoy does when it connects.
     pub(super) fn lacks_v8(&self) -> anyhow::Error {
         anyhow!(
             "Envoy at {} was built without V8.\n{REMEDY}",
-            self.0.display()
+            self.path.display()
         )
     }
 }

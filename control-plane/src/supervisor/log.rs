@@ -1,4 +1,4 @@
-//! Splits Envoy's log: audit records go to standard output, the rest to our own log.
+//! Splits Envoy's output: audit records and access log lines go to standard output, the rest to our own log.
 
 use std::io::{self, BufRead, BufReader, PipeReader, Write};
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,13 +11,29 @@ use crate::config::printable;
 /// Level, logger, message.
 pub const FORMAT: &str = "%l %n %v";
 
-/// Audit records that may wait for a slow reader. Envoy's workers block on their log, so beyond
+/// Lines that may wait for a slow reader. Envoy's workers block on their log, so beyond
 /// this we drop and count records instead of stalling traffic.
 const BACKLOG: usize = 16_384;
 
 /// The thread ends when Envoy has ended and all is written.
-pub fn relay(log: PipeReader, shared: Arc<Supervised>) -> thread::JoinHandle<()> {
-    let (queue, records) = mpsc::sync_channel::<String>(BACKLOG);
+pub fn relay(
+    log: PipeReader,
+    access_log: PipeReader,
+    shared: Arc<Supervised>,
+) -> thread::JoinHandle<()> {
+    let (queue, records) = mpsc::sync_channel::<Vec<u8>>(BACKLOG);
+    let (lines, counters) = (queue.clone(), shared.clone());
+    thread::spawn(move || {
+        for mut line in BufReader::new(access_log)
+            .split(b'\n')
+            .map_while(Result::ok)
+        {
+            line.push(b'\n');
+            if lines.try_send(line).is_err() {
+                count_drop(&counters);
+            }
+        }
+    });
     let counters = shared.clone();
     thread::spawn(move || {
         for line in BufReader::new(log).split(b'\n').map_while(Result::ok) {
@@ -26,14 +42,14 @@ pub fn relay(log: PipeReader, shared: Arc<Supervised>) -> thread::JoinHandle<()>
                 forward(&line);
                 continue;
             };
-            if queue.try_send(format!("{record}\n")).is_err() {
+            if queue.try_send(format!("{record}\n").into()).is_err() {
                 count_drop(&counters);
             }
         }
     });
     thread::spawn(move || {
         for record in records {
-            if io::stdout().write_all(record.as_bytes()).is_err() {
+            if io::stdout().write_all(&record).is_err() {
                 count_drop(&shared);
             }
         }
@@ -42,7 +58,9 @@ pub fn relay(log: PipeReader, shared: Arc<Supervised>) -> thread::JoinHandle<()>
 
 fn count_drop(shared: &Supervised) {
     if shared.audit_dropped.fetch_add(1, Relaxed) == 0 {
-        tracing::warn!("standard output is not being read; dropping audit records");
+        tracing::warn!(
+            "standard output is not being read; dropping audit records and access log lines"
+        );
     }
 }
 

@@ -165,17 +165,17 @@ fn spawn(
     launch: &Launch,
     shared: &Arc<Supervised>,
 ) -> anyhow::Result<(Child, thread::JoinHandle<()>)> {
-    let (output, input) = io::pipe()?;
+    let ((log, stderr), (access_log, stdout)) = (io::pipe()?, io::pipe()?);
     let mut command = Command::new(launch.binary.path());
     command
         .args(["--config-yaml", &launch.bootstrap.to_string()])
         .args(["--log-level", "warn", "--log-format", log::FORMAT])
         // Hot restart needs a machine-wide id, which instances would fight over.
         .args(["--disable-hot-restart", "--drain-strategy", "immediate"])
-        .args(["--drain-time-s", "30"])
+        .args(["--drain-time-s", "30", "--file-flush-interval-msec", "200"])
         .stdin(Stdio::null())
-        .stdout(input.try_clone()?)
-        .stderr(input)
+        .stdout(stdout)
+        .stderr(stderr)
         // Ctrl-C reaches the whole foreground group, and Envoy would quit without draining.
         .process_group(0)
         .kill_on_drop(true);
@@ -185,7 +185,7 @@ fn spawn(
     die_with_parent(&mut command);
     let path = launch.binary.path().display();
     let child = (command.spawn()).with_context(|| format!("cannot start {path}"))?;
-    Ok((child, log::relay(output, shared.clone())))
+    Ok((child, log::relay(log, access_log, shared.clone())))
 }
 
 #[cfg(target_os = "linux")]

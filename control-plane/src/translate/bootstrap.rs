@@ -6,11 +6,18 @@ use serde_json::{Value, json};
 
 use super::link::{self, CLUSTER, Link};
 use super::refresh;
+use crate::config::connections::CEILING;
 
 /// For the Envoy that `redan run` starts. We read its statistics from its admin socket.
-pub fn supervised(node: &str, xds: &Path, admin: &Path) -> Value {
+pub fn supervised(node: &str, envoy: (u32, u32), xds: &Path, admin: &Path) -> Value {
     let mut bootstrap = common(node, link::cluster(pipe(xds)));
     bootstrap["admin"] = json!({"address": pipe(admin)});
+    // Otherwise each worker seals QUIC's tickets with a key of its own. An Envoy that lacks the
+    // flag logs a stack trace.
+    if envoy >= (1, 40) {
+        let runtime = &mut bootstrap["layered_runtime"]["layers"][0]["static_layer"];
+        runtime["envoy.reloadable_features.quic_session_ticket_support"] = json!(true);
+    }
     bootstrap
 }
 
@@ -59,7 +66,7 @@ fn common(node: &str, xds_cluster: Value) -> Value {
             "name": "envoy.resource_monitors.global_downstream_max_connections",
             "typed_config": {
                 "@type": "type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig",
-                "max_active_downstream_connections": 1 << 20,
+                "max_active_downstream_connections": CEILING,
             },
         }]},
         "layered_runtime": {"layers": [{

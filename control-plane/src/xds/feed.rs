@@ -124,6 +124,10 @@ impl History {
         });
     }
 
+    pub fn proven(&self) -> Option<u64> {
+        self.good.as_ref().map(|good| good.generation)
+    }
+
     pub fn replace(&mut self, served: Publication) {
         (self.served, self.rejection) = (served, None);
     }

@@ -12,7 +12,7 @@ use super::feed::History;
 use super::purges::Purges;
 use super::roster::{Caller, Reporter, Roster, Standing};
 use super::snapshot::abbreviate;
-use super::{Feed, Node, Offer, Progress, Publication, Refusal, Rejection};
+use super::{Feed, Node, Offer, Progress, Publication, Refusal, Rejection, Snapshot};
 use crate::config::{Membership, printable};
 use crate::stats::Stats;
 
@@ -32,11 +32,11 @@ impl Served {
         generations.min().unwrap_or_default()
     }
 
-    /// Equal for equal files, in every process.
+    /// Equal for equal files and certificates, in every process.
     pub fn version(&self) -> String {
         let mut hash = Sha256::new();
         for served in self.feeds.values() {
-            hash.update(served.configured.version());
+            hash.update(served.configured.shared_version());
         }
         for (pattern, group) in self.membership.written() {
             hash.update([pattern, "\0", group, "\0"].concat());
@@ -51,6 +51,14 @@ pub(super) struct Report<'a> {
     pub of: &'a Publication,
     pub progress: Progress,
     pub has_cache: bool,
+}
+
+/// Which version of the file a revision was made from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Revised {
+    NewestFile,
+    /// The newest was rejected, and still is.
+    EarlierFile,
 }
 
 /// A hub starts with an offer, because an empty response would delete a node's listeners.
@@ -119,6 +127,31 @@ impl Hub {
         Ok(Some(state.generations))
     }
 
+    /// Changes what gateways get while the file stays as it is. Returns the new generation, if any.
+    pub fn revise(&self, snapshot: Snapshot, of: Revised) -> Option<u64> {
+        let state = &mut *self.state();
+        let gateway = state.feeds.get_mut(&Feed::Gateway)?;
+        if gateway.serves(&snapshot) || gateway.has_rejected(&snapshot) {
+            return None;
+        }
+        let (old, new) = (state.generations, state.generations + 1);
+        gateway.served = Publication::new(&Feed::Gateway, new, Arc::new(snapshot), &state.purges);
+        gateway.rejection.take_if(|_| of == Revised::NewestFile);
+        for history in state.feeds.values_mut() {
+            if history.served.generation == old {
+                history.renumber(new);
+            }
+        }
+        state.generations = new;
+        self.served.send_replace(state.served());
+        Some(new)
+    }
+
+    /// The newest generation that a gateway accepted in full, to which a rejection would lead back.
+    pub fn proven_gateway(&self) -> Option<u64> {
+        self.state().feeds.get(&Feed::Gateway)?.proven()
+    }
+
     /// Returns how many purges there have now been. A stream takes up only the newest publication,
     /// once its node has answered the last, so a burst costs each node few updates.
     pub fn purge(&self, purges: Vec<Purge>) -> anyhow::Result<u64> {
@@ -152,7 +185,7 @@ impl Hub {
             .collect()
     }
 
-    pub(super) fn subscribe(&self) -> watch::Receiver<Arc<Served>> {
+    pub fn subscribe(&self) -> watch::Receiver<Arc<Served>> {
         self.served.subscribe()
     }
 

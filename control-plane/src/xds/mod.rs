@@ -23,7 +23,7 @@ mod tests;
 mod wire;
 
 pub use feed::{Feed, Offer, Publication, Rejection};
-pub use hub::{Hub, Served};
+pub use hub::{Hub, Revised, Served};
 pub use roster::{Node, Refusal, Service};
 pub use server::serve;
 pub use session::Progress;

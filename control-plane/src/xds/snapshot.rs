@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::{Secret, secret};
+use prost::Message;
 use sha2::{Digest as _, Sha256};
 
 /// The resource types, in the order in which an update must reach a node: each refers only to
@@ -113,7 +115,7 @@ impl Snapshot {
     }
 
     /// The message must have no map with several entries, since a map's encoding varies.
-    pub fn insert(&mut self, kind: Kind, name: &str, message: &impl prost::Message) {
+    pub fn insert(&mut self, kind: Kind, name: &str, message: &impl Message) {
         self.insert_encoded(kind, name, message.encode_to_vec());
     }
 
@@ -151,9 +153,19 @@ impl Snapshot {
         self.resources[kind as usize].contains_key(name)
     }
 
-    /// Equal for equal configurations, in every process.
     pub fn version(&self) -> String {
         version(Kind::ALL.into_iter().flat_map(|kind| self.resources(kind)))
+    }
+
+    /// Leaves out the ticket keys, which each process draws for itself.
+    pub fn shared_version(&self) -> String {
+        let is_drawn = |resource: &Resource| {
+            let secret = Secret::decode(&*resource.value).unwrap_or_default();
+            matches!(secret.r#type, Some(secret::Type::SessionTicketKeys(_)))
+        };
+        let shared =
+            |kind| (self.resources(kind)).filter(move |r| kind != Kind::Secret || !is_drawn(r));
+        version(Kind::ALL.into_iter().flat_map(shared))
     }
 }
 

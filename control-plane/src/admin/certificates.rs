@@ -1,0 +1,54 @@
+//! The certificates of `[acme]`, as `redan status` shows them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::acme::{Standing, now};
+
+#[derive(Serialize, Deserialize)]
+pub struct CertificateStatus {
+    domain: String,
+    /// Absent while a stand-in serves, and negative once it has expired.
+    expires_in_secs: Option<i64>,
+    error: Option<String>,
+    retry_in_secs: Option<u64>,
+}
+
+impl CertificateStatus {
+    pub fn of(standing: &Standing) -> Self {
+        let (term, now) = (standing.term.as_ref(), now());
+        Self {
+            domain: standing.domain.clone(),
+            expires_in_secs: term.and_then(|term| term.not_after.checked_signed_diff(now)),
+            error: standing.error.clone(),
+            retry_in_secs: standing.retry_at.map(|at| at.saturating_sub(now)),
+        }
+    }
+}
+
+impl fmt::Display for CertificateStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Certificate for {}: ", self.domain)?;
+        match self.expires_in_secs.map(u64::try_from) {
+            None => write!(f, "not issued yet, a self-signed one serves")?,
+            Some(Ok(left)) => write!(f, "expires in {}", roughly(left))?,
+            Some(Err(_)) => write!(f, "expired")?,
+        }
+        if let (Some(error), Some(wait)) = (&self.error, self.retry_in_secs) {
+            write!(
+                f,
+                "\n  The last attempt failed, and the next is in {}: {error}",
+                roughly(wait)
+            )?;
+        }
+        Ok(())
+    }
+}
+
+fn roughly(seconds: u64) -> String {
+    let units = [(86_400, "days"), (3600, "hours"), (60, "minutes")];
+    let fitting = units.into_iter().find(|(length, _)| seconds >= 2 * length);
+    let (length, unit) = fitting.unwrap_or((1, "s"));
+    format!("{} {unit}", seconds / length)
+}
