@@ -1,19 +1,106 @@
 //! Finds where OpenID providers keep their keys.
 
+mod discovery;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::watch;
+use tokio::task::{AbortHandle, JoinSet};
+use tracing::{info, warn};
 
-use crate::config::Config;
+pub use discovery::Provider;
+
+use crate::config::gates::Auth;
+use crate::config::{Config, printable};
 use crate::state::Learned;
 
+const REFRESH: Duration = Duration::from_secs(3600);
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LAST_RETRY: Duration = Duration::from_secs(30);
+
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Providers {}
+pub struct Providers(BTreeMap<Issuer, Provider>);
+
+/// With its roots, so that what one profile believes is not thereby believed by another.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Issuer {
+    url: String,
+    roots: Option<String>,
+}
+
+impl Issuer {
+    fn of(auth: &Auth) -> Self {
+        Self {
+            url: auth.issuer.clone(),
+            roots: auth.roots.clone(),
+        }
+    }
+}
+
+impl Providers {
+    pub fn of(&self, auth: &Auth) -> Option<&Provider> {
+        self.0.get(&Issuer::of(auth))
+    }
+}
 
 /// Never ends.
 pub async fn follow(
-    _config: watch::Receiver<Arc<Config>>,
-    _learned: watch::Sender<Learned>,
+    mut config: watch::Receiver<Arc<Config>>,
+    learned: watch::Sender<Learned>,
 ) -> anyhow::Result<()> {
-    std::future::pending().await
+    let mut tasks = JoinSet::new();
+    let mut followed = BTreeMap::<Issuer, AbortHandle>::new();
+    loop {
+        let current = config.borrow_and_update().clone();
+        let profiles = current
+            .gates
+            .auth
+            .values()
+            .filter(|auth| auth.needs_discovery());
+        let wanted: BTreeSet<_> = profiles.map(Issuer::of).collect();
+        drop(current);
+        for (issuer, task) in followed.extract_if(.., |issuer, _| !wanted.contains(issuer)) {
+            task.abort();
+            learned.send_if_modified(|learned| learned.providers.0.remove(&issuer).is_some());
+        }
+        while tasks.try_join_next().is_some() {}
+        for issuer in wanted {
+            let start = |issuer: &Issuer| tasks.spawn(follow_one(issuer.clone(), learned.clone()));
+            followed.entry(issuer).or_insert_with_key(start);
+        }
+        if config.changed().await.is_err() {
+            return std::future::pending().await;
+        }
+    }
+}
+
+/// After a failure, what was found before still holds.
+async fn follow_one(issuer: Issuer, learned: watch::Sender<Learned>) {
+    let (mut retry, mut reported) = (FIRST_RETRY, None);
+    let url = printable(&issuer.url);
+    loop {
+        match discovery::discover(&issuer.url, issuer.roots.as_deref()).await {
+            Ok(provider) => {
+                let changed = learned.send_if_modified(|learned| {
+                    learned.providers.0.insert(issuer.clone(), provider.clone()) != Some(provider)
+                });
+                if changed || reported.is_some() {
+                    info!("discovered the OpenID provider {url}");
+                }
+                (retry, reported) = (FIRST_RETRY, None);
+                tokio::time::sleep(REFRESH).await;
+            }
+            Err(error) => {
+                let cause = printable(&format!("{error:#}"));
+                if reported.as_ref() != Some(&cause) {
+                    warn!("cannot discover the OpenID provider {url}, and will try again: {cause}");
+                }
+                reported = Some(cause);
+                tokio::time::sleep(retry).await;
+                retry = LAST_RETRY.min(retry * 2);
+            }
+        }
+    }
 }

@@ -15,7 +15,7 @@ use envoy_types::pb::google::protobuf::Duration;
 use super::forwarding::{self, Peer};
 use super::listener::CONNECTION_BUFFER;
 use super::proto::{ads, count, duration, flag, regex_matcher};
-use super::{access_log, filter, route, tracing};
+use super::{access_log, filter, gates, route, tracing};
 use crate::config::Config;
 
 pub fn handshake_timeout(config: &Config) -> Option<Duration> {
@@ -36,7 +36,7 @@ pub fn serving(config: &Config, peer: Peer<'_>, scheme: &str) -> HttpConnectionM
         http_filters: filter::chain(config),
         tracing: tracing::settings(config),
         local_reply_config: Some(LocalReplyConfig {
-            mappers: Vec::new(),
+            mappers: gates::reply_mappers(),
             // A format for all bodies would also wrap cache hits and static files.
             body_format: None,
         }),

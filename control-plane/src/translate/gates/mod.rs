@@ -1,31 +1,148 @@
 //! Who may use a route, and how often.
+//!
+//! Each gate is a native filter that is off until a route or the table switches it on.
 
+mod addresses;
+mod claims;
+mod cors;
+mod headers;
+mod jwt;
+mod login;
+mod rate;
+mod rate_key;
+mod replies;
+mod rules;
+
+use envoy_types::pb::envoy::config::core::v3::{ExtensionConfigSource, TypedExtensionConfig};
 use envoy_types::pb::envoy::config::route::v3 as envoy;
-use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
+use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{
+    HttpFilter, http_filter::ConfigType,
+};
+use envoy_types::pb::google::protobuf::Any;
+use envoy_types::util::pack_any;
+use prost::Name;
 
+pub use replies::reply_mappers;
+
+use super::proto::ads;
 use crate::config::{Config, Route};
 use crate::state::Learned;
-use crate::xds::Snapshot;
+use crate::xds::{Kind, Snapshot};
 
 /// The start of the chain. It must not depend on routes or profiles.
 pub fn http_filters(_config: &Config) -> Vec<HttpFilter> {
-    Vec::new()
+    vec![
+        addresses::filter(addresses::SERVER),
+        addresses::filter(addresses::ROUTE),
+        // It marks only the refusals of later filters, and a page must be able to read a 429.
+        cors::filter(),
+        rate::filter(rate::SERVER),
+        rate::filter(rate::ROUTE),
+        login::filter(),
+        jwt::filter(),
+        headers::filter(),
+        rate::filter(rate::CLAIM),
+        claims::filter(),
+    ]
 }
 
 /// The filters' resources, and the clusters that they call.
-pub fn insert(_config: &Config, _learned: &Learned, _snapshot: &mut Snapshot) {}
+pub fn insert(config: &Config, learned: &Learned, snapshot: &mut Snapshot) {
+    rate::insert(&config.gates, snapshot);
+    login::insert(&config.gates, &learned.providers, snapshot);
+    jwt::insert(&config.gates, &learned.providers, snapshot);
+}
 
 /// Gets the main table when it is otherwise complete.
-pub fn apply_to_table(_config: &Config, _table: &mut envoy::RouteConfiguration) {}
+pub fn apply_to_table(config: &Config, table: &mut envoy::RouteConfiguration) {
+    let gates = &config.gates;
+    let filters = [
+        addresses::of_server(gates),
+        (gates.rate_limit.as_ref()).map(|_| switched_on(rate::SERVER)),
+        headers::of_table(gates),
+    ];
+    (table.typed_per_filter_config).extend(filters.into_iter().flatten());
+    login::add_routes(gates, table);
+}
 
-/// Gets the entries that a route became, and may add to them.
-pub fn apply(
-    _config: &Config,
-    _learned: &Learned,
-    _route: &Route,
-    _entries: &mut Vec<envoy::Route>,
-) {
+/// Gets the entries that a route became.
+pub fn apply(config: &Config, _learned: &Learned, route: &Route, entries: &mut [envoy::Route]) {
+    let (gates, own) = (&config.gates, &config.gates.routes[&route.name]);
+    let cors = own.cors.as_ref().map(|name| &gates.cors[name]);
+    let auth = own.auth.as_ref().map(|name| (name, &gates.auth[name]));
+    for entry in entries {
+        let filters = [
+            addresses::of_route(config, own),
+            cors.map(|cors| cors::apply(cors, entry)),
+            (own.rate_limit.as_ref()).map(|limit| rate::apply(limit, &route.name, entry)),
+            auth.and_then(|(_, auth)| auth.login.as_ref())
+                .map(|_| switched_on(login::FILTER)),
+            auth.map(|(name, _)| jwt::of_route(name)),
+            headers::apply(gates, route, entry),
+            auth.and_then(|(name, auth)| claims::of_route(name, auth)),
+        ];
+        (entry.typed_per_filter_config).extend(filters.into_iter().flatten());
+    }
 }
 
 /// Switches off what holds for the whole table.
-pub fn exempt(_config: &Config, _entry: &mut envoy::Route) {}
+pub fn exempt(_config: &Config, entry: &mut envoy::Route) {
+    let off = envoy::FilterConfig {
+        disabled: true,
+        ..Default::default()
+    };
+    let filters = [addresses::SERVER, rate::SERVER].map(|name| setting(name, off.clone()));
+    entry.typed_per_filter_config.extend(filters);
+}
+
+/// An entry of `typed_per_filter_config`.
+type Setting = (String, Any);
+
+fn setting(filter: &str, config: impl Name) -> Setting {
+    (filter.to_owned(), pack_any(config))
+}
+
+fn switched_on(filter: &str) -> Setting {
+    let empty = envoy::FilterConfig {
+        config: Some(Any::default()),
+        ..Default::default()
+    };
+    setting(filter, empty)
+}
+
+fn dormant(name: &str, config: ConfigType) -> HttpFilter {
+    HttpFilter {
+        name: name.to_owned(),
+        disabled: true,
+        config_type: Some(config),
+        ..Default::default()
+    }
+}
+
+fn fixed(name: &str, config: impl Name) -> HttpFilter {
+    dormant(name, ConfigType::TypedConfig(pack_any(config)))
+}
+
+fn discovered(name: &str, type_urls: Vec<String>) -> HttpFilter {
+    let source = ExtensionConfigSource {
+        config_source: ads(),
+        type_urls,
+        ..Default::default()
+    };
+    dormant(name, ConfigType::ConfigDiscovery(source))
+}
+
+fn insert_filter(name: &str, config: Any, snapshot: &mut Snapshot) {
+    let resource = TypedExtensionConfig {
+        name: name.to_owned(),
+        typed_config: Some(config),
+    };
+    snapshot.insert(Kind::Filter, name, &resource);
+}
+
+fn duration(time: std::time::Duration) -> Option<envoy_types::pb::google::protobuf::Duration> {
+    Some(envoy_types::pb::google::protobuf::Duration {
+        seconds: time.as_secs().cast_signed(),
+        nanos: time.subsec_nanos().cast_signed(),
+    })
+}

@@ -1,0 +1,95 @@
+//! `allow`, `deny` and `internal_networks`.
+
+use ipnet::{IpNet, Ipv4Net};
+
+use super::Table;
+use crate::config::diagnostic::{Fault, at};
+use crate::config::{Server, TrustedProxies, network, schema};
+
+const PRIVATE: [&str; 6] = [
+    "127.0.0.0/8",
+    "10.0.0.0/8",
+    "172.16.0.0/12",
+    "192.168.0.0/16",
+    "::1/128",
+    "fc00::/7",
+];
+
+/// Envoy's lookup table takes 262,144 networks, and gets each IPv4 network in two spellings.
+const MAX_NETWORKS: usize = 100_000;
+
+pub struct Addresses {
+    pub allow: Option<Vec<IpNet>>,
+    pub deny: Vec<IpNet>,
+}
+
+impl Addresses {
+    pub(super) fn validate(
+        table: &Table,
+        allow: &Option<Vec<String>>,
+        deny: &Option<Vec<String>>,
+    ) -> Result<Self, Fault> {
+        Ok(Self {
+            allow: (allow.as_ref().map(|list| admitted(table, "allow", list))).transpose()?,
+            deny: networks(table, "deny", deny.as_deref().unwrap_or_default())?,
+        })
+    }
+}
+
+pub(super) fn internal(
+    file: &schema::File,
+    server: &Server,
+    warnings: &mut Vec<Fault>,
+) -> Result<Vec<IpNet>, Fault> {
+    const KEY: &str = "internal_networks";
+    let table = Table(at!["server"]);
+    let first_use = file.route.iter().position(|route| route.internal_only);
+    let local = server.addresses().all(|address| address.ip().is_loopback());
+    match (&file.server.internal_networks, first_use) {
+        (Some(_), None) => {
+            let message = "no route is `internal_only`, so `internal_networks` has no effect";
+            warnings.push(table.fault(KEY, message));
+        }
+        (None, Some(index)) if server.trusted_proxies == TrustedProxies::None && !local => {
+            let message = "every private address counts as internal, also that of a NAT or a \
+                           TCP load balancer that hides its clients";
+            let warning = Fault::new(at!["route", index, "internal_only"], message);
+            warnings
+                .push(warning.help("list your own networks in `internal_networks` in [server]"));
+        }
+        _ => {}
+    }
+    let default = PRIVATE.map(str::to_owned).into();
+    let written = file.server.internal_networks.as_ref();
+    admitted(&table, KEY, written.unwrap_or(&default))
+}
+
+fn admitted(table: &Table, key: &str, list: &[String]) -> Result<Vec<IpNet>, Fault> {
+    if list.is_empty() {
+        let fault = table.fault(key, format!("`{key}` is empty, which would admit no one"));
+        return Err(fault.help("list the networks, or leave it out"));
+    }
+    networks(table, key, list)
+}
+
+fn networks(table: &Table, key: &str, list: &[String]) -> Result<Vec<IpNet>, Fault> {
+    let parsed = network::parse_all(list, &table.at(key))?;
+    let merged = IpNet::aggregate(&parsed.into_iter().map(unmapped).collect());
+    if merged.len() > MAX_NETWORKS {
+        let count = merged.len();
+        let message = format!("`{key}` has {count} networks, and the most is {MAX_NETWORKS}");
+        return Err(table.fault(key, message));
+    }
+    Ok(merged)
+}
+
+/// Logs of dual-stack servers show `192.0.2.7` as `::ffff:192.0.2.7`, and lists are made from logs.
+fn unmapped(network: IpNet) -> IpNet {
+    let IpNet::V6(v6) = network else {
+        return network;
+    };
+    match (v6.addr().to_ipv4_mapped(), v6.prefix_len().checked_sub(96)) {
+        (Some(address), Some(length)) => Ipv4Net::new_assert(address, length).into(),
+        _ => network,
+    }
+}

@@ -1,0 +1,140 @@
+//! `rate_limit_*`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::{Auth, Claim, Table, claims, header_name, kind_and_name};
+use crate::config::diagnostic::Fault;
+use crate::config::schema;
+
+const RPS: &str = "rate_limit_rps";
+const WINDOW: &str = "rate_limit_window_secs";
+const KEY: &str = "rate_limit_key";
+const KEYS_PER_ADDRESS: &str = "rate_limit_keys_per_address";
+
+const DAY: u32 = 86_400;
+
+pub struct RateLimit {
+    pub rate: Rate,
+    pub key: RateKey,
+}
+
+/// A budget of so many requests, which takes `refill` to come back from nothing.
+#[derive(Clone, Copy)]
+pub struct Rate {
+    pub requests: u32,
+    pub refill: Duration,
+}
+
+/// What makes one client.
+pub enum RateKey {
+    Address,
+    /// Anyone can invent values, so an address may spend only so many budgets.
+    Header {
+        name: String,
+        per_address: u32,
+    },
+    Claim(Claim),
+}
+
+impl Rate {
+    /// The longest that a client waits for its next request, in whole seconds.
+    pub fn retry_after(self) -> u128 {
+        (self.refill / self.requests)
+            .as_millis()
+            .div_ceil(1000)
+            .max(1)
+    }
+}
+
+pub(super) fn of_server(
+    table: &Table,
+    written: &schema::Server,
+) -> Result<Option<RateLimit>, Fault> {
+    let rate = rate(
+        table,
+        written.rate_limit_rps,
+        written.rate_limit_window_secs,
+    )?;
+    let key = RateKey::Address;
+    Ok(rate.map(|rate| RateLimit { rate, key }))
+}
+
+pub(super) fn of_route(
+    table: &Table,
+    written: &schema::Route,
+    profiles: &BTreeMap<String, Auth>,
+) -> Result<Option<RateLimit>, Fault> {
+    let rate = rate(
+        table,
+        written.rate_limit_rps,
+        written.rate_limit_window_secs,
+    )?;
+    let key = key(table, written, profiles)?;
+    if rate.is_none() && written.rate_limit_key.is_some() {
+        return Err(table.fault(KEY, format!("`{KEY}` needs `{RPS}`")));
+    }
+    Ok(rate.map(|rate| RateLimit { rate, key }))
+}
+
+fn rate(table: &Table, rps: Option<f64>, window: Option<u32>) -> Result<Option<Rate>, Fault> {
+    let rps = match (rps, window) {
+        (None, None) => return Ok(None),
+        (None, Some(_)) => return Err(table.fault(WINDOW, format!("`{WINDOW}` needs `{RPS}`"))),
+        (Some(rps), _) => rps,
+    };
+    if !(0.000_01..=1e6).contains(&rps) {
+        let fault = table.fault(RPS, format!("`{RPS}` must be between 0.00001 and 1000000"));
+        return Err(fault.help("leave it out for no limit"));
+    }
+    let window = window.unwrap_or(1);
+    if !(1..=DAY).contains(&window) {
+        return Err(table.fault(WINDOW, format!("`{WINDOW}` must be between 1 and {DAY}")));
+    }
+    let requests = (rps * f64::from(window)).round().max(1.0);
+    if requests > 1e9 {
+        return Err(table.fault(WINDOW, "a window may hold at most 1000000000 requests"));
+    }
+    Ok(Some(Rate {
+        requests: requests as u32,
+        refill: Duration::from_millis((requests / rps * 1000.0).round() as u64),
+    }))
+}
+
+fn key(
+    table: &Table,
+    written: &schema::Route,
+    profiles: &BTreeMap<String, Auth>,
+) -> Result<RateKey, Fault> {
+    let text = written.rate_limit_key.as_deref().unwrap_or("address");
+    let (kind, name) = kind_and_name(text);
+    let fault = |message: String| table.fault(KEY, message);
+    let per_address = None::<u32>;
+    if per_address.is_some() && kind != "header" {
+        let message = format!("`{KEYS_PER_ADDRESS}` needs `{KEY} = \"header:NAME\"`");
+        return Err(table.fault(KEYS_PER_ADDRESS, message));
+    }
+    if per_address == Some(0) {
+        let message = format!("`{KEYS_PER_ADDRESS}` must be at least 1");
+        return Err(table.fault(KEYS_PER_ADDRESS, message));
+    }
+    match kind.as_str() {
+        "address" if name.is_empty() => Ok(RateKey::Address),
+        "header" => {
+            let name = header_name(name).map_err(fault)?;
+            let mut from_claims = profiles.values().flat_map(|auth| auth.claim_headers.keys());
+            if from_claims.any(|header| claims::canonical(header) == claims::canonical(&name)) {
+                let message = format!("`{name}` is counted before a token fills it");
+                return Err(fault(message).help("name the claim itself: \"claim:NAME\""));
+            }
+            let per_address = per_address.unwrap_or(10);
+            Ok(RateKey::Header { name, per_address })
+        }
+        "claim" if written.auth_profile.is_none() => Err(fault(
+            "a claim needs an `auth_profile` on the same route".to_owned(),
+        )),
+        "claim" => Claim::parse(name).map(RateKey::Claim).map_err(fault),
+        _ => Err(fault(format!("`{text}` is not a key"))
+            .help("write \"address\", \"header:NAME\" or \"claim:NAME\"")),
+    }
+}

@@ -1,0 +1,137 @@
+//! Verifies tokens. A route whose profile the filter lacks is refused, so one whose keys are still
+//! to be discovered stays closed.
+
+use std::time::Duration;
+
+use envoy_types::pb::envoy::config::core::v3::{HttpUri, http_uri::HttpUpstreamType};
+use envoy_types::pb::envoy::extensions::filters::http::jwt_authn::v3::{
+    JwksAsyncFetch, JwtAuthentication, JwtCacheConfig, JwtHeader, JwtProvider, JwtRequirement,
+    PerRouteConfig, RemoteJwks, jwt_provider::JwksSourceSpecifier, jwt_requirement::RequiresType,
+    per_route_config::RequirementSpecifier,
+};
+use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
+use envoy_types::pb::google::protobuf::Any;
+use prost::{Message, Name};
+
+use super::{Setting, discovered, duration, insert_filter, login, setting};
+use crate::config::gates::{Auth, Endpoint, Gates, Keys, TokenSource};
+use crate::oidc::Providers;
+use crate::translate::cluster;
+use crate::translate::proto::text;
+use crate::xds::Snapshot;
+
+const FILTER: &str = "redan.jwt";
+
+/// Where the filter leaves a token's payload, under the profile's name.
+pub const METADATA: &str = "envoy.filters.http.jwt_authn";
+
+/// For each profile and worker. These skip the signature check, but not that of their expiry.
+const REMEMBERED_TOKENS: u32 = 1000;
+
+pub fn filter() -> HttpFilter {
+    discovered(FILTER, vec![JwtAuthentication::type_url()])
+}
+
+pub fn of_route(profile: &str) -> Setting {
+    let requirement_specifier = Some(RequirementSpecifier::RequirementName(profile.to_owned()));
+    setting(
+        FILTER,
+        PerRouteConfig {
+            requirement_specifier,
+        },
+    )
+}
+
+pub fn insert(gates: &Gates, providers: &Providers, snapshot: &mut Snapshot) {
+    // Concatenated messages merge, and maps of one entry always encode alike.
+    let mut value = Vec::new();
+    for (name, auth) in &gates.auth {
+        let Some(keys) = keys(name, auth, providers, snapshot) else {
+            continue;
+        };
+        let requires_type = Some(RequiresType::ProviderName(name.clone()));
+        let one_profile = JwtAuthentication {
+            providers: [(name.clone(), provider(name, auth, keys))].into(),
+            requirement_map: [(name.clone(), JwtRequirement { requires_type })].into(),
+            ..Default::default()
+        };
+        value.extend(one_profile.encode_to_vec());
+    }
+    let type_url = JwtAuthentication::type_url();
+    insert_filter(FILTER, Any { type_url, value }, snapshot);
+}
+
+fn keys(
+    name: &str,
+    auth: &Auth,
+    providers: &Providers,
+    snapshot: &mut Snapshot,
+) -> Option<JwksSourceSpecifier> {
+    let discovered;
+    let endpoint = match &auth.keys {
+        Keys::Local(set) => return text(set).map(JwksSourceSpecifier::LocalJwks),
+        Keys::Remote(endpoint) => endpoint.as_ref(),
+        Keys::Discovered => {
+            discovered =
+                Endpoint::new(&providers.of(auth)?.jwks_uri, auth.roots.as_deref()).ok()?;
+            &discovered
+        }
+    };
+    Some(JwksSourceSpecifier::RemoteJwks(RemoteJwks {
+        http_uri: Some(call(&format!("jwks_{name}"), endpoint, snapshot)),
+        cache_duration: duration(Duration::from_secs(auth.refresh_secs.into())),
+        // A provider that is down must not keep the listeners closed.
+        async_fetch: Some(JwksAsyncFetch {
+            fast_listener: true,
+            ..Default::default()
+        }),
+        ..Default::default()
+    }))
+}
+
+/// Adds a cluster for the endpoint, and says how to call it.
+pub fn call(cluster: &str, endpoint: &Endpoint, snapshot: &mut Snapshot) -> HttpUri {
+    cluster::insert_one(cluster, &endpoint.server, snapshot);
+    HttpUri {
+        uri: endpoint.url.clone(),
+        timeout: duration(Duration::from_secs(10)),
+        http_upstream_type: Some(HttpUpstreamType::Cluster(cluster.to_owned())),
+    }
+}
+
+fn provider(name: &str, auth: &Auth, keys: JwksSourceSpecifier) -> JwtProvider {
+    let mut provider = JwtProvider {
+        issuer: auth.issuer.clone(),
+        audiences: auth.audiences.clone(),
+        jwks_source_specifier: Some(keys),
+        require_expiration: auth.require_expiry,
+        clock_skew_seconds: auth.clock_skew_secs,
+        forward: auth.forward_token,
+        payload_in_metadata: name.to_owned(),
+        from_cookies: Vec::from_iter(auth.login.as_ref().map(|_| login::ID_TOKEN.to_owned())),
+        jwt_cache_config: Some(JwtCacheConfig {
+            jwt_cache_size: REMEMBERED_TOKENS,
+            ..Default::default()
+        }),
+        ..Default::default()
+    };
+    for source in &auth.sources {
+        match source {
+            TokenSource::Cookie(name) => provider.from_cookies.push(name.clone()),
+            TokenSource::Query(name) => provider.from_params.push(name.clone()),
+            TokenSource::Header(name) => {
+                let prefixes: &[&str] = match name.as_str() {
+                    "authorization" => &["Bearer ", "bearer ", "BEARER "],
+                    _ => &[""],
+                };
+                provider
+                    .from_headers
+                    .extend(prefixes.iter().map(|prefix| JwtHeader {
+                        name: name.clone(),
+                        value_prefix: prefix.to_string(),
+                    }));
+            }
+        }
+    }
+    provider
+}

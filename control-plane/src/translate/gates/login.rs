@@ -1,0 +1,176 @@
+//! Browser login. Envoy runs the authorization code flow and keeps the ID token in a cookie, which
+//! the JWT filter then checks like any other token. So this filter alone opens no route.
+
+use envoy_types::pb::envoy::config::core::v3::data_source::Specifier;
+use envoy_types::pb::envoy::config::route::v3::header_matcher::HeaderMatchSpecifier;
+use envoy_types::pb::envoy::config::route::v3::route_match::PathSpecifier;
+use envoy_types::pb::envoy::config::route::v3::{HeaderMatcher, RouteConfiguration, RouteMatch};
+use envoy_types::pb::envoy::extensions::filters::http::header_mutation::v3::HeaderMutation;
+use envoy_types::pb::envoy::extensions::filters::http::oauth2::v3::o_auth2_credentials::{
+    CookieNames, TokenFormation,
+};
+use envoy_types::pb::envoy::extensions::filters::http::oauth2::v3::{
+    CookieConfig, CookieConfigs, OAuth2, OAuth2Config, OAuth2Credentials, cookie_config::SameSite,
+    o_auth2_config::AuthType,
+};
+use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
+use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::{
+    GenericSecret, SdsSecretConfig, Secret, secret,
+};
+use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
+use envoy_types::pb::envoy::r#type::matcher::v3::{PathMatcher, path_matcher};
+use envoy_types::util::pack_any;
+use prost::Name;
+use ring::hmac;
+
+use super::{discovered, insert_filter, jwt, switched_on};
+use crate::config::gates::{Auth, Endpoint, Gates, Login, TokenSource};
+use crate::oidc::Providers;
+use crate::translate::proto::{ads, data, flag, millis, regex_matcher, string_matcher};
+use crate::translate::route;
+use crate::xds::{Kind, Snapshot};
+
+pub const FILTER: &str = "redan.login";
+pub const ID_TOKEN: &str = "redan_id_token";
+
+pub fn filter() -> HttpFilter {
+    discovered(FILTER, vec![OAuth2::type_url(), HeaderMutation::type_url()])
+}
+
+fn profile(gates: &Gates) -> Option<(&Auth, &Login)> {
+    (gates.auth.values()).find_map(|auth| Some((auth, auth.login.as_ref()?)))
+}
+
+pub fn insert(gates: &Gates, providers: &Providers, snapshot: &mut Snapshot) {
+    let config = profile(gates).and_then(|(auth, login)| flow(auth, login, providers, snapshot));
+    let filter = match config {
+        Some(_) => pack_any(OAuth2 { config }),
+        None => pack_any(HeaderMutation::default()),
+    };
+    insert_filter(FILTER, filter, snapshot);
+}
+
+/// Gives the flow's two paths to the filter, on each host that has a route with the login.
+pub fn add_routes(gates: &Gates, table: &mut RouteConfiguration) {
+    let Some((_, login)) = profile(gates) else {
+        return;
+    };
+    let entries = [&login.callback_path, &login.logout_path].map(|path| {
+        let matcher = RouteMatch {
+            path_specifier: Some(PathSpecifier::Path(path.clone())),
+            ..Default::default()
+        };
+        let mut entry = route::refusal(matcher, 503, "authentication unavailable");
+        entry.name = "login".to_owned();
+        entry.typed_per_filter_config.extend([switched_on(FILTER)]);
+        entry
+    });
+    for host in &mut table.virtual_hosts {
+        if (host.routes.iter()).any(|entry| entry.typed_per_filter_config.contains_key(FILTER)) {
+            host.routes.splice(..0, entries.clone());
+        }
+    }
+}
+
+fn flow(
+    auth: &Auth,
+    login: &Login,
+    providers: &Providers,
+    snapshot: &mut Snapshot,
+) -> Option<OAuth2Config> {
+    let provider = providers.of(auth)?;
+    let authorization_endpoint = provider.authorization_endpoint.clone()?;
+    let tokens = Endpoint::new(provider.token_endpoint.as_ref()?, auth.roots.as_deref()).ok()?;
+    let with_token = auth.sources.iter().filter_map(|source| match source {
+        TokenSource::Header(name) if name == "authorization" => Some(header(name, "(?i)bearer .*")),
+        TokenSource::Header(name) => Some(header(name, ".+")),
+        TokenSource::Cookie(_) | TokenSource::Query(_) => None,
+    });
+    let lax = Some(CookieConfig {
+        same_site: SameSite::Lax.into(),
+        ..Default::default()
+    });
+    Some(OAuth2Config {
+        token_endpoint: Some(jwt::call("login_tokens", &tokens, snapshot)),
+        authorization_endpoint,
+        end_session_endpoint: provider.end_session_endpoint.clone().unwrap_or_default(),
+        credentials: Some(credentials(login, snapshot)),
+        auth_type: AuthType::BasicAuth.into(),
+        auth_scopes: login.scopes.clone(),
+        redirect_uri: format!(
+            "%REQ(x-forwarded-proto)%://%REQ(:authority)%{}",
+            login.callback_path
+        ),
+        redirect_path_matcher: path(&login.callback_path),
+        signout_path: path(&login.logout_path),
+        pass_through_matcher: with_token.collect(),
+        // A script or an image cannot follow a redirect to a login page.
+        deny_redirect_matcher: vec![header(
+            "sec-fetch-mode",
+            "cors|no-cors|same-origin|websocket",
+        )],
+        preserve_authorization_header: true,
+        // A refresh need not bring a new ID token, without which the session would be of no use.
+        use_refresh_token: flag(false),
+        disable_access_token_set_cookie: true,
+        disable_refresh_token_set_cookie: true,
+        default_expires_in: millis(3_600_000),
+        cookie_configs: Some(CookieConfigs {
+            oauth_hmac_cookie_config: lax.clone(),
+            oauth_expires_cookie_config: lax.clone(),
+            id_token_cookie_config: lax.clone(),
+            oauth_nonce_cookie_config: lax.clone(),
+            code_verifier_cookie_config: lax,
+            ..Default::default()
+        }),
+        ..Default::default()
+    })
+}
+
+fn credentials(login: &Login, snapshot: &mut Snapshot) -> OAuth2Credentials {
+    let client_secret = login.client_secret.as_bytes();
+    // Derived, so that sessions hold on every node and across restarts.
+    let key = hmac::Key::new(hmac::HMAC_SHA256, client_secret);
+    let cookie_key = hmac::sign(&key, b"redan login cookies, version 1");
+    let cookie_key = secret("login_cookie_key", cookie_key.as_ref(), snapshot);
+    OAuth2Credentials {
+        client_id: login.client_id.clone(),
+        token_secret: Some(secret("login_client_secret", client_secret, snapshot)),
+        token_formation: Some(TokenFormation::HmacSecret(cookie_key)),
+        cookie_names: Some(CookieNames {
+            id_token: ID_TOKEN.to_owned(),
+            ..Default::default()
+        }),
+        ..Default::default()
+    }
+}
+
+fn secret(name: &str, value: &[u8], snapshot: &mut Snapshot) -> SdsSecretConfig {
+    let resource = Secret {
+        name: name.to_owned(),
+        r#type: Some(secret::Type::GenericSecret(GenericSecret {
+            secret: Some(data(Specifier::InlineBytes(value.to_vec()))),
+            ..Default::default()
+        })),
+    };
+    snapshot.insert(Kind::Secret, name, &resource);
+    SdsSecretConfig {
+        name: name.to_owned(),
+        sds_config: ads(),
+    }
+}
+
+fn path(path: &str) -> Option<PathMatcher> {
+    let exact = string_matcher(MatchPattern::Exact(path.to_owned()));
+    Some(PathMatcher {
+        rule: Some(path_matcher::Rule::Path(exact)),
+    })
+}
+
+fn header(name: &str, expression: &str) -> HeaderMatcher {
+    HeaderMatcher {
+        name: name.to_owned(),
+        header_match_specifier: Some(HeaderMatchSpecifier::StringMatch(regex_matcher(expression))),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,94 @@
+//! What a refused client reads. Envoy's own texts name filters, profiles and the cause of a failure.
+
+use envoy_types::pb::envoy::config::accesslog::v3::{
+    AccessLogFilter, AndFilter, ComparisonFilter, ExtensionFilter, StatusCodeFilter,
+    access_log_filter::FilterSpecifier, comparison_filter::Op, extension_filter::ConfigType,
+};
+use envoy_types::pb::envoy::config::core::v3::RuntimeUInt32;
+use envoy_types::pb::envoy::extensions::access_loggers::filters::cel::v3::ExpressionFilter;
+use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::ResponseMapper;
+use envoy_types::util::pack_any;
+
+use super::claims;
+use crate::translate::proto::{count, set_header, text};
+
+const CHALLENGE: &str = "www-authenticate";
+
+/// The first that matches applies.
+pub fn reply_mappers() -> Vec<ResponseMapper> {
+    let claims = format!("rbac_access_denied_matched_policy[{}]", claims::POLICY);
+    let jwt = |cause: &str| format!("jwt_authn_access_denied{{{cause}");
+    let closed = || {
+        reply(
+            503,
+            "authentication unavailable",
+            Some(("retry-after", "5")),
+        )
+    };
+    let unauthorized = |challenge| reply(401, "unauthorized", Some((CHALLENGE, challenge)));
+    let invalid = || unauthorized("Bearer error=\"invalid_token\"");
+    let insufficient = Some((CHALLENGE, "Bearer error=\"insufficient_scope\""));
+    let cases = [
+        (
+            429,
+            "local_rate_limited".to_owned(),
+            reply(429, "too many requests", None),
+        ),
+        (403, claims, reply(403, "forbidden", insufficient)),
+        (
+            403,
+            "rbac_access_denied".to_owned(),
+            reply(403, "forbidden", None),
+        ),
+        (403, jwt("Wrong_requirement_name"), closed()),
+        // RFC 6750, 3.1: a token for another audience is an invalid one.
+        (403, jwt(""), invalid()),
+        (401, jwt("Jwks_remote_fetch"), closed()),
+        (401, jwt("Jwt_is_missing"), unauthorized("Bearer")),
+        (401, jwt(""), invalid()),
+        (401, "oauth".to_owned(), unauthorized("Bearer")),
+    ];
+    let mapper = |(status, details, reply): (_, String, _)| ResponseMapper {
+        filter: Some(refusal(status, &details)),
+        ..reply
+    };
+    cases.map(mapper).into()
+}
+
+fn reply(status: u32, body: &str, header: Option<(&str, &str)>) -> ResponseMapper {
+    let mut mapper = ResponseMapper {
+        status_code: count(status),
+        body: text(&format!("{body}\n")),
+        ..Default::default()
+    };
+    (mapper.headers_to_add).extend(header.map(|(name, value)| set_header(name, value)));
+    mapper
+}
+
+/// A cache hit is a local reply too, so the cheap test comes first.
+fn refusal(status: u32, details: &str) -> AccessLogFilter {
+    let filter = |specifier| AccessLogFilter {
+        filter_specifier: Some(specifier),
+    };
+    let comparison = Some(ComparisonFilter {
+        op: Op::Eq.into(),
+        value: Some(RuntimeUInt32 {
+            default_value: status,
+            runtime_key: String::new(),
+        }),
+    });
+    let expression = ExpressionFilter {
+        expression: format!("response.code_details.startsWith('{details}')"),
+        ..Default::default()
+    };
+    let filters = vec![
+        filter(FilterSpecifier::StatusCodeFilter(StatusCodeFilter {
+            comparison,
+        })),
+        filter(FilterSpecifier::ExtensionFilter(ExtensionFilter {
+            name: "envoy.access_loggers.extension_filters.cel".to_owned(),
+            config_type: Some(ConfigType::TypedConfig(pack_any(expression))),
+        })),
+    ];
+    filter(FilterSpecifier::AndFilter(AndFilter { filters }))
+}
