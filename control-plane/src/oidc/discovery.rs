@@ -68,6 +68,7 @@ pub async fn discover(issuer: &str, roots: Option<&str>) -> anyhow::Result<Provi
     Ok(provider)
 }
 
+#[allow(deprecated)] // ring is the one provider that Redan builds.
 async fn get(endpoint: &Endpoint) -> anyhow::Result<Bytes> {
     let pem = match &endpoint.server.trust {
         None => Vec::new(),

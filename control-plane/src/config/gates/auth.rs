@@ -93,6 +93,11 @@ impl Auth {
         Ok(auth)
     }
 
+    pub(super) fn reads_query(&self) -> bool {
+        let in_query = |source: &TokenSource| matches!(source, TokenSource::Query(_));
+        self.login.is_some() || self.sources.iter().any(in_query)
+    }
+
     pub fn needs_discovery(&self) -> bool {
         matches!(self.keys, Keys::Discovered) || self.login.is_some()
     }

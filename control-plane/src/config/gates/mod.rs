@@ -91,6 +91,11 @@ pub(super) fn validate(
     }
     for (name, written) in &file.auth_profile {
         let profile = Auth::validate(name, written, folder, inputs, warnings)?;
+        if profile.reads_query() && file.access_log.as_ref().is_some_and(|log| log.query) {
+            let message =
+                format!("the log would hold the tokens or login codes of the profile `{name}`");
+            return Err(Fault::new(at!["access_log", "query"], message));
+        }
         match (file.route.iter()).any(|route| route.auth_profile.as_ref() == Some(name)) {
             true => gates.auth.extend([(name.clone(), profile)]),
             false => warnings.push(unused("auth_profile", name)),

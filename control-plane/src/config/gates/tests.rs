@@ -76,6 +76,11 @@ fn a_fault_is_named_on_its_line() {
             "cannot be kept",
         ),
         (api, "clock_skew_secs = 0", "must be between"),
+        (
+            &format!("{api}token_from = ['query:t']\n[access_log]\n"),
+            "query = true",
+            "would hold the tokens",
+        ),
         (api, "require_claims = { role = [] }", "needs a text"),
         (api, "require_scopes = ['read write']", "not a scope"),
         (

@@ -13,11 +13,11 @@ use envoy_types::pb::envoy::extensions::filters::network::http_connection_manage
 use envoy_types::pb::google::protobuf::Any;
 use prost::{Message, Name};
 
-use super::{Setting, discovered, duration, insert_filter, login, setting};
+use super::{Setting, discovered, insert_filter, login, setting};
 use crate::config::gates::{Auth, Endpoint, Gates, Keys, TokenSource};
 use crate::oidc::Providers;
 use crate::translate::cluster;
-use crate::translate::proto::text;
+use crate::translate::proto::{duration, text};
 use crate::xds::Snapshot;
 
 const FILTER: &str = "redan.jwt";

@@ -139,10 +139,3 @@ fn insert_filter(name: &str, config: Any, snapshot: &mut Snapshot) {
     };
     snapshot.insert(Kind::Filter, name, &resource);
 }
-
-fn duration(time: std::time::Duration) -> Option<envoy_types::pb::google::protobuf::Duration> {
-    Some(envoy_types::pb::google::protobuf::Duration {
-        seconds: time.as_secs().cast_signed(),
-        nanos: time.subsec_nanos().cast_signed(),
-    })
-}

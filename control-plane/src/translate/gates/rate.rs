@@ -25,9 +25,9 @@ use envoy_types::util::pack_any;
 use prost::Name;
 
 use super::rate_key::{self, Part};
-use super::{Setting, discovered, duration, insert_filter, switched_on};
+use super::{Setting, discovered, insert_filter, switched_on};
 use crate::config::gates::{Gates, Rate, RateKey, RateLimit};
-use crate::translate::proto::{count, flag, set_header};
+use crate::translate::proto::{count, duration, flag, set_header};
 use crate::xds::Snapshot;
 
 pub const SERVER: &str = "redan.server_limit";

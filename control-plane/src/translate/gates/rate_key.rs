@@ -1,12 +1,12 @@
 //! What makes one client, as the descriptors that Envoy's local and global limiters both take.
 
+use std::net::Ipv4Addr;
+
 use envoy_types::pb::envoy::config::route::v3::HeaderMatcher;
 use envoy_types::pb::envoy::config::route::v3::header_matcher::HeaderMatchSpecifier;
 use envoy_types::pb::envoy::config::route::v3::rate_limit::action::{
     ActionSpecifier, HeaderValueMatch, MaskedRemoteAddress, RemoteAddress, RequestHeaders,
 };
-use std::net::Ipv4Addr;
-
 use ipnet::Ipv6Net;
 
 use crate::config::gates::RateKey;
@@ -15,9 +15,10 @@ use crate::translate::proto::{count, flag, regex_matcher};
 /// Carries a verified claim to the limiter.
 pub const CLAIM_HEADER: &str = "x-redan-rate-key";
 
-/// Envoy stores each key, so it must be short. A comma shows a repeated header, of which Envoy
-/// would count the first value and an application might read the last.
-const USABLE: &str = r"[ -+\--~]{1,256}";
+/// Envoy stores each key, so it must be short. `\C` is any byte.
+const USABLE: &str = r"\C{1,256}";
+/// Of a repeated header, Envoy counts the first value, but later versions let any value match.
+const UNUSABLE: &str = r"|\C{257,}";
 
 /// One entry of a descriptor.
 #[derive(Clone)]
@@ -94,16 +95,18 @@ fn value_of(header: &str) -> Part {
 }
 
 fn usable(header: &str, expected: bool) -> Part {
+    let matching = |expression, invert_match| HeaderMatcher {
+        name: header.to_owned(),
+        header_match_specifier: Some(HeaderMatchSpecifier::StringMatch(regex_matcher(expression))),
+        invert_match,
+        ..Default::default()
+    };
     let (key, value) = ("has_key".to_owned(), expected.to_string());
     let action = ActionSpecifier::HeaderValueMatch(HeaderValueMatch {
         descriptor_key: key.clone(),
         descriptor_value: value.clone(),
         expect_match: flag(expected),
-        headers: vec![HeaderMatcher {
-            name: header.to_owned(),
-            header_match_specifier: Some(HeaderMatchSpecifier::StringMatch(regex_matcher(USABLE))),
-            ..Default::default()
-        }],
+        headers: vec![matching(USABLE, false), matching(UNUSABLE, true)],
         ..Default::default()
     });
     Part { action, key, value }

@@ -1,4 +1,4 @@
-use redan_harness::{Client, Origin, Redan, Reply, Version, request, send};
+use redan_harness::{Client, Origin, Redan, Reply, Version, eventually, request, send};
 
 use super::issuer::{Key, LOCAL};
 use super::{ask, budget, gateway, lines, response};
@@ -106,7 +106,13 @@ async fn the_profile_alone_decides_which_pages_read_any_response() {
     }
     let unasked = ask(&redan, "/api", &[]).await;
     assert!(varies_by_origin(&unasked) && unasked.header(ALLOW_ORIGIN).is_none());
-    assert_eq!(origin.count(), 1, "all pages share one stored response");
+    let hit = eventually("a hit", async || {
+        let reply = ask(&redan, "/api", &[("origin", APP)]).await;
+        reply.header("age").is_some().then_some(reply)
+    })
+    .await;
+    assert_eq!(lines(&hit, ALLOW_ORIGIN), [APP]);
+    assert_eq!(lines(&hit, "vary").concat().matches("Origin").count(), 1);
 
     for (target, status) in [
         ("/token", 401),

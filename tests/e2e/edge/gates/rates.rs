@@ -222,7 +222,7 @@ async fn a_header_or_a_claim_names_the_client_and_the_address_bounds_invented_on
     let unusable: [Headers; 3] = [
         &[("x-api-key", &long)],
         &[("x-api-key", "")],
-        &[("x-api-key", "c"), ("x-api-key", "a")],
+        &[("x-api-key", &long), ("x-api-key", "c")],
     ];
     for headers in unusable {
         assert_eq!(
