@@ -1,8 +1,11 @@
 //! `[server]`, `[admin]` and `[xds]`.
 
+mod tcp;
+
 use std::net::SocketAddr;
 
 use ipnet::IpNet;
+pub use tcp::Tcp;
 
 use super::diagnostic::{Fault, at};
 use super::network;
@@ -17,12 +20,18 @@ pub struct Process {
     pub workers: Option<u16>,
     pub admin: Option<SocketAddr>,
     pub xds: Option<SocketAddr>,
+    /// Fixed only in part: see [`Tcp::can_become`].
+    pub tcp: Tcp,
 }
 
 pub struct Server {
     pub http: Option<SocketAddr>,
     pub https: Option<SocketAddr>,
     pub http3: bool,
+    /// The port on which clients reach HTTP/3. Present exactly with `http3`.
+    pub alt_svc_port: Option<u16>,
+    /// The load balancers that send a PROXY header, if any do.
+    pub proxy_protocol: Option<Vec<IpNet>>,
     /// How many leading bits of an IPv6 address make one client.
     pub ipv6_prefix: u8,
     pub xff_mode: XffMode,
@@ -50,7 +59,15 @@ impl Process {
             workers,
             admin: address("admin", "listen", &file.admin.listen)?,
             xds: address("xds", "listen", &file.xds.listen)?,
+            tcp: Tcp::validate(&file.server)?,
         })
+    }
+
+    /// Takes over from the running process what would make Envoy reject its listeners.
+    pub fn keep_fixed(&mut self, running: &Self) {
+        if !running.tcp.can_become(&self.tcp) {
+            self.tcp = running.tcp;
+        }
     }
 
     /// The keys in which two configurations differ.
@@ -59,6 +76,7 @@ impl Process {
             ("server.workers", self.workers != other.workers),
             ("admin.listen", self.admin != other.admin),
             ("xds.listen", self.xds != other.xds),
+            ("server.tcp", !self.tcp.can_become(&other.tcp)),
         ];
         keys.into_iter()
             .filter_map(|(key, differs)| differs.then_some(key))
@@ -68,10 +86,13 @@ impl Process {
 
 impl Server {
     pub(super) fn validate(file: &schema::File) -> Result<Self, Fault> {
+        let https = address("server", "listen_https", &file.server.listen_https)?;
         let server = Self {
             http: address("server", "listen_http", &file.server.listen_http)?,
-            https: address("server", "listen_https", &file.server.listen_https)?,
+            https,
             http3: file.server.http3,
+            alt_svc_port: alt_svc_port(&file.server, https)?,
+            proxy_protocol: proxy_protocol(&file.server)?,
             ipv6_prefix: ipv6_prefix(file)?,
             xff_mode: file.server.xff_mode,
             trusted_proxies: trusted_proxies(&file.server.trusted_proxies)?,
@@ -125,18 +146,45 @@ fn trusted_proxies(written: &Option<Proxies>) -> Result<TrustedProxies, Fault> {
         Some(Proxies::Networks(entries)) if entries.is_empty() => return Ok(TrustedProxies::None),
         Some(Proxies::Networks(entries)) => entries,
     };
-    let place = at!["server", "trusted_proxies"];
-    let networks = network::parse_all(entries, &place)?;
+    let help = "list the proxies' networks, or give their number: trusted_proxies = 1";
+    believed("trusted_proxies", entries, help).map(TrustedProxies::Networks)
+}
+
+fn proxy_protocol(server: &schema::Server) -> Result<Option<Vec<IpNet>>, Fault> {
+    let help = "list the load balancer's networks, or leave the key out";
+    match &server.proxy_protocol {
+        None => Ok(None),
+        Some(entries) if entries.is_empty() => {
+            let message = "with an empty `proxy_protocol`, nobody could connect";
+            Err(Fault::new(at!["server", "proxy_protocol"], message).help(help))
+        }
+        Some(entries) => believed("proxy_protocol", entries, help).map(Some),
+    }
+}
+
+/// Networks whose word on a client's address is taken.
+fn believed(key: &str, entries: &[String], help: &str) -> Result<Vec<IpNet>, Fault> {
+    let networks = network::parse_all(entries, &at!["server", key])?;
     if let Some(index) = networks.iter().position(|net| net.prefix_len() == 0) {
         let message = format!(
             "`{}` lets every client choose its own address",
             networks[index]
         );
-        return Err(Fault::new(at!["server", "trusted_proxies", index], message)
-            .help("list the proxies' networks, or give their number: trusted_proxies = 1"));
+        return Err(Fault::new(at!["server", key, index], message).help(help));
     }
     // Envoy refuses a filter chain whose ranges repeat.
-    Ok(TrustedProxies::Networks(IpNet::aggregate(&networks)))
+    Ok(IpNet::aggregate(&networks))
+}
+
+fn alt_svc_port(server: &schema::Server, https: Option<SocketAddr>) -> Result<Option<u16>, Fault> {
+    let (key, message) = match (server.http3, https, server.alt_svc_port) {
+        (false, _, None) => return Ok(None),
+        (false, _, Some(_)) => ("alt_svc_port", "`alt_svc_port` needs `http3 = true`"),
+        (true, None, _) => ("http3", "`http3` needs `listen_https`"),
+        (true, _, Some(0)) => ("alt_svc_port", "`alt_svc_port` must be between 1 and 65535"),
+        (true, Some(https), port) => return Ok(port.or(Some(https.port()))),
+    };
+    Err(Fault::new(at!["server", key], message))
 }
 
 fn ipv6_prefix(file: &schema::File) -> Result<u8, Fault> {

@@ -1,24 +1,34 @@
-//! `[tls]`, and other PEM files. Envoy would refuse a bad pair only after it was published.
+//! `[tls]`.
+
+mod clients;
+mod pem;
+mod served;
 
 use std::path::Path;
 
-use rustls::crypto::ring::sign::any_supported_type;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::ParsedCertificate;
+pub use clients::Clients;
+pub use pem::Certificate;
+pub(super) use pem::read_roots;
 
 use super::diagnostic::{Fault, at};
+pub use super::schema::{ClientAuth, TlsVersion};
 use super::{Inputs, schema};
 
 pub struct Tls {
-    pub certificate: Certificate,
+    /// Those from files, the default first. It is empty only with `[acme]`.
+    pub certificates: Vec<Certificate>,
+    pub min_version: TlsVersion,
+    pub resumption: Resumption,
+    pub clients: Option<Clients>,
 }
 
-/// A chain and its key, as PEM. It has no `Debug`, so that the key cannot reach a log.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Certificate {
-    pub chain: String,
-    pub key: String,
+/// What a returning client may skip.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Resumption {
+    Off,
+    Tickets,
+    /// Envoy takes early data over QUIC only.
+    EarlyData,
 }
 
 pub(super) fn validate(
@@ -27,89 +37,81 @@ pub(super) fn validate(
     inputs: &mut Inputs,
     warnings: &mut Vec<Fault>,
 ) -> Result<Option<Tls>, Fault> {
-    match (&file.server.listen_https, &file.tls) {
-        (Some(_), Some(tls)) => {
-            let pair = schema::Pair {
-                cert_path: tls.cert_path.clone(),
-                key_path: tls.key_path.clone(),
-            };
-            let certificate = load_pair("tls", &pair, folder, inputs)?;
-            Ok(Some(Tls { certificate }))
-        }
-        (Some(_), None) => Err(Fault::new(
-            at!["server", "listen_https"],
-            "`listen_https` needs a certificate",
-        )
-        .help("add [tls] with `cert_path` and `key_path`")),
-        (None, Some(_)) => {
+    if file.server.listen_https.is_none() {
+        if file.tls.is_some() {
             let message = "[tls] has no effect without `listen_https` in [server]";
             warnings.push(Fault::new(at!["tls"], message));
-            Ok(None)
         }
-        (None, None) => Ok(None),
+        return Ok(None);
     }
+    let table = file.tls.clone().unwrap_or_default();
+    let certificates = served::load(&table, folder, inputs, warnings)?;
+    if certificates.is_empty() && file.acme.is_none() {
+        let message = "`listen_https` needs a certificate";
+        let help = "add [tls] with `cert_path` and `key_path`, or [acme]";
+        return Err(Fault::new(at!["server", "listen_https"], message).help(help));
+    }
+    let clients = Clients::load(&table, folder, inputs, warnings)?;
+    if file.server.http3 {
+        check_http3(&file.server, clients.as_ref(), warnings)?;
+    }
+    Ok(Some(Tls {
+        certificates,
+        min_version: table.min_version,
+        resumption: resumption(&table, &file.server, warnings)?,
+        clients,
+    }))
 }
 
 pub(super) fn load_pair(
     table: &str,
-    tls: &schema::Pair,
+    pair: &schema::Pair,
     folder: &Path,
     inputs: &mut Inputs,
 ) -> Result<Certificate, Fault> {
-    let in_chain = |message: String| Fault::new(at![table, "cert_path"], message);
-    let in_key = |message: String| Fault::new(at![table, "key_path"], message);
-    let (chain_path, key_path) = (folder.join(&tls.cert_path), folder.join(&tls.key_path));
+    pem::load_pair_at(&at![table], pair, folder, inputs)
+}
 
-    let chain = read(&chain_path, inputs).map_err(in_chain)?;
-    let leaf = first_certificate(&chain, &chain_path).map_err(in_chain)?;
-    let key = read(&key_path, inputs).map_err(in_key)?;
-    let public_key = public_key(&key, &key_path).map_err(in_key)?;
-    // A search instead of a parse, since the parser refuses version 1 certificates and Envoy does not.
-    if !leaf.windows(public_key.len()).any(|at| at == public_key) {
-        return Err(in_key(format!(
-            "the key in {} does not match the first certificate in {}",
-            key_path.display(),
-            chain_path.display()
-        )));
+fn resumption(
+    table: &schema::Tls,
+    server: &schema::Server,
+    warnings: &mut Vec<Fault>,
+) -> Result<Resumption, Fault> {
+    let fault = |message| Fault::new(at!["tls", "early_data"], message);
+    if table.early_data == Some(true) && !server.http3 {
+        warnings.push(fault(
+            "`early_data` has no effect without `http3` in [server]",
+        ));
     }
-    Ok(Certificate { chain, key })
-}
-
-pub(super) fn read_roots(path: &Path, inputs: &mut Inputs) -> Result<String, String> {
-    let pem = read(path, inputs)?;
-    first_certificate(&pem, path)?;
-    Ok(pem)
-}
-
-fn read(path: &Path, inputs: &mut Inputs) -> Result<String, String> {
-    let text = inputs.read(path);
-    text.map_err(|error| format!("cannot read {} as PEM text: {error}", path.display()))
-}
-
-/// Checks every certificate in the file. The PEM parser's own errors are not shown: they quote it.
-fn first_certificate(pem: &str, path: &Path) -> Result<CertificateDer<'static>, String> {
-    let path = path.display();
-    let damaged = || format!("{path} holds a certificate that is cut off or damaged");
-    let chain: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes())
-        .collect::<Result<_, _>>()
-        .map_err(|_| damaged())?;
-    let bad_encoding = rustls::Error::from(rustls::CertificateError::BadEncoding);
-    if (chain.iter()).any(|der| ParsedCertificate::try_from(der).is_err_and(|e| e == bad_encoding))
-    {
-        return Err(damaged());
+    match (table.session_tickets, table.early_data) {
+        (Some(false), Some(true)) => Err(fault("`early_data` needs `session_tickets`")),
+        (Some(false), _) => Ok(Resumption::Off),
+        (_, Some(false)) => Ok(Resumption::Tickets),
+        _ => Ok(Resumption::EarlyData),
     }
-    let first = chain.into_iter().next();
-    first.ok_or_else(|| format!("{path} holds no PEM certificate"))
 }
 
-fn public_key(pem: &str, path: &Path) -> Result<Vec<u8>, String> {
-    let path = path.display();
-    let der = PrivateKeyDer::from_pem_slice(pem.as_bytes())
-        .map_err(|_| format!("{path} holds no complete, unencrypted PEM private key"))?;
-    let key = any_supported_type(&der).ok();
-    key.filter(|key| key.algorithm() != rustls::SignatureAlgorithm::ED25519)
-        .and_then(|key| Some(key.public_key()?.to_vec()))
-        .ok_or_else(|| {
-            format!("the key in {path} must be RSA of 2048 to 4096 bits, P-256 or P-384")
-        })
+/// What holds on TCP and cannot hold on QUIC. Envoy 1.37 verifies no client certificates there.
+fn check_http3(
+    server: &schema::Server,
+    clients: Option<&Clients>,
+    warnings: &mut Vec<Fault>,
+) -> Result<(), Fault> {
+    let fault = |message| Fault::new(at!["server", "http3"], message);
+    match clients.map(|clients| clients.auth) {
+        Some(ClientAuth::Required) => {
+            let message = "HTTP/3 does not ask for client certificates, which [tls] requires";
+            return Err(fault(message).help("remove `http3`"));
+        }
+        Some(ClientAuth::Optional) => warnings.push(fault(
+            "HTTP/3 does not ask for client certificates, so clients that use it are anonymous",
+        )),
+        None => {}
+    }
+    if server.proxy_protocol.is_some() {
+        warnings.push(fault(
+            "`proxy_protocol` does not cover HTTP/3, where the client is whoever sends the packets",
+        ));
+    }
+    Ok(())
 }

@@ -1,6 +1,11 @@
 //! Who the client is, and what the upstream is told about it.
 
-use envoy_types::pb::envoy::config::common::mutation_rules::v3 as mutation;
+mod forged;
+
+use envoy_types::pb::envoy::config::common::mutation_rules::v3::{
+    self as mutation,
+    header_mutation::{Action, RemoveOnMatch},
+};
 use envoy_types::pb::envoy::config::core::v3::{
     CidrRange, HeaderValueOption, SchemeHeaderTransformation, TypedExtensionConfig,
     header_value_option::HeaderAppendAction, scheme_header_transformation::Transformation,
@@ -14,19 +19,13 @@ use envoy_types::pb::envoy::extensions::http::original_ip_detection::xff::v3::{
 use ipnet::IpNet;
 
 use super::proto::{count, extension, flag, regex_matcher, set_header};
-use crate::config::{Config, XffMode};
+use crate::config::{Config, TrustedProxies, XffMode};
 
 const XFF: &str = "x-forwarded-for";
-
-/// Headers that steer Envoy or our filters, or that make an application serve another path than
-/// the routed one. CGI-style servers read `_` as `-`.
-const NEVER_TRUSTED: &str = "x[-_](?:(?:envoy|redan)[-_].*|(?:original|rewrite)[-_]url)";
-
-/// Headers with which a proxy describes the original request. An application builds links from
-/// them, and a cache would pass those links on to other users.
-const PROXY_ONLY: &str = "forwarded|x(?:_forwarded[-_]|-forwarded_)for|x[-_](?:real[-_]ip|host|\
-    original[-_]host|url[-_]scheme|forwarded[-_](?:host|server|proto|protocol|scheme|ssl|port|\
-    prefix|path|uri))";
+const CLIENT_ADDRESS: &str = "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%";
+const FINGERPRINT: &str = "x-client-cert-fingerprint";
+/// Keeps the address from a PROXY header, which Envoy forgets once it finds the client behind it.
+const PEER: &str = "x-redan-peer";
 
 /// The other end of a connection.
 #[derive(Clone, Copy)]
@@ -39,20 +38,20 @@ pub enum Peer<'a> {
 }
 
 /// A connection manager that believes what this peer may say, and no more.
-pub fn manager_for(_config: &Config, peer: Peer<'_>, scheme: &str) -> HttpConnectionManager {
+pub fn manager_for(config: &Config, peer: Peer<'_>, scheme: &str) -> HttpConnectionManager {
     let base = HttpConnectionManager {
         use_remote_address: flag(true),
         // The route table writes the header. Envoy itself would replace a loopback peer's address
         // with one of the machine's others.
         skip_xff_append: true,
-        early_header_mutation_extensions: vec![remove_headers(NEVER_TRUSTED)],
+        early_header_mutation_extensions: vec![before_filters(
+            "forwarding",
+            mutations(config, peer),
+        )],
         ..Default::default()
     };
     match peer {
         Peer::Client => HttpConnectionManager {
-            early_header_mutation_extensions: vec![remove_headers(&format!(
-                "{NEVER_TRUSTED}|{PROXY_ONLY}"
-            ))],
             // An HTTP/2 client chooses `:scheme`, which is part of the cache key.
             scheme_header_transformation: Some(SchemeHeaderTransformation {
                 transformation: Some(Transformation::SchemeToOverwrite(scheme.to_owned())),
@@ -89,21 +88,70 @@ pub fn ranges(networks: &[IpNet]) -> Vec<CidrRange> {
     networks.iter().map(range).collect()
 }
 
-/// Removes them before any filter runs, so the filters see what the upstream would.
-fn remove_headers(names: &str) -> TypedExtensionConfig {
-    let removal = mutation::header_mutation::RemoveOnMatch {
-        key_matcher: Some(regex_matcher(names)),
+/// Changes a request before any filter runs, so the filters see what the upstream would.
+pub fn before_filters(
+    name: &str,
+    mutations: Vec<mutation::HeaderMutation>,
+) -> TypedExtensionConfig {
+    extension(name, HeaderMutation { mutations })
+}
+
+pub fn write(name: &str, value: &str, action: HeaderAppendAction) -> mutation::HeaderMutation {
+    let header = HeaderValueOption {
+        append_action: action.into(),
+        ..set_header(name, value)
     };
-    let mutations = vec![mutation::HeaderMutation {
-        action: Some(mutation::header_mutation::Action::RemoveOnMatch(removal)),
+    mutation::HeaderMutation {
+        action: Some(Action::Append(header)),
+    }
+}
+
+fn mutations(config: &Config, peer: Peer<'_>) -> Vec<mutation::HeaderMutation> {
+    use HeaderAppendAction::{OverwriteIfExists, OverwriteIfExistsOrAdd};
+
+    let removal = RemoveOnMatch {
+        key_matcher: Some(regex_matcher(&forged::names(peer))),
+    };
+    let mut mutations = vec![mutation::HeaderMutation {
+        action: Some(Action::RemoveOnMatch(removal)),
     }];
-    extension("untrusted_headers", HeaderMutation { mutations })
+    if config.tls.as_ref().is_some_and(|tls| tls.clients.is_some()) {
+        // Envoy skips an empty value, so without a certificate there is no header to prefix.
+        let hash = "%DOWNSTREAM_PEER_FINGERPRINT_256%";
+        mutations.extend([
+            write(FINGERPRINT, hash, OverwriteIfExistsOrAdd),
+            write(FINGERPRINT, &format!("sha256:{hash}"), OverwriteIfExists),
+        ]);
+    }
+    if peer_needs_keeping(config) {
+        mutations.push(write(PEER, CLIENT_ADDRESS, OverwriteIfExistsOrAdd));
+    }
+    mutations
+}
+
+fn peer_needs_keeping(config: &Config) -> bool {
+    let server = &config.server;
+    server.proxy_protocol.is_some()
+        && server.trusted_proxies != TrustedProxies::None
+        && server.xff_mode == XffMode::Append
 }
 
 pub fn apply_to_table(config: &Config, table: &mut RouteConfiguration) {
     let mode = config.server.xff_mode;
-    let peer = "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%";
-    let (added, removed) = forwarded_for(mode, peer, "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%");
+    if peer_needs_keeping(config) {
+        // Envoy applies a host's changes before the table's, while the header is still there.
+        let (added, _) = forwarded_for(mode, &format!("%REQ({PEER})%"), CLIENT_ADDRESS);
+        for host in &mut table.virtual_hosts {
+            host.request_headers_to_add.extend(added.clone());
+        }
+        table.request_headers_to_remove.push(PEER.to_owned());
+        return;
+    }
+    let peer = match config.server.proxy_protocol {
+        Some(_) => CLIENT_ADDRESS,
+        None => "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%",
+    };
+    let (added, removed) = forwarded_for(mode, peer, CLIENT_ADDRESS);
     table.request_headers_to_add.extend(added);
     table.request_headers_to_remove.extend(removed);
 }

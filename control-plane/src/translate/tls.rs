@@ -1,48 +1,125 @@
 //! TLS towards clients.
 
+mod tickets;
+
 use envoy_types::pb::envoy::config::core::v3::{TransportSocket, transport_socket};
+use envoy_types::pb::envoy::extensions::transport_sockets::quic::v3::QuicDownstreamTransport;
 use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::{
-    CommonTlsContext, DownstreamTlsContext, SdsSecretConfig, Secret, TlsCertificate, TlsParameters,
-    secret, tls_parameters::TlsProtocol,
+    CertificateValidationContext, CommonTlsContext, DownstreamTlsContext, SdsSecretConfig, Secret,
+    TlsCertificate, TlsParameters, common_tls_context::ValidationContextType, secret,
+    tls_parameters::TlsProtocol,
 };
 use envoy_types::util::pack_any;
 
-use super::proto::{ads, text};
+use super::proto::{ads, flag, text};
+use crate::config::tls::{ClientAuth, Clients, Resumption, Tls, TlsVersion};
 use crate::config::{Certificate, Config};
 use crate::state::Learned;
 use crate::xds::{Kind, Snapshot};
 
-const SECRET: &str = "certificate";
+/// For TLS 1.2: forward secrecy and AEAD only. Within brackets, the client's order decides.
+const CIPHERS: [&str; 4] = [
+    "[ECDHE-ECDSA-AES128-GCM-SHA256|ECDHE-ECDSA-CHACHA20-POLY1305]",
+    "[ECDHE-RSA-AES128-GCM-SHA256|ECDHE-RSA-CHACHA20-POLY1305]",
+    "ECDHE-ECDSA-AES256-GCM-SHA384",
+    "ECDHE-RSA-AES256-GCM-SHA384",
+];
 
-pub fn insert(config: &Config, _learned: &Learned, snapshot: &mut Snapshot) {
-    if let Some(tls) = &config.tls {
-        snapshot.insert(Kind::Secret, SECRET, &secret(&tls.certificate));
-    }
-}
-
-/// The certificate travels over SDS, so that a renewal drains no connection.
-fn secret(certificate: &Certificate) -> Secret {
-    Secret {
-        name: SECRET.to_owned(),
+/// Certificates and ticket keys travel over SDS, so that a renewal drains no connection.
+pub fn insert(config: &Config, learned: &Learned, snapshot: &mut Snapshot) {
+    let Some(tls) = &config.tls else { return };
+    let certificates = certificates(tls, learned).map(|(name, certificate)| Secret {
+        name,
         r#type: Some(secret::Type::TlsCertificate(TlsCertificate {
             certificate_chain: text(&certificate.chain),
             private_key: text(&certificate.key),
             ..Default::default()
         })),
+    });
+    for secret in certificates.chain(tickets::secret(tls, learned)) {
+        snapshot.insert(Kind::Secret, &secret.name, &secret);
     }
 }
 
-pub fn downstream_socket() -> TransportSocket {
+/// Each with its secret's name, which says nothing of its content. Envoy reads the names for SNI
+/// from the certificates, and falls back on the first.
+fn certificates<'a>(
+    tls: &'a Tls,
+    learned: &'a Learned,
+) -> impl Iterator<Item = (String, &'a Certificate)> {
+    let all = tls.certificates.iter().chain(&learned.certificates);
+    all.enumerate().map(|(index, certificate)| match index {
+        0 => ("certificate".to_owned(), certificate),
+        _ => (format!("certificate-{index}"), certificate),
+    })
+}
+
+fn discovered(name: String) -> SdsSecretConfig {
+    SdsSecretConfig {
+        name,
+        sds_config: ads(),
+    }
+}
+
+pub fn tcp_socket(tls: &Tls, learned: &Learned) -> TransportSocket {
+    let common = CommonTlsContext {
+        tls_params: match tls.min_version {
+            TlsVersion::V1_3 => versions_from(TlsProtocol::TlSv13),
+            TlsVersion::V1_2 => versions_from(TlsProtocol::TlSv12).map(|versions| TlsParameters {
+                cipher_suites: CIPHERS.map(str::to_owned).into(),
+                ..versions
+            }),
+        },
+        alpn_protocols: vec!["h2".to_owned(), "http/1.1".to_owned()],
+        validation_context_type: tls.clients.as_ref().map(validation),
+        ..Default::default()
+    };
+    let auth = tls.clients.as_ref().map(|clients| clients.auth);
     socket(DownstreamTlsContext {
+        require_client_certificate: auth.and_then(|auth| flag(auth == ClientAuth::Required)),
+        ..context(tls, learned, common)
+    })
+}
+
+/// It asks for no client certificate, so validation refuses HTTP/3 where one is required.
+pub fn quic_socket(tls: &Tls, learned: &Learned) -> TransportSocket {
+    let common = CommonTlsContext {
+        alpn_protocols: vec!["h3".to_owned()],
+        ..Default::default()
+    };
+    let transport = QuicDownstreamTransport {
+        downstream_tls_context: Some(context(tls, learned, common)),
+        enable_early_data: flag(tls.resumption == Resumption::EarlyData),
+        ..Default::default()
+    };
+    TransportSocket {
+        name: "envoy.transport_sockets.quic".to_owned(),
+        ..socket(transport)
+    }
+}
+
+fn context(tls: &Tls, learned: &Learned, common: CommonTlsContext) -> DownstreamTlsContext {
+    let secrets = certificates(tls, learned).map(|(name, _)| discovered(name));
+    DownstreamTlsContext {
         common_tls_context: Some(CommonTlsContext {
-            tls_params: versions_from(TlsProtocol::TlSv13),
-            alpn_protocols: vec!["h2".to_owned(), "http/1.1".to_owned()],
-            tls_certificate_sds_secret_configs: vec![SdsSecretConfig {
-                name: SECRET.to_owned(),
-                sds_config: ads(),
-            }],
-            ..Default::default()
+            tls_certificate_sds_secret_configs: secrets.collect(),
+            ..common
         }),
+        session_ticket_keys_type: tickets::source(tls, learned),
+        // Tickets are then the only way to resume, and the only one to tie to a policy.
+        disable_stateful_session_resumption: true,
+        ..Default::default()
+    }
+}
+
+/// Part of the listener and not a secret, so that a change drains the connections which the old
+/// roots and lists admitted.
+fn validation(clients: &Clients) -> ValidationContextType {
+    ValidationContextType::ValidationContext(CertificateValidationContext {
+        trusted_ca: text(&clients.roots),
+        crl: clients.revoked.as_deref().and_then(text),
+        // Otherwise every CA up to the root would have to publish a list.
+        only_verify_leaf_cert_crl: true,
         ..Default::default()
     })
 }

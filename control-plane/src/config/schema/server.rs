@@ -17,6 +17,15 @@ pub struct Server {
     pub listen_https: Option<String>,
     /// Also serves HTTP/3 on the UDP port of `listen_https`. Default: `false`.
     pub http3: bool,
+    /// The UDP port that `Alt-Svc` names, for when clients reach Redan through a port mapping.
+    /// Default: the port of `listen_https`.
+    pub alt_svc_port: Option<u16>,
+    /// The addresses and networks of a load balancer that starts each connection with a PROXY
+    /// header, version 1 or 2. TCP connections from elsewhere are closed. Default: off.
+    #[serde(deserialize_with = "balancers")]
+    pub proxy_protocol: Option<Vec<String>>,
+    /// Options of the listening sockets.
+    pub tcp: Tcp,
     /// Worker threads of the Envoy that `redan run` starts. A change needs a restart. Default: one
     /// per core.
     pub workers: Option<u16>,
@@ -43,6 +52,31 @@ pub struct Server {
     pub deny: Option<Vec<String>>,
     /// The networks that `internal_only` routes serve. Default: loopback and the private ranges.
     pub internal_networks: Option<Vec<String>>,
+}
+
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tcp {
+    /// Gives each worker its own socket, so that the kernel spreads connections evenly. A change
+    /// needs a restart. Default: `true`.
+    pub reuse_port: Option<bool>,
+    /// TCP Fast Open on `listen_https`, where the kernel allows it. Default: `true`.
+    pub fast_open: Option<bool>,
+    /// The seconds of silence after which a client is probed, or 0 for no probes. Default: 60.
+    pub keepalive_secs: Option<u32>,
+    /// The seconds between probes. Default: 15.
+    pub keepalive_interval_secs: Option<u32>,
+    /// How many unanswered probes close the connection. Default: 4.
+    pub keepalive_probes: Option<u32>,
+    /// How many connections may wait on a socket to be accepted. Default: the most that the kernel
+    /// allows.
+    pub backlog: Option<u32>,
+}
+
+/// Other proxies take `true` here, and serde's own message would not say what we need instead.
+fn balancers<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {
+    let expected = "expected the load balancer's networks, such as [\"10.0.0.0/8\"]";
+    Option::deserialize(input).map_err(|_| de::Error::custom(expected))
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -1,0 +1,117 @@
+//! Which certificate a client gets, over which version, and when it may resume.
+
+use redan_harness::{Certificate, Origin, eventually, until};
+use rustls::version::{TLS12, TLS13};
+
+use super::peer::{ECDSA, Peer, RSA};
+use super::pki::{der, ecdsa, install, named, rsa, self_signed};
+use super::{DEFAULT_PAIR, HTTPS};
+use crate::{single_route, site};
+
+#[tokio::test]
+async fn the_name_and_the_clients_abilities_choose_the_certificate() {
+    let origin = Origin::saying("ok").await;
+    let site = site("");
+    let wildcard = Certificate::new("*.shop.test");
+    let exact = self_signed(named(&["shop.test", "pay.shop.test"]), ecdsa());
+    let legacy = self_signed(named(&["shop.test"]), rsa());
+    let listed = [
+        ("wildcard", &wildcard),
+        ("legacy", &legacy),
+        ("exact", &exact),
+    ]
+    .map(|(stem, certificate)| install(&site, stem, certificate))
+    .concat();
+    let config = |tls| {
+        format!(
+            "{HTTPS}{DEFAULT_PAIR}{tls}\n{listed}{}",
+            single_route(&origin)
+        )
+    };
+    site.save(&config(""));
+    let redan = site.run().await;
+    let served = async |version, signatures: &[_], name| {
+        let peer = Peer::new(version, signatures, None);
+        Some(peer.visit(redan.https, name).await?.certificate)
+    };
+
+    for (name, expected) in [
+        ("localhost", &redan.certificate),
+        ("shop.test", &exact),
+        ("pay.shop.test", &exact),
+        ("www.shop.test", &wildcard),
+        ("WWW.Shop.test", &wildcard),
+        ("a.b.shop.test", &redan.certificate),
+        ("other.test", &redan.certificate),
+        ("127.0.0.1", &redan.certificate),
+    ] {
+        let got = served(&TLS13, &[ECDSA, RSA], name).await;
+        assert!(got == Some(der(expected)), "{name}");
+    }
+    assert!(served(&TLS13, &[RSA], "shop.test").await == Some(der(&legacy)));
+    assert!(served(&TLS12, &[ECDSA, RSA], "shop.test").await.is_none());
+
+    let mut open = Peer::modern(None)
+        .visit(redan.https, "www.shop.test")
+        .await
+        .unwrap();
+    let renewed = Certificate::new("*.shop.test");
+    install(&redan, "wildcard", &renewed);
+    until("the renewed certificate", async || {
+        served(&TLS13, &[ECDSA], "www.shop.test").await == Some(der(&renewed))
+    })
+    .await;
+    let reply = open.client.get("/").await;
+    assert_eq!((reply.status, reply.header("connection")), (200, None));
+
+    redan.reload(&config("min_version = '1.2'")).await;
+    let got = eventually("TLS 1.2", async || {
+        served(&TLS12, &[ECDSA, RSA], "shop.test").await
+    });
+    assert!(got.await == der(&exact));
+    assert!(served(&TLS12, &[RSA], "shop.test").await == Some(der(&legacy)));
+}
+
+#[tokio::test]
+async fn tickets_outlive_a_reload_a_renewal_and_a_new_listener() {
+    let origin = Origin::saying("ok").await;
+    let config = |server: &str, tls: &str| {
+        format!(
+            "{HTTPS}{server}\n{DEFAULT_PAIR}{tls}\n{}",
+            single_route(&origin)
+        )
+    };
+    let redan = site(&config("", "")).run().await;
+    let peer = Peer::modern(None);
+    let resumes = async || peer.visit(redan.https, "localhost").await.unwrap().resumed;
+    assert!(!resumes().await);
+    assert!(resumes().await);
+
+    redan.reload(&config("xff_mode = 'drop'", "")).await;
+    assert!(resumes().await, "after a reload");
+
+    let renewed = Certificate::new("localhost");
+    install(&redan, "tls", &renewed);
+    until("the renewed certificate", async || {
+        let visit = Peer::modern(None).visit(redan.https, "localhost").await;
+        visit.unwrap().certificate == der(&renewed)
+    })
+    .await;
+    assert!(resumes().await, "after a renewal");
+
+    redan.reload(&config("", "min_version = '1.2'")).await;
+    let old = Peer::new(&TLS12, &[ECDSA], None);
+    eventually("TLS 1.2", async || {
+        old.visit(redan.https, "localhost").await
+    })
+    .await;
+    assert!(resumes().await, "after a new listener");
+    assert!(old.visit(redan.https, "localhost").await.unwrap().resumed);
+
+    redan.reload(&config("", "session_tickets = false")).await;
+    until("TLS 1.2 to go", async || {
+        old.visit(redan.https, "localhost").await.is_none()
+    })
+    .await;
+    assert_eq!((resumes().await, resumes().await), (false, false));
+}
