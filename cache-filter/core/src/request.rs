@@ -7,6 +7,11 @@ use crate::{Bypass, BypassRules, KeyRules, Profile, pattern};
 /// The headers with which a client asks for less than the whole response.
 pub(crate) const PARTIAL: [&str; 4] = ["if-none-match", "if-modified-since", "range", "if-range"];
 
+/// Set by a filter that has accepted a token, which may be in a cookie or gone by now.
+const AUTHENTICATED: &str = "x-redan-authenticated";
+/// Set by a listener that has verified a client certificate.
+const CERTIFICATE: &str = "x-client-cert-fingerprint";
+
 /// A request's head, and where Envoy routed it.
 #[derive(Clone, Copy, Debug)]
 pub struct Request<'a> {
@@ -55,7 +60,7 @@ impl<'a> Request<'a> {
         } else if !matches!(self.method(), b"GET" | b"HEAD") {
             Bypass::Method
         } else if has("proxy-authorization")
-            || has("authorization") && pattern::matches(&profile.bypass.headers, b"authorization")
+            || self.has_token() && pattern::matches(&profile.bypass.headers, b"authorization")
         {
             Bypass::Authorization
         } else if self.has_body {
@@ -96,8 +101,14 @@ impl<'a> Request<'a> {
             .filter(|pair| !pair.is_empty())
     }
 
+    /// Whether RFC 9111, 3.5 applies. A certificate that is in the key tells users apart already.
     pub(crate) fn is_authorized(&self) -> bool {
-        self.headers.has("authorization")
+        let is_keyed = |p: &Profile| pattern::matches(&p.key.headers, CERTIFICATE.as_bytes());
+        self.has_token() || self.headers.has(CERTIFICATE) && !self.profile.is_some_and(is_keyed)
+    }
+
+    fn has_token(&self) -> bool {
+        self.headers.has("authorization") || self.headers.has(AUTHENTICATED)
     }
 
     /// Whether the origin may answer with less than the whole response.

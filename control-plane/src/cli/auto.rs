@@ -46,12 +46,13 @@ impl Auto {
         let config = Config::from_text(&file.to_string());
         let config = config.map_err(|fault| anyhow!("{}", fault.message()))?;
 
-        let loops = config.upstreams.values().any(|upstream| {
-            let local = match &upstream.host {
+        let mut endpoints = config.upstreams.values().flat_map(|u| &u.endpoints);
+        let loops = endpoints.any(|endpoint| {
+            let local = match &endpoint.host {
                 Host::Address(address) => address.is_loopback(),
                 Host::Name(name) => name == "localhost",
             };
-            local && upstream.port == self.listen.port()
+            local && endpoint.port == self.listen.port()
         });
         ensure!(
             !loops,

@@ -67,6 +67,9 @@ pub(super) fn validate(
             warnings.push(warning.help(format!("add `cache_profile = \"{name}\"` to a route")));
         }
     }
+    let cached = routes.iter().enumerate();
+    let cached = cached.filter(|(_, route)| route.cache_profile.is_some());
+    warnings.extend(cached.filter_map(|(index, route)| misleading_edit(index, route)));
     if !file.is_gateway() {
         // Its routes have no names in Envoy. `policies` selects them.
         config.routes.clear();
@@ -74,6 +77,22 @@ pub(super) fn validate(
     // The filter's own check, so that what passes here cannot be refused there.
     config.check().map_err(in_file)?;
     Ok(config)
+}
+
+/// The cache judges a response as the route has edited it.
+fn misleading_edit(index: usize, route: &Route) -> Option<Fault> {
+    let edits = &route.action.response_headers;
+    let mut guards = ["cache-control", "cdn-cache-control", "set-cookie", "vary"].into_iter();
+    let message = if edits.gives("set-cookie") {
+        "every response of this route sets a cookie, so none is cached".to_owned()
+    } else {
+        let overrules = |name| name == "cdn-cache-control" && edits.gives(name);
+        let name = guards.find(|name| edits.replaces(name) || overrules(name))?;
+        format!(
+            "the cache obeys this edit of `{name}`, so it may share a response that the upstream made for one user"
+        )
+    };
+    Some(Fault::new(at!["route", index, "response_headers"], message))
 }
 
 fn binding(route: &Route) -> Option<redan_cache_core::Route> {

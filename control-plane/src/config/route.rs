@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::action::{self, Action};
 use super::diagnostic::{Fault, at, suggest};
 use super::schema::{self, RouteMode};
 use super::selector::{ONLY_WITHOUT_LISTENERS, Selector};
-use super::{CacheProfile, HostPattern, PathPattern, site};
+use super::{CacheProfile, HostPattern, PathPattern};
 
 pub struct Route {
     /// The hosts and the path. The filters choose their policy by it, and audit records show it.
@@ -16,8 +17,10 @@ pub struct Route {
     pub(super) written_path: Option<String>,
     /// The groups that get it. With none, every node does.
     pub(super) nodes: BTreeSet<String>,
-    /// A static route has none, nor has any in a file without listeners.
-    pub upstream: Option<String>,
+    pub action: Action,
+    /// The written keys that keep requests out, and the others that only a gateway acts on.
+    pub gate_keys: Vec<&'static str>,
+    pub shaping_keys: Vec<&'static str>,
     pub waf: Option<Waf>,
     pub cache_profile: Option<CacheProfile>,
 }
@@ -58,11 +61,8 @@ fn route(file: &schema::File, index: usize, written: &schema::Route) -> Result<R
     let selector = Selector::validate(file, index, written)?;
     let written_path = written.path.as_deref().map(str::trim);
     let path = written_path.unwrap_or("/{*rest}");
-    let pattern = path.parse::<PathPattern>();
-    let upstream = site::upstream(file, index, written)?;
-    if let Some(name) = upstream {
-        find(&file.upstreams, name, index, "upstream")?;
-    }
+    let pattern = (path.parse::<PathPattern>())
+        .map_err(|message| Fault::new(at!["route", index, "path"], message))?;
     let host_names: Vec<_> = hosts.iter().map(ToString::to_string).collect();
     Ok(Route {
         name: match (&selector, host_names.join(",").as_str()) {
@@ -75,8 +75,10 @@ fn route(file: &schema::File, index: usize, written: &schema::Route) -> Result<R
         written_path: written_path.map(str::to_owned),
         nodes: nodes(file, index, written.nodes.as_deref())?,
         hosts,
-        path: pattern.map_err(|message| Fault::new(at!["route", index, "path"], message))?,
-        upstream: upstream.cloned(),
+        path: pattern,
+        action: action::validate(file, index, written, path)?,
+        gate_keys: written.gate_keys(),
+        shaping_keys: written.shaping_keys(),
         waf: waf(file, index, written)?,
         cache_profile: cache_profile(file, index, written)?,
     })

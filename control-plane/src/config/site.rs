@@ -13,12 +13,8 @@ use crate::sites::{Allowance, Folder, Mount, Sites};
 const SKIPPED_SHOWN: usize = 5;
 const LARGE_FILE: usize = 16 << 20;
 
-/// The route's upstream, which a static route lacks and a gateway's other routes must have.
-pub(super) fn upstream<'a>(
-    file: &schema::File,
-    index: usize,
-    written: &'a schema::Route,
-) -> Result<Option<&'a String>, Fault> {
+/// Refuses what a static route cannot have, and what only it can.
+pub(super) fn check_keys(index: usize, written: &schema::Route) -> Result<(), Fault> {
     let is_static = matches!(written.mode, RouteMode::Static);
     let refuse = |key: &str, message: &str, help: &str| {
         Err(Fault::new(at!["route", index, key], message).help(help))
@@ -42,10 +38,19 @@ pub(super) fn upstream<'a>(
         ),
         (false, _, Some(_)) => refuse("root", "only a static route has a `root`", add_mode),
         (false, ..) if written.spa => refuse("spa", "only a static route has `spa`", add_mode),
-        (false, None, None) if file.is_gateway() => {
-            Err(Fault::new(at!["route", index], "missing field `upstream`"))
+        (true, ..)
+            if written
+                .response_headers
+                .as_ref()
+                .is_some_and(|e| !e.remove.is_empty()) =>
+        {
+            refuse(
+                "response_headers",
+                "a static route's headers cannot be removed",
+                "to do without a security header, set it to \"\" in [security_headers]",
+            )
         }
-        (_, upstream, _) => Ok(upstream.as_ref()),
+        _ => Ok(()),
     }
 }
 
@@ -108,6 +113,10 @@ fn depth(path: &PathPattern) -> Option<usize> {
 fn secret_within(root: &Path, file: &schema::File, base: &Path) -> Option<&'static str> {
     let base = Path::new(".").join(base);
     let holds = |path: &Path| path.canonicalize().is_ok_and(|p| p.starts_with(root));
+    let mut client_keys = file.upstreams.values().flat_map(|entry| &entry.0.key_path);
+    if client_keys.any(|key| holds(&base.join(key))) && !holds(&base) {
+        return Some("the private key for an upstream");
+    }
     match &file.tls {
         _ if holds(&base) => Some("this configuration"),
         Some(tls) if tls.key_paths().any(|key| holds(&base.join(key))) => Some("the private key"),

@@ -84,11 +84,28 @@ fn note_what_stays_behind(config: &Config, group: Option<&str>) {
     if config.tls.is_some() {
         note("[tls] is not exported: your proxy ends TLS");
     }
-    for route in config.routes.iter().filter(|r| r.upstream.is_none()) {
+    note(
+        "[limits], [security_headers], [compression], [access_log], [tracing], and the rate limits and address lists of [server] stay behind too",
+    );
+    for route in &config.routes {
         let name = &route.name;
-        note(&format!(
-            "the files of the static route `{name}` are not exported: serve them from a backend"
-        ));
+        let listed = |keys: &[&str]| format!("`{}`", keys.join("`, `"));
+        if !route.gate_keys.is_empty() {
+            let keys = listed(&route.gate_keys);
+            let warning = format!(
+                "the route `{name}` loses {keys}: it is open to every client unless your proxy checks the same, before the cache"
+            );
+            eprintln!("warning: {}", printable(&warning));
+        }
+        if !route.shaping_keys.is_empty() {
+            let keys = listed(&route.shaping_keys);
+            note(&format!("not exported from the route `{name}`: {keys}"));
+        }
+        if route.action.is_static() {
+            note(&format!(
+                "the files of the static route `{name}` are not exported: serve them from a backend"
+            ));
+        }
     }
 }
 

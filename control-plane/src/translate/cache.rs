@@ -2,30 +2,98 @@
 
 use std::collections::BTreeMap;
 
-use envoy_types::pb::envoy::config::route::v3 as envoy;
+use envoy_types::pb::envoy::config::core::v3::HeaderValueOption;
+use envoy_types::pb::envoy::config::core::v3::header_value_option::HeaderAppendAction;
+use envoy_types::pb::envoy::config::route::v3::{self as envoy, route::Action};
+use prost::Message;
 use redan_cache_core::{
     ENCODING_HEADER, LOCAL_REPLY_HEADER, PROTOCOL_HEADER, PurgeLog, UPSTREAM_HEADER, config_version,
 };
+use sha2::{Digest, Sha256};
 
 use super::proto::set_header;
-use super::{cluster, filter, refresh};
-use crate::config::{Config, FilterConfig, Route};
+use super::{action, filter, refresh, security_headers};
+use crate::config::upstream::Form;
+use crate::config::{Config, FilterConfig, Route, Upstream};
 use crate::xds::{Kind, Snapshot};
 
-/// The validated settings, with each route tied to its upstream's endpoint.
+/// Empty unless an upstream was asked.
+const SERVER: &str = "%UPSTREAM_HOST_NAME%";
+
+/// The validated settings, with each route tied to what shapes its responses.
 pub fn settings(config: &Config) -> redan_cache_core::Config {
     let mut settings = config.cache.clone();
     let by_name: BTreeMap<_, _> = config.routes.iter().map(|r| (&r.name, r)).collect();
     for cached in &mut settings.routes {
-        let route = by_name.get(&cached.name);
-        let upstream = route.and_then(|route| route.upstream.as_ref());
-        cached.upstream = upstream.map(|name| cluster::host_name(&config.upstreams[name]));
+        let server = |upstream: &Upstream| upstream.endpoints[0].authority();
+        cached.upstream = (by_name.get(&cached.name)).map(|route| identity(config, route, server));
     }
     settings.refresh_cluster = Some(refresh::NAME.to_owned());
     // Where that cluster is missing, a direct reply would get the route's stamps with no filter
     // left to remove them, and so show clients the upstream's address.
     settings.direct_replies = false;
     settings
+}
+
+/// The filter stores a response only if the route stamps it with the identity that the filter
+/// expects, so none is filed wrongly while Envoy takes a change piece by piece. A lone server's
+/// cluster is such a piece too, so its name is part of the stamp.
+fn identity(config: &Config, route: &Route, server: impl Fn(&Upstream) -> String) -> String {
+    let fingerprint = fingerprint(config, route);
+    match &Vec::from_iter(upstreams(config, route))[..] {
+        [(_, only)] if only.form == Form::Url => format!("{fingerprint} {}", server(only)),
+        _ => fingerprint,
+    }
+}
+
+/// Of all that shapes a response. Weights, timeouts and a pool's endpoints only choose who makes it.
+fn fingerprint(config: &Config, route: &Route) -> String {
+    let mut shape = action::edits(route);
+    shape.action = (route.action.proxy()).map(|proxy| Action::Route(action::bare_action(proxy)));
+    (shape.response_headers_to_add).extend(security_headers::of_route(config, route));
+    let mut hash = Sha256::new_with_prefix(shape.encode_length_delimited_to_vec());
+    for (name, upstream) in upstreams(config, route) {
+        let first = &upstream.endpoints[0];
+        let source = match upstream.form {
+            Form::Url => format!("{:?} {}", first.scheme, first.authority()),
+            Form::Pool => name.clone(),
+        };
+        let server_name = upstream.server_name().map(ToString::to_string);
+        hash.update(format!("{source} {}\n", server_name.unwrap_or_default()));
+    }
+    let hash = hash.finalize();
+    hash.iter().take(8).map(|b| format!("{b:02x}")).collect()
+}
+
+fn upstreams<'a>(
+    config: &'a Config,
+    route: &'a Route,
+) -> impl Iterator<Item = (&'a String, &'a Upstream)> {
+    let names = (route.action.proxy().into_iter()).flat_map(|proxy| proxy.upstreams.keys());
+    names.map(|name| (name, &config.upstreams[name]))
+}
+
+/// For the route's clusters, whose edits come before the route's own. A fixed stamp would be on hits
+/// and blocks too, so the route only overwrites this mark, which these do not get.
+pub fn mark(route: &Route) -> Option<HeaderValueOption> {
+    (route.cache_profile.as_ref()).map(|_| set_header(UPSTREAM_HEADER, SERVER))
+}
+
+/// Adds the header changes that the cache needs. The filter removes the headers again.
+pub fn stamp(config: &Config, route: &Route, entry: &mut envoy::Route) {
+    if route.cache_profile.is_none() {
+        return;
+    }
+    let identity = identity(config, route, |_| SERVER.to_owned());
+    let forgeable = [ENCODING_HEADER, LOCAL_REPLY_HEADER].map(str::to_owned);
+    entry.response_headers_to_remove.extend(forgeable);
+    entry.response_headers_to_add.extend([
+        HeaderValueOption {
+            append_action: HeaderAppendAction::OverwriteIfExists.into(),
+            ..set_header(UPSTREAM_HEADER, &identity)
+        },
+        set_header(PROTOCOL_HEADER, "%UPSTREAM_PROTOCOL%"),
+    ]);
 }
 
 fn filter_config(settings: &redan_cache_core::Config) -> FilterConfig {
@@ -50,22 +118,4 @@ pub fn insert(snapshot: &mut Snapshot) {
     snapshot.policies.cache = config.version;
     let resource = filter::cache_config(&config, snapshot.modules.as_deref());
     snapshot.insert(Kind::Filter, filter::CACHE, &resource);
-}
-
-/// A route that holds only the header changes that the cache needs.
-pub fn headers(route: &Route) -> envoy::Route {
-    if route.cache_profile.is_none() {
-        return envoy::Route::default();
-    }
-    envoy::Route {
-        response_headers_to_remove: [ENCODING_HEADER, LOCAL_REPLY_HEADER]
-            .map(str::to_owned)
-            .into(),
-        // The filter removes these again. On a hit they are empty, so Envoy does not add them.
-        response_headers_to_add: vec![
-            set_header(UPSTREAM_HEADER, "%UPSTREAM_HOST_NAME%"),
-            set_header(PROTOCOL_HEADER, "%UPSTREAM_PROTOCOL%"),
-        ],
-        ..Default::default()
-    }
 }

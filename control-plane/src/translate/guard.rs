@@ -31,10 +31,19 @@ pub fn ambiguous_path<'a>(patterns: impl Iterator<Item = &'a PathPattern>) -> Op
     if spellings.is_empty() {
         return None;
     }
-    let dots = r"(?:\.|%2e){1,2}";
-    spellings.insert(format!(".*(?:/|{ENCODED_SLASH}){dots}(?:/|{SEPARATOR}|$)"));
+    spellings.insert(dot_segment());
     let alternatives = Vec::from_iter(spellings).join("|");
     Some(by_regex(&format!("(?:{alternatives}).*")))
+}
+
+/// Dot segments in disguise, for the one pattern that does not bring about `ambiguous_path`.
+pub fn climbing(pattern: &PathPattern) -> Option<RouteMatch> {
+    (pattern.segments() == [Segment::Rest]).then(|| by_regex(&format!("{}.*", dot_segment())))
+}
+
+fn dot_segment() -> String {
+    let dots = r"(?:\.|%2e){1,2}";
+    format!(".*(?:/|{ENCODED_SLASH}){dots}(?:/|{SEPARATOR}|$)")
 }
 
 /// Adds the beginnings of paths that follow the pattern up to a segment, and spell that one oddly.

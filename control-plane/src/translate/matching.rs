@@ -72,6 +72,16 @@ pub fn unless_header(name: &str, expression: &str) -> RouteMatch {
     }
 }
 
+/// RFC 9110, 9.2.2.
+pub fn idempotent() -> HeaderMatcher {
+    let methods = regex_matcher("GET|HEAD|OPTIONS|TRACE|PUT|DELETE");
+    HeaderMatcher {
+        name: ":method".to_owned(),
+        header_match_specifier: Some(HeaderMatchSpecifier::StringMatch(methods)),
+        ..Default::default()
+    }
+}
+
 fn ignoring_case(path: PathSpecifier) -> RouteMatch {
     RouteMatch {
         case_sensitive: flag(false),

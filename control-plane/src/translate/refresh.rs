@@ -5,6 +5,8 @@
 //! listener would be rejected by an Envoy whose bootstrap lacks the extension. Such an Envoy has
 //! no such cluster, and the filter then refreshes in line.
 
+use envoy_types::pb::envoy::config::core::v3::HeaderValueOption;
+use envoy_types::pb::envoy::config::core::v3::header_value_option::HeaderAppendAction;
 use envoy_types::pb::envoy::config::route::v3::header_matcher::HeaderMatchSpecifier;
 use envoy_types::pb::envoy::config::route::v3::{
     self as envoy, HeaderMatcher, RouteConfiguration, VirtualHost,
@@ -13,27 +15,31 @@ use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
 use redan_cache_core::{CLIENT_HEADER, ENCODING_HEADER, LOCAL_REPLY_HEADER, ROUTE_HEADER};
 use serde_json::{Value, json};
 
-use super::cluster::MAX_CONCURRENCY;
+use super::cluster::{MAX_CONCURRENCY, UNAVAILABLE, UNAVAILABLE_FLAGS};
 use super::proto::{set_header, string_matcher};
-use super::{action, forwarding};
+use super::{action, forwarding, security_headers};
 use crate::config::{Config, Route};
 
 /// Of the cluster, the listener and its route table.
 pub const NAME: &str = "redan_refresh";
 
-/// What the filter and Envoy's client add to the client's headers. Applications grant privileges
-/// for `x-envoy-internal`.
-const CALL_HEADERS: [&str; 4] = [
+/// What the listener, the filters and Envoy's client add to the client's headers. Applications
+/// grant privileges for `x-envoy-internal`.
+const CALL_HEADERS: [&str; 8] = [
+    "early-data",
+    "x-redan-authenticated",
+    "x-redan-peer",
+    "x-redan-rate-key",
     ROUTE_HEADER,
     CLIENT_HEADER,
     "x-envoy-internal",
     "x-envoy-expected-rq-timeout-ms",
 ];
 
-/// Twice Envoy's defaults, so that whatever passed the client's listener or the upstream's
-/// connection passes here too, with our additions.
-const MAX_HEADERS: u32 = 200;
-const MAX_HEADERS_KB: u32 = 160;
+/// Twice the most that `[limits]` allows, so that whatever passed the client's listener or the
+/// upstream's connection passes here too, with our additions.
+const MAX_HEADERS: u32 = 1000;
+const MAX_HEADERS_KB: u32 = 512;
 
 pub fn table(config: &Config) -> RouteConfiguration {
     let mut cached: Vec<_> = (config.routes.iter())
@@ -69,15 +75,50 @@ fn refreshing(config: &Config, route: &Route) -> impl Iterator<Item = envoy::Rou
         header_match_specifier: Some(HeaderMatchSpecifier::StringMatch(name)),
         ..Default::default()
     };
+    // The answer is stored without passing the client's table, so it gets that table's headers here.
+    let edits = &route.action.response_headers;
+    let mut secure = security_headers::of_route(config, route);
+    secure.retain(|option| {
+        option
+            .header
+            .iter()
+            .all(|h| !edits.gives(&h.key) && !edits.replaces(&h.key))
+    });
     action::entries(config, route)
         .into_iter()
         .map(move |mut entry| {
             let matcher = entry.r#match.get_or_insert_default();
             matcher.headers.push(named.clone());
-            let encoding = set_header(ENCODING_HEADER, "%RESP(transfer-encoding)%");
-            entry.response_headers_to_add.push(encoding);
+            let added = &mut entry.response_headers_to_add;
+            added.extend(secure.clone());
+            added.iter_mut().for_each(spare_stored_values);
+            added.push(set_header(ENCODING_HEADER, "%RESP(transfer-encoding)%"));
             entry
         })
+}
+
+/// A 304's headers replace their stored namesakes. So a header that is added beside the origin's
+/// values, or for lack of them, must stay out of a 304 that does not repeat those.
+fn spare_stored_values(option: &mut HeaderValueOption) {
+    use HeaderAppendAction::{AddIfAbsent, AppendIfExistsOrAdd};
+    let depends_on_origin = matches!(option.append_action(), AppendIfExistsOrAdd | AddIfAbsent);
+    if let Some(header) = option.header.as_mut().filter(|_| depends_on_origin) {
+        let (name, value) = (
+            cel_text(&header.key),
+            cel_text(&header.value.replace("%%", "%")),
+        );
+        header.value =
+            format!("%CEL(response.code != 304 || {name} in response.headers ? {value} : '')%");
+    }
+}
+
+/// A string of CEL, without the characters that would end Envoy's `%CEL(...)%`.
+fn cel_text(text: &str) -> String {
+    let escape = |character| match character {
+        '"' | '\\' | '(' | ')' | '%' => format!("\\x{:02x}", character as u8),
+        _ => character.to_string(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
 }
 
 fn of_type(name: &str) -> String {
@@ -97,6 +138,7 @@ fn http2() -> Value {
 }
 
 pub fn listener(ads: &Value) -> Value {
+    let is_local = json!([{"header": {"key": LOCAL_REPLY_HEADER, "value": "1"}}]);
     let manager = json!({
         "@type": of_type("filters.network.http_connection_manager.v3.HttpConnectionManager"),
         "stat_prefix": NAME,
@@ -111,11 +153,15 @@ pub fn listener(ads: &Value) -> Value {
         "server_header_transformation": "PASS_THROUGH",
         "rds": {"config_source": ads, "route_config_name": NAME},
         "local_reply_config": {"mappers": [{
+            "filter": {"response_flag_filter": {"flags": UNAVAILABLE_FLAGS}},
+            "body": {"inline_string": UNAVAILABLE},
+            "headers_to_add": is_local,
+        }, {
             "filter": {"status_code_filter": {"comparison": {
                 "op": "GE",
                 "value": {"default_value": 0, "runtime_key": "redan.any_status"},
             }}},
-            "headers_to_add": [{"header": {"key": LOCAL_REPLY_HEADER, "value": "1"}}],
+            "headers_to_add": is_local,
         }]},
         "http_filters": [{
             "name": "envoy.filters.http.router",

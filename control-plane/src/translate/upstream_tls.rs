@@ -1,25 +1,88 @@
 //! TLS towards upstreams.
 
-use envoy_types::pb::envoy::config::core::v3::TransportSocket;
+use std::collections::BTreeSet;
+
+use envoy_types::pb::envoy::config::cluster::v3::{Cluster, cluster::TransportSocketMatch};
 use envoy_types::pb::envoy::config::core::v3::data_source::Specifier;
+use envoy_types::pb::envoy::config::core::v3::{Metadata, TransportSocket};
 use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::{
-    CertificateValidationContext, CommonTlsContext, SubjectAltNameMatcher, UpstreamTlsContext,
-    common_tls_context::ValidationContextType, subject_alt_name_matcher::SanType,
-    tls_parameters::TlsProtocol,
+    CertificateValidationContext, CommonTlsContext, SdsSecretConfig, Secret, SubjectAltNameMatcher,
+    TlsCertificate, UpstreamTlsContext, common_tls_context::ValidationContextType, secret,
+    subject_alt_name_matcher::SanType, tls_parameters::TlsProtocol,
 };
 use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
+use envoy_types::pb::google::protobuf::{Struct, Value, value};
 
-use super::proto::{data, string_matcher, text};
+use super::proto::{ads, data, string_matcher, text};
 use super::tls::{self, versions_from};
+use crate::config::upstream::{Endpoint, Tls};
 use crate::config::{Host, Protocol, Trust, Upstream};
+use crate::xds::{Kind, Snapshot};
 
-pub fn socket(upstream: &Upstream) -> Option<TransportSocket> {
-    let trusted_ca = match upstream.trust.as_ref()? {
+/// Gives the cluster a socket for each name that a certificate must carry.
+pub fn apply(upstream: &Upstream, cluster: &mut Cluster, snapshot: &mut Snapshot) {
+    let Some(tls) = &upstream.tls else { return };
+    let client = tls.client.as_ref().map(|certificate| {
+        let secret = Secret {
+            name: cluster.name.clone(),
+            r#type: Some(secret::Type::TlsCertificate(TlsCertificate {
+                certificate_chain: text(&certificate.chain),
+                private_key: text(&certificate.key),
+                ..Default::default()
+            })),
+        };
+        snapshot.insert(Kind::Secret, &secret.name, &secret);
+        SdsSecretConfig {
+            name: secret.name,
+            sds_config: ads(),
+        }
+    });
+    let socket = |name: &Host| Some(socket(tls, name, upstream.protocol, client.clone()));
+    // An endpoint that matches nothing gets this one, and so never a connection in the clear.
+    let first = expected(tls, &upstream.endpoints[0]);
+    cluster.transport_socket = socket(first);
+    let names = upstream.endpoints.iter().map(|e| expected(tls, e));
+    let others: BTreeSet<_> = names.filter(|name| *name != first).collect();
+    let by_label = |name: &Host| TransportSocketMatch {
+        name: name.to_string(),
+        r#match: Some(named(name)),
+        transport_socket: socket(name),
+    };
+    cluster.transport_socket_matches = others.into_iter().map(by_label).collect();
+}
+
+/// What chooses the endpoint's socket.
+pub fn label(upstream: &Upstream, endpoint: &Endpoint) -> Option<Metadata> {
+    let name = named(expected(upstream.tls.as_ref()?, endpoint));
+    Some(Metadata {
+        filter_metadata: [("envoy.transport_socket_match".to_owned(), name)].into(),
+        ..Default::default()
+    })
+}
+
+fn expected<'a>(tls: &'a Tls, endpoint: &'a Endpoint) -> &'a Host {
+    tls.server_name.as_ref().unwrap_or(&endpoint.host)
+}
+
+fn named(name: &Host) -> Struct {
+    let kind = Some(value::Kind::StringValue(name.to_string()));
+    Struct {
+        fields: [("name".to_owned(), Value { kind })].into(),
+    }
+}
+
+fn socket(
+    tls: &Tls,
+    host: &Host,
+    protocol: Protocol,
+    client: Option<SdsSecretConfig>,
+) -> TransportSocket {
+    let trusted_ca = match &tls.trust {
         Trust::System(path) => Some(data(Specifier::Filename(path.clone()))),
         Trust::Pem(pem) => text(pem),
     };
-    let name = upstream.host.to_string().trim_end_matches('.').to_owned();
-    let (san_type, sni) = match upstream.host {
+    let name = host.to_string().trim_end_matches('.').to_owned();
+    let (san_type, sni) = match host {
         Host::Address(_) => (SanType::IpAddress, String::new()),
         Host::Name(_) => (SanType::Dns, name.clone()),
     };
@@ -32,18 +95,19 @@ pub fn socket(upstream: &Upstream) -> Option<TransportSocket> {
         }],
         ..Default::default()
     };
-    let alpn = match upstream.protocol {
+    let alpn = match protocol {
         Protocol::Http1 => "http/1.1",
         Protocol::Http2 => "h2",
     };
-    Some(tls::socket(UpstreamTlsContext {
+    tls::socket(UpstreamTlsContext {
         sni,
         common_tls_context: Some(CommonTlsContext {
             tls_params: versions_from(TlsProtocol::TlSv12),
             alpn_protocols: vec![alpn.to_owned()],
+            tls_certificate_sds_secret_configs: Vec::from_iter(client),
             validation_context_type: Some(ValidationContextType::ValidationContext(validation)),
             ..Default::default()
         }),
         ..Default::default()
-    }))
+    })
 }

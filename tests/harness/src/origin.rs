@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::pin::Pin;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use http::{HeaderMap, Request, Response, header};
@@ -13,6 +14,7 @@ use hyper_util::server::conn::auto;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
+use tokio_rustls::TlsAcceptor;
 
 use crate::{Body, Certificate};
 
@@ -42,7 +44,10 @@ type Answer = Pin<Box<dyn Future<Output = Response<Body>> + Send>>;
 struct Shared {
     script: Box<dyn Fn(Seen) -> Answer + Send + Sync>,
     seen: Mutex<Vec<Seen>>,
+    connections: AtomicUsize,
 }
+
+const ANY_PORT: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 0);
 
 /// Speaks HTTP/1.1 and HTTP/2. After a WebSocket handshake it echoes bytes, and to a request with
 /// an `x-echo` header it streams the body back as it comes, then `grpc-status: 0` as a trailer.
@@ -63,28 +68,50 @@ impl Origin {
     where
         F: Future<Output = Response<Body>> + Send + 'static,
     {
-        Self::start(Box::new(move |seen| Box::pin(script(seen))), None).await
+        Self::at(ANY_PORT.into(), script).await
+    }
+
+    /// On an address from [`crate::free_address`], where it can come back after it has stopped.
+    pub async fn at<F>(
+        address: SocketAddr,
+        script: impl Fn(Seen) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Response<Body>> + Send + 'static,
+    {
+        Self::start(address, Box::new(move |seen| Box::pin(script(seen))), None).await
     }
 
     /// Answers 200 with this body, over TLS.
     pub async fn with_tls(certificate: &Certificate, text: &'static str) -> Self {
+        Self::accepting(certificate.acceptor(), text).await
+    }
+
+    /// The same with TLS settings of the caller's.
+    pub async fn accepting(tls: TlsAcceptor, text: &'static str) -> Self {
         let script = move |_| Box::pin(async move { Response::new(text.into()) }) as Answer;
-        Self::start(Box::new(script), Some(certificate)).await
+        Self::start(ANY_PORT.into(), Box::new(script), Some(tls)).await
     }
 
     async fn start(
+        address: SocketAddr,
         script: Box<dyn Fn(Seen) -> Answer + Send + Sync>,
-        certificate: Option<&Certificate>,
+        tls: Option<TlsAcceptor>,
     ) -> Self {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+        let listener = TcpListener::bind(address).await.unwrap();
         let address = listener.local_addr().unwrap();
-        let seen = Mutex::default();
-        let shared = Arc::new(Shared { script, seen });
-        let (state, tls) = (shared.clone(), certificate.map(Certificate::acceptor));
+        let (seen, connections) = Default::default();
+        let shared = Arc::new(Shared {
+            script,
+            seen,
+            connections,
+        });
+        let state = shared.clone();
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
                 stream.set_nodelay(true).ok();
+                state.connections.fetch_add(1, Ordering::Relaxed);
                 let (state, tls) = (state.clone(), tls.clone());
                 connections.spawn(async move {
                     match tls {
@@ -111,6 +138,17 @@ impl Origin {
 
     pub fn count(&self) -> usize {
         self.shared.seen.lock().unwrap().len()
+    }
+
+    /// How many it has accepted.
+    pub fn connections(&self) -> usize {
+        self.shared.connections.load(Ordering::Relaxed)
+    }
+
+    /// Closes the port and every connection.
+    pub async fn stop(mut self) {
+        self.task.abort();
+        (&mut self.task).await.ok();
     }
 
     pub fn last(&self) -> Seen {

@@ -1,5 +1,6 @@
 //! `[[route]]`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -21,6 +22,32 @@ pub struct Route {
     pub nodes: Option<Vec<String>>,
     /// A name from `[upstreams]`.
     pub upstream: Option<String>,
+    /// In place of `upstream`, several with their weights from 0 to 10000, such as
+    /// `{ stable = 90, canary = 10 }`.
+    pub split: Option<BTreeMap<String, u32>>,
+    /// In place of `upstream`, the path or URL to send clients to. It may use the parameters of
+    /// `path`.
+    pub redirect: Option<String>,
+    /// 301, 302, 303, 307 or 308. Default: 302.
+    pub redirect_status: Option<u16>,
+    /// The path that the upstream gets. It may use the parameters of `path`, and the query stays.
+    /// Default: the client's.
+    pub rewrite: Option<String>,
+    /// In place of `rewrite`, replaces all that comes before the `{*rest}` of `path`. `"/"` strips it.
+    pub prefix_rewrite: Option<String>,
+    /// The `Host` that the upstream gets. `"{upstream}"` is the host in the chosen server's URL.
+    /// Default: the client's.
+    pub host_rewrite: Option<String>,
+    /// Edits the headers that the upstream gets.
+    pub request_headers: Option<HeaderEdits>,
+    /// Edits the headers that the client gets.
+    pub response_headers: Option<HeaderEdits>,
+    /// The time from the end of the request to the end of the response, retries included. It does
+    /// not apply to a WebSocket. Default: 0, for no limit.
+    pub timeout_secs: Option<f64>,
+    /// Ends a request, response or WebSocket after this much silence. 0 is no limit. Default: that
+    /// of `[limits]`.
+    pub idle_timeout_secs: Option<f64>,
     /// `"static_cache"` caches for the origin's lifetime, or one hour where it gives none.
     /// `"static"` [serves a folder](static-sites.md) from memory. Default: `"proxy"`.
     #[serde(default)]
@@ -47,6 +74,9 @@ pub struct Route {
     pub rate_limit_window_secs: Option<u32>,
     /// What makes one client: `"address"`, `"header:NAME"` or `"claim:NAME"`. Default: `"address"`.
     pub rate_limit_key: Option<String>,
+    /// With a `"header:NAME"` key, how many clients' budgets one address may spend, so that
+    /// inventing values does not lift the limit. Default: 10.
+    pub rate_limit_keys_per_address: Option<u32>,
     /// Only clients with these addresses and networks are served. Others get 403. Default: all.
     pub allow: Option<Vec<String>>,
     /// Clients with these addresses and networks get 403, even if `allow` lists them.
@@ -66,8 +96,67 @@ pub struct Route {
 impl Route {
     /// Whether it says who answers, which only a gateway's route does.
     pub fn serves(&self) -> bool {
-        self.upstream.is_some() || self.root.is_some() || matches!(self.mode, RouteMode::Static)
+        self.upstream.is_some()
+            || self.split.is_some()
+            || self.redirect.is_some()
+            || self.root.is_some()
+            || matches!(self.mode, RouteMode::Static)
     }
+
+    /// The keys that need an upstream, and whether each is written.
+    pub fn proxy_keys(&self) -> [(&'static str, bool); 8] {
+        [
+            ("upstream", self.upstream.is_some()),
+            ("split", self.split.is_some()),
+            ("rewrite", self.rewrite.is_some()),
+            ("prefix_rewrite", self.prefix_rewrite.is_some()),
+            ("host_rewrite", self.host_rewrite.is_some()),
+            ("request_headers", self.request_headers.is_some()),
+            ("timeout_secs", self.timeout_secs.is_some()),
+            ("idle_timeout_secs", self.idle_timeout_secs.is_some()),
+        ]
+    }
+
+    /// The written keys that keep requests out.
+    pub fn gate_keys(&self) -> Vec<&'static str> {
+        written([
+            ("auth_profile", self.auth_profile.is_some()),
+            ("allow", self.allow.is_some()),
+            ("deny", self.deny.is_some()),
+            ("internal_only", self.internal_only),
+            ("rate_limit_rps", self.rate_limit_rps.is_some()),
+            ("methods", self.methods.is_some()),
+            ("cors_profile", self.cors_profile.is_some()),
+        ])
+    }
+
+    /// The other written keys that neither filter acts on, but for `upstream` and `root`.
+    pub fn shaping_keys(&self) -> Vec<&'static str> {
+        let others = [
+            ("redirect", self.redirect.is_some()),
+            ("response_headers", self.response_headers.is_some()),
+            ("csp", self.csp.is_some()),
+            ("compress", self.compress.is_some()),
+        ];
+        let proxying = self.proxy_keys().into_iter();
+        written(proxying.filter(|(key, _)| *key != "upstream").chain(others))
+    }
+}
+
+fn written(keys: impl IntoIterator<Item = (&'static str, bool)>) -> Vec<&'static str> {
+    let name = |(key, is_written): (_, bool)| is_written.then_some(key);
+    keys.into_iter().filter_map(name).collect()
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct HeaderEdits {
+    /// Names with the values that replace theirs, such as `{ x-team = "shop" }`.
+    pub set: BTreeMap<String, String>,
+    /// Names with values to add to those that they have.
+    pub add: BTreeMap<String, String>,
+    /// Names of headers to drop.
+    pub remove: Vec<String>,
 }
 
 /// A text in the metadata of Envoy's route.

@@ -1,16 +1,29 @@
 //! `[upstreams]`.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::value::{MapAccessDeserializer, MapDeserializer};
+use serde::de::{self, Deserializer, MapAccess, Visitor};
+
+/// A URL, or a table with `url` or `endpoints`.
+#[derive(Deserialize, JsonSchema)]
+pub struct UpstreamEntry(
+    #[serde(deserialize_with = "url_or_table")]
+    #[schemars(with = "UrlOr<Upstream>")]
+    pub Upstream,
+);
 
 /// A URL, or a table that holds one.
-#[derive(JsonSchema)]
-pub struct UpstreamEntry(#[schemars(with = "UrlOr<Upstream>")] pub Upstream);
+#[derive(Deserialize, JsonSchema)]
+pub struct EndpointEntry(
+    #[serde(deserialize_with = "url_or_table")]
+    #[schemars(with = "UrlOr<Endpoint>")]
+    pub Endpoint,
+);
 
 #[derive(JsonSchema)]
 #[schemars(untagged, inline)]
@@ -20,13 +33,105 @@ enum UrlOr<T> {
     Table(T),
 }
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Upstream {
+    /// The one server: `http` or `https`, an address or DNS name, and an optional port. `":3000"`
+    /// means `http://127.0.0.1:3000`.
+    pub url: Option<String>,
+    /// In place of `url`, servers that share the load. Each is a URL or a table. They get health
+    /// checks, a circuit breaker and retries.
+    pub endpoints: Option<Vec<EndpointEntry>>,
+    /// `"http2"` for gRPC, with or without TLS. WebSocket needs `"http1"`. Default: `"http1"`.
+    pub protocol: Protocol,
+    /// The roots that an `https` server's certificate must chain to. Default: `SSL_CERT_FILE`, else
+    /// the system's roots.
+    pub ca_path: Option<PathBuf>,
+    /// The name that every server's certificate must carry, also sent as SNI. Default: the host in
+    /// each server's URL.
+    pub server_name: Option<String>,
+    /// The PEM chain of a client certificate to show to the servers. Default: none.
+    pub cert_path: Option<PathBuf>,
+    /// The client certificate's unencrypted PEM key.
+    pub key_path: Option<PathBuf>,
+    /// How long connecting may take, with the TLS handshake. Default: 5.
+    pub connect_timeout_secs: Option<f64>,
+    /// Closes a connection that has had no request for this long. Set it below the server's own
+    /// keep-alive timeout. Default: 3600.
+    pub idle_timeout_secs: Option<f64>,
+    /// The silence after which TCP keep-alive probes a connection. 0 sends no probes. Default: 60.
+    pub tcp_keepalive_secs: Option<u32>,
+    /// Opens connections ahead of need, for this many times the requests in flight, from 1 to 3.
+    /// Default: 1.
+    pub preconnect_ratio: Option<f64>,
+    /// Further attempts after a failure, up to 10. Default: 0 with `url`; with `endpoints`, one for
+    /// each other endpoint, up to 2.
+    pub retries: Option<u32>,
+    /// The retries in flight, as a percentage of the requests in flight. Default: 20.
+    pub retry_budget_percent: Option<u32>,
+    /// So many retries may be in flight whatever the percentage. Default: 100.
+    pub retry_budget_min: Option<u32>,
+    /// Probes each server, and sends no requests to one that fails. Default: none with `url`; with
+    /// `endpoints`, a probe that only connects.
+    pub health_check: Option<HealthCheck>,
+    /// Rests a server whose requests keep failing. Default: off with `url`, on with `endpoints`.
+    pub circuit_breaker: Option<CircuitBreaker>,
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Upstream {
+pub struct Endpoint {
+    /// Written like an upstream's `url`. Every address of a DNS name becomes an endpoint.
     pub url: String,
+    /// Its share of the requests, from 1 to 1000. Default: 1.
+    pub weight: Option<u32>,
+    /// It gets requests only when the endpoints that are no backups fail. Default: `false`.
     #[serde(default)]
-    pub protocol: Protocol,
-    pub ca_path: Option<PathBuf>,
+    pub backup: bool,
+}
+
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct HealthCheck {
+    /// `false` sends no probes. Default: `true`.
+    pub enabled: Option<bool>,
+    /// Probes with a `GET` of this path. Default: a probe only connects, and completes TLS.
+    pub path: Option<String>,
+    /// The statuses with which `path` passes. Default: 200 to 299.
+    pub statuses: Option<Vec<u16>>,
+    /// In place of `path`, asks `grpc.health.v1.Health` about this service. `""` is the whole server.
+    pub grpc_service: Option<String>,
+    /// The `Host` of a probe. Default: `server_name`, else the host in the server's URL.
+    pub host: Option<String>,
+    /// The time between probes of a healthy server. One that has failed is probed twice a second.
+    /// Default: 2.
+    pub interval_secs: Option<f64>,
+    /// How long a probe may take. Default: 1.
+    pub timeout_secs: Option<f64>,
+    /// The failed probes in a row that take a server out. One that passes brings it back. Default: 2.
+    pub failures: Option<u32>,
+}
+
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct CircuitBreaker {
+    /// `false` never rests a server. Default: `true`.
+    pub enabled: Option<bool>,
+    /// The failed requests in a row that open the breaker. Default: 5.
+    pub failures: Option<u32>,
+    /// What a failure is: `"gateway_errors"` are no answer, 502, 503 and 504, and `"server_errors"`
+    /// adds every other 5xx. Default: `"gateway_errors"`.
+    pub counts: Option<Failures>,
+    /// How long the server rests before requests try it again. Default: 1.
+    pub open_secs: Option<f64>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Failures {
+    #[default]
+    GatewayErrors,
+    ServerErrors,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -37,31 +142,26 @@ pub enum Protocol {
     Http2,
 }
 
-// An untagged enum would do, but it hides the cause of an error.
-impl<'de> Deserialize<'de> for UpstreamEntry {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        struct UrlOrTable;
+/// Reads a URL as a table with `url` alone. An untagged enum would hide the cause of an error.
+fn url_or_table<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<T, D::Error> {
+    struct UrlOrTable<T>(PhantomData<T>);
 
-        impl<'de> Visitor<'de> for UrlOrTable {
-            type Value = Upstream;
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for UrlOrTable<T> {
+        type Value = T;
 
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a URL in quotes, or a table with `url`")
-            }
-
-            fn visit_str<E>(self, url: &str) -> Result<Upstream, E> {
-                Ok(Upstream {
-                    url: url.to_owned(),
-                    protocol: Protocol::default(),
-                    ca_path: None,
-                })
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Upstream, A::Error> {
-                Upstream::deserialize(MapAccessDeserializer::new(table))
-            }
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a URL in quotes, or a table with `url`")
         }
 
-        input.deserialize_any(UrlOrTable).map(Self)
+        fn visit_str<E: de::Error>(self, url: &str) -> Result<T, E> {
+            let table = [("url", toml::Value::from(url))];
+            T::deserialize(MapDeserializer::new(table.into_iter())).map_err(E::custom)
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<T, A::Error> {
+            T::deserialize(MapAccessDeserializer::new(table))
+        }
     }
+
+    input.deserialize_any(UrlOrTable(PhantomData))
 }

@@ -1,1 +1,0 @@
-//! What a route does with a request.

@@ -1,0 +1,88 @@
+//! What a route does with a request.
+
+mod headers;
+mod proxy;
+mod rewrite;
+
+use envoy_types::pb::envoy::config::route::v3::route::Action;
+use envoy_types::pb::envoy::config::route::v3::{self as envoy, RouteMatch};
+
+pub use proxy::bare_action;
+
+use super::{cache, filter, guard, matching, route, site};
+use crate::config::action::Handler;
+use crate::config::{Config, Route};
+
+/// The requests of a route that get an action of their own.
+#[derive(Clone, Copy)]
+enum Requests {
+    Grpc,
+    Idempotent,
+    All,
+}
+
+impl Requests {
+    fn narrow(self, mut matcher: RouteMatch) -> RouteMatch {
+        match self {
+            Self::Grpc => matcher.grpc = Some(Default::default()),
+            Self::Idempotent => matcher.headers.push(matching::idempotent()),
+            Self::All => {}
+        }
+        matcher
+    }
+}
+
+/// The route's matchers, each with its action and header edits, and no filter settings. All but the
+/// last few may also match on the method.
+pub fn entries(config: &Config, route: &Route) -> Vec<envoy::Route> {
+    let actions = match &route.action.handler {
+        Handler::Proxy(proxy) => proxy::actions(config, route, proxy),
+        Handler::Redirect(redirect) => {
+            vec![(Requests::All, Action::Redirect(rewrite::redirect(redirect)))]
+        }
+        Handler::Static | Handler::Elsewhere => vec![(Requests::All, site::action())],
+    };
+    let mut template = edits(route);
+    cache::stamp(config, route, &mut template);
+    let mut entries = Vec::from_iter(climbing(route));
+    for (requests, action) in actions {
+        let entry = |matcher| envoy::Route {
+            r#match: Some(requests.narrow(matcher)),
+            action: Some(action.clone()),
+            ..template.clone()
+        };
+        entries.extend(matching::matchers(&route.path).into_iter().map(entry));
+    }
+    entries
+}
+
+/// A route with nothing but its name and the header edits that the file gives it.
+pub fn edits(route: &Route) -> envoy::Route {
+    let mut entry = envoy::Route {
+        name: route.name.clone(),
+        ..Default::default()
+    };
+    headers::apply(&route.action, &mut entry);
+    entry
+}
+
+/// With `/{*rest}` alone, a host has no guard against `..%2F`, which could leave the new prefix.
+fn climbing(route: &Route) -> Option<envoy::Route> {
+    route.action.proxy()?.rewrite.as_ref()?;
+    let refusal = route::refusal(guard::climbing(&route.path)?, 400, "ambiguous path");
+    Some(envoy::Route {
+        name: route.name.clone(),
+        typed_per_filter_config: Default::default(),
+        ..refusal
+    })
+}
+
+/// The Wasm filters that the route has no use for.
+pub fn unused_filters(route: &Route) -> impl Iterator<Item = &'static str> {
+    let unused = [
+        route.waf.is_none().then_some(filter::WAF),
+        route.cache_profile.is_none().then_some(filter::CACHE),
+        (!route.action.is_static()).then_some(filter::SITE),
+    ];
+    unused.into_iter().flatten()
+}

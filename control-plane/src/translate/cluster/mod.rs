@@ -1,0 +1,174 @@
+//! Upstreams as clusters.
+
+mod endpoints;
+mod health;
+mod retry;
+mod unavailable;
+
+use std::time::Duration;
+
+use envoy_types::pb::envoy::config::cluster::v3::cluster::{
+    ClusterDiscoveryType, CommonLbConfig, DiscoveryType, DnsLookupFamily, EdsClusterConfig,
+    LbConfig, LbPolicy, LeastRequestLbConfig, PreconnectPolicy,
+};
+use envoy_types::pb::envoy::config::cluster::v3::{
+    CircuitBreakers, Cluster, UpstreamConnectionOptions, circuit_breakers,
+};
+use envoy_types::pb::envoy::config::core::v3::{self as core, TcpKeepalive};
+use envoy_types::pb::envoy::extensions::upstreams::http::v3::HttpProtocolOptions;
+use envoy_types::pb::envoy::extensions::upstreams::http::v3::http_protocol_options::{
+    ExplicitHttpConfig, UpstreamProtocolOptions, explicit_http_config::ProtocolConfig,
+};
+use envoy_types::pb::envoy::r#type::v3::Percent;
+use envoy_types::pb::google::protobuf::{self, DoubleValue};
+use envoy_types::util::pack_any;
+use prost::Name;
+
+pub use retry::{Repeat, retry_policy};
+pub use unavailable::{UNAVAILABLE, UNAVAILABLE_FLAGS, unavailable};
+
+use super::proto::{ads, count, millis};
+use super::upstream_tls;
+use crate::config::upstream::{Endpoint, Form};
+use crate::config::{Config, Protocol, Upstream};
+use crate::xds::{Kind, Snapshot};
+
+/// Envoy's default of 1,024 would refuse the 1,025th WebSocket.
+pub const MAX_CONCURRENCY: u32 = 1 << 20;
+
+/// Envoy draws so many endpoints, repeats included, and takes the least busy. Of two, the busy one
+/// gets 1 request in 16. A full scan would make every retry choose the idle, failed endpoint.
+const DRAWS: u32 = 4;
+
+/// The prefix keeps users' names apart from the bootstrap's clusters.
+pub fn name(upstream: &str) -> String {
+    format!("upstream_{upstream}")
+}
+
+pub fn insert(config: &Config, snapshot: &mut Snapshot) {
+    for (upstream_name, upstream) in &config.upstreams {
+        insert_one(&name(upstream_name), upstream, snapshot);
+    }
+}
+
+/// `name` is the cluster's. Only those of `[upstreams]` start with `upstream_`.
+///
+/// Envoy forgets the health of a changed cluster's endpoints. So addresses travel separately, as
+/// does a client certificate. Names cannot: Envoy resolves only those in the cluster itself.
+pub fn insert_one(name: &str, upstream: &Upstream, snapshot: &mut Snapshot) {
+    let mut cluster = cluster(name, upstream);
+    upstream_tls::apply(upstream, &mut cluster, snapshot);
+    let endpoints = endpoints::assignment(name, upstream);
+    let discovery = discovery(upstream);
+    cluster.cluster_discovery_type = Some(ClusterDiscoveryType::Type(discovery.into()));
+    if discovery == DiscoveryType::Eds {
+        cluster.eds_cluster_config = Some(EdsClusterConfig {
+            eds_config: ads(),
+            ..Default::default()
+        });
+        snapshot.insert(Kind::Endpoints, name, &endpoints);
+    } else {
+        // So `localhost` works whichever family the application listens on.
+        cluster.dns_lookup_family = DnsLookupFamily::All.into();
+        cluster.load_assignment = Some(endpoints);
+    }
+    snapshot.insert(Kind::Cluster, name, &cluster);
+}
+
+fn discovery(upstream: &Upstream) -> DiscoveryType {
+    if !upstream.endpoints.iter().any(Endpoint::has_name) {
+        DiscoveryType::Eds
+    } else if upstream.form == Form::Url && upstream.health_check.is_none() {
+        // One endpoint, whose addresses each connection tries in turn.
+        DiscoveryType::LogicalDns
+    } else {
+        DiscoveryType::StrictDns
+    }
+}
+
+fn cluster(name: &str, upstream: &Upstream) -> Cluster {
+    let connections = &upstream.connections;
+    let mut cluster = Cluster {
+        name: name.to_owned(),
+        connect_timeout: duration(connections.connect_timeout),
+        circuit_breakers: Some(limits(upstream)),
+        upstream_connection_options: keepalive(connections.tcp_keepalive_secs),
+        preconnect_policy: connections.preconnect_ratio.map(|value| PreconnectPolicy {
+            per_upstream_preconnect_ratio: Some(DoubleValue { value }),
+            ..Default::default()
+        }),
+        health_checks: Vec::from_iter(health::check(upstream)),
+        outlier_detection: upstream.breaker.as_ref().map(health::breaker),
+        // Or a removed endpoint would serve for as long as it passes its probes.
+        ignore_health_on_host_removal: true,
+        common_lb_config: Some(CommonLbConfig {
+            // Or with most endpoints down, Envoy would send requests to those too.
+            healthy_panic_threshold: Some(Percent { value: 0.0 }),
+            // Or workers would learn of a change in health up to a second late.
+            update_merge_window: millis(0),
+            ..Default::default()
+        }),
+        ..Default::default()
+    };
+    if upstream.form == Form::Pool {
+        cluster.lb_policy = LbPolicy::LeastRequest.into();
+        cluster.lb_config = Some(LbConfig::LeastRequestLbConfig(LeastRequestLbConfig {
+            choice_count: count(DRAWS),
+            ..Default::default()
+        }));
+    }
+    if upstream.protocol == Protocol::Http2 || connections.idle_timeout.is_some() {
+        let options = &mut cluster.typed_extension_protocol_options;
+        options.insert(HttpProtocolOptions::full_name(), pack_any(http(upstream)));
+    }
+    cluster
+}
+
+fn limits(upstream: &Upstream) -> CircuitBreakers {
+    CircuitBreakers {
+        thresholds: vec![circuit_breakers::Thresholds {
+            max_connections: count(MAX_CONCURRENCY),
+            max_pending_requests: count(MAX_CONCURRENCY),
+            max_requests: count(MAX_CONCURRENCY),
+            retry_budget: upstream.retries.map(retry::budget),
+            ..Default::default()
+        }],
+        ..Default::default()
+    }
+}
+
+fn keepalive(seconds: u32) -> Option<UpstreamConnectionOptions> {
+    (seconds > 0).then(|| UpstreamConnectionOptions {
+        tcp_keepalive: Some(TcpKeepalive {
+            keepalive_time: count(seconds),
+            keepalive_interval: count(10),
+            keepalive_probes: count(3),
+        }),
+        ..Default::default()
+    })
+}
+
+fn http(upstream: &Upstream) -> HttpProtocolOptions {
+    let explicit = ExplicitHttpConfig {
+        protocol_config: Some(match upstream.protocol {
+            Protocol::Http1 => ProtocolConfig::HttpProtocolOptions(Default::default()),
+            Protocol::Http2 => ProtocolConfig::Http2ProtocolOptions(Default::default()),
+        }),
+    };
+    let idle_timeout = upstream.connections.idle_timeout;
+    HttpProtocolOptions {
+        common_http_protocol_options: idle_timeout.map(|idle| core::HttpProtocolOptions {
+            idle_timeout: duration(idle),
+            ..Default::default()
+        }),
+        upstream_protocol_options: Some(UpstreamProtocolOptions::ExplicitHttpConfig(explicit)),
+        ..Default::default()
+    }
+}
+
+pub fn duration(time: Duration) -> Option<protobuf::Duration> {
+    Some(protobuf::Duration {
+        seconds: time.as_secs() as i64,
+        nanos: time.subsec_nanos() as i32,
+    })
+}
