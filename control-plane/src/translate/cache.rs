@@ -51,6 +51,7 @@ fn fingerprint(config: &Config, route: &Route) -> String {
     let mut shape = action::edits(route);
     shape.action = (route.action.proxy()).map(|proxy| Action::Route(action::bare_action(proxy)));
     (shape.response_headers_to_add).extend(security_headers::of_route(config, route));
+    (shape.response_headers_to_remove).extend(security_headers::removed(config));
     let mut hash = Sha256::new_with_prefix(shape.encode_length_delimited_to_vec());
     for (name, upstream) in upstreams(config, route) {
         let first = &upstream.endpoints[0];

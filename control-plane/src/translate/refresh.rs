@@ -78,17 +78,18 @@ fn refreshing(config: &Config, route: &Route) -> impl Iterator<Item = envoy::Rou
     // The answer is stored without passing the client's table, so it gets that table's headers here.
     let edits = &route.action.response_headers;
     let mut secure = security_headers::of_route(config, route);
+    let is_edited = |name: &str| edits.gives(name) || edits.replaces(name);
     secure.retain(|option| {
-        option
-            .header
-            .iter()
-            .all(|h| !edits.gives(&h.key) && !edits.replaces(&h.key))
+        option.append_action() != HeaderAppendAction::AddIfAbsent
+            || !option.header.iter().any(|h| is_edited(&h.key))
     });
+    let removed = security_headers::removed(config);
     action::entries(config, route)
         .into_iter()
         .map(move |mut entry| {
             let matcher = entry.r#match.get_or_insert_default();
             matcher.headers.push(named.clone());
+            entry.response_headers_to_remove.extend(removed.clone());
             let added = &mut entry.response_headers_to_add;
             added.extend(secure.clone());
             added.iter_mut().for_each(spare_stored_values);

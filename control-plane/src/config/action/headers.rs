@@ -92,6 +92,7 @@ pub(super) fn of_response(
 ) -> Result<HeaderEdits, Fault> {
     let reason = |name: &str| match handler {
         _ if name == "host" => Some("it belongs to requests"),
+        _ if name == "content-security-policy" => Some("use `csp`"),
         Handler::Static if OF_A_STATIC_SITE.contains(&name) => Some("the static site sets it"),
         Handler::Redirect(_) if name == "location" => Some("`redirect` sets it"),
         _ => OURS_IN_RESPONSES

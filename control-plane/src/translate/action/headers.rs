@@ -5,13 +5,17 @@ use envoy_types::pb::envoy::config::core::v3::header_value_option::HeaderAppendA
 use envoy_types::pb::envoy::config::route::v3 as envoy;
 
 use crate::config::action::{Action, HeaderEdits, HostHeader};
-use crate::translate::proto::set_header;
+use crate::translate::proto::{literal, set_header};
 
 const FORWARDED_HOST: &str = "x-forwarded-host";
 
 pub fn apply(action: &Action, entry: &mut envoy::Route) {
     entry.response_headers_to_add = additions(&action.response_headers);
     entry.response_headers_to_remove = Vec::from_iter(action.response_headers.remove.clone());
+    if action.is_static() {
+        // This keeps the default from joining the site's own, which is added after these edits.
+        (entry.response_headers_to_remove).push("x-content-type-options".to_owned());
+    }
     let Some(proxy) = action.proxy() else { return };
     let edits = &proxy.request_headers;
     entry.request_headers_to_add = additions(edits);
@@ -34,7 +38,7 @@ pub fn apply(action: &Action, entry: &mut envoy::Route) {
 }
 
 fn additions(edits: &HeaderEdits) -> Vec<HeaderValueOption> {
-    let set = |(name, value): (&String, &String)| set_header(name, &value.replace('%', "%%"));
+    let set = |(name, value): (&String, &String)| set_header(name, &literal(value));
     let add = |field| HeaderValueOption {
         append_action: HeaderAppendAction::AppendIfExistsOrAdd.into(),
         ..set(field)

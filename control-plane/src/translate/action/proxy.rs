@@ -12,8 +12,8 @@ use super::{Requests, rewrite};
 use crate::config::action::{HostHeader, Proxy};
 use crate::config::{Config, Protocol, Route};
 use crate::translate::cache;
-use crate::translate::cluster::{self, Repeat, duration, retry_policy};
-use crate::translate::proto::count;
+use crate::translate::cluster::{self, Repeat, retry_policy};
+use crate::translate::proto::{count, duration};
 
 /// The narrowest first. A route to one server over HTTP/1 has only the last.
 pub(super) fn actions(config: &Config, route: &Route, proxy: &Proxy) -> Vec<(Requests, Action)> {

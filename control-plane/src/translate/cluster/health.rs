@@ -10,11 +10,10 @@ use envoy_types::pb::envoy::config::core::v3::health_check::{
 };
 use envoy_types::pb::envoy::r#type::v3::{CodecClientType, Int64Range};
 
-use super::duration;
 use crate::config::schema::Failures;
 use crate::config::upstream::{Breaker, Probe};
 use crate::config::{Host, Protocol, Upstream};
-use crate::translate::proto::{count, flag, millis};
+use crate::translate::proto::{count, duration, flag, millis};
 
 /// With jitter and a probe that runs into the default timeout, a recovery shows within 2 s.
 const WHILE_FAILED: Duration = Duration::from_millis(500);

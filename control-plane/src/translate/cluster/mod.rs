@@ -5,8 +5,6 @@ mod health;
 mod retry;
 mod unavailable;
 
-use std::time::Duration;
-
 use envoy_types::pb::envoy::config::cluster::v3::cluster::{
     ClusterDiscoveryType, CommonLbConfig, DiscoveryType, DnsLookupFamily, EdsClusterConfig,
     LbConfig, LbPolicy, LeastRequestLbConfig, PreconnectPolicy,
@@ -20,14 +18,14 @@ use envoy_types::pb::envoy::extensions::upstreams::http::v3::http_protocol_optio
     ExplicitHttpConfig, UpstreamProtocolOptions, explicit_http_config::ProtocolConfig,
 };
 use envoy_types::pb::envoy::r#type::v3::Percent;
-use envoy_types::pb::google::protobuf::{self, DoubleValue};
+use envoy_types::pb::google::protobuf::DoubleValue;
 use envoy_types::util::pack_any;
 use prost::Name;
 
 pub use retry::{Repeat, retry_policy};
 pub use unavailable::{UNAVAILABLE, UNAVAILABLE_FLAGS, unavailable};
 
-use super::proto::{ads, count, millis};
+use super::proto::{ads, count, duration, millis};
 use super::upstream_tls;
 use crate::config::upstream::{Endpoint, Form};
 use crate::config::{Config, Protocol, Upstream};
@@ -164,11 +162,4 @@ fn http(upstream: &Upstream) -> HttpProtocolOptions {
         upstream_protocol_options: Some(UpstreamProtocolOptions::ExplicitHttpConfig(explicit)),
         ..Default::default()
     }
-}
-
-pub fn duration(time: Duration) -> Option<protobuf::Duration> {
-    Some(protobuf::Duration {
-        seconds: time.as_secs() as i64,
-        nanos: time.subsec_nanos() as i32,
-    })
 }

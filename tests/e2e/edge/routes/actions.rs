@@ -78,7 +78,7 @@ async fn parameters_go_into_rewrites_and_redirects_and_stay_below_the_prefix() {
         ask("/api/find?q=%3Cscript%3Ealert(1)%3C/script%3E")
             .await
             .status,
-        403
+        400
     );
     redan.audit_with("/api/find").await;
 

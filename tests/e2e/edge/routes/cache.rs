@@ -127,7 +127,11 @@ async fn a_refresh_is_shaped_like_the_request_and_each_header_shows_once() {
         if status != 304 {
             assert_eq!(values(&reply.headers, "referrer-policy"), OWN_POLICY);
         }
-        //SECURE assert_eq!(values(&reply.headers, "x-content-type-options"), "nosniff", "{reply:?}");
+        assert_eq!(
+            values(&reply.headers, "x-content-type-options"),
+            "nosniff",
+            "{reply:?}"
+        );
     };
     let outlive = || tokio::time::sleep(Duration::from_millis(2100));
     let targets = ["/same", "/changed"];

@@ -63,13 +63,17 @@ impl Peer {
         let tcp = TcpStream::connect(address).await.unwrap();
         let handshake = self.0.connect(name.to_owned().try_into().unwrap(), tcp);
         let stream = patiently("a handshake", handshake).await;
-let stream = stream.inspect_err(|error| eprintln!("refused: {error}")).ok()?;
+        let stream = stream
+            .inspect_err(|error| eprintln!("refused: {error}"))
+            .ok()?;
         let session = stream.get_ref().1;
         let certificate = session.peer_certificates().unwrap()[0].clone();
         let resumed = session.handshake_kind() == Some(HandshakeKind::Resumed);
         let mut client = Client::over(stream, Version::Http1, "https").await;
         let reply = client.try_send(request("GET", "/", &[], "")).await;
-let reply = reply.inspect_err(|error| eprintln!("refused: {error:?}")).ok()?;
+        let reply = reply
+            .inspect_err(|error| eprintln!("refused: {error:?}"))
+            .ok()?;
         Some(Visit {
             client,
             certificate,
