@@ -15,14 +15,14 @@ use envoy_types::pb::google::protobuf::{Struct, Value, value};
 
 use super::proto::{ads, data, string_matcher, text};
 use super::tls::{self, versions_from};
-use crate::config::upstream::{Endpoint, Tls};
+use crate::config::upstream::Endpoint;
 use crate::config::{Host, Protocol, Trust, Upstream};
 use crate::xds::{Kind, Snapshot};
 
 /// Gives the cluster a socket for each name that a certificate must carry.
 pub fn apply(upstream: &Upstream, cluster: &mut Cluster, snapshot: &mut Snapshot) {
-    let Some(tls) = &upstream.tls else { return };
-    let client = tls.client.as_ref().map(|certificate| {
+    let Some(trust) = &upstream.trust else { return };
+    let client = upstream.identities.client.as_ref().map(|certificate| {
         let secret = Secret {
             name: cluster.name.clone(),
             r#type: Some(secret::Type::TlsCertificate(TlsCertificate {
@@ -37,11 +37,11 @@ pub fn apply(upstream: &Upstream, cluster: &mut Cluster, snapshot: &mut Snapshot
             sds_config: ads(),
         }
     });
-    let socket = |name: &Host| Some(socket(tls, name, upstream.protocol, client.clone()));
+    let socket = |name: &Host| Some(socket(trust, name, upstream.protocol, client.clone()));
     // An endpoint that matches nothing gets this one, and so never a connection in the clear.
-    let first = expected(tls, &upstream.endpoints[0]);
+    let first = expected(upstream, &upstream.endpoints[0]);
     cluster.transport_socket = socket(first);
-    let names = upstream.endpoints.iter().map(|e| expected(tls, e));
+    let names = upstream.endpoints.iter().map(|e| expected(upstream, e));
     let others: BTreeSet<_> = names.filter(|name| *name != first).collect();
     let by_label = |name: &Host| TransportSocketMatch {
         name: name.to_string(),
@@ -53,15 +53,16 @@ pub fn apply(upstream: &Upstream, cluster: &mut Cluster, snapshot: &mut Snapshot
 
 /// What chooses the endpoint's socket.
 pub fn label(upstream: &Upstream, endpoint: &Endpoint) -> Option<Metadata> {
-    let name = named(expected(upstream.tls.as_ref()?, endpoint));
+    upstream.trust.as_ref()?;
+    let name = named(expected(upstream, endpoint));
     Some(Metadata {
         filter_metadata: [("envoy.transport_socket_match".to_owned(), name)].into(),
         ..Default::default()
     })
 }
 
-fn expected<'a>(tls: &'a Tls, endpoint: &'a Endpoint) -> &'a Host {
-    tls.server_name.as_ref().unwrap_or(&endpoint.host)
+fn expected<'a>(upstream: &'a Upstream, endpoint: &'a Endpoint) -> &'a Host {
+    upstream.server_name().unwrap_or(&endpoint.host)
 }
 
 fn named(name: &Host) -> Struct {
@@ -72,12 +73,12 @@ fn named(name: &Host) -> Struct {
 }
 
 fn socket(
-    tls: &Tls,
+    trust: &Trust,
     host: &Host,
     protocol: Protocol,
     client: Option<SdsSecretConfig>,
 ) -> TransportSocket {
-    let trusted_ca = match &tls.trust {
+    let trusted_ca = match trust {
         Trust::System(path) => Some(data(Specifier::Filename(path.clone()))),
         Trust::Pem(pem) => text(pem),
     };

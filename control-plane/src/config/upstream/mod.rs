@@ -14,7 +14,7 @@ use redan_routing::is_dns_name;
 pub use endpoint::{Endpoint, Host, MAX_ENDPOINTS, Scheme, Tier};
 pub use health::{Breaker, HealthCheck, Probe, Retries};
 pub(super) use place::Place;
-pub use tls::{Tls, Trust};
+pub use tls::{Identities, Trust};
 
 use super::Inputs;
 use super::diagnostic::{Fault, at};
@@ -26,7 +26,8 @@ pub struct Upstream {
     pub endpoints: Vec<Endpoint>,
     pub protocol: Protocol,
     /// Present for `https`.
-    pub tls: Option<Tls>,
+    pub trust: Option<Trust>,
+    pub identities: Identities,
     pub connections: Connections,
     pub health_check: Option<HealthCheck>,
     pub breaker: Option<Breaker>,
@@ -76,11 +77,8 @@ impl Upstream {
             form: Form::Url,
             endpoints: vec![endpoint],
             protocol,
-            tls: trust.map(|trust| Tls {
-                trust,
-                server_name: None,
-                client: None,
-            }),
+            trust,
+            identities: Identities::default(),
             connections: Connections::default(),
             health_check: None,
             breaker: None,
@@ -89,7 +87,7 @@ impl Upstream {
     }
 
     pub fn server_name(&self) -> Option<&Host> {
-        self.tls.as_ref()?.server_name.as_ref()
+        self.identities.server_name.as_ref()
     }
 }
 
@@ -122,10 +120,12 @@ fn upstream(
         (None, Some(list)) => (Form::Pool, endpoint::list(place, list)?),
         _ => return Err(place.fault("url", "an upstream has either `url` or `endpoints`")),
     };
+    let (trust, identities) = tls::validate(place, written, endpoints[0].scheme, folder, inputs)?;
     Ok(Upstream {
         form,
         protocol: written.protocol,
-        tls: tls::validate(place, written, endpoints[0].scheme, folder, inputs)?,
+        trust,
+        identities,
         connections: connections(place, written)?,
         health_check: health::check(place, written, form)?,
         breaker: health::breaker(place, written, form)?,

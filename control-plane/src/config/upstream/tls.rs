@@ -16,8 +16,9 @@ const SYSTEM_ROOTS: [&str; 4] = [
     "/etc/ssl/cert.pem",
 ];
 
-pub struct Tls {
-    pub trust: Trust,
+/// What an `https` upstream may set beside its roots.
+#[derive(Default)]
+pub struct Identities {
     /// What certificates must carry, in place of each endpoint's own host.
     pub server_name: Option<Host>,
     pub client: Option<Certificate>,
@@ -37,7 +38,7 @@ pub(super) fn validate(
     scheme: Scheme,
     folder: &Path,
     inputs: &mut Inputs,
-) -> Result<Option<Tls>, Fault> {
+) -> Result<(Option<Trust>, Identities), Fault> {
     if scheme == Scheme::Http {
         let keys = [
             ("ca_path", written.ca_path.is_some()),
@@ -45,7 +46,9 @@ pub(super) fn validate(
             ("cert_path", written.cert_path.is_some()),
             ("key_path", written.key_path.is_some()),
         ];
-        return place.refuse(&keys, "needs an https URL").map(|()| None);
+        return place
+            .refuse(&keys, "needs an https URL")
+            .map(|()| Default::default());
     }
     let trust = match &written.ca_path {
         None => system_roots(),
@@ -55,11 +58,12 @@ pub(super) fn validate(
         let message = "`server_name` is a DNS name or an address, without scheme or port";
         Host::parse(name.trim()).ok_or_else(|| place.fault("server_name", message))
     });
-    Ok(Some(Tls {
-        trust: trust.map_err(|message| place.fault("ca_path", message))?,
+    let trust = trust.map_err(|message| place.fault("ca_path", message))?;
+    let identities = Identities {
         server_name: server_name.transpose()?,
         client: client(place, written, folder, inputs)?,
-    }))
+    };
+    Ok((Some(trust), identities))
 }
 
 fn client(
