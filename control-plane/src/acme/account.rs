@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::task::block_in_place;
 
+use crate::auth;
 use crate::config::acme::Acme;
 use crate::state::{Record, Store, Unreadable};
 
@@ -82,10 +83,7 @@ fn builder(acme: &Acme) -> anyhow::Result<AccountBuilder> {
     };
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());
-    // The provider that the rest of the program uses.
-    #[allow(deprecated)]
-    let provider = rustls::crypto::ring::default_provider();
-    let tls = ClientConfig::builder_with_provider(provider.into())
+    let tls = ClientConfig::builder_with_provider(auth::provider())
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_no_client_auth();

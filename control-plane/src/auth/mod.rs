@@ -24,6 +24,6 @@ pub use token::Token;
 // It is deprecated for lacking post-quantum key exchange. rcgen and `[tls]` use ring already, and
 // it builds in a fraction of the alternative's time.
 #[allow(deprecated)]
-fn provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
+pub fn provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
