@@ -18,6 +18,9 @@ COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=envoy /usr/local/bin/envoy /usr/local/bin/
 COPY --from=build /usr/local/bin/redan /usr/local/bin/
 COPY LICENSE /usr/share/doc/redan/
+# A new volume takes this folder's owner and mode.
+RUN install -d -m 700 -o 65532 -g 65532 /var/lib/redan
+ENV STATE_DIRECTORY=/var/lib/redan
 WORKDIR /etc/redan
 # A number, so that Kubernetes can verify `runAsNonRoot`.
 USER 65532:65532

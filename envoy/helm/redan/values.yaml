@@ -32,6 +32,10 @@ admin:
   # Your Secret with the key `token`.
   tokenSecret: redan-admin
 
+state:
+  # Your PersistentVolumeClaim for ACME's accounts and certificates. It allows one replica.
+  existingClaim: ""
+
 controlPlane:
   replicas: 2
   # For the disruption budget.

@@ -1,4 +1,12 @@
 {{- $workload := dict "root" . "component" "control-plane" "values" .Values.controlPlane -}}
+{{- /* `helm upgrade --reuse-values` from an earlier chart has no `state`. */ -}}
+{{- $claim := (.Values.state).existingClaim -}}
+{{- if and $claim (gt (int .Values.controlPlane.replicas) 1) }}
+{{- fail "replicas cannot share a state folder; set controlPlane.replicas to 1" }}
+{{- end }}
+{{- if and (not $claim) (not .Values.existingConfigMap) (regexMatch `(?im)^\s*\[\s*acme\s*\]` .Values.config) }}
+{{- fail "[acme] must keep its certificates; set state.existingClaim" }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -6,7 +14,12 @@ metadata:
 spec:
   replicas: {{ .Values.controlPlane.replicas }}
   strategy:
+    {{- if $claim }}
+    # The new pod may land on a node that cannot mount the volume until the old one has gone.
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "redan.workload.selector" $workload | nindent 6 }}
@@ -25,6 +38,10 @@ spec:
           command: [redan, serve, --config, /etc/redan/config/redan.toml]
           # So that `kubectl exec` finds redan.toml.
           workingDir: /etc/redan/config
+          {{- if $claim }}
+          env:
+            - {name: STATE_DIRECTORY, value: /var/lib/redan}
+          {{- end }}
           ports:
             - {name: xds, containerPort: 18000}
             - {name: admin, containerPort: 9900}
@@ -44,6 +61,9 @@ spec:
             - {name: config, mountPath: /etc/redan/config, readOnly: true}
             - {name: xds, mountPath: /etc/redan/xds, readOnly: true}
             - {name: admin, mountPath: /etc/redan/admin, readOnly: true}
+            {{- if $claim }}
+            - {name: state, mountPath: /var/lib/redan}
+            {{- end }}
             {{- range $index, $name := .Values.mounts.configMaps }}
             - {name: config-map-{{ $index }}, mountPath: /etc/redan/mounts/{{ $name }}, readOnly: true}
             {{- end }}
@@ -57,6 +77,10 @@ spec:
           secret: {secretName: {{ quote .Values.xds.tlsSecret }}, defaultMode: 0440}
         - name: admin
           secret: {secretName: {{ quote .Values.admin.tokenSecret }}, defaultMode: 0440}
+        {{- if $claim }}
+        - name: state
+          persistentVolumeClaim: {claimName: {{ quote $claim }}}
+        {{- end }}
         {{- range $index, $name := .Values.mounts.configMaps }}
         - name: config-map-{{ $index }}
           configMap: {name: {{ quote $name }}}
