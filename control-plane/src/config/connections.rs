@@ -29,7 +29,9 @@ pub(super) fn validate(
         let message = format!("`max_connections_per_ip` has no effect, as {cause}");
         Fault::new(at!["server", "max_connections_per_ip"], message)
     };
-    if matches!(server.trusted_proxies, TrustedProxies::Hops(_)) && per_client.take().is_some() {
+    // Proxies speak TCP, so over HTTP/3 every peer is a client.
+    let only_proxies = matches!(server.trusted_proxies, TrustedProxies::Hops(_)) && !server.http3;
+    if only_proxies && per_client.take().is_some() {
         warnings.push(
             idle("every connection comes from a trusted proxy")
                 .help("list the proxies' networks in `trusted_proxies`, to limit all other peers"),

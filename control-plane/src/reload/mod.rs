@@ -77,7 +77,7 @@ impl Reloader {
         }
     }
 
-    async fn apply(&mut self, config: Config) -> anyhow::Result<()> {
+    async fn apply(&mut self, mut config: Config) -> anyhow::Result<()> {
         // First, so that a client that loses its right gets nothing of this version.
         self.gate.apply(&config.access)?;
         if let Some(ours) = &self.listening {
@@ -85,6 +85,7 @@ impl Reloader {
             ours.expect_free(&config.server, setting).await?;
         }
         let fixed = self.process.differences(&config.process);
+        config.process.keep_fixed(&self.process);
         let config = Arc::new(config);
         let published = block_in_place(|| {
             let sites = self.packer.pack(&config.sites);

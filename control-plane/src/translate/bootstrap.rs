@@ -8,15 +8,18 @@ use super::link::{self, CLUSTER, Link};
 use super::refresh;
 use crate::config::connections::CEILING;
 
+/// Without it, Envoy skips bytes that follow a chunk's stated size.
+const STRICT_CHUNKS: &str = "strict_chunk_parsing";
+/// Without it, each worker seals QUIC's session tickets with a key of its own.
+const SHARED_QUIC_TICKETS: &str = "quic_session_ticket_support";
+
 /// For the Envoy that `redan run` starts. We read its statistics from its admin socket.
 pub fn supervised(node: &str, envoy: (u32, u32), xds: &Path, admin: &Path) -> Value {
     let mut bootstrap = common(node, link::cluster(pipe(xds)));
     bootstrap["admin"] = json!({"address": pipe(admin)});
-    // Otherwise each worker seals QUIC's tickets with a key of its own. An Envoy that lacks the
-    // flag logs a stack trace.
     if envoy >= (1, 40) {
-        let runtime = &mut bootstrap["layered_runtime"]["layers"][0]["static_layer"];
-        runtime["envoy.reloadable_features.quic_session_ticket_support"] = json!(true);
+        enable(&mut bootstrap, STRICT_CHUNKS);
+        enable(&mut bootstrap, SHARED_QUIC_TICKETS);
     }
     bootstrap
 }
@@ -24,6 +27,8 @@ pub fn supervised(node: &str, envoy: (u32, u32), xds: &Path, admin: &Path) -> Va
 /// For an Envoy that someone else starts. It streams its statistics to us.
 pub fn remote(node: &str, xds: &Link) -> Value {
     let mut bootstrap = common(node, xds.cluster());
+    enable(&mut bootstrap, STRICT_CHUNKS);
+    enable(&mut bootstrap, SHARED_QUIC_TICKETS);
     bootstrap["stats_flush_interval"] = json!("2s");
     bootstrap["stats_sinks"] = json!([{
         "name": "envoy.stat_sinks.metrics_service",
@@ -75,6 +80,12 @@ fn common(node: &str, xds_cluster: Value) -> Value {
             "static_layer": {"re2.max_program_size.error_level": 1_000_000},
         }]},
     })
+}
+
+/// An Envoy that lacks the feature logs a stack trace, and goes on.
+fn enable(bootstrap: &mut Value, feature: &str) {
+    let runtime = &mut bootstrap["layered_runtime"]["layers"][0]["static_layer"];
+    runtime[format!("envoy.reloadable_features.{feature}")] = json!(true);
 }
 
 fn pipe(path: &Path) -> Value {

@@ -67,10 +67,12 @@ fn settings(config: &Config, transport: Transport) -> Settings {
         TrustedProxies::Networks(networks) => networks.as_slice(),
         TrustedProxies::None | TrustedProxies::Hops(_) => &[],
     };
+    let by_count = matches!(config.server.trusted_proxies, TrustedProxies::Hops(_));
+    let only_proxies = by_count && transport == Transport::Tcp;
     Settings {
         transport,
         total: config.connections.total,
-        per_client: config.connections.per_client,
+        per_client: config.connections.per_client.filter(|_| !only_proxies),
         ipv6_prefix: config.server.ipv6_prefix,
         exempt: (proxies.iter())
             .map(|net| Network::new(net.addr(), net.prefix_len()))

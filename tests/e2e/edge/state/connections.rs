@@ -159,3 +159,34 @@ async fn a_proxy_header_names_the_client_and_ipv6_counts_by_prefix() {
         assert_eq!(held.last().unwrap().is_some(), is_admitted, "{client}");
     }
 }
+
+#[tokio::test]
+async fn quic_connections_have_the_same_limit_and_counts_of_their_own() {
+    let python = std::env::var_os("REDAN_AIOQUIC_PYTHON");
+    let python = python.expect("run this test through scripts/with-aioquic.sh");
+    let origin = Origin::saying("ok").await;
+    let redan = run(&format!(
+        "[server]\nlisten_http = '$HTTP'\nlisten_https = '$HTTPS'\nhttp3 = true\nworkers = 2\n\
+         max_connections_per_ip = 2\n{PAIR}{}",
+        single_route(&origin)
+    ))
+    .await;
+    let _over_tcp = admitted(open(1, redan.http).await).await.unwrap();
+    for _ in 0..2 {
+        let mut client = tokio::process::Command::new(&python);
+        client.args([
+            "-c",
+            include_str!("quic_client.py"),
+            &redan.https.port().to_string(),
+        ]);
+        let output = client
+            .arg(redan.path("tls.crt"))
+            .arg("4")
+            .output()
+            .await
+            .unwrap();
+        assert_eq!(output.stdout, b"2\n", "{output:?}");
+        let series = r#"redan_connections_open{transport="quic"}"#;
+        until("their end", async || redan.metric(series).await == 0).await;
+    }
+}
