@@ -6,6 +6,8 @@ use serde_json::json;
 
 use super::jwks::signing_keys;
 use crate::config::{Config, Diagnostic};
+use crate::translate;
+use crate::xds::Feed;
 
 const AUTH: &str = "auth_profile = 'p'\n[auth_profile.p]\nissuer = 'https://id.invalid'\n";
 const CORS: &str = "cors_profile = 'p'\n[cors_profile.p]\n";
@@ -13,7 +15,7 @@ const CORS: &str = "cors_profile = 'p'\n[cors_profile.p]\n";
 /// `rest` begins inside the only route.
 fn load(rest: &str) -> Result<Config, Diagnostic> {
     Config::from_text(&format!(
-        "[server]\nlisten_http = ':8080'\n[upstreams]\napp = ':3000'\n[[route]]\nupstream = 'app'\n{rest}"
+        "[server]\nlisten_http = ':8080'\n[upstreams]\napp = ':3000'\n[[route]]\npath = '/'\nupstream = 'app'\n{rest}"
     ))
 }
 
@@ -179,4 +181,25 @@ fn a_key_set_keeps_only_usable_signing_keys() {
         let error = signing_keys(&json!({"keys": [key]}).to_string()).unwrap_err();
         assert!(error.contains(expected), "{error}");
     }
+}
+
+#[test]
+fn equal_files_give_equal_resources_so_a_reload_keeps_budgets_and_keys() {
+    let route = |n| {
+        format!(
+        "[[route]]\npath = '/{n}'\nupstream = 'app'\nrate_limit_rps = {n}\nauth_profile = 'p{n}'
+        [auth_profile.p{n}]\nissuer = 'i'\naudience = 'a'\njwks_url = 'http://127.0.0.1:{n}/'
+        require_claims = {{ a = 1, b = 2 }}\nclaim_headers = {{ a = 'a', b = 'b' }}\n"
+    )
+    };
+    let text: String = (1..9).map(route).collect();
+    let version = || {
+        let offer = translate::offer(
+            &load(&text).unwrap(),
+            Default::default(),
+            &Default::default(),
+        );
+        offer.unwrap().feeds[&Feed::Gateway].version()
+    };
+    assert_eq!(version(), version());
 }

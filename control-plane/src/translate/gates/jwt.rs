@@ -83,7 +83,9 @@ fn keys(
         // A provider that is down must not keep the listeners closed.
         async_fetch: Some(JwksAsyncFetch {
             fast_listener: true,
-            ..Default::default()
+            failed_refetch_duration: duration(Duration::from_secs(
+                auth.refresh_secs.min(10).into(),
+            )),
         }),
         ..Default::default()
     }))

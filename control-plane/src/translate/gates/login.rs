@@ -1,7 +1,6 @@
 //! Browser login. Envoy runs the authorization code flow and keeps the ID token in a cookie, which
 //! the JWT filter then checks like any other token. So this filter alone opens no route.
 
-use envoy_types::pb::envoy::config::core::v3::data_source::Specifier;
 use envoy_types::pb::envoy::config::route::v3::header_matcher::HeaderMatchSpecifier;
 use envoy_types::pb::envoy::config::route::v3::route_match::PathSpecifier;
 use envoy_types::pb::envoy::config::route::v3::{HeaderMatcher, RouteConfiguration, RouteMatch};
@@ -14,21 +13,18 @@ use envoy_types::pb::envoy::extensions::filters::http::oauth2::v3::{
     o_auth2_config::AuthType,
 };
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
-use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::{
-    GenericSecret, SdsSecretConfig, Secret, secret,
-};
 use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
 use envoy_types::pb::envoy::r#type::matcher::v3::{PathMatcher, path_matcher};
 use envoy_types::util::pack_any;
 use prost::Name;
 use ring::hmac;
 
-use super::{discovered, insert_filter, jwt, switched_on};
+use super::{discovered, insert_filter, jwt, secrets, switched_on};
 use crate::config::gates::{Auth, Endpoint, Gates, Login, TokenSource};
 use crate::oidc::Providers;
-use crate::translate::proto::{ads, data, flag, millis, regex_matcher, string_matcher};
+use crate::translate::proto::{flag, millis, regex_matcher, string_matcher};
 use crate::translate::route;
-use crate::xds::{Kind, Snapshot};
+use crate::xds::Snapshot;
 
 pub const FILTER: &str = "redan.login";
 pub const ID_TOKEN: &str = "redan_id_token";
@@ -132,31 +128,20 @@ fn credentials(login: &Login, snapshot: &mut Snapshot) -> OAuth2Credentials {
     // Derived, so that sessions hold on every node and across restarts.
     let key = hmac::Key::new(hmac::HMAC_SHA256, client_secret);
     let cookie_key = hmac::sign(&key, b"redan login cookies, version 1");
-    let cookie_key = secret("login_cookie_key", cookie_key.as_ref(), snapshot);
+    let both = [
+        ("login_client_secret", client_secret),
+        ("login_cookie_key", cookie_key.as_ref()),
+    ];
+    let [client_secret, cookie_key] = secrets::insert("login_secrets", both, snapshot);
     OAuth2Credentials {
         client_id: login.client_id.clone(),
-        token_secret: Some(secret("login_client_secret", client_secret, snapshot)),
+        token_secret: Some(client_secret),
         token_formation: Some(TokenFormation::HmacSecret(cookie_key)),
         cookie_names: Some(CookieNames {
             id_token: ID_TOKEN.to_owned(),
             ..Default::default()
         }),
         ..Default::default()
-    }
-}
-
-fn secret(name: &str, value: &[u8], snapshot: &mut Snapshot) -> SdsSecretConfig {
-    let resource = Secret {
-        name: name.to_owned(),
-        r#type: Some(secret::Type::GenericSecret(GenericSecret {
-            secret: Some(data(Specifier::InlineBytes(value.to_vec()))),
-            ..Default::default()
-        })),
-    };
-    snapshot.insert(Kind::Secret, name, &resource);
-    SdsSecretConfig {
-        name: name.to_owned(),
-        sds_config: ads(),
     }
 }
 

@@ -12,6 +12,7 @@ mod rate;
 mod rate_key;
 mod replies;
 mod rules;
+mod secrets;
 
 use envoy_types::pb::envoy::config::core::v3::{ExtensionConfigSource, TypedExtensionConfig};
 use envoy_types::pb::envoy::config::route::v3 as envoy;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use percent_encoding::percent_decode_str;
-use redan_harness::{Client, Origin, Reply, Version, eventually, request};
+use redan_harness::{Client, Origin, Reply, Version, eventually, request, until};
 use serde_json::json;
 
 use super::issuer::Key;
@@ -110,19 +110,20 @@ async fn a_browser_logs_in_at_the_provider_and_its_id_token_is_checked() {
     let (mut ann, mut bob) = (browser().await, browser().await);
     assert_eq!(ann.get("/open", &[]).await.status, 200);
     redan.write("secret", format!("{SECRET}\r\n"));
-    redan
-        .reload(&format!(
+    let config = |server| {
+        format!(
             "{}[auth_profile.staff]\nissuer = '{}'\nrequire_claims = {{ staff = true }}
         claim_headers = {{ x-user = 'sub' }}
         login = {{ client_id = 'gateway', client_secret_path = 'secret', scopes = ['email'] }}",
             gateway(
                 &origin,
-                "",
+                server,
                 &[("/open", ""), ("/app/{*rest}", "auth_profile = 'staff'")]
             ),
             provider.url()
-        ))
-        .await;
+        )
+    };
+    redan.reload(&config("")).await;
 
     let back = ann.log_in("ann").await;
     assert_eq!(
@@ -154,6 +155,21 @@ async fn a_browser_logs_in_at_the_provider_and_its_id_token_is_checked() {
             "{reply:?}"
         );
     }
+
+    redan.reload(&config("rate_limit_rps = 1000")).await;
+    assert_eq!(ann.get("/app/page", &[]).await.status, 200);
+    let generation = redan.generation().await;
+    redan.write("secret", "another secret");
+    redan.accepted(generation + 1).await;
+    until("the session to end", async || {
+        bob.get("/app/page", &[]).await.status == 302
+    })
+    .await;
+    redan.write("secret", SECRET);
+    until("the old secret", async || {
+        ann.get("/app/page", &[]).await.status == 200
+    })
+    .await;
 
     assert_eq!(ann.get("/oauth2/logout", &[]).await.status, 302);
     assert_eq!(ann.get("/app/page", &[]).await.status, 302);
