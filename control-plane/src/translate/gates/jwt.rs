@@ -111,7 +111,8 @@ fn provider(name: &str, auth: &Auth, keys: JwksSourceSpecifier) -> JwtProvider {
         forward: auth.forward_token,
         payload_in_metadata: name.to_owned(),
         from_cookies: Vec::from_iter(auth.login.as_ref().map(|_| login::ID_TOKEN.to_owned())),
-        jwt_cache_config: Some(JwtCacheConfig {
+        // Envoy would remember a token even after a fetch has withdrawn its key.
+        jwt_cache_config: matches!(auth.keys, Keys::Local(_)).then(|| JwtCacheConfig {
             jwt_cache_size: REMEMBERED_TOKENS,
             ..Default::default()
         }),

@@ -46,7 +46,6 @@ pub fn reply_mappers() -> Vec<ResponseMapper> {
         (401, jwt("Jwks_remote_fetch"), closed()),
         (401, jwt("Jwt_is_missing"), unauthorized("Bearer")),
         (401, jwt(""), invalid()),
-        (401, "oauth".to_owned(), unauthorized("Bearer")),
     ];
     let mapper = |(status, details, reply): (_, String, _)| ResponseMapper {
         filter: Some(refusal(status, &details)),

@@ -25,7 +25,10 @@ async fn provider(key: Arc<Key>) -> Origin {
                 let user = parameter(&String::from_utf8_lossy(&seen.body), "code");
                 let claims = json!({"iss": base, "aud": "gateway", "sub": user, "staff": user == "ann"});
                 let tokens = json!({"access_token": "opaque", "expires_in": 600, "id_token": key.token(claims)});
-                (200, tokens.to_string())
+                match user.as_str() {
+"unlucky" => (200, json!({"id_token": SECRET}).to_string()),
+_ => (200, tokens.to_string()),
+}
             }
             _ => {
                 let document = json!({
@@ -102,7 +105,7 @@ impl Browser {
 async fn a_browser_logs_in_at_the_provider_and_its_id_token_is_checked() {
     let key = Arc::new(Key::generate());
     let (provider, origin) = (provider(key.clone()).await, Origin::saying("ok").await);
-    let redan = run(&gateway(&origin, "", &[("/open", "")])).await;
+    let mut redan = run(&(gateway(&origin, "", &[("/open", "")]) + "[access_log]")).await;
     let browser = async || Browser {
         connection: Client::connect(redan.http, Version::Http1).await,
         cookies: BTreeMap::new(),
@@ -112,7 +115,7 @@ async fn a_browser_logs_in_at_the_provider_and_its_id_token_is_checked() {
     redan.write("secret", format!("{SECRET}\r\n"));
     let config = |server| {
         format!(
-            "{}[auth_profile.staff]\nissuer = '{}'\nrequire_claims = {{ staff = true }}
+            "{}[access_log]\n[auth_profile.staff]\nissuer = '{}'\nrequire_claims = {{ staff = true }}
         claim_headers = {{ x-user = 'sub' }}
         login = {{ client_id = 'gateway', client_secret_path = 'secret', scopes = ['email'] }}",
             gateway(
@@ -150,10 +153,6 @@ async fn a_browser_logs_in_at_the_provider_and_its_id_token_is_checked() {
     ] {
         let reply = ask(&redan, target, &[header]).await;
         assert_eq!(reply.status, expected, "{target} {header:?}");
-        assert!(
-            expected != 401 || reply.text() == "unauthorized\n",
-            "{reply:?}"
-        );
     }
 
     redan.reload(&config("rate_limit_rps = 1000")).await;
@@ -173,5 +172,17 @@ async fn a_browser_logs_in_at_the_provider_and_its_id_token_is_checked() {
 
     assert_eq!(ann.get("/oauth2/logout", &[]).await.status, 302);
     assert_eq!(ann.get("/app/page", &[]).await.status, 302);
-    assert!(!(redan.process.stdout() + &redan.process.stderr()).contains(SECRET));
+    assert_eq!(ann.log_in("unlucky").await.status, 401);
+    ask(&redan, &format!("/oauth2/callback?code={SECRET}"), &[]).await;
+    let last = ask(
+        &redan,
+        &format!("/app/last?key={SECRET}"),
+        &[("sec-fetch-mode", "cors")],
+    )
+    .await;
+    assert_eq!(last.status, 401);
+    redan.audit_with("/app/last").await;
+    redan.process.logged("No access token").await;
+    let output = redan.process.stdout() + &redan.process.stderr();
+    assert!(!output.contains(SECRET), "{output}");
 }

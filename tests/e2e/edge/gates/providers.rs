@@ -1,6 +1,6 @@
 use std::sync::{Arc, Mutex};
 
-use redan_harness::{Certificate, Client, Origin, Redan, Version, request, until};
+use redan_harness::{Body, Certificate, Client, Origin, Redan, Reply, Version, request, until};
 use serde_json::json;
 
 use super::issuer::{ISSUER, Key};
@@ -82,7 +82,16 @@ async fn a_route_is_closed_until_its_provider_is_discovered_and_then_follows_its
         503
     );
 
+    let (sender, body) = Body::channel();
+    let streaming = [("authorization", token.as_str()), ("x-echo", "1")];
+    let stream = open
+        .open(request("POST", "/api", &streaming, body))
+        .await
+        .unwrap();
     redan.reload(&config("'api', 'more'")).await;
+    sender.data("still open");
+    drop(sender);
+    assert_eq!(Reply::read(stream).await.unwrap().text(), "still open");
     until("the new filter's keys", async || {
         status(&redan, "/api", &token).await == 200
     })
@@ -92,9 +101,8 @@ async fn a_route_is_closed_until_its_provider_is_discovered_and_then_follows_its
         status(&redan, "/api", &next_token).await == 200
     })
     .await;
-    let withdrawn = key.bearer(json!({"iss": format!("{url}/realm/"), "sub": "new"}));
     until("the old key to go", async || {
-        status(&redan, "/api", &withdrawn).await == 401
+        status(&redan, "/api", &token).await == 401
     })
     .await;
 

@@ -16,14 +16,14 @@ async fn a_route_opens_to_a_valid_token_with_the_required_claims() {
         ("/open", ""),
         ("/api", "auth_profile = 'api'"),
         ("/admin", "auth_profile = 'admin'"),
-        ("/other", "auth_profile = 'other'"),
+        ("/other", "auth_profile = 'other'\nwaf_profile = 'w'"),
     ];
     let site = site(&format!(
         "{}[auth_profile.api]\n{LOCAL}
         claim_headers = {{ X-User-Id = 'sub', x-roles = 'realm.roles', x-team = 'https://app.test/team' }}
         [auth_profile.admin]\n{LOCAL}\nrequire_scopes = ['read', 'a.b']\nforward_token = false
         require_claims = {{ verified = true, level = [2, 3], realm.roles = 'admin' }}
-        [auth_profile.other]\n{LOCAL}\nrequire_expiry = false
+        [waf_profile.w]\n[auth_profile.other]\n{LOCAL}\nrequire_expiry = false
         token_from = ['cookie:session', 'query:token', 'header:x-token']",
         gateway(&origin, "", &routes)
     ));
@@ -147,6 +147,15 @@ async fn a_route_opens_to_a_valid_token_with_the_required_claims() {
     let target = format!("/other?z=%26&token={good}");
     assert_eq!(ask(&redan, &target, &[]).await.status, 200);
     assert_eq!(origin.last().target, target);
+    let blocked = ask(
+        &redan,
+        &format!("{target}&q=%27%20or%201=1--"),
+        &[("x-token", &good)],
+    )
+    .await;
+    redan
+        .audit_with(blocked.json()["request_id"].as_str().unwrap())
+        .await;
     assert_eq!(with("/other", &full).await.status, 401);
 
     let generation = redan.generation().await;
