@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use redan_harness::{Certificate, Client, Version, patiently, request};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::{
@@ -18,6 +19,11 @@ use super::pki::der;
 
 pub const RSA: SignatureScheme = SignatureScheme::RSA_PSS_SHA256;
 pub const ECDSA: SignatureScheme = SignatureScheme::ECDSA_NISTP256_SHA256;
+
+#[allow(deprecated)] // ring is the one provider that Redan builds.
+pub fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
 
 /// It keeps its session tickets.
 pub struct Peer(TlsConnector);
@@ -40,8 +46,7 @@ impl Peer {
         signatures: &[SignatureScheme],
         identity: Option<&Certificate>,
     ) -> Self {
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let builder = ClientConfig::builder_with_provider(provider)
+        let builder = ClientConfig::builder_with_provider(provider())
             .with_protocol_versions(&[version])
             .unwrap()
             .dangerous()

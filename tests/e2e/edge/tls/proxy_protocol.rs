@@ -10,6 +10,7 @@ use tokio::net::{TcpSocket, TcpStream};
 use tokio_rustls::TlsConnector;
 
 use super::DEFAULT_PAIR;
+use super::peer::provider;
 use super::pki::der;
 use crate::{run, single_route};
 
@@ -106,7 +107,9 @@ async fn only_the_load_balancer_names_the_client() {
     .await;
     let mut roots = RootCertStore::empty();
     roots.add(der(&redan.certificate)).unwrap();
-    let tls = ClientConfig::builder()
+    let tls = ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .unwrap()
         .with_root_certificates(roots)
         .with_no_client_auth();
     let connector = TlsConnector::from(Arc::new(tls));
