@@ -22,7 +22,7 @@ use crate::config::tls::Tls;
 use crate::state::Learned;
 use crate::translate::forwarding::{self, Peer};
 use crate::translate::proto::{count, flag};
-use crate::translate::{early_data, manager, tls};
+use crate::translate::{connections, early_data, manager, tls};
 
 /// How long clients remember that HTTP/3 is there.
 const ADVERTISED_SECS: u32 = 86_400;
@@ -30,6 +30,9 @@ const ADVERTISED_SECS: u32 = 86_400;
 pub fn listener(config: &Config, at: SocketAddr, tls: &Tls, learned: &Learned) -> Listener {
     let mut chains = chains_by_peer(config, |peer| quic_manager(config, peer));
     for chain in &mut chains {
+        let manager = chain.filters.pop();
+        chain.filters = connections::quic_filters(config);
+        chain.filters.extend(manager);
         chain.transport_socket = Some(tls::quic_socket(tls, learned));
     }
     let quic = QuicProtocolOptions {

@@ -3,7 +3,7 @@
 use redan_harness::{Certificate, Origin, eventually, until};
 use rustls::version::{TLS12, TLS13};
 
-use super::peer::{ECDSA, Peer, RSA};
+use super::peer::{ANY_KEY, Peer, RSA_ONLY};
 use super::pki::{der, ecdsa, install, named, rsa, self_signed};
 use super::{DEFAULT_PAIR, HTTPS};
 use crate::{single_route, site};
@@ -45,11 +45,11 @@ async fn the_name_and_the_clients_abilities_choose_the_certificate() {
         ("other.test", &redan.certificate),
         ("127.0.0.1", &redan.certificate),
     ] {
-        let got = served(&TLS13, &[ECDSA, RSA], name).await;
+        let got = served(&TLS13, ANY_KEY, name).await;
         assert!(got == Some(der(expected)), "{name}");
     }
-    assert!(served(&TLS13, &[RSA], "shop.test").await == Some(der(&legacy)));
-    assert!(served(&TLS12, &[ECDSA, RSA], "shop.test").await.is_none());
+    assert!(served(&TLS13, RSA_ONLY, "shop.test").await == Some(der(&legacy)));
+    assert!(served(&TLS12, ANY_KEY, "shop.test").await.is_none());
 
     let mut open = Peer::modern(None)
         .visit(redan.https, "www.shop.test")
@@ -58,7 +58,7 @@ async fn the_name_and_the_clients_abilities_choose_the_certificate() {
     let renewed = Certificate::new("*.shop.test");
     install(&redan, "wildcard", &renewed);
     until("the renewed certificate", async || {
-        served(&TLS13, &[ECDSA], "www.shop.test").await == Some(der(&renewed))
+        served(&TLS13, ANY_KEY, "www.shop.test").await == Some(der(&renewed))
     })
     .await;
     let reply = open.client.get("/").await;
@@ -66,10 +66,10 @@ async fn the_name_and_the_clients_abilities_choose_the_certificate() {
 
     redan.reload(&config("min_version = '1.2'")).await;
     let got = eventually("TLS 1.2", async || {
-        served(&TLS12, &[ECDSA, RSA], "shop.test").await
+        served(&TLS12, ANY_KEY, "shop.test").await
     });
     assert!(got.await == der(&exact));
-    assert!(served(&TLS12, &[RSA], "shop.test").await == Some(der(&legacy)));
+    assert!(served(&TLS12, RSA_ONLY, "shop.test").await == Some(der(&legacy)));
 }
 
 #[tokio::test]
@@ -100,7 +100,7 @@ async fn tickets_outlive_a_reload_a_renewal_and_a_new_listener() {
     assert!(resumes().await, "after a renewal");
 
     redan.reload(&config("", "min_version = '1.2'")).await;
-    let old = Peer::new(&TLS12, &[ECDSA], None);
+    let old = Peer::new(&TLS12, ANY_KEY, None);
     eventually("TLS 1.2", async || {
         old.visit(redan.https, "localhost").await
     })

@@ -1,8 +1,8 @@
 //! HTTP/3 and early data.
 
-use redan_harness::{Certificate, Client, Origin, Reply, Version, until};
+use redan_harness::{Client, Origin, Reply, Site, Version, until};
 
-use super::pki::install;
+use super::pki::{ecdsa, install, named, self_signed};
 use super::quic::{connect, request};
 use super::{DEFAULT_PAIR, HTTPS, mirror};
 use crate::{single_route, site};
@@ -19,6 +19,13 @@ fn config(origin: &Origin, server: &str, tls: &str) -> String {
     )
 }
 
+fn site_with_p256(config: &str) -> Site {
+    let mut site = site(config);
+    site.certificate = self_signed(named(&["localhost"]), ecdsa());
+    install(&site, "tls", &site.certificate);
+    site
+}
+
 fn statuses(replies: &[Reply]) -> Vec<u16> {
     replies.iter().map(|reply| reply.status).collect()
 }
@@ -31,8 +38,12 @@ fn alt_svc(reply: &Reply) -> Vec<&str> {
 #[tokio::test]
 async fn both_filters_work_over_http3_and_every_reply_advertises_it_once() {
     let origin = mirror().await;
-    let site = site("");
-    let second = install(&site, "second.test", &Certificate::new("second.test"));
+    let site = site_with_p256("");
+    let second = install(
+        &site,
+        "second.test",
+        &self_signed(named(&["second.test"]), ecdsa()),
+    );
     site.save(&config(&origin, "", &second));
     let redan = site.run().await;
     let advertised = async |port: u16| {
@@ -121,7 +132,9 @@ async fn both_filters_work_over_http3_and_every_reply_advertises_it_once() {
 #[tokio::test]
 async fn an_unsafe_method_in_early_data_gets_425_and_has_no_effect() {
     let origin = mirror().await;
-    let redan = site(&config(&origin, "http3 = true", "")).run().await;
+    let redan = site_with_p256(&config(&origin, "http3 = true", ""))
+        .run()
+        .await;
     let stored = request("GET", "/public", &[], "");
     let first = connect(&redan, "localhost", &[], std::slice::from_ref(&stored)).await;
     assert!(!first.early_data_accepted);

@@ -17,8 +17,12 @@ use tokio_rustls::TlsConnector;
 
 use super::pki::der;
 
-pub const RSA: SignatureScheme = SignatureScheme::RSA_PSS_SHA256;
-pub const ECDSA: SignatureScheme = SignatureScheme::ECDSA_NISTP256_SHA256;
+pub const RSA_ONLY: &[SignatureScheme] = &[SignatureScheme::RSA_PSS_SHA256];
+pub const ANY_KEY: &[SignatureScheme] = &[
+    SignatureScheme::ECDSA_NISTP256_SHA256,
+    SignatureScheme::ECDSA_NISTP384_SHA384,
+    SignatureScheme::RSA_PSS_SHA256,
+];
 
 #[allow(deprecated)] // ring is the one provider that Redan builds.
 pub fn provider() -> Arc<CryptoProvider> {
@@ -38,7 +42,7 @@ pub struct Visit {
 
 impl Peer {
     pub fn modern(identity: Option<&Certificate>) -> Self {
-        Self::new(&rustls::version::TLS13, &[ECDSA, RSA], identity)
+        Self::new(&rustls::version::TLS13, ANY_KEY, identity)
     }
 
     pub fn new(

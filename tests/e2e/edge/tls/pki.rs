@@ -15,8 +15,9 @@ pub fn named(names: &[&str]) -> CertificateParams {
     CertificateParams::new(Vec::from_iter(names.iter().map(|&name| name.to_owned()))).unwrap()
 }
 
+/// On the one curve that every supported Envoy serves over HTTP/3.
 pub fn ecdsa() -> KeyPair {
-    KeyPair::generate().unwrap()
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
 }
 
 /// ring cannot make these.
