@@ -9,6 +9,7 @@ mod stock;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
 
@@ -74,8 +75,9 @@ async fn attend(acme: &Acme, store: &Store, publisher: &Publisher) {
     if let Err(error) = outcome.unwrap_or_else(late) {
         let cause = printable(&format!("{:.1000}", format!("{error:#}")));
         stock::update(&publisher.learned, domain, |_, standing| {
-            let wait = standing.fail(cause.clone(), now());
-            tracing::error!("no new certificate for {domain}, next attempt in {wait} s: {cause}");
+            let now = now();
+            let wait = standing.fail(cause.clone(), &acme.directory, now) - now;
+            tracing::error!("ACME failed for {domain}, and waits {wait} s: {cause}");
         });
     }
 }
@@ -98,7 +100,7 @@ async fn renew(
     let renewal = issued.term.renewal(&acme.directory);
     issued.install(&publisher.learned, domain);
     tracing::info!("got a certificate for {domain}");
-    saved?;
+    saved.context("the new certificate serves, but a restart would lose it")?;
     // Without a failure's wait, this would order one after another.
     anyhow::ensure!(
         renewal > now(),

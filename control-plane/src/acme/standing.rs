@@ -47,12 +47,13 @@ impl Standing {
         renewal.max(self.retry_at.unwrap_or(0))
     }
 
-    /// Returns the wait before the next attempt.
-    pub(super) fn fail(&mut self, cause: String, now: u64) -> u64 {
+    /// Returns the time of the next attempt.
+    pub(super) fn fail(&mut self, cause: String, directory: &str, now: u64) -> u64 {
         self.wait = (self.wait * WAIT_FACTOR).clamp(FIRST_WAIT, LONGEST_WAIT);
-        (self.error, self.retry_at) = (Some(cause), Some(now + self.wait));
+        let next = self.due(directory).max(now + self.wait);
+        (self.error, self.retry_at) = (Some(cause), Some(next));
         self.failures += 1;
-        self.wait
+        next
     }
 
     /// Starts afresh, after a success or with other settings.
@@ -75,7 +76,7 @@ mod tests {
         let mut standing = Standing::default();
         let attempts = [(); 9].map(|()| {
             let attempt = standing.due("ca");
-            standing.fail("no".into(), attempt);
+            standing.fail("no".into(), "ca", attempt);
             attempt
         });
         assert_eq!(attempts[..6], [0, 15, 75, 315, 1275, 5115]);

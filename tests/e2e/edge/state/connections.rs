@@ -1,10 +1,12 @@
 //! `max_connections` and `max_connections_per_ip`.
 
 use std::net::SocketAddr;
+use std::process::Stdio;
 
 use redan_harness::{Client, Origin, Redan, Version, eventually, patiently, request, until};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
+use tokio::process::Command;
 
 use super::PAIR;
 use crate::{run, single_route};
@@ -172,21 +174,28 @@ async fn quic_connections_have_the_same_limit_and_counts_of_their_own() {
     ))
     .await;
     let _over_tcp = admitted(open(1, redan.http).await).await.unwrap();
-    for _ in 0..2 {
-        let mut client = tokio::process::Command::new(&python);
-        client.args([
-            "-c",
-            include_str!("quic_client.py"),
-            &redan.https.port().to_string(),
-        ]);
-        let output = client
-            .arg(redan.path("tls.crt"))
-            .arg("4")
-            .output()
-            .await
-            .unwrap();
-        assert_eq!(output.stdout, b"2\n", "{output:?}");
-        let series = r#"redan_connections_open{transport="quic"}"#;
-        until("their end", async || redan.metric(series).await == 0).await;
-    }
+    let mut command = Command::new(python);
+    command.args([
+        "-c",
+        include_str!("quic_client.py"),
+        &redan.https.port().to_string(),
+    ]);
+    command
+        .arg(redan.path("tls.crt"))
+        .arg("2")
+        .kill_on_drop(true);
+    let client = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    // Envoy tells a refused client nothing.
+    let refusals =
+        r#"redan_connections_refused_total{limit="max_connections_per_ip",transport="quic"}"#;
+    until("a refusal", async || redan.metric(refusals).await > 0).await;
+    let open = r#"redan_connections_open{transport="quic"}"#;
+    assert_eq!(redan.metric(open).await, 2);
+    let output = client.wait_with_output().await.unwrap();
+    assert_eq!(output.stdout, b"[True, True, False]\n");
+    until("their end", async || redan.metric(open).await == 0).await;
 }

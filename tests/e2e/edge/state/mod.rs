@@ -4,6 +4,7 @@ mod acme;
 mod addresses;
 mod connections;
 mod pebble;
+mod replicas;
 mod validation;
 
 const PAIR: &str = "[tls]\ncert_path = 'tls.crt'\nkey_path = 'tls.key'\n";

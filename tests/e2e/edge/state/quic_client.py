@@ -1,6 +1,6 @@
-"""Opens HTTP/3 connections from one address, and prints how many are served at once.
+"""Fills an address's HTTP/3 connections, and tries one more until standard input ends.
 
-Arguments: the port, the CA file and the number of connections.
+Arguments: the port, the CA file and the limit. It prints which were served.
 """
 
 import asyncio
@@ -29,31 +29,33 @@ class Client(QuicConnectionProtocol):
         quic = QuicConnection(configuration=settings)
         super().__init__(quic)
         self.http = H3Connection(quic)
-        self.served: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        self.served = asyncio.Event()
 
     def quic_event_received(self, event: events.QuicEvent) -> None:
-        if self.served.done():
-            return
         if isinstance(event, events.HandshakeCompleted):
             self.http.send_headers(0, REQUEST, end_stream=True)
-        if isinstance(event, events.ConnectionTerminated):
-            self.served.set_result(False)
-        elif any(isinstance(e, HeadersReceived) for e in self.http.handle_event(event)):
-            self.served.set_result(True)
+        if any(isinstance(e, HeadersReceived) for e in self.http.handle_event(event)):
+            self.served.set()
 
 
-async def run(port: int, ca_file: str, count: int) -> int:
+async def connect(port: int, ca_file: str) -> Client:
+    _, client = await asyncio.get_running_loop().create_datagram_endpoint(
+        lambda: Client(ca_file), local_addr=("127.0.0.1", 0)
+    )
+    client.connect(("127.0.0.1", port))
+    return client
+
+
+async def run(port: int, ca_file: str, limit: int) -> list[bool]:
     clients = []
-    for _ in range(count):
-        _, client = await asyncio.get_running_loop().create_datagram_endpoint(
-            lambda: Client(ca_file), local_addr=("127.0.0.1", 0)
-        )
-        client.connect(("127.0.0.1", port))
-        await client.served
-        clients.append(client)
-    for client in clients:
+    for _ in range(limit):
+        clients.append(await connect(port, ca_file))
+        await clients[-1].served.wait()
+    clients.append(await connect(port, ca_file))
+    await asyncio.to_thread(sys.stdin.read)
+    for client in reversed(clients):
         client.close()
-    return sum(client.served.result() for client in clients)
+    return [client.served.is_set() for client in clients]
 
 
 if __name__ == "__main__":
