@@ -16,6 +16,8 @@ static_resources:
                 merge_slashes: true
                 strip_trailing_host_dot: true
                 request_headers_timeout: 10s
+                server_header_transformation: PASS_THROUGH
+                always_set_request_id_in_response: true
                 http_protocol_options: {allow_custom_methods: true}
                 scheme_header_transformation: {scheme_to_overwrite: http}
                 early_header_mutation_extensions:
@@ -36,6 +38,14 @@ static_resources:
                     - header:
                         key: x-forwarded-for
                         value: "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%"
+                  response_headers_to_remove: [server, proxy-authenticate, proxy-authentication-info]
+                  response_headers_to_add:
+                    - {header: {key: x-content-type-options, value: nosniff}, append_action: ADD_IF_ABSENT}
+                    - {header: {key: x-frame-options, value: SAMEORIGIN}, append_action: ADD_IF_ABSENT}
+                    - header: {key: referrer-policy, value: strict-origin-when-cross-origin}
+                      append_action: ADD_IF_ABSENT
+                    - header: {key: permissions-policy, value: "camera=(self), microphone=(self), geolocation=(self)"}
+                      append_action: ADD_IF_ABSENT
                   virtual_hosts:
                     - name: all
                       domains: ["*"]

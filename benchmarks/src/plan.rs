@@ -12,6 +12,8 @@ pub struct Setup {
 pub enum Program {
     /// `redan run`, with these profiles and routes.
     Redan(&'static str),
+    /// Envoy alone, with this configuration.
+    Envoy(&'static str),
 }
 
 /// The work that a set-up must be seen to do before its time counts.
@@ -34,6 +36,11 @@ pub struct Target {
     pub at_most: f64,
 }
 
+static MINIMAL: Setup = Setup {
+    name: "minimal",
+    program: Program::Envoy(include_str!("../setups/minimal-envoy.yaml")),
+    duty: Duty::Forward,
+};
 static PLAIN: Setup = Setup {
     name: "plain",
     program: Program::Redan(include_str!("../setups/plain.toml")),
@@ -76,7 +83,8 @@ pub static ASSET_4K: Workload = Workload {
 };
 
 pub static CELLS: &[Cell] = &[
-    Cell::new(&GET, &PLAIN),
+    Cell::new(&GET, &MINIMAL),
+    Cell::new(&GET, &PLAIN).at_most(1.2, &MINIMAL),
     Cell::new(&GET, &BALANCED).at_most(1.7, &PLAIN),
     Cell::new(&JSON_1K, &PLAIN),
     Cell::new(&JSON_1K, &BALANCED).at_most(1.7, &PLAIN),

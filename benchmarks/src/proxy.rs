@@ -46,8 +46,10 @@ enum Workers {
 
 impl Proxy {
     pub fn start(setup: &Setup, stage: &Stage) -> Result<Self> {
-        let Program::Redan(routes) = setup.program;
-        Self::redan(stage, stage.cores.on_proxy_core(), routes)
+        match setup.program {
+            Program::Redan(routes) => Self::redan(stage, stage.cores.on_proxy_core(), routes),
+            Program::Envoy(config) => Self::envoy_with(stage, config),
+        }
     }
 
     /// `redan run` with these profiles and routes, which may name the empty [`Self::rule_file`].
@@ -101,9 +103,12 @@ impl Proxy {
 
     /// Envoy without Redan, with these HTTP filters before its router.
     pub fn envoy(stage: &Stage, filters: &str) -> Result<Self> {
-        let config = include_str!("../setups/envoy.yaml")
-            .replace("# @FILTERS@", filters)
-            .replace("@ORIGIN_PORT@", &stage.origin.port().to_string());
+let config = include_str!("../setups/envoy.yaml").replace("# @FILTERS@", filters);
+        Self::envoy_with(stage, &config)
+    }
+
+    fn envoy_with(stage: &Stage, config: &str) -> Result<Self> {
+        let config = config.replace("@ORIGIN_PORT@", &stage.origin.port().to_string());
         let (address, folder) = stage.prepare("envoy.yaml", &config)?;
         let mut command = stage.cores.on_proxy_core();
         command

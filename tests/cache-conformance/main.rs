@@ -55,7 +55,7 @@ async fn run_suite(suite: &Path, profile: &str) -> Vec<Outcome> {
     let address = free_address();
     let config = format!(
         "[upstreams]\nsuite = '{address}'\n[cache_profile.plain]\n{profile}\n\
-         [[route]]\npath = '/{{*rest}}'\nupstream = 'suite'\ncache_profile = 'plain'\n"
+         [[route]]\npath = '/{{*rest}}'\nupstream = 'suite'\ncache_profile = 'plain'\nmethods = ['*']\n"
     );
     let site = Site::new(env!("CARGO_BIN_EXE_redan"), &config);
     std::fs::create_dir(site.path("origin")).unwrap();

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use clap::{Args, Subcommand};
+use clap::{Args, Subcommand, ValueEnum};
 
 use super::ConfigFile;
 use super::inspect::print;
@@ -28,8 +28,8 @@ pub enum Export {
         #[command(flatten)]
         source: Source,
     },
-    /// Print the JSON Schema of a filter's JSON
-    Schema { filter: Filter },
+    /// Print the JSON Schema of redan.toml, or of a filter's JSON
+    Schema { of: Document },
     /// Print the filters for your own Envoy's configuration
     Envoy {
         #[command(flatten)]
@@ -51,6 +51,23 @@ pub enum Export {
         #[command(flatten)]
         options: envoy_gateway::Options,
     },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Document {
+    Config,
+    Waf,
+    Cache,
+}
+
+impl Document {
+    fn schema(self) -> serde_json::Value {
+        match self {
+            Self::Config => crate::config::schema::json_schema(),
+            Self::Waf => Filter::Waf.schema(),
+            Self::Cache => Filter::Cache.schema(),
+        }
+    }
 }
 
 #[derive(Args)]
@@ -84,7 +101,7 @@ impl Export {
                 Ok(format!("{} sha256:{}", path.display(), image.sha256()))
             })?,
             Self::FilterConfig { filter, source } => format!("{:#}", source.load()?.json(filter)),
-            Self::Schema { filter } => format!("{:#}", filter.schema()),
+            Self::Schema { of } => format!("{:#}", of.schema()),
             Self::Envoy { source, options } => envoy::snippets(&source.load()?, &options)?,
             Self::Istio { source, options } => istio::manifests(&source.load()?, &options)?,
             Self::EnvoyGateway { source, options } => {

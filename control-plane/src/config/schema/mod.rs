@@ -12,8 +12,11 @@ mod upstream;
 use std::collections::BTreeMap;
 
 use redan_compiler::Profile;
-use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde::Deserialize;
+use serde_json::Value;
 
 pub use ports::*;
 pub use route::*;
@@ -81,4 +84,24 @@ pub struct Cache {
     /// Lets a `PURGE` request with `Authorization: Bearer TOKEN` purge the Envoy that it reaches.
     /// The value is the token's SHA-256, in hexadecimal. `redan purge` does not need it.
     pub purge_token_sha256: Option<String>,
+}
+
+/// For editors, and the source of `docs/reference.md`.
+pub fn json_schema() -> serde_json::Value {
+    let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(without_null));
+    let mut schema = settings.into_generator().into_root_schema_for::<File>();
+    schema.insert("title".into(), "redan.toml".into());
+    schema.into()
+}
+
+/// TOML has no null: a key without a value is left out.
+fn without_null(schema: &mut Schema) {
+    if schema.get("default").is_some_and(Value::is_null) {
+        schema.remove("default");
+    }
+    for keyword in ["type", "anyOf"] {
+        if let Some(Value::Array(choices)) = schema.get_mut(keyword) {
+            choices.retain(|choice| choice != "null" && choice["type"] != "null");
+        }
+    }
 }
