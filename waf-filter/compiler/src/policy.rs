@@ -71,64 +71,92 @@ pub struct Route {
     pub shadow: bool,
 }
 
-/// Gates and rules for a class of routes. `docs/waf.md` describes each key.
+/// Gates and rules for a class of routes. Sizes are in binary units, and may be fractions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {
+    /// Which built-in signatures run. `"balanced"` needs the shape of an injection. `"aggressive"`
+    /// also blocks its vocabulary, such as any SQL statement or `<img>` tag, and does not suit free
+    /// text. With `"off"`, the gates stay. Default: `"balanced"`.
     pub mode: Mode,
+    /// The status of a block. Default: 400.
     #[serde(deserialize_with = "whole")]
     pub block_status: u16,
+    /// Literals that block wherever they stand, in any ASCII case and behind any escapes.
     pub deny_patterns: Vec<String>,
+    /// Each switches rules off where all of its keys match. A key that is left out matches
+    /// everything.
     pub exclusions: Vec<Exclusion>,
 
-    /// SecLang files and globs, in order.
+    /// SecLang files, in order. `*` matches within one folder, in order of name.
     #[serde(deserialize_with = "one_or_many")]
     #[cfg_attr(feature = "schema", schemars(with = "crate::schema::OneOrMany"))]
     pub rules: Vec<String>,
-    /// SecLang text, read after the files.
+    /// SecLang text, one string or a list of lines, read after the files.
     #[serde(deserialize_with = "one_or_many")]
     #[cfg_attr(feature = "schema", schemars(with = "crate::schema::OneOrMany"))]
     pub directives: Vec<String>,
+    /// The CRS's level for blocking. It wins over `crs-setup.conf`.
     #[serde(
         skip_serializing_if = "Option::is_none",
         deserialize_with = "some_whole"
     )]
     pub paranoia_level: Option<u32>,
+    /// The CRS's level for logging. Default: `paranoia_level`.
     #[serde(
         skip_serializing_if = "Option::is_none",
         deserialize_with = "some_whole"
     )]
     pub detection_paranoia_level: Option<u32>,
+    /// The score at which the CRS blocks a request.
     #[serde(
         skip_serializing_if = "Option::is_none",
         deserialize_with = "some_whole"
     )]
     pub inbound_anomaly_threshold: Option<u32>,
+    /// The score at which the CRS blocks a response.
     #[serde(
         skip_serializing_if = "Option::is_none",
         deserialize_with = "some_whole"
     )]
     pub outbound_anomaly_threshold: Option<u32>,
 
+    /// Larger bodies get 413. For gRPC streams it applies to each message. Default: 10.
     pub max_body_mb: f64,
+    /// Inspects only this much, and streams the rest. An attacker can pad past it, so set it only
+    /// on upload routes. Default: all, up to 64, or 16 with SecLang rules.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inspect_body_mb: Option<f64>,
+    /// Allowed media types, with `*` as a wildcard. `"default"` stands for forms, JSON, XML, YAML,
+    /// GraphQL, gRPC, text, images, audio, video, fonts, PDF, archives, office files and
+    /// `application/octet-stream`. Default: `["default"]`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content_types: Option<Vec<String>>,
+    /// Values, objects and arrays in one body. Default: 1,000,000.
     #[serde(deserialize_with = "whole")]
     pub max_fields: u32,
+    /// The nesting of JSON. That of XML ends at 256. Default: 64.
     #[serde(deserialize_with = "whole")]
     pub max_json_depth: u32,
+    /// The longest JSON string. Default: no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_json_string_kb: Option<f64>,
+    /// How far a compressed body may inflate, once it is past 2 MiB. `max_body_mb` applies to the
+    /// result too. Default: 200.
     #[serde(deserialize_with = "whole")]
     pub max_expansion_ratio: u32,
+    /// Blocks a body value whose Shannon entropy is above `entropy_threshold`. Keys, uploaded files
+    /// and binary bodies are not judged. Default: `false`.
     pub entropy_check: bool,
+    /// In bits per byte. Base64 has 6 at most. Default: 6.5.
     pub entropy_threshold: f64,
 
+    /// `"allow"` scans what can be read, logs, and passes the request. Default: `"block"`.
     pub on_malformed_body: Action,
+    /// The same for a content coding or character set that cannot be read. Default: `"block"`.
     pub on_unknown_encoding: Action,
+    /// The same while a worker holds too many bodies. Default: `"block"`.
     pub on_overload: Action,
 }
 
@@ -199,12 +227,15 @@ pub enum Mode {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Exclusion {
+    /// Ids, categories or SecLang tags, or `entropy`, `deny-pattern` or `nested-escapes`.
     #[serde(alias = "rules", deserialize_with = "one_or_many")]
     #[cfg_attr(feature = "schema", schemars(with = "crate::schema::OneOrMany"))]
     pub rule: Vec<String>,
+    /// Fields as audit records name them, such as `query:q` or `json:post.*`.
     #[serde(alias = "fields", deserialize_with = "one_or_many")]
     #[cfg_attr(feature = "schema", schemars(with = "crate::schema::OneOrMany"))]
     pub field: Vec<String>,
+    /// Patterns as in a route, but case matters.
     #[serde(alias = "paths", deserialize_with = "one_or_many")]
     #[cfg_attr(feature = "schema", schemars(with = "crate::schema::OneOrMany"))]
     pub path: Vec<String>,

@@ -12,41 +12,47 @@ use super::{optional_whole, whole};
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {
-    /// The lifetime of a response for which the origin gives none.
+    /// The lifetime of a 200, 203, 204, 301 or 308 for which the origin gives none. Default: 0.
     #[serde(deserialize_with = "whole")]
     pub default_ttl_secs: u32,
-    /// Cuts every longer lifetime to this.
+    /// Cuts every longer lifetime to this. Default: no limit.
     #[serde(deserialize_with = "optional_whole")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_ttl_secs: Option<u32>,
-    /// Without any other lifetime, this share of the time since `Last-Modified`, up to a day.
+    /// Without any other lifetime, this share of the time since `Last-Modified`, up to a day. 0
+    /// switches it off. Default: 10.
     #[serde(deserialize_with = "whole")]
     pub heuristic_percent: u32,
-    /// Stands in where the origin gives no `stale-while-revalidate`.
+    /// Stands in where the origin gives no `stale-while-revalidate`. Default: 0.
     #[serde(deserialize_with = "whole")]
     pub stale_while_revalidate_secs: u32,
-    /// Stands in where the origin gives no `stale-if-error`.
+    /// Stands in where the origin gives no `stale-if-error`. Default: 0.
     #[serde(deserialize_with = "whole")]
     pub stale_if_error_secs: u32,
-    /// Like `stale_if_error_secs`, but only for an origin that gives no answer at all.
+    /// Like `stale_if_error_secs`, but only for an origin that gives no answer, or whose fetch
+    /// outlasts `collapse_timeout_secs`. Default: 10.
     #[serde(deserialize_with = "whole")]
     pub stale_if_unreachable_secs: u32,
-    /// The largest body that is stored, in KiB.
+    /// The largest body that is stored, up to 32,768. The budget can lower it. Default: 8192.
     #[serde(deserialize_with = "whole")]
     pub max_object_kb: u32,
-    /// How many responses one URL may have.
+    /// How many responses one URL may have, up to 128. Default: 8.
     #[serde(deserialize_with = "whole")]
     pub max_variants: u32,
-    /// How long requests wait for another's fetch before one takes over. With 0 none waits.
+    /// How long one fetch keeps others waiting, up to 60. With 0 none waits. Default: 5.
     #[serde(deserialize_with = "whole")]
     pub collapse_timeout_secs: u32,
-    /// Clients cannot force a fetch with `no-cache`, `max-age`, `min-fresh` or `Pragma`.
+    /// Ignores a client's `no-cache`, `max-age`, `min-fresh` and `Pragma`. Default: `false`.
     pub ignore_client_refresh: bool,
-    /// Errors other than 404 and 410 are stored, if they have a lifetime.
+    /// Stores errors other than 404 and 410 too, if they have a lifetime. Default: `true`.
     pub store_errors: bool,
-    /// A response whose `Age` is not one whole number is stale. RFC 9111 ignores such a header.
+    /// A response whose `Age` is not one whole number is stale. RFC 9111 takes the first of
+    /// several, and ignores an invalid one. Default: `false`.
     pub strict_age: bool,
+    /// What tells requests apart, beside scheme, host and path. Each combination of headers and
+    /// cookies is a variant.
     pub key: KeyRules,
+    /// Requests that neither read nor fill the cache.
     pub bypass: BypassRules,
 }
 

@@ -1,7 +1,7 @@
 use crate::config::Config;
 
 const GATEWAY: &str = "[server]\nlisten_http = ':8080'\n[upstreams]\napp = ':3000'\n\
-                       [[route]]\nupstream = 'app'\n";
+                       [[route]]\npath = '/'\nupstream = 'app'\n";
 
 #[test]
 fn a_bad_setting_is_refused_at_its_line() {
