@@ -103,7 +103,7 @@ impl Proxy {
 
     /// Envoy without Redan, with these HTTP filters before its router.
     pub fn envoy(stage: &Stage, filters: &str) -> Result<Self> {
-let config = include_str!("../setups/envoy.yaml").replace("# @FILTERS@", filters);
+        let config = include_str!("../setups/envoy.yaml").replace("# @FILTERS@", filters);
         Self::envoy_with(stage, &config)
     }
 

@@ -14,7 +14,12 @@ const FIRST: [&str; 5] = ["server", "tls", "acme", "upstreams", "route"];
 
 pub fn page(root: &Value) -> String {
     let mut tables = Vec::from_iter(root["properties"].as_object().unwrap());
-    tables.sort_by_key(|(name, _)| FIRST.iter().position(|first| first == name).unwrap_or(FIRST.len()));
+    tables.sort_by_key(|(name, _)| {
+        FIRST
+            .iter()
+            .position(|first| first == name)
+            .unwrap_or(FIRST.len())
+    });
     let mut text = INTRODUCTION.to_owned();
     for (name, schema) in tables {
         let (heading, table) = find_table(root, name, schema).expect(name);
@@ -24,19 +29,32 @@ pub fn page(root: &Value) -> String {
 }
 
 fn section(root: &Value, heading: &str, about: &str, table: &Value, text: &mut String) {
-    let level = if heading.replace(".NAME", "").contains('.') { "###" } else { "##" };
-    *text += &format!("\n{level} `{heading}`\n\n{about}\n\n| Key | Type | Meaning |\n|---|---|---|\n");
+    let level = if heading.replace(".NAME", "").contains('.') {
+        "###"
+    } else {
+        "##"
+    };
+    *text +=
+        &format!("\n{level} `{heading}`\n\n{about}\n\n| Key | Type | Meaning |\n|---|---|---|\n");
     let mut inner = Vec::new();
     for (key, schema) in table["properties"].as_object().unwrap() {
         let path = format!("{}.{key}", heading.trim_matches(['[', ']']));
         let mut about = description(&path, schema);
-        let is_required = table["required"].as_array().is_some_and(|keys| keys.contains(&key.as_str().into()));
+        let is_required = table["required"]
+            .as_array()
+            .is_some_and(|keys| keys.contains(&key.as_str().into()));
         if is_required && !about.contains("Required") {
             about += " Required.";
         }
         match find_table(root, &path, schema) {
             Some((heading, table)) => inner.push((heading, about, table)),
-            None => *text += &format!("| `{key}` | {} | {} |\n", kind(root, schema), about.replace('|', r"\|")),
+            None => {
+                *text += &format!(
+                    "| `{key}` | {} | {} |\n",
+                    kind(root, schema),
+                    about.replace('|', r"\|")
+                )
+            }
         }
     }
     for (heading, about, table) in inner {
@@ -47,7 +65,8 @@ fn section(root: &Value, heading: &str, about: &str, table: &Value, text: &mut S
 /// Panics for a key that nobody has described.
 fn description(path: &str, schema: &Value) -> String {
     let text = schema["description"].as_str();
-    text.unwrap_or_else(|| panic!("`{path}` needs a doc comment")).replace('\n', " ")
+    text.unwrap_or_else(|| panic!("`{path}` needs a doc comment"))
+        .replace('\n', " ")
 }
 
 /// The forms that a value may take, with references followed.
@@ -55,29 +74,45 @@ fn forms<'a>(root: &'a Value, schema: &'a Value) -> Vec<&'a Value> {
     if let Some(pointer) = schema["$ref"].as_str() {
         return forms(root, root.pointer(&pointer[1..]).unwrap());
     }
-    match ["anyOf", "oneOf", "allOf"].iter().find_map(|keyword| schema[keyword].as_array()) {
-        Some(choices) => choices.iter().flat_map(|choice| forms(root, choice)).collect(),
+    match ["anyOf", "oneOf", "allOf"]
+        .iter()
+        .find_map(|keyword| schema[keyword].as_array())
+    {
+        Some(choices) => choices
+            .iter()
+            .flat_map(|choice| forms(root, choice))
+            .collect(),
         None => vec![schema],
     }
 }
 
 /// The table that a key holds, alone, in a list or by name, with its heading in TOML.
 fn find_table<'a>(root: &'a Value, path: &str, schema: &'a Value) -> Option<(String, &'a Value)> {
-    let table = |schema| forms(root, schema).into_iter().find(|form| form["properties"].is_object());
+    let table = |schema| {
+        forms(root, schema)
+            .into_iter()
+            .find(|form| form["properties"].is_object())
+    };
     forms(root, schema).into_iter().find_map(|form| {
         let places = [
             (format!("[{path}]"), form),
             (format!("[[{path}]]"), &form["items"]),
             (format!("[{path}.NAME]"), &form["additionalProperties"]),
         ];
-        places.into_iter().find_map(|(heading, schema)| Some((heading, table(schema)?)))
+        places
+            .into_iter()
+            .find_map(|(heading, schema)| Some((heading, table(schema)?)))
     })
 }
 
 fn kind(root: &Value, schema: &Value) -> String {
     let mut kinds: Vec<String> = Vec::new();
     for form in forms(root, schema) {
-        let values = form["enum"].as_array().into_iter().flatten().chain(form.get("const"));
+        let values = form["enum"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .chain(form.get("const"));
         let values: Vec<_> = values.map(|value| format!("`{value}`")).collect();
         let name = form["type"].as_str().or(form["type"][0].as_str());
         match name.unwrap_or_default() {
@@ -85,7 +120,10 @@ fn kind(root: &Value, schema: &Value) -> String {
             // One that may hold itself stands for one value or a list of them.
             "array" if forms(root, &form["items"]).contains(&form) => kinds.push("a list".into()),
             "array" => kinds.push(format!("list of {}", kind(root, &form["items"]))),
-            "object" => kinds.push(format!("table of {}", kind(root, &form["additionalProperties"]))),
+            "object" => kinds.push(format!(
+                "table of {}",
+                kind(root, &form["additionalProperties"])
+            )),
             "string" => kinds.push("text".into()),
             other => kinds.push(other.into()),
         }
