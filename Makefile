@@ -41,8 +41,8 @@ cache-conformance:
 lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
-	$(CARGO) clippy --package redan-waf --package redan-cache --package redan-site --locked \
-		--target wasm32-unknown-unknown -- -D warnings
+	$(CARGO) clippy --package redan-waf --package redan-cache --package redan-site \
+		--package redan-connections --locked --target wasm32-unknown-unknown -- -D warnings
 	shellcheck --external-sources .ci/run scripts/*.sh
 
 lint-js:

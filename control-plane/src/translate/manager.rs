@@ -15,7 +15,7 @@ use envoy_types::pb::google::protobuf::Duration;
 use super::forwarding::{self, Peer};
 use super::listener::CONNECTION_BUFFER;
 use super::proto::{ads, count, duration, flag, regex_matcher};
-use super::{access_log, filter, gates, route, tracing};
+use super::{access_log, cluster, filter, gates, route, tracing};
 use crate::config::Config;
 
 pub fn handshake_timeout(config: &Config) -> Option<Duration> {
@@ -36,7 +36,7 @@ pub fn serving(config: &Config, peer: Peer<'_>, scheme: &str) -> HttpConnectionM
         http_filters: filter::chain(config),
         tracing: tracing::settings(config),
         local_reply_config: Some(LocalReplyConfig {
-            mappers: gates::reply_mappers(),
+            mappers: [gates::reply_mappers(), vec![cluster::unavailable()]].concat(),
             // A format for all bodies would also wrap cache hits and static files.
             body_format: None,
         }),
@@ -75,8 +75,7 @@ fn common(config: &Config, peer: Peer<'_>, scheme: &str) -> HttpConnectionManage
     HttpConnectionManager {
         http_protocol_options: Some(http1()),
         common_http_protocol_options: Some(HttpProtocolOptions {
-            // Envoy counts the method and the path too.
-            max_headers_count: count(limits.headers + 2),
+            max_headers_count: count(limits.headers),
             idle_timeout: duration(limits.keepalive),
             ..Default::default()
         }),

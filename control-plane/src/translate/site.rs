@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use envoy_types::pb::envoy::config::route::v3::{DirectResponseAction, route::Action};
+use envoy_types::pb::envoy::config::route::v3::route_action::ClusterSpecifier;
+use envoy_types::pb::envoy::config::route::v3::{RouteAction, route::Action};
 use envoy_types::pb::envoy::extensions::filters::http::header_mutation::v3::HeaderMutation;
 use envoy_types::pb::envoy::extensions::filters::http::wasm::v3::Wasm;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
@@ -12,7 +13,7 @@ use envoy_types::util::pack_any;
 use prost::{Message, Name};
 
 use super::filter::{self, SITE};
-use super::proto::{extension, text};
+use super::proto::extension;
 use crate::config::FilterConfig;
 use crate::xds::Resource;
 
@@ -59,11 +60,11 @@ pub fn http_filter() -> HttpFilter {
     filter::discovered_as(SITE, vec![Wasm::type_url(), HeaderMutation::type_url()])
 }
 
-/// Reached only if the filter did not answer.
+/// Envoy gives a filter's reply the header changes of the route and its table only if the route
+/// leads to a cluster. This one does not exist, so a request that the filter left gets 503.
 pub fn action() -> Action {
-    Action::DirectResponse(DirectResponseAction {
-        status: 503,
-        body: text("site not loaded\n"),
+    Action::Route(RouteAction {
+        cluster_specifier: Some(ClusterSpecifier::Cluster("site_not_loaded".to_owned())),
         ..Default::default()
     })
 }

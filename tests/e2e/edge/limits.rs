@@ -16,13 +16,14 @@ async fn status(redan: &Redan, method: &str, target: &str) -> u16 {
         .status
 }
 
+/// 405 if the headers are taken. The origin would refuse so many by itself.
 async fn with_headers(redan: &Redan, count: usize, length: usize) -> u16 {
     let lines: String = (1..count)
         .map(|n| format!("x-{n}: {}\r\n", "a".repeat(length)))
         .collect();
     raw(
         redan.http,
-        format!("GET / HTTP/1.1\r\nhost: a\r\n{lines}\r\n"),
+        format!("TRACE / HTTP/1.1\r\nhost: a\r\n{lines}\r\n"),
     )
     .await
     .status
@@ -53,18 +54,18 @@ async fn sizes_and_methods_are_limited_by_default_and_as_configured() {
             );
         }
     }
-    assert_eq!(with_headers(&redan, 100, 1).await, 200);
+    assert_eq!(with_headers(&redan, 100, 1).await, 405);
     assert_eq!(with_headers(&redan, 101, 1).await, 431);
-    assert_eq!(with_headers(&redan, 2, 59 << 10).await, 200);
+    assert_eq!(with_headers(&redan, 2, 59 << 10).await, 405);
     assert_eq!(with_headers(&redan, 2, 60 << 10).await, 431);
-    assert_eq!(origin.count(), 2 * 8 + 2);
+    assert_eq!(origin.count(), 2 * 8);
 
     let more = "[[route]]\npath = '/dav/{*rest}'\nupstream = 'app'\nmethods = ['get', 'propfind']\n\
                 [[route]]\npath = '/any'\nupstream = 'app'\nmethods = ['*']\n\
                 [limits]\nmethods = ['GET', 'POST']\nmax_uri_bytes = 1000\nmax_headers = 500\nmax_headers_kb = 256\n";
     redan.reload(&(single_route(&origin) + WAF + more)).await;
     redan_harness::until("the new listener", async || {
-        with_headers(&redan, 500, 400).await == 200
+        with_headers(&redan, 500, 400).await == 405
     })
     .await;
     assert_eq!(with_headers(&redan, 501, 1).await, 431);
