@@ -1,5 +1,6 @@
 # Every target installs the tools that it lacks; see scripts/.
 CARGO := scripts/with-rust.sh cargo
+WITH_AIOQUIC := scripts/with-aioquic.sh
 WITH_ENVOY := scripts/with-envoy.sh
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 REDAN := $(TARGET_DIR)/release/redan
@@ -14,11 +15,11 @@ run: build
 	exec $(WITH_ENVOY) "$(REDAN)" demo
 
 test:
-	$(WITH_ENVOY) $(CARGO) test --workspace --locked
+	$(WITH_AIOQUIC) $(WITH_ENVOY) $(CARGO) test --workspace --locked
 
 # `make test-oldest-envoy TESTS='waf:: sites::'` runs only the tests with such names.
 test-oldest-envoy:
-	$(WITH_ENVOY) --oldest $(CARGO) test --workspace --locked --test e2e -- $(TESTS)
+	$(WITH_AIOQUIC) $(WITH_ENVOY) --oldest $(CARGO) test --workspace --locked --test e2e -- $(TESTS)
 
 # `PROFILE=dev` is quicker, to try the packaging itself.
 PROFILE := release
@@ -44,6 +45,8 @@ lint:
 	$(CARGO) clippy --package redan-waf --package redan-cache --package redan-site \
 		--package redan-connections --locked --target wasm32-unknown-unknown -- -D warnings
 	shellcheck --external-sources .ci/run scripts/*.sh
+	$(WITH_AIOQUIC) ruff check --no-cache tests
+	$(WITH_AIOQUIC) ruff format --no-cache --check tests
 
 lint-js:
 	scripts/with-cache-tests.sh oxlint --deny-warnings tests/cache-conformance

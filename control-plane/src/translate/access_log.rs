@@ -18,6 +18,9 @@ use crate::config::Config;
 use crate::config::edge::telemetry::{AccessLog, LogFormat};
 
 pub const PATH: &str = "%PATH(NQ:ORIG_OR_PATH)%";
+/// For a failed login, Envoy quotes the query or the provider's tokens after a colon.
+const DETAILS: &str = "%CEL(response.code == 401 && response.code_details.contains(':') \
+                       ? 'login_failed' : response.code_details)%";
 const PATH_AND_QUERY: &str = "%PATH(WQ:ORIG_OR_PATH)%";
 pub const HOST: &str = "%REQ(x-envoy-original-host?:authority)%";
 const CLIENT: &str = "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%";
@@ -100,7 +103,7 @@ fn fields(path: &str) -> [(&str, &str); 20] {
         ("route", "%ROUTE_NAME%"),
         ("upstream", "%UPSTREAM_HOST%"),
         ("flags", "%RESPONSE_FLAGS%"),
-        ("details", "%RESPONSE_CODE_DETAILS%"),
+        ("details", DETAILS),
         ("waf", WAF),
         ("cache", CACHE),
     ]

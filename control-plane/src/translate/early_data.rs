@@ -56,6 +56,3 @@ pub fn normalization() -> TypedExtensionConfig {
     let overwrite = forwarding::write(HEADER, "1", HeaderAppendAction::OverwriteIfExists);
     forwarding::before_filters("early_data", vec![overwrite])
 }
-
-/// Adjusts one of the entries that a route became.
-pub fn apply(_config: &Config, _entry: &mut envoy::Route) {}

@@ -124,7 +124,6 @@ fn entries(config: &Config, learned: &Learned, route: &Route) -> Vec<envoy::Rout
             .response_headers_to_add
             .extend(security_headers::csp(config, route));
         compression::apply(config, route, entry);
-        early_data::apply(config, entry);
     }
     gates::apply(config, learned, route, &mut entries);
     entries

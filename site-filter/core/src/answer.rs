@@ -135,7 +135,6 @@ impl<'a> Chosen<'a> {
     fn content(&self, status: u16, part: std::ops::Range<usize>) -> Response<'a> {
         let mut response = Response::new(status)
             .with("content-type", &self.file.content_type)
-            .with("x-content-type-options", "nosniff")
             .with_any("content-encoding", self.coding);
         let start = self.variant.bytes.start;
         response.body = Body::Stored(start + part.start..start + part.end);

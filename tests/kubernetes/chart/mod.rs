@@ -25,6 +25,7 @@ const OPTIONS: &[&str] = &[
     "--set=controlPlane.maxUnavailable=50%,controlPlane.nodeSelector.pool=edge",
     "--set=controlPlane.podAnnotations.a=b,gateway.podAnnotations.a=b",
     "--set=gateway.service.annotations.a=b,gateway.tolerations[0].operator=Exists",
+    "--set=state.existingClaim=kept,controlPlane.replicas=1",
 ];
 
 fn helm(command: &str, values: &[&str]) -> Option<Result<String, String>> {
@@ -68,6 +69,8 @@ fn it_passes_lint_and_names_values_that_cannot_work() {
         ("--set=controlPlane.replica=3", "replica"),
         ("--set=gateway.enabled=true", "does not listen on it"),
         ("--set=config=[XDS]", "the chart adds [xds]"),
+        ("--set=config=[acme]", "state.existingClaim"),
+        ("--set=state.existingClaim=a", "cannot share"),
         ("--set=existingConfigMap=a,files.b=c", "have no effect"),
     ] {
         let refusal = helm("template", &[value]).unwrap().unwrap_err();

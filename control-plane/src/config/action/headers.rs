@@ -43,7 +43,7 @@ const OURS_IN_RESPONSES: [&str; 7] = [
     "x-request-id",
 ];
 /// Envoy edits a filter's reply before the filter's own headers are in it.
-const OF_A_STATIC_SITE: [&str; 9] = [
+const OF_A_STATIC_SITE: [&str; 8] = [
     "accept-ranges",
     "allow",
     "cache-control",
@@ -52,7 +52,6 @@ const OF_A_STATIC_SITE: [&str; 9] = [
     "last-modified",
     "location",
     "vary",
-    "x-content-type-options",
 ];
 
 /// Names are in lower case, and each has one edit. Values are plain text.

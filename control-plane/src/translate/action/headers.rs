@@ -12,10 +12,6 @@ const FORWARDED_HOST: &str = "x-forwarded-host";
 pub fn apply(action: &Action, entry: &mut envoy::Route) {
     entry.response_headers_to_add = additions(&action.response_headers);
     entry.response_headers_to_remove = Vec::from_iter(action.response_headers.remove.clone());
-    if action.is_static() {
-        // This keeps the default from joining the site's own, which is added after these edits.
-        (entry.response_headers_to_remove).push("x-content-type-options".to_owned());
-    }
     let Some(proxy) = action.proxy() else { return };
     let edits = &proxy.request_headers;
     entry.request_headers_to_add = additions(edits);
