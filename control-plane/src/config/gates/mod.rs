@@ -46,7 +46,6 @@ pub struct RouteGates {
     pub rate_limit: Option<RateLimit>,
     pub cors: Option<String>,
     pub auth: Option<String>,
-    pub is_static: bool,
 }
 
 /// The path of a table in the file.
@@ -130,7 +129,6 @@ fn route_gates(
     Ok(RouteGates {
         addresses: Addresses::validate(table, &written.allow, &written.deny)?,
         internal_only: written.internal_only,
-        is_static: matches!(written.mode, schema::RouteMode::Static),
         cors: named(
             table,
             "cors_profile",

@@ -109,7 +109,7 @@ fn key(
     let text = written.rate_limit_key.as_deref().unwrap_or("address");
     let (kind, name) = kind_and_name(text);
     let fault = |message: String| table.fault(KEY, message);
-    let per_address = None::<u32>;
+    let per_address = written.rate_limit_keys_per_address;
     if per_address.is_some() && kind != "header" {
         let message = format!("`{KEYS_PER_ADDRESS}` needs `{KEY} = \"header:NAME\"`");
         return Err(table.fault(KEYS_PER_ADDRESS, message));

@@ -75,7 +75,7 @@ pub fn apply(gates: &Gates, route: &Route, entry: &mut envoy::Route) -> Option<S
         if route.cache_profile.is_some() {
             for_filters(AUTHENTICATED, "1");
         }
-        if own.is_static {
+        if route.action.is_static() {
             // A site calls its fingerprinted files public, and a CDN would then serve them to all.
             response.push(set_header("cache-control", "private, no-cache"));
         }

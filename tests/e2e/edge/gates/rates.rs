@@ -189,7 +189,8 @@ async fn only_a_trusted_proxy_says_who_the_client_is() {
 #[tokio::test]
 async fn a_header_or_a_claim_names_the_client_and_the_address_bounds_invented_ones() {
     let origin = Origin::saying("ok").await;
-    let by_header = budget(2) + "rate_limit_key = 'header:X-Api-Key'";
+    let by_header =
+        budget(2) + "rate_limit_key = 'header:X-Api-Key'\nrate_limit_keys_per_address = 8";
     let by_claim = budget(2) + "rate_limit_key = 'claim:org.id'\nauth_profile = 'p'";
     let guarded = budget(2) + "auth_profile = 'p'";
     let routes = [
@@ -242,7 +243,7 @@ async fn a_header_or_a_claim_names_the_client_and_the_address_bounds_invented_on
         )
         .await;
     }
-    assert_eq!(passed, 20);
+    assert_eq!(passed, 16);
 
     for (peer, claims, expected) in [
         (1, json!({"org": {"id": 12_345_678_901_u64}, "sub": "a"}), 2),
