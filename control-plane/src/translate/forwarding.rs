@@ -137,6 +137,12 @@ fn peer_needs_keeping(config: &Config) -> bool {
 }
 
 pub fn apply_to_table(config: &Config, table: &mut RouteConfiguration) {
+    // Only an upgrade still has this header. Envoy would pass on all the names in it, and the next
+    // proxy would then drop those headers, ours included.
+    table.request_headers_to_add.push(HeaderValueOption {
+        append_action: HeaderAppendAction::OverwriteIfExists.into(),
+        ..set_header("connection", "upgrade")
+    });
     let mode = config.server.xff_mode;
     if peer_needs_keeping(config) {
         // Envoy applies a host's changes before the table's, while the header is still there.

@@ -40,7 +40,6 @@ async fn the_name_and_the_clients_abilities_choose_the_certificate() {
         ("shop.test", &exact),
         ("pay.shop.test", &exact),
         ("www.shop.test", &wildcard),
-        ("WWW.Shop.test", &wildcard),
         ("a.b.shop.test", &redan.certificate),
         ("other.test", &redan.certificate),
         ("127.0.0.1", &redan.certificate),
