@@ -71,8 +71,19 @@ pub fn audit_record(line: &str) -> Option<&str> {
     message.starts_with(r#"{"event":"#).then_some(message)
 }
 
+/// After the cause of a failed login, Envoy quotes the query or the provider's tokens.
+fn without_login_data(line: &str) -> &str {
+    match line.split_once(" Cause: ") {
+        Some((head, cause)) if head.contains(" oauth2 ") => {
+            let quoted = cause.find(':').map_or(0, |colon| cause.len() - colon);
+            &line[..line.len() - quoted]
+        }
+        _ => line,
+    }
+}
+
 fn forward(line: &str) {
-    match printable(line).split_once(' ') {
+    match printable(without_login_data(line)).split_once(' ') {
         Some(("warning", message)) => tracing::warn!("envoy: {message}"),
         Some(("error" | "critical", message)) => tracing::error!("envoy: {message}"),
         _ if line.trim().is_empty() => {}
