@@ -10,7 +10,7 @@ use instant_acme::{
 
 use super::account;
 use super::challenge::Offered;
-use super::stock::Issued;
+use super::stock::{Issued, application};
 use crate::config::acme::Acme;
 use crate::reload::Publisher;
 use crate::state::Store;
@@ -28,9 +28,12 @@ pub async fn complete(
 ) -> anyhow::Result<Issued> {
     let mut order = place(acme, domain, store).await?;
     prove(&mut order, publisher).await?;
-    let key = order.finalize().await?;
+    let (params, key) = application(domain)?;
+    let request = params.serialize_request(&key)?;
+    order.finalize_csr(request.der()).await?;
     let chain = order.poll_certificate(&POLLING).await?;
-    Issued::new(&acme.directory, domain, chain, key).context("the CA's answer is of no use")
+    Issued::new(&acme.directory, domain, chain, key.serialize_pem())
+        .context("the CA's answer is of no use")
 }
 
 async fn place(acme: &Acme, domain: &str, store: &Store) -> anyhow::Result<Order> {

@@ -1,7 +1,9 @@
 //! The certificates at hand: issued ones, and stand-ins for those still to come.
 
 use anyhow::{Context, anyhow, ensure};
-use rcgen::{CertificateParams, DnType, KeyPair, PublicKeyData};
+use rcgen::{
+    CertificateParams, DistinguishedName, DnType, KeyPair, PKCS_ECDSA_P256_SHA256, PublicKeyData,
+};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
@@ -138,11 +140,15 @@ fn first(store: &Store, domain: &str) -> anyhow::Result<(Certificate, Standing)>
     Ok((certificate, standing))
 }
 
+/// A request for this name, with a new key. Envoy 1.37 serves no P-384, rcgen's default, over QUIC.
+pub fn application(domain: &str) -> anyhow::Result<(CertificateParams, KeyPair)> {
+    let mut params = CertificateParams::new([domain.to_owned()])?;
+    params.distinguished_name = DistinguishedName::new();
+    Ok((params, KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?))
+}
+
 fn stand_in(domain: &str) -> anyhow::Result<Certificate> {
-    let (mut params, key) = (
-        CertificateParams::new([domain.to_owned()])?,
-        KeyPair::generate()?,
-    );
+    let (mut params, key) = application(domain)?;
     (params.distinguished_name).push(DnType::CommonName, "Redan stand-in");
     Ok(Certificate {
         chain: params.self_signed(&key)?.pem(),

@@ -4,6 +4,7 @@ use std::fs;
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
+use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256};
 use redan_harness::{Envoy, Origin, Redan, Signal, Site, eventually, free_address, get, until};
 use serde_json::Value;
 use tokio::process::Command;
@@ -101,8 +102,9 @@ async fn certificates_are_issued_stored_privately_and_reused_after_a_restart() {
         metric(&redan, "certificate_expiry_timestamp_seconds").await,
         record["not_after"]
     );
-    let key = record["key"].as_str().unwrap().lines().nth(1).unwrap();
-    assert!(!redan.process.stderr().contains(key));
+    let key = record["key"].as_str().unwrap();
+    assert!(KeyPair::from_pem(key).unwrap().algorithm() == &PKCS_ECDSA_P256_SHA256);
+    assert!(!redan.process.stderr().contains(key.lines().nth(1).unwrap()));
 
     // Only the record that was damaged meanwhile is ordered again.
     redan.process.signal(Signal::TERM);

@@ -3,13 +3,14 @@
 use std::net::SocketAddr;
 use std::process::Stdio;
 
+use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
 use redan_harness::{Client, Origin, Redan, Version, eventually, patiently, request, until};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::process::Command;
 
 use super::PAIR;
-use crate::{run, single_route};
+use crate::{run, single_route, site};
 
 /// Connects from 127.0.0.`host`.
 async fn open(host: u8, address: SocketAddr) -> TcpStream {
@@ -167,12 +168,17 @@ async fn quic_connections_have_the_same_limit_and_counts_of_their_own() {
     let python = std::env::var_os("REDAN_AIOQUIC_PYTHON");
     let python = python.expect("run this test through scripts/with-aioquic.sh");
     let origin = Origin::saying("ok").await;
-    let redan = run(&format!(
+    let site = site(&format!(
         "[server]\nlisten_http = '$HTTP'\nlisten_https = '$HTTPS'\nhttp3 = true\nworkers = 2\n\
          max_connections_per_ip = 2\n{PAIR}{}",
         single_route(&origin)
-    ))
-    .await;
+    ));
+    // Envoy 1.37 serves no P-384 over QUIC.
+    let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).unwrap();
+    let params = CertificateParams::new(["localhost".to_owned()]).unwrap();
+    site.write("tls.crt", params.self_signed(&key).unwrap().pem());
+    site.write("tls.key", key.serialize_pem());
+    let redan = site.run().await;
     let _over_tcp = admitted(open(1, redan.http).await).await.unwrap();
     let mut command = Command::new(python);
     command.args([
