@@ -122,10 +122,18 @@ fn what_has_no_effect_or_may_mislead_is_a_warning() {
 
 #[test]
 fn a_file_without_listeners_has_no_gates() {
-    let error = Config::from_text("[[route]]\ndeny = ['::1']")
-        .err()
-        .unwrap();
-    assert!(error.message().contains("no listeners"), "{error}");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "[[route]]\npath = '/'\ndeny = ['::1']").unwrap();
+    let loaded = Config::load(
+        file.path(),
+        &mut Default::default(),
+        &mut Default::default(),
+    );
+    let error = loaded.err().unwrap();
+    assert!(
+        error.message().contains("`deny` needs a gateway"),
+        "{error}"
+    );
 }
 
 #[test]
