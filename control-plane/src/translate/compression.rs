@@ -46,6 +46,7 @@ pub fn insert(config: &Config, snapshot: &mut Snapshot) {
             response_direction_config: Some(ResponseDirectionConfig {
                 common_config: Some(CommonDirectionConfig {
                     min_content_length: count(settings.min_bytes),
+                    #[expect(deprecated, reason = "Envoy 1.37 lacks its successor")]
                     content_type: settings.content_types.iter().cloned().collect(),
                     ..Default::default()
                 }),

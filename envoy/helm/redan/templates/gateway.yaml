@@ -44,7 +44,8 @@ spec:
         - name: envoy
           {{- include "redan.workload.container" $workload | nindent 10 }}
           command: [envoy, --config-path, /etc/redan/bootstrap/envoy.json, --disable-hot-restart]
-          args: [--log-level, warn, --concurrency, {{ quote $gateway.workers }}]
+          # A failed login would log the provider's tokens as a warning.
+          args: [--log-level, warn, --component-log-level, "oauth2:error", --concurrency, {{ quote $gateway.workers }}]
           ports:
             {{- range $gateway.ports }}
             - {name: {{ quote .name }}, containerPort: {{ .targetPort }}}
