@@ -14,9 +14,16 @@ fn main() -> Result<()> {
 
     let mut documents = Vec::new();
     for file in files(Path::new("../signatures"), "toml")? {
-        let document: toml::Table = fs::read_to_string(&file)?
-            .parse()
-            .map_err(|error| format!("{}: {error}", file.display()))?;
+        let text = fs::read_to_string(&file)?;
+        let mut document: toml::Table =
+            (text.parse()).map_err(|error| format!("{}: {error}", file.display()))?;
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let starts = (1..)
+            .zip(text.lines())
+            .filter(|(_, line)| *line == "[[signature]]");
+        let lines: Vec<i64> = starts.map(|(number, _)| number).collect();
+        document.insert("name".into(), name.as_ref().into());
+        document.insert("lines".into(), lines.into());
         documents.push(document);
     }
     fs::write(out.join("signatures.json"), serde_json::to_vec(&documents)?)?;

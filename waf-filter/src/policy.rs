@@ -6,10 +6,10 @@ use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 
-use redan_engine::plan::{Binding, Chosen};
+use redan_engine::plan::{Chosen, Selection};
 use redan_engine::{Budget, Plan};
 use redan_filter_support::{Headers, Level, Metric, Property, log, now, route_metadata};
-use redan_routing::{Choice, Facts};
+use redan_routing::Facts;
 
 thread_local! {
     /// Shared by the configurations in a VM, since they share its memory.
@@ -90,37 +90,21 @@ impl Policy {
             requests_metric(&chosen.profile().name).increment();
             return Admission::Inspect(chosen);
         }
-        let binding = match own.map_or_else(|| self.select(&route, headers), |own| Some(Some(own)))
-        {
-            Some(Some(binding)) => binding,
-            Some(None) => return Admission::Off,
-            None => return Admission::Ambiguous,
+        let facts = || Facts {
+            route: &route,
+            metadata: &route_metadata,
+            authority: headers.get(":authority").unwrap_or_default(),
+            target: headers.get(":path").unwrap_or_default(),
+        };
+        let binding = match own.map_or_else(|| plan.choose(&facts()), Selection::Inspect) {
+            Selection::Inspect(binding) => binding,
+            Selection::Off => return Admission::Off,
+            Selection::Ambiguous => return Admission::Ambiguous,
         };
         self.requests
             .get(binding.profile)
             .inspect(|count| count.increment());
         Chosen::new(plan, binding).map_or(Admission::Ambiguous, Admission::Inspect)
-    }
-
-    /// Of the profiles that a server's reading of the path could call for, the one that blocks.
-    /// `None` if there are several, since neither need be the stricter.
-    fn select(&self, route: &[u8], headers: &Headers) -> Option<Option<Binding>> {
-        let facts = Facts {
-            route,
-            metadata: &route_metadata,
-            authority: headers.get(":authority").unwrap_or_default(),
-            target: headers.get(":path").unwrap_or_default(),
-        };
-        let or_default = |found: Option<_>| found.unwrap_or(Some(self.plan.fallback));
-        let mut bindings: Vec<Binding> = match self.plan.select.choose(&facts) {
-            Choice::Clear(found) => return Some(or_default(found)),
-            Choice::Several(found) => found.into_iter().filter_map(or_default).collect(),
-            Choice::Unknown => return None,
-        };
-        bindings.sort_by_key(|binding| (binding.shadow, binding.profile));
-        bindings.dedup();
-        let blocking = bindings.iter().filter(|binding| !binding.shadow).count();
-        (blocking <= 1).then(|| bindings.first().copied())
     }
 }
 

@@ -40,6 +40,11 @@ impl<'a> Request<'a> {
         !matches!(self.method(), b"GET" | b"HEAD" | b"OPTIONS" | b"TRACE")
     }
 
+    /// Why the cache would take no part, if it would not.
+    pub fn bypass(&self) -> Option<Bypass> {
+        self.admit().err()
+    }
+
     /// The route's profile and the client's directives, if the cache may take part at all.
     pub(crate) fn admit(&self) -> Result<(&'a Profile, Directives), Bypass> {
         let profile = self.profile.ok_or(Bypass::Route)?;

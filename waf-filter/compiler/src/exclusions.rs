@@ -5,7 +5,7 @@ use redan_engine::exclusion::{self, PathPattern, Segment};
 
 use crate::problem::{At, did_you_mean};
 use crate::seclang::{RuleFacts, removes_scoring};
-use crate::{Problem, Profile, signatures};
+use crate::{Exclusion, Problem, Profile, signatures};
 
 const PREFIXES: [&str; 9] = [
     "response-header",
@@ -33,10 +33,8 @@ pub fn compile(
         if given.rule.is_empty() && given.field.is_empty() && given.path.is_empty() {
             return Err(at.problem("an exclusion needs a rule, a field or a path"));
         }
-        let rules = each(&at.then("rule"), &given.rule, |id| {
-            Ok(id.to_ascii_lowercase())
-        })?;
-        for (position, id) in rules.iter().enumerate() {
+        let exclusion = convert(&at, given)?;
+        for (position, id) in exclusion.rules.iter().enumerate() {
             let at = at.then("rule").then(position);
             let named: Vec<_> = loaded
                 .iter()
@@ -60,13 +58,28 @@ pub fn compile(
                 )));
             }
         }
-        compiled.push(exclusion::Exclusion {
-            rules,
-            fields: each(&at.then("field"), &given.field, field)?,
-            paths: each(&at.then("path"), &given.path, path)?,
-        });
+        compiled.push(exclusion);
     }
     Ok(compiled)
+}
+
+impl Exclusion {
+    /// As the engine takes it, to try on a plan. Whether its rules exist is not checked.
+    pub fn compiled(&self) -> Result<exclusion::Exclusion, Problem> {
+        convert(&At::default(), self)
+    }
+}
+
+fn convert(at: &At, given: &Exclusion) -> Result<exclusion::Exclusion, Problem> {
+    Ok(exclusion::Exclusion {
+        rules: given
+            .rule
+            .iter()
+            .map(|id| id.trim().to_ascii_lowercase())
+            .collect(),
+        fields: each(&at.then("field"), &given.field, field)?,
+        paths: each(&at.then("path"), &given.path, path)?,
+    })
 }
 
 fn each<T>(

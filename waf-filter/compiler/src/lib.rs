@@ -12,6 +12,7 @@
 )]
 
 mod bundle;
+mod catalogue;
 mod exclusions;
 mod files;
 mod lenient;
@@ -25,6 +26,7 @@ mod screen;
 mod seclang;
 pub mod signatures;
 
+pub use catalogue::{Catalogue, RuleSource};
 pub use files::{Files, Folder};
 pub use packed::portable;
 pub use policy::{Exclusion, Mode, Policy, Profile, Route};
@@ -63,6 +65,20 @@ pub fn compile(policy: &Policy) -> Result<Compiled, Problem> {
 /// Checks and compiles a policy, with its rule files from `files`.
 pub fn compile_from(policy: &Policy, files: &mut dyn Files) -> Result<Compiled, Problem> {
     bundle::write(policy, plan::build(policy, Some(files), Strategy::Fast)?)
+}
+
+/// As [`compile_from`], and tells where each rule comes from.
+pub fn compile_with_catalogue(
+    policy: &Policy,
+    files: &mut dyn Files,
+) -> Result<(Compiled, Catalogue), Problem> {
+    let built = plan::build(policy, Some(files), Strategy::Fast)?;
+    let mut catalogue = Catalogue::new();
+    for (name, rules) in &built.rules {
+        let profile = policy.profiles.get(name).cloned().unwrap_or_default();
+        catalogue.insert(name.clone(), catalogue::of(&profile, rules)?);
+    }
+    Ok((bundle::write(policy, built)?, catalogue))
 }
 
 /// A plan that runs every SecLang rule on every value: the oracle for the compiled one.

@@ -12,7 +12,7 @@ use redan_routing::{Rule, Table};
 use crate::files::{Files, Gathered};
 use crate::policy::mebibytes;
 use crate::problem::{At, did_you_mean};
-use crate::seclang::{self, Strategy};
+use crate::seclang::{self, RuleFacts, Strategy};
 use crate::{Mode, Policy, Problem, Profile, exclusions, packed, signatures};
 
 const DEFAULT_PROFILE: &str = "default";
@@ -44,10 +44,13 @@ pub struct Built {
     pub warnings: Vec<Problem>,
     /// The rule and data files that were read.
     pub files: BTreeMap<String, String>,
+    /// The SecLang rules of each profile.
+    pub rules: BTreeMap<String, Vec<RuleFacts>>,
 }
 
 struct Builder<'a> {
     rules: seclang::Compiler<'a>,
+    facts: BTreeMap<String, Vec<RuleFacts>>,
     warnings: Vec<Problem>,
     /// Each compiled once, however many profiles use it.
     signature_sets: Vec<(Mode, SignatureSet)>,
@@ -70,6 +73,7 @@ pub fn build(
         rules: seclang::Compiler::new(Gathered { texts, beyond }, strategy),
         warnings: Vec::new(),
         signature_sets: Vec::new(),
+        facts: BTreeMap::new(),
     };
     let mut profiles = Vec::new();
     for (name, profile) in &policy.profiles {
@@ -117,6 +121,7 @@ pub fn build(
         plan,
         warnings,
         files,
+        rules: builder.facts,
     })
 }
 
@@ -227,6 +232,7 @@ impl Builder<'_> {
         };
         compiled.exclusions =
             exclusions::compile(&at.then("exclusions"), profile, &rules, &mut self.warnings)?;
+        self.facts.insert(name.to_owned(), rules);
         Ok(compiled)
     }
 

@@ -13,6 +13,9 @@ use crate::{Mode, Problem};
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
+    name: String,
+    /// Where each signature begins.
+    lines: Vec<usize>,
     category: String,
     #[serde(default)]
     fragments: BTreeMap<String, String>,
@@ -26,6 +29,10 @@ pub struct Definition {
     pub id: String,
     #[serde(skip)]
     pub category: String,
+    #[serde(skip)]
+    pub(crate) file: String,
+    #[serde(skip)]
+    pub(crate) line: usize,
     pub description: String,
     #[serde(default)]
     pub aggressive: bool,
@@ -66,8 +73,10 @@ pub fn all() -> Result<&'static [Definition], Problem> {
 
 impl File {
     fn into_definitions(mut self) -> Vec<Definition> {
-        for definition in &mut self.signature {
+        for (position, definition) in self.signature.iter_mut().enumerate() {
             definition.category.clone_from(&self.category);
+            definition.file = format!("waf-filter/signatures/{}", self.name);
+            definition.line = self.lines.get(position).copied().unwrap_or_default();
             // A fragment may use others, but not itself.
             for _ in 0..self.fragments.len() {
                 if !definition.pattern.contains("<<") {

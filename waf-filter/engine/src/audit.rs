@@ -56,7 +56,7 @@ impl<'a> AuditRecord<'a> {
             client: client.map(|address| address.ip().to_canonical()),
             method: mask::tokens(request.method(), 32),
             host: String::from_utf8_lossy(host.get(..255).unwrap_or(host)).into_owned(),
-            path: mask::tokens(crate::request::split_once(request.path(), b';').0, 256),
+            path: masked_path(request.path()),
             route: String::from_utf8_lossy(origin.route),
             profile: &exchange.chosen().profile().name,
             action: outcome.name(),
@@ -82,4 +82,9 @@ impl<'a> AuditRecord<'a> {
         }
         line
     }
+}
+
+/// A path as a record shows it: without parameters, and without what looks like a token.
+pub fn masked_path(path: &[u8]) -> String {
+    mask::tokens(crate::request::split_once(path, b';').0, 256)
 }

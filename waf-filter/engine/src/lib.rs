@@ -14,6 +14,7 @@ mod audit;
 pub mod body;
 pub mod checks;
 mod entropy;
+mod evidence;
 mod exchange;
 pub mod exclusion;
 mod finding;
@@ -27,7 +28,8 @@ pub mod seclang;
 pub mod signatures;
 pub mod transform;
 
-pub use audit::{AuditRecord, Origin};
+pub use audit::{AuditRecord, Origin, masked_path};
+pub use evidence::Evidence;
 pub use exchange::{Budget, Exchange, Outcome, Step};
 pub use finding::{Finding, Gate};
 pub use host::{Host, Offline};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use redan_routing::Table;
+use redan_routing::{Choice, Facts, Table};
 use serde::{Deserialize, Serialize};
 
 use crate::exclusion::Exclusion;
@@ -38,6 +38,14 @@ pub struct Plan {
 pub struct Binding {
     pub profile: usize,
     pub shadow: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Selection {
+    Inspect(Binding),
+    Off,
+    /// The profile depends on how a server reads the host or the path.
+    Ambiguous,
 }
 
 /// What happens to a request that cannot be inspected in full. Either way it is logged and counted.
@@ -85,6 +93,26 @@ impl Plan {
     /// The binding of a route that the policy names.
     pub fn route(&self, name: &[u8]) -> Option<Binding> {
         self.routes.get(str::from_utf8(name).ok()?).copied()
+    }
+
+    /// Of the profiles that a server's reading of the path could call for, the one that blocks.
+    pub fn choose(&self, facts: &Facts<'_>) -> Selection {
+        let or_default = |found: Option<_>| found.unwrap_or(Some(self.fallback));
+        let mut bindings: Vec<Binding> = match self.select.choose(facts) {
+            Choice::Clear(found) => {
+                return or_default(found).map_or(Selection::Off, Selection::Inspect);
+            }
+            Choice::Several(found) => found.into_iter().filter_map(or_default).collect(),
+            Choice::Unknown => return Selection::Ambiguous,
+        };
+        bindings.sort_by_key(|binding| (binding.shadow, binding.profile));
+        bindings.dedup();
+        match bindings.as_slice() {
+            [] => Selection::Off,
+            // Neither need be the stricter.
+            [_, second, ..] if !second.shadow => Selection::Ambiguous,
+            [first, ..] => Selection::Inspect(*first),
+        }
     }
 }
 

@@ -279,16 +279,16 @@ impl RuleWords {
 
     /// Whether this is the rule that turns an anomaly score into a refusal.
     pub fn acts_on_score(&self) -> bool {
+        let mut actions = self.head.actions.iter();
+        self.reads_score() && actions.any(|action| action.name.is("deny"))
+    }
+
+    pub fn reads_score(&self) -> bool {
         let targets = self.head.test.iter().flat_map(|(targets, _)| targets);
         let mut keys = targets
             .filter(|t| t.name.is("tx"))
             .filter_map(|t| t.key.as_ref());
         keys.any(|key| key.text().to_ascii_lowercase().contains("score"))
-            && self
-                .head
-                .actions
-                .iter()
-                .any(|action| action.name.is("deny"))
     }
 }
 

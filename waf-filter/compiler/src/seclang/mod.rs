@@ -35,12 +35,14 @@ pub enum Strategy {
     Plain,
 }
 
-/// What a profile's exclusions need to know of a rule.
+/// What a profile's exclusions and the catalogue need to know of a rule.
 pub struct RuleFacts {
     pub id: String,
     pub tags: Vec<String>,
     pub runs: bool,
     pub acts_on_score: bool,
+    pub keeps_score: bool,
+    pub directive: syntax::Word,
 }
 
 pub fn removes_scoring(id: impl std::fmt::Display) -> String {

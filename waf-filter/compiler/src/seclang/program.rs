@@ -125,6 +125,8 @@ impl Compiler<'_> {
                 .collect(),
             runs: kept.iter().any(|(_, rule)| rule.id == words.id),
             acts_on_score: words.acts_on_score(),
+            keeps_score: words.head.test.is_none() || words.reads_score(),
+            directive: words.head.directive.clone(),
         });
         Ok((program, facts.collect()))
     }

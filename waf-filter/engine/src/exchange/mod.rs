@@ -8,6 +8,7 @@ pub use budget::Budget;
 use budget::Share;
 use request::State;
 
+use crate::evidence::Evidence;
 use crate::finding::Finding;
 use crate::host::Host;
 use crate::inspection::Inspection;
@@ -159,6 +160,19 @@ impl Exchange {
 
     pub fn findings(&self) -> &[Finding] {
         &self.inspection.findings.list
+    }
+
+    /// Makes the exchange remember how each rule matched. Call it before the request.
+    pub fn keep_evidence(&mut self) {
+        self.inspection.findings.dossier.start();
+    }
+
+    /// What lies behind the findings.
+    pub fn evidence(&self) -> impl Iterator<Item = &Evidence> {
+        let findings = &self.inspection.findings;
+        // A chain leaves evidence link by link, also where a later link fails.
+        let pieces = findings.dossier.pieces().iter();
+        pieces.filter(|piece| findings.has(&piece.rule))
     }
 
     /// The value of a `TX` variable.

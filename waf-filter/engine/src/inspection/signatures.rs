@@ -1,12 +1,15 @@
 //! The built-in signatures, the deny patterns and the entropy gate, over a request's fields.
 
+use std::ops::Range;
+
 use super::Inspection;
+use crate::evidence::Evidence;
 use crate::exclusion::Exclusion;
 use crate::finding::{Finding, Findings, Gate};
 use crate::matching::Recent;
 use crate::plan::Chosen;
 use crate::request::{Field, Place, Request};
-use crate::signatures::{Hit, Matcher, Scanner, Target};
+use crate::signatures::{Hit, Matcher, Scanner, Target, retrace};
 use crate::{entropy, mask};
 
 /// Scanning stops at this many findings.
@@ -42,7 +45,12 @@ impl Inspection {
                 denied |= hits
                     .iter()
                     .any(|hit| matches!(hit.matcher, Matcher::DenyPattern));
-                report.hits(&request.label(field), request.value(field), hits);
+                report.hits(
+                    &request.label(field),
+                    request.name(field),
+                    request.value(field),
+                    hits,
+                );
             }
             if let Some(threshold) = &threshold
                 && matches!(
@@ -52,12 +60,10 @@ impl Inspection {
                 && let Some(bits) = threshold.exceeded_by(request.value(field))
             {
                 let detail = || format!("{bits:.2} bits per byte");
-                report.add(
-                    Gate::Entropy.id(),
-                    Gate::CATEGORY,
-                    &request.label(field),
-                    detail,
-                );
+                let (rule, label) = (Gate::Entropy.id(), request.label(field));
+                if report.add(rule, Gate::CATEGORY, &label, detail) {
+                    (report.findings.dossier).add(|| evidence(rule, &label, request.value(field)));
+                }
             }
             if report.findings.list.len() >= earlier + MAX_FINDINGS {
                 return;
@@ -71,7 +77,12 @@ impl Inspection {
                 &request.body
             };
             scanner.check_deny_patterns(raw);
-            report.hits(whole.prefix(), raw, scanner.take_hits().unwrap_or_default());
+            report.hits(
+                whole.prefix(),
+                b"",
+                raw,
+                scanner.take_hits().unwrap_or_default(),
+            );
         }
     }
 }
@@ -131,7 +142,7 @@ struct Report<'a> {
 }
 
 impl Report<'_> {
-    fn hits(&mut self, label: &str, value: &[u8], hits: Vec<Hit<'_>>) {
+    fn hits(&mut self, label: &str, name: &[u8], value: &[u8], hits: Vec<Hit<'_>>) {
         for Hit { matcher, excerpt } in hits {
             let (rule, category) = match matcher {
                 Matcher::Signature(signature) => {
@@ -140,7 +151,7 @@ impl Report<'_> {
                 Matcher::DenyPattern => (Gate::DenyPattern.id(), Gate::CATEGORY),
                 Matcher::NestedEscapes => (Gate::NestedEscapes.id(), Gate::CATEGORY),
             };
-            self.add(rule, category, label, || {
+            let counts = self.add(rule, category, label, || {
                 // Operators deny leaked keys by pattern, and an excerpt that was decoded from
                 // Base64 or nested JSON can hold what the value does not show.
                 let is_shown = memchr::memmem::find(value, &excerpt).is_some();
@@ -151,28 +162,76 @@ impl Report<'_> {
                     _ => mask::MASK.to_owned(),
                 }
             });
+            let deny = &self.chosen.profile().deny_patterns;
+            let find = |text: &[u8]| match matcher {
+                Matcher::Signature(signature) => signature.pattern.find(text),
+                Matcher::DenyPattern => deny.find(text),
+                Matcher::NestedEscapes => None,
+            };
+            if counts {
+                (self.findings.dossier).add(|| retraced(rule, label, name, value, find));
+            }
         }
     }
 
-    fn add(&mut self, rule: &str, category: &str, label: &str, detail: impl FnOnce() -> String) {
+    /// Says whether it counts.
+    fn add(
+        &mut self,
+        rule: &str,
+        category: &str,
+        label: &str,
+        detail: impl FnOnce() -> String,
+    ) -> bool {
         let profile = self.chosen.profile();
         let exclusions = self.exclusions.get_or_insert_with(|| {
             let all = profile.exclusions.iter();
             all.filter(|e| e.applies_to_path(self.request.path()))
                 .collect()
         });
-        if !exclusions
-            .iter()
-            .any(|e| e.covers_rule(rule, category) && e.covers_field(label))
-        {
-            self.findings.refuse(profile.block_status, None);
-            self.findings.list.push(Finding {
-                rule: rule.to_owned(),
-                category: category.to_owned(),
-                field: mask::label(label),
-                detail: detail(),
-                message: String::new(),
-            });
+        if (exclusions.iter()).any(|e| e.covers_rule(rule, category) && e.covers_field(label)) {
+            return false;
         }
+        self.findings.refuse(profile.block_status, None);
+        self.findings.list.push(Finding {
+            rule: rule.to_owned(),
+            category: category.to_owned(),
+            field: mask::label(label),
+            detail: detail(),
+            message: String::new(),
+        });
+        true
     }
+}
+
+fn evidence(rule: &str, label: &str, value: &[u8]) -> Evidence {
+    Evidence {
+        rule: rule.to_owned(),
+        field: Some(label.to_owned()),
+        variable: None,
+        value: value.to_vec(),
+        steps: Vec::new(),
+        matched: None,
+    }
+}
+
+/// The match may be in the field's value, in its name, or in both as one text.
+#[cold]
+fn retraced(
+    rule: &str,
+    label: &str,
+    name: &[u8],
+    value: &[u8],
+    find: impl Fn(&[u8]) -> Option<Range<usize>>,
+) -> Evidence {
+    let found = [value, name, &[name, b"=", value].concat()]
+        .into_iter()
+        .find_map(|text| {
+            let (steps, range) = retrace(text, &find)?;
+            Some(Evidence {
+                steps,
+                matched: Some(range),
+                ..evidence(rule, label, text)
+            })
+        });
+    found.unwrap_or_else(|| evidence(rule, label, value))
 }

@@ -68,12 +68,12 @@ pub(super) enum Origin {
 
 /// A link at work.
 #[derive(Clone, Copy)]
-struct Test<'a> {
-    rule: &'a Rule,
-    link: &'a Link,
-    operator: &'a Operator,
-    operand: &'a Value,
-    target: &'a Target,
+pub(super) struct Test<'a> {
+    pub rule: &'a Rule,
+    pub link: &'a Link,
+    pub operator: &'a Operator,
+    pub operand: &'a Value,
+    pub target: &'a Target,
 }
 
 impl<'a> Evaluator<'a> {
@@ -218,9 +218,13 @@ impl<'a> Evaluator<'a> {
             operand,
             ..
         } = test;
-        let attempt = |this: &mut Self, value: &[u8]| {
-            operator.matches(value, operand) != link.negated
-                && this.on_match(test, name, value, origin)
+        let attempt = |this: &mut Self, reading: &[u8]| {
+            let counts = operator.matches(reading, operand) != link.negated
+                && this.on_match(test, name, reading, origin);
+            if counts && test.rule.is_reported() {
+                this.witness(test, name, value, reading, origin);
+            }
+            counts
         };
         if link.transforms.is_empty() {
             return attempt(self, value);

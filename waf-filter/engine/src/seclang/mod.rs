@@ -8,6 +8,7 @@
 mod action;
 mod collections;
 mod evaluate;
+mod evidence;
 mod lens;
 mod log;
 mod members;

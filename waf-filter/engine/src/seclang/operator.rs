@@ -117,6 +117,32 @@ impl Operator {
         }
     }
 
+    /// The bytes that matched, for the operators that look for a part of a value.
+    pub(super) fn find(&self, value: &[u8], operand: &Value) -> Option<Range<usize>> {
+        match self {
+            Self::Regex(pattern) => pattern.find(value),
+            Self::RegexWithMacros(_, last) => last.get(&operand.bytes())?.find(value),
+            Self::Phrases(phrases) => phrases.find(value),
+            Self::Verify(verifier, pattern) => verifier.find(pattern, value),
+            Self::ByteRange(allowed) => {
+                let start = value
+                    .iter()
+                    .position(|&byte| !allowed.contains(byte.into()))?;
+                Some(start..start + 1)
+            }
+            Self::Text(test, _) => {
+                let part = operand.bytes();
+                let start = match test {
+                    TextTest::Within => return None,
+                    TextTest::EndsWith => memmem::rfind(value, &part)?,
+                    _ => memmem::find(value, &part)?,
+                };
+                Some(start..start + part.len())
+            }
+            _ => None,
+        }
+    }
+
     /// Gives `set` each of `TX:0` to `TX:9` for a value that matched, so that none is left from another.
     pub(super) fn capture(
         &self,

@@ -1,8 +1,10 @@
 //! The built-in signatures at run time.
 
 mod normalise;
+mod retrace;
 mod scan;
 
+pub(crate) use retrace::retrace;
 pub(crate) use scan::{Hit, Matcher, Scanner};
 use serde::{Deserialize, Serialize};
 

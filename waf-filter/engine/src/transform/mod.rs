@@ -78,6 +78,12 @@ impl Transform {
         known.map(|&(_, transform)| transform)
     }
 
+    /// As `t:` usually spells it.
+    pub fn name(self) -> &'static str {
+        let known = NAMES.iter().find(|(_, transform)| *transform == self);
+        known.map_or("", |(name, _)| name)
+    }
+
     /// A value that has none of these classes is left as it is.
     pub const fn trigger(self) -> Classes {
         match self {
