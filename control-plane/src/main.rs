@@ -9,17 +9,26 @@ mod auth;
 mod cli;
 mod config;
 mod daemon;
+mod doctor;
+mod explain;
 mod export;
 mod fetch;
+mod init;
+mod judge;
 mod net;
 mod oidc;
+mod recording;
 mod reload;
+mod replay;
 mod sites;
 mod state;
 mod stats;
 mod supervisor;
+mod terminal;
 mod testing;
+mod top;
 mod translate;
+mod tune;
 mod xds;
 
 fn main() -> std::process::ExitCode {

@@ -6,7 +6,9 @@ mod fleet;
 mod foreign;
 mod forwarding;
 mod live;
+mod manual;
 mod mesh;
+mod offline;
 mod packaging;
 mod protocols;
 mod reload;
@@ -14,9 +16,11 @@ mod routing;
 mod rules;
 mod schemas;
 mod security;
+mod setup;
 mod sites;
 mod supervision;
 mod waf;
+mod watch;
 
 use redan_harness::{Origin, Redan, Site};
 

@@ -6,6 +6,7 @@ mod library;
 mod memory;
 mod proxies;
 mod reload;
+mod replay;
 mod runner;
 
 use std::path::PathBuf;
@@ -55,6 +56,8 @@ enum Part {
     Memory,
     /// A worker's pause when new rules arrive, and the time from saving to enforcement
     Reload,
+    /// The time and the memory of `redan replay`, for up to a million lines
+    Replay,
 }
 
 /// What the parts share.
@@ -78,6 +81,7 @@ pub fn run(options: &Options, stage: &Stage, origin: &Origin) -> Result<()> {
         Part::Hostile => hostile::measure(&bench),
         Part::Memory => memory::measure(&bench),
         Part::Reload => reload::measure(&bench),
+        Part::Replay => replay::measure(&bench),
     })
 }
 

@@ -8,8 +8,10 @@ mod export;
 mod inspect;
 mod instance;
 mod link;
+mod offline;
 mod purge;
 mod test;
+mod top;
 
 use std::io;
 use std::path::PathBuf;
@@ -51,10 +53,18 @@ enum Command {
     Check(ConfigFile),
     /// Run tests in the Core Rule Set's YAML format against a WAF profile
     Test(test::Test),
+    /// Show what becomes of one request, and why
+    Explain(Box<offline::Explain>),
+    /// Show what a configuration would do to recorded traffic, or what changes from another
+    Replay(offline::Replay),
+    /// Propose the exclusions that known-good traffic needs
+    Tune(offline::Tune),
     /// Protect one application with the balanced WAF, without a file
     Auto(auto::Auto),
     /// Show each node and the policy versions that it enforces
     Status(inspect::Status),
+    /// Watch the traffic of a running instance
+    Top(top::Top),
     /// Exit with 0 if a running instance is ready, for health checks
     Ready(instance::Instance),
     /// Remove responses from the cache of every Envoy
@@ -109,6 +119,9 @@ pub fn main() -> ExitCode {
 async fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Test(test) => return test.run().await,
+        Command::Replay(replay) => return replay.run(),
+        Command::Explain(explain) => explain.run(),
+        Command::Tune(tune) => tune.run(),
         Command::Run { file, envoy } => {
             let daemon = Daemon::from_file(Role::Run, &file.config)?;
             daemon.run(envoy.find()?, || ()).await
@@ -120,6 +133,7 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Check(file) => inspect::check(&file.config),
         Command::Auto(auto) => auto.run().await,
         Command::Status(status) => status.print().await,
+        Command::Top(top) => top.run().await,
         Command::Ready(instance) => instance.expect_ready().await,
         Command::Purge(purge) => purge.run().await,
         Command::Demo(envoy) => demo::run(envoy.find()?).await,

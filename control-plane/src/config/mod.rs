@@ -87,6 +87,8 @@ pub enum Role {
     /// An Envoy of our own, which needs listeners and no standalone ECDS.
     Run,
     Serve,
+    /// To judge requests with, which needs no bundle for any node.
+    Inspect,
 }
 
 impl Config {
@@ -187,7 +189,7 @@ impl Config {
         let policies = policies::by_group(file, &routes, &cache)?;
         let bundles = match role {
             Role::Serve => policies::compile(file, &policies, &mut warnings, compile)?,
-            Role::Run => BTreeMap::new(),
+            Role::Run | Role::Inspect => BTreeMap::new(),
         };
         Ok(Self {
             process,

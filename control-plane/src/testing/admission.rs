@@ -148,7 +148,7 @@ fn is_authority(host: &[u8]) -> bool {
     host.iter().all(is_allowed)
 }
 
-fn joined(headers: &Headers) -> Headers {
+pub fn joined(headers: &Headers) -> Headers {
     let mut joined = Headers::new();
     for (name, value) in headers {
         match joined.iter_mut().find(|(earlier, _)| earlier == name) {

@@ -3,11 +3,11 @@
 //! `suite` reads the files, `request` turns each stage into bytes, a [`Waf`] answers them, and
 //! `check` compares what happened with what the stage expects.
 
-mod admission;
+pub mod admission;
 mod check;
 mod envoy;
 mod format;
-mod message;
+pub mod message;
 mod offline;
 mod origin;
 mod request;

@@ -44,17 +44,16 @@ fn settings(log: &AccessLog) -> Any {
         return sink(log, Format::TextFormatSource(line));
     }
     // Concatenated messages merge. One field at a time, they come in a repeatable order.
-    let one_field = |(name, format): (&str, &str)| {
-        let kind = Some(Kind::StringValue(format.to_owned()));
-        let fields = [(name.to_owned(), Value { kind })].into();
+    let one_field = |name: &str, kind| {
+        let fields = [(name.to_owned(), Value { kind: Some(kind) })].into();
         sink(log, Format::JsonFormat(Struct { fields }))
     };
-    let mut merged = one_field(("event", "access"));
-    merged.value.extend(
-        fields(path)
-            .into_iter()
-            .flat_map(|field| one_field(field).value),
-    );
+    let mut merged = one_field("query_logged", Kind::BoolValue(log.query));
+    for (name, format) in fields(path) {
+        merged
+            .value
+            .extend(one_field(name, Kind::StringValue(format.to_owned())).value);
+    }
     merged
 }
 
@@ -84,8 +83,9 @@ fn text(path: &str) -> String {
     )
 }
 
-fn fields(path: &str) -> [(&str, &str); 20] {
+fn fields(path: &str) -> [(&str, &str); 21] {
     [
+        ("event", "access"),
         ("time", "%START_TIME%"),
         ("request_id", "%STREAM_ID%"),
         ("trace_id", "%TRACE_ID%"),

@@ -80,6 +80,11 @@ pub fn manager_for(config: &Config, peer: Peer<'_>, scheme: &str) -> HttpConnect
     }
 }
 
+/// An expression for the names of the headers that a client's request loses.
+pub fn forged_by_clients() -> String {
+    forged::names(Peer::Client)
+}
+
 pub fn ranges(networks: &[IpNet]) -> Vec<CidrRange> {
     let range = |network: &IpNet| CidrRange {
         address_prefix: network.network().to_string(),

@@ -30,11 +30,19 @@ mod upstream_tls;
 
 pub use cache::with_purges;
 pub use filter::{CACHE, WAF};
+pub use forwarding::forged_by_clients;
 pub use site::SiteFilter;
+
+use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
 
 use crate::config::{Config, FilterConfig};
 use crate::state::Learned;
 use crate::xds::{Feed, Kind, Offer, PolicyVersions, Snapshot};
+
+/// The main table, as it is before the process has learned anything.
+pub fn route_table(config: &Config) -> RouteConfiguration {
+    route::table(config, &Learned::default())
+}
 
 /// All that the file gives to any node.
 pub fn offer(config: &Config, sites: SiteFilter, learned: &Learned) -> anyhow::Result<Offer> {

@@ -44,7 +44,7 @@ pub fn insert(config: &Config, learned: &Learned, snapshot: &mut Snapshot) {
     }
 }
 
-fn table(config: &Config, learned: &Learned) -> RouteConfiguration {
+pub fn table(config: &Config, learned: &Learned) -> RouteConfiguration {
     let mut by_host = BTreeMap::from([(&HostPattern::Any, Vec::new())]);
     for route in &config.routes {
         for host in &route.hosts {

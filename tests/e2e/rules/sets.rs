@@ -1,19 +1,9 @@
 //! Published rule sets, unchanged. Environment variables say where they are.
 
-use std::io::Write;
-
 use redan_harness::{Origin, get, request, send};
 
+use super::path_in;
 use crate::{run, single_route};
-
-fn path_in(variable: &str) -> Option<String> {
-    let path = std::env::var(variable).ok();
-    if path.is_none() {
-        // Unlike `eprintln!`, this is shown for a test that passes.
-        let _ = writeln!(std::io::stderr(), "skipped: {variable} is not set");
-    }
-    path
-}
 
 fn config(origin: &Origin, rules: &[String], more: &str) -> String {
     let route = single_route(origin);

@@ -1,5 +1,7 @@
 //! `allow`, `deny` and `internal_networks`.
 
+use std::net::IpAddr;
+
 use ipnet::{IpNet, Ipv4Net};
 
 use super::Table;
@@ -24,6 +26,12 @@ pub struct Addresses {
 }
 
 impl Addresses {
+    pub fn admit(&self, client: IpAddr) -> bool {
+        let lists =
+            |networks: &Vec<IpNet>| networks.iter().any(|network| network.contains(&client));
+        !lists(&self.deny) && self.allow.as_ref().is_none_or(lists)
+    }
+
     pub(super) fn validate(
         table: &Table,
         allow: &Option<Vec<String>>,

@@ -1,0 +1,147 @@
+//! Few patterns that cover the paths on which an exclusion is needed, and little else.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+const ANY: &str = "{id}";
+const REST: &str = "{*rest}";
+/// With this many paths that differ in one step only, that step is a name, as of a post.
+const SIBLINGS: usize = 3;
+const MAX_PATTERNS: usize = 8;
+const MAX_HELD: usize = 256;
+
+type Steps = Vec<String>;
+
+#[derive(Default)]
+pub struct Paths(BTreeSet<Steps>);
+
+impl Paths {
+    pub fn add(&mut self, path: &str) {
+        let steps = path.split('/').skip(1);
+        let steps: Steps = steps
+            .map(|step| if is_id(step) { ANY } else { step }.to_owned())
+            .collect();
+        if !self.0.iter().any(|known| covers(known, &steps)) {
+            self.0.insert(steps);
+        }
+        if self.0.len() > MAX_HELD {
+            self.narrow_to(MAX_HELD / 2);
+        }
+    }
+
+    pub fn patterns(mut self) -> Vec<String> {
+        self.narrow_to(MAX_PATTERNS);
+        self.0
+            .iter()
+            .map(|steps| format!("/{}", steps.join("/")))
+            .collect()
+    }
+
+    fn narrow_to(&mut self, most: usize) {
+        let depth = self.0.iter().map(Vec::len).max().unwrap_or_default();
+        // The first step names a part of the site, such as `/admin`, and no item in it.
+        (1..depth)
+            .rev()
+            .for_each(|position| self.merge_siblings(position));
+        for kept in (0..depth).rev() {
+            if self.0.len() > most {
+                self.merge_below(kept);
+            }
+        }
+        let all = self.0.clone();
+        self.0.retain(|steps| {
+            !all.iter()
+                .any(|other| other != steps && covers(other, steps))
+        });
+    }
+
+    fn merge_siblings(&mut self, position: usize) {
+        self.merge(SIBLINGS, |steps| {
+            let mut family = steps.clone();
+            if let Some(step) = family.get_mut(position).filter(|step| *step != REST) {
+                *step = ANY.to_owned();
+            }
+            family
+        });
+    }
+
+    fn merge_below(&mut self, kept: usize) {
+        self.merge(2, |steps| match steps.len() > kept {
+            true => [&steps[..kept], &[REST.to_owned()]].concat(),
+            false => steps.clone(),
+        });
+    }
+
+    /// Puts a family's pattern in place of its members, if it has at least so many.
+    fn merge(&mut self, least: usize, family_of: impl Fn(&Steps) -> Steps) {
+        let mut families = BTreeMap::<Steps, Vec<Steps>>::new();
+        for steps in std::mem::take(&mut self.0) {
+            families.entry(family_of(&steps)).or_default().push(steps);
+        }
+        for (pattern, members) in families {
+            self.0.extend(if members.len() >= least {
+                vec![pattern]
+            } else {
+                members
+            });
+        }
+    }
+}
+
+/// A number, or a long run with digits in it, such as a UUID.
+fn is_id(step: &str) -> bool {
+    let digits = step.bytes().filter(u8::is_ascii_digit).count();
+    digits > 0 && (digits == step.len() || (step.len() >= 12 && digits >= 2) || step.len() >= 20)
+}
+
+fn covers(pattern: &[String], steps: &[String]) -> bool {
+    match (pattern, steps) {
+        ([first, ..], _) if first == REST => true,
+        ([first, pattern @ ..], [step, steps @ ..]) => {
+            (first == step || (first == ANY && step != REST && !step.is_empty()))
+                && covers(pattern, steps)
+        }
+        _ => pattern.is_empty() && steps.is_empty(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn patterns(paths: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
+        let mut all = Paths::default();
+        paths.into_iter().for_each(|path| all.add(path.as_ref()));
+        all.patterns()
+    }
+
+    #[test]
+    fn only_what_varies_becomes_a_parameter() {
+        assert_eq!(patterns(["/", "/login"]), ["/", "/login"]);
+        assert_eq!(patterns(["/v2/posts/17/edit"]), ["/v2/posts/{id}/edit"]);
+        assert_eq!(patterns(["/tag/a", "/tag/b"]), ["/tag/a", "/tag/b"]);
+        assert_eq!(
+            patterns(["/tag/a/new", "/tag/b/new", "/tag/c/new", "/about"]),
+            ["/about", "/tag/{id}/new"]
+        );
+        assert_eq!(
+            patterns(["/blog", "/search", "/wiki"]),
+            ["/blog", "/search", "/wiki"]
+        );
+    }
+
+    #[test]
+    fn countless_paths_become_their_common_start() {
+        let letters =
+            |n: u32| n.to_string().replace(|c: char| c.is_ascii_digit(), "x") + &format!("{n:x}z");
+        let deep = (0..3000).map(|n| {
+            format!(
+                "/wiki{}",
+                format!("/{}", letters(n)).repeat(n as usize % 20 + 1)
+            )
+        });
+        assert_eq!(
+            patterns(deep.chain(["/login".to_owned()])),
+            ["/login", "/wiki/{*rest}"]
+        );
+    }
+}

@@ -1,0 +1,1 @@
+//! `redan init`, `redan doctor`, and what all commands share.
