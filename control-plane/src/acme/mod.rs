@@ -14,13 +14,12 @@ use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
 
 pub use standing::{Standing, now};
-pub use stock::stock;
+pub use stock::{Issued, stock};
 
 use crate::config::acme::Acme;
 use crate::config::printable;
 use crate::reload::Publisher;
 use crate::state::Store;
-use stock::Issued;
 
 /// Due dates are on the wall clock, which can jump, as after a suspend.
 const LONGEST_SLEEP_SECS: u64 = 60;

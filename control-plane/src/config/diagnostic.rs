@@ -157,4 +157,17 @@ impl fmt::Display for Diagnostic {
     }
 }
 
+impl serde::Serialize for Diagnostic {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let json = serde_json::json!({
+            "file": self.file.to_string_lossy(),
+            "line": self.excerpt.as_ref().map(|at| at.line),
+            "column": self.excerpt.as_ref().map(|at| at.column),
+            "message": self.message,
+            "help": self.help,
+        });
+        json.serialize(serializer)
+    }
+}
+
 impl std::error::Error for Diagnostic {}

@@ -6,6 +6,7 @@ pub mod action;
 mod cache;
 pub mod connections;
 mod diagnostic;
+pub mod draft;
 pub mod edge;
 mod filters;
 pub mod gates;

@@ -20,7 +20,7 @@ use std::path::PathBuf;
 pub use envoy::ThroughEnvoy;
 pub use offline::InProcess;
 
-use crate::config::printable;
+use crate::config::{Diagnostic, printable};
 use check::Observed;
 use message::Response;
 use request::Session;
@@ -35,10 +35,21 @@ pub trait Waf {
     fn send(&mut self, request: &[u8], planned: Option<Response>) -> anyhow::Result<Observed>;
 }
 
-#[derive(Default)]
+#[derive(Default, serde::Serialize)]
 pub struct Tally {
     pub passed: usize,
     pub failed: usize,
+    failures: Vec<Failure>,
+    unusable_files: Vec<Diagnostic>,
+    skipped_files: Vec<String>,
+}
+
+#[derive(serde::Serialize)]
+struct Failure {
+    test: String,
+    file: String,
+    description: String,
+    complaints: Vec<String>,
 }
 
 /// Prints each failure, then the tally. A file that cannot be used counts as one failure.
@@ -50,12 +61,14 @@ pub fn run(paths: &[PathBuf], waf: &mut dyn Waf, out: &mut dyn Write) -> anyhow:
             Err(diagnostic) => {
                 tally.failed += 1;
                 writeln!(out, "ERROR {diagnostic}")?;
+                tally.unusable_files.push(diagnostic);
                 continue;
             }
         };
         let path = printable(&file.path.to_string_lossy());
         if file.disabled {
             writeln!(out, "SKIP {path}: it has `enabled: false`")?;
+            tally.skipped_files.push(path);
             continue;
         }
         for case in &file.cases {
@@ -68,9 +81,15 @@ pub fn run(paths: &[PathBuf], waf: &mut dyn Waf, out: &mut dyn Write) -> anyhow:
             let (name, description) = (printable(&case.name), printable(&case.description));
             let heading = format!("FAIL {name} ({path}) {description}");
             writeln!(out, "{}", heading.trim_end())?;
-            for complaint in complaints {
-                writeln!(out, "    {}", printable(&complaint))?;
+            for complaint in &complaints {
+                writeln!(out, "    {}", printable(complaint))?;
             }
+            tally.failures.push(Failure {
+                test: name,
+                file: path.clone(),
+                description,
+                complaints,
+            });
         }
     }
     if tally.passed + tally.failed == 0 {
