@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anstyle::{AnsiColor, Style};
 
@@ -15,20 +16,59 @@ pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }
 
+static HAS_PRINTED: AtomicBool = AtomicBool::new(false);
+
 /// Prints painted text. The colours go if the output is no terminal, or under `NO_COLOR`.
-///
-/// Unlike `println!`, does not panic when the reader has left, as `head` does.
 pub fn show(text: &str) -> anyhow::Result<()> {
-    match writeln!(anstream::stdout(), "{}", text.trim_end()) {
+    print(anstream::stdout(), text.trim_end())
+}
+
+/// Prints a document for another program. Removing colours would also remove a DEL from it.
+pub fn emit(document: &str) -> anyhow::Result<()> {
+    print(io::stdout(), document)
+}
+
+/// Unlike `println!`, does not panic when the reader has left, as `head` does.
+fn print(mut out: impl Write, text: &str) -> anyhow::Result<()> {
+    HAS_PRINTED.store(true, Relaxed);
+    match writeln!(out, "{text}") {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
 }
 
-/// Prints JSON in which all but ASCII is escaped, since JSON leaves some control characters bare.
+/// Whether the command has put its result on standard output.
+pub fn has_printed() -> bool {
+    HAS_PRINTED.load(Relaxed)
+}
+
+/// Writes painted text to standard error, where a failure has nobody to be reported to.
+pub fn tell(text: impl Display) {
+    _ = writeln!(anstream::stderr(), "{text}");
+}
+
+pub fn warn(text: impl Display) {
+    tell(format_args!("{} {text}", paint(DOUBTFUL, "warning:")));
+}
+
+/// One word for a POSIX shell, for commands that are printed to be pasted.
+pub fn shell_word(text: &str) -> String {
+    let text = crate::config::printable(text);
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:".contains(c);
+    match text.chars().all(is_plain) {
+        true => text,
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}
+
 pub fn show_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    emit(&ascii_json(&serde_json::to_string_pretty(value)?))
+}
+
+/// Escapes all but ASCII, since JSON leaves some control characters bare.
+pub fn ascii_json(json: &str) -> String {
     let mut text = String::new();
-    for character in serde_json::to_string_pretty(value)?.chars() {
+    for character in json.chars() {
         match character {
             ..='~' => text.push(character),
             _ => text.extend(
@@ -36,7 +76,7 @@ pub fn show_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
             ),
         }
     }
-    show(&text)
+    text
 }
 
 /// A client's bytes as printable ASCII, with the others as `\xNN`.

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use anyhow::{anyhow, ensure};
 use clap::Args;
 
-use super::Envoy;
+use super::{Envoy, Logging};
 use crate::config::{Config, Host};
 use crate::daemon::Daemon;
 use crate::net::parse_listen_address;
@@ -23,6 +23,8 @@ pub struct Auto {
     admin: Option<SocketAddr>,
     #[command(flatten)]
     envoy: Envoy,
+    #[command(flatten)]
+    logging: Logging,
 }
 
 impl Auto {

@@ -9,13 +9,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use clap::{ArgGroup, Args};
 use rcgen::ExtendedKeyUsagePurpose::{self, ClientAuth, ServerAuth};
+use serde_json::json;
 use time::{Duration, OffsetDateTime};
 
-use super::inspect::print;
+use super::Output;
 use super::link::parse_server_name;
 use crate::auth::Identity;
 use crate::auth::issue::Authority;
 use crate::config::{Certificate, Inputs, printable};
+use crate::terminal::{tell, warn};
 
 const CA: &str = "ca";
 const SERVER: &str = "server";
@@ -44,6 +46,8 @@ pub struct Certs {
     /// Replace certificates that exist; never the CA
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    output: Output,
 }
 
 /// The names and the purpose of each certificate, by its files' stem.
@@ -62,17 +66,26 @@ impl Certs {
         let authority = self.authority()?;
         let wanted = OffsetDateTime::now_utc() + Duration::days(self.days.into());
         let expires = wanted.min(authority.expires);
+        let mut made = Vec::new();
         for (stem, (names, purpose)) in orders {
             self.save(
                 &stem,
                 &authority.issue(&names, purpose, expires)?,
                 self.force,
             )?;
-            eprintln!("  for {}, until {}", names.join(", "), expires.date());
+            tell(format_args!(
+                "  for {}, until {}",
+                names.join(", "),
+                expires.date()
+            ));
+            let [cert, key] = self.paths(&stem).map(|path| shown(&path));
+            made.push(json!({"cert_path": cert, "key_path": key, "names": names, "expires": expires.date().to_string()}));
         }
         let toml = self.toml()?;
-        eprintln!("for redan.toml; if it has such a table already, add only the identities:");
-        print(toml.trim_end())
+        tell("for redan.toml; if it has such a table already, add only the identities:");
+        let [ca, _] = self.paths(CA).map(|path| shown(&path));
+        let json = json!({"ca_path": ca, "certificates": made, "toml": toml.trim_end()});
+        self.output.print(&json, &toml)
     }
 
     fn orders(&self) -> anyhow::Result<Orders> {
@@ -104,7 +117,7 @@ impl Certs {
                     let text = Inputs::default().read(path);
                     text.with_context(|| format!("cannot read {}", shown(path)))
                 };
-                eprintln!("using the CA in {}", shown(&cert));
+                tell(format_args!("using the CA in {}", shown(&cert)));
                 Certificate {
                     chain: read(&cert)?,
                     key: read(&key)?,
@@ -115,7 +128,7 @@ impl Certs {
                     .with_context(|| format!("cannot create {}", shown(&self.dir)))?;
                 let pem = Authority::generate()?;
                 self.save(CA, &pem, false)?;
-                eprintln!("  a new CA; no server or Envoy needs its key");
+                tell("  a new CA; no server or Envoy needs its key");
                 pem
             }
             _ => bail!(
@@ -158,7 +171,7 @@ impl Certs {
                 .map_err(|error| error.error)
                 .with_context(|| cannot(path))?;
         }
-        eprintln!("wrote {} and {}", shown(&cert), shown(&key));
+        tell(format_args!("wrote {} and {}", shown(&cert), shown(&key)));
         Ok(())
     }
 
@@ -184,7 +197,7 @@ impl Certs {
             text += &table("admin", 9900, "clients", &self.admin);
         }
         if !folder.join("server.crt").exists() {
-            eprintln!("warning: there is no server.crt yet; make it with --server NAME");
+            warn("there is no server.crt yet; make it with --server NAME");
         }
         Ok(text)
     }

@@ -4,7 +4,7 @@ use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 
 use super::Cli;
-use super::inspect::print;
+use crate::terminal::emit;
 
 #[derive(Args)]
 pub struct Completions {
@@ -17,6 +17,6 @@ impl Completions {
         // `generate` panics when it cannot write, so it gets a buffer.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "redan", &mut script);
-        print(String::from_utf8(script)?.trim_end())
+        emit(String::from_utf8(script)?.trim_end())
     }
 }

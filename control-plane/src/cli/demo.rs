@@ -11,12 +11,14 @@ use http::{Method, Uri, header};
 use serde_json::json;
 use tokio::net::TcpListener;
 
+use super::LogFormat;
 use crate::config::Role;
 use crate::daemon::{Daemon, private_folder};
 use crate::net::bind_near;
 use crate::supervisor::Binary;
+use crate::terminal::tell;
 
-pub async fn run(envoy: Binary) -> anyhow::Result<()> {
+pub async fn run(envoy: Binary, log_format: LogFormat) -> anyhow::Result<()> {
     let app = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     let folder = private_folder()?;
     let (http, https) = free_addresses().await?;
@@ -26,7 +28,11 @@ pub async fn run(envoy: Binary) -> anyhow::Result<()> {
     tokio::spawn(axum::serve(app, application()).into_future());
 
     let certificate = folder.path().join("tls.crt");
-    let greet = || eprintln!("{}", instructions(https, &certificate, &config));
+    let instructions = instructions(https, &certificate, &config);
+    let greet = || match log_format {
+        LogFormat::Text => tell(instructions),
+        LogFormat::Json => tracing::info!("{}", instructions.trim()),
+    };
     Daemon::from_file(Role::Run, &config)?
         .run(envoy, greet)
         .await

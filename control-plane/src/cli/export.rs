@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::{Args, Subcommand, ValueEnum};
+use serde::Serialize;
 
-use super::ConfigFile;
-use super::inspect::print;
+use super::{ConfigFile, Output};
 use crate::export::{Filter, Image, Settings, envoy, envoy_gateway, istio};
+use crate::terminal::emit;
 
 #[derive(Subcommand)]
 pub enum Export {
@@ -16,11 +17,15 @@ pub enum Export {
     Modules {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
+        #[command(flatten)]
+        output: Output,
     },
     /// Write each module as an OCI image for `crane push`, and print its digest
     Oci {
         #[arg(value_name = "DIR", default_value = "oci")]
         folder: PathBuf,
+        #[command(flatten)]
+        output: Output,
     },
     /// Print a filter's JSON
     FilterConfig {
@@ -88,18 +93,29 @@ impl Source {
 impl Export {
     pub fn run(self) -> anyhow::Result<()> {
         let text = match self {
-            Self::Modules { folder } => for_each_filter(|filter| {
-                let path = folder.join(filter.file_name());
-                fs::create_dir_all(&folder)
-                    .and_then(|()| fs::write(&path, filter.module()))
-                    .with_context(|| format!("cannot write {}", path.display()))?;
-                Ok(path.display().to_string())
-            })?,
-            Self::Oci { folder } => for_each_filter(|filter| {
-                let (path, image) = (folder.join(filter.image_name()), Image::of(filter)?);
-                (image.write(&path)).with_context(|| format!("cannot write {}", path.display()))?;
-                Ok(format!("{} sha256:{}", path.display(), image.sha256()))
-            })?,
+            Self::Modules { folder, output } => {
+                return write_each(&output, |filter| {
+                    let path = folder.join(filter.file_name());
+                    fs::create_dir_all(&folder)
+                        .and_then(|()| fs::write(&path, filter.module()))
+                        .with_context(|| format!("cannot write {}", path.display()))?;
+                    Ok(Written {
+                        path: path.display().to_string(),
+                        digest: None,
+                    })
+                });
+            }
+            Self::Oci { folder, output } => {
+                return write_each(&output, |filter| {
+                    let (path, image) = (folder.join(filter.image_name()), Image::of(filter)?);
+                    (image.write(&path))
+                        .with_context(|| format!("cannot write {}", path.display()))?;
+                    Ok(Written {
+                        path: path.display().to_string(),
+                        digest: Some(format!("sha256:{}", image.sha256())),
+                    })
+                });
+            }
             Self::FilterConfig { filter, source } => format!("{:#}", source.load()?.json(filter)),
             Self::Schema { of } => format!("{:#}", of.schema()),
             Self::Envoy { source, options } => envoy::snippets(&source.load()?, &options)?,
@@ -108,11 +124,29 @@ impl Export {
                 envoy_gateway::manifests(&source.load()?, &options)?
             }
         };
-        print(text.strip_suffix('\n').unwrap_or(&text))
+        emit(text.strip_suffix('\n').unwrap_or(&text))
     }
 }
 
-fn for_each_filter(line: impl Fn(Filter) -> anyhow::Result<String>) -> anyhow::Result<String> {
-    let lines: anyhow::Result<Vec<_>> = Filter::ALL.into_iter().map(line).collect();
-    Ok(lines?.join("\n"))
+#[derive(Serialize)]
+struct Written {
+    path: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    digest: Option<String>,
+}
+
+fn write_each(
+    output: &Output,
+    write: impl Fn(Filter) -> anyhow::Result<Written>,
+) -> anyhow::Result<()> {
+    let files: Vec<_> = Filter::ALL
+        .into_iter()
+        .map(write)
+        .collect::<Result<_, _>>()?;
+    let line = |Written { path, digest }: &Written| match digest {
+        Some(digest) => format!("{path} {digest}\n"),
+        None => format!("{path}\n"),
+    };
+    let text: String = files.iter().map(line).collect();
+    output.print(&serde_json::json!({"files": files}), &text)
 }

@@ -1,32 +1,72 @@
 //! The commands that print something and end.
 
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
+use serde_json::json;
 
 use super::instance::Instance;
 use super::link::LinkArgs;
-use crate::config::{Config, Inputs, RuleCompiler};
+use super::{ConfigFile, Output};
+use crate::config::{Config, Inputs, RuleCompiler, printable};
+use crate::terminal::{emit, show_json, warn};
 use crate::translate::bootstrap;
 
-pub fn check(path: &Path) -> anyhow::Result<()> {
-    let config = Config::load(path, &mut Inputs::default(), &mut RuleCompiler::default())?;
-    for warning in &config.warnings {
-        eprintln!("warning: {warning}");
+#[derive(Args)]
+pub struct Check {
+    #[command(flatten)]
+    file: ConfigFile,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Check {
+    pub fn run(self) -> anyhow::Result<()> {
+        let path = &self.file.config;
+        let config = Config::load(path, &mut Inputs::default(), &mut RuleCompiler::default())?;
+        config.warnings.iter().for_each(warn);
+        let (routes, upstreams) = (&config.routes, config.upstreams.len());
+        let with_waf = routes.iter().filter(|route| route.waf.is_some()).count();
+        let cached = routes.iter().filter(|r| r.cache_profile.is_some()).count();
+        let rest = match config.is_gateway() {
+            true => format!("Upstreams: {upstreams}."),
+            false => "No listeners: these are policies for your own Envoy.".to_owned(),
+        };
+        let (file, routes) = (printable(&path.to_string_lossy()), routes.len());
+        self.output.print(
+            &json!({
+                "file": file,
+                "gateway": config.is_gateway(),
+                "routes": routes,
+                "routes_with_waf": with_waf,
+                "routes_cached": cached,
+                "upstreams": upstreams,
+                "warnings": config.warnings,
+            }),
+            &format!("{file} is valid. Routes: {routes} ({with_waf} with the WAF, {cached} cached). {rest}"),
+        )
     }
-    let routes = &config.routes;
-    let rest = match config.is_gateway() {
-        true => format!("Upstreams: {}.", config.upstreams.len()),
-        false => "No listeners: these are policies for your own Envoy.".to_owned(),
-    };
-    print(&format!(
-        "{} is valid. Routes: {} ({} with the WAF, {} cached). {rest}",
-        path.display(),
-        routes.len(),
-        routes.iter().filter(|route| route.waf.is_some()).count(),
-        routes.iter().filter(|r| r.cache_profile.is_some()).count(),
-    ))
+}
+
+#[derive(Args)]
+pub struct Ready {
+    #[command(flatten)]
+    instance: Instance,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Ready {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let outcome = self.instance.expect_ready().await;
+        if self.output.json {
+            show_json(&match &outcome {
+                Ok(()) => json!({"ready": true}),
+                Err(error) => json!({"ready": false, "error": super::describe(error)}),
+            })?;
+        }
+        outcome
+    }
 }
 
 #[derive(Args)]
@@ -44,7 +84,7 @@ pub struct Bootstrap {
 impl Bootstrap {
     pub fn print(self) -> anyhow::Result<()> {
         let xds = self.link.resolve(self.config.as_deref())?;
-        print(&format!("{:#}", bootstrap::remote(&self.node_id, &xds)))
+        emit(&format!("{:#}", bootstrap::remote(&self.node_id, &xds)))
     }
 }
 
@@ -52,9 +92,8 @@ impl Bootstrap {
 pub struct Status {
     #[command(flatten)]
     instance: Instance,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    output: Output,
 }
 
 impl Status {
@@ -62,20 +101,10 @@ impl Status {
         let found = self.instance.find().await?;
         let (address, status) = (found.client.endpoint, found.status);
         if found.runs_another_file {
-            eprintln!("warning: the instance on {address} was not started with this file");
+            warn(format_args!(
+                "the instance on {address} was not started with this file"
+            ));
         }
-        if self.json {
-            print(&serde_json::to_string_pretty(&status)?)
-        } else {
-            print(status.to_string().trim_end())
-        }
-    }
-}
-
-/// Unlike `println!`, does not panic when the reader has left, as `head` does.
-pub(super) fn print(text: &str) -> anyhow::Result<()> {
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
+        self.output.print(&status, &status.to_string())
     }
 }

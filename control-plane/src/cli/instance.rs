@@ -11,8 +11,9 @@ use crate::admin::status::Status;
 use crate::auth::client::{self, AdminClient, Trust};
 use crate::config::{self, DEFAULT_ADMIN, Inputs, PortFiles, printable};
 use crate::net::{Endpoint, parse_host};
+use crate::terminal::warn;
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Instance {
     /// The file that the instance runs with, for its admin address, token and certificate
     #[arg(short, long, value_name = "FILE")]
@@ -53,8 +54,15 @@ pub struct Found {
 }
 
 impl Instance {
+    pub fn of_file(path: &Path) -> Self {
+        Self {
+            config: Some(path.to_owned()),
+            ..Self::default()
+        }
+    }
+
     /// The client, and whether its address comes from the file.
-    fn locate(&self) -> anyhow::Result<(AdminClient, bool)> {
+    pub(super) fn locate(&self) -> anyhow::Result<(AdminClient, bool)> {
         let file = self.config.as_deref().map(config::load_ports).transpose()?;
         let in_file = file.as_ref().and_then(|(process, _)| process.admin);
         let (scheme, endpoint) = (self.admin.clone())
@@ -113,7 +121,7 @@ impl Instance {
             .map(|path| config::read_token(path, &mut Inputs::default()));
         let token = token.transpose().map_err(anyhow::Error::msg)?;
         if token.is_some() && tls.is_none() && !endpoint.is_loopback() {
-            eprintln!("warning: the token goes to {endpoint} in clear text");
+            warn(format_args!("the token goes to {endpoint} in clear text"));
         }
         Ok(AdminClient {
             endpoint,
@@ -123,7 +131,7 @@ impl Instance {
     }
 }
 
-async fn get(client: &AdminClient, path: &str) -> anyhow::Result<(StatusCode, String)> {
+pub(super) async fn get(client: &AdminClient, path: &str) -> anyhow::Result<(StatusCode, String)> {
     let address = &client.endpoint;
     client.get(path).await.map_err(|error| {
         let is_io = |kind| error.downcast_ref().map(std::io::Error::kind) == Some(kind);

@@ -4,24 +4,30 @@ mod auto;
 mod certs;
 mod completions;
 mod demo;
+#[cfg(test)]
+mod examples;
 mod export;
 mod inspect;
 mod instance;
 mod link;
+mod log;
 mod offline;
 mod purge;
+mod setup;
 mod test;
 mod top;
 
-use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use serde_json::json;
 
-use crate::config::Role;
+use crate::config::{Diagnostic, Role};
 use crate::daemon::Daemon;
 use crate::supervisor::Binary;
+use crate::terminal::{self, BAD, paint};
+use log::{LogFormat, Logging};
 
 /// A WAF and an HTTP cache that run inside Envoy.
 #[derive(Parser)]
@@ -33,15 +39,26 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a commented configuration and a development certificate
+    Init(setup::Init),
+    /// Check that this machine can serve a configuration
+    Doctor(setup::Doctor),
     /// Start the control plane and a supervised Envoy
     Run {
         #[command(flatten)]
         file: ConfigFile,
         #[command(flatten)]
         envoy: Envoy,
+        #[command(flatten)]
+        logging: Logging,
     },
     /// Start the xDS server alone, for Envoys that you run yourself
-    Serve(ConfigFile),
+    Serve {
+        #[command(flatten)]
+        file: ConfigFile,
+        #[command(flatten)]
+        logging: Logging,
+    },
     /// Print a bootstrap that connects an Envoy to `redan serve`
     Bootstrap(inspect::Bootstrap),
     /// Make a CA and certificates for the xDS and admin ports
@@ -50,7 +67,7 @@ enum Command {
     #[command(subcommand)]
     Export(Box<export::Export>),
     /// Validate a configuration; needs no Envoy
-    Check(ConfigFile),
+    Check(inspect::Check),
     /// Run tests in the Core Rule Set's YAML format against a WAF profile
     Test(test::Test),
     /// Show what becomes of one request, and why
@@ -66,11 +83,16 @@ enum Command {
     /// Watch the traffic of a running instance
     Top(top::Top),
     /// Exit with 0 if a running instance is ready, for health checks
-    Ready(instance::Instance),
+    Ready(inspect::Ready),
     /// Remove responses from the cache of every Envoy
     Purge(purge::Purge),
     /// Run a small application behind Redan on loopback, to try it out
-    Demo(Envoy),
+    Demo {
+        #[command(flatten)]
+        envoy: Envoy,
+        #[command(flatten)]
+        logging: Logging,
+    },
     /// Print a script that makes a shell complete commands and options
     Completions(completions::Completions),
 }
@@ -99,44 +121,84 @@ impl Envoy {
     }
 }
 
-pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
-    let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from);
-    match runtime.and_then(|runtime| runtime.block_on(execute(cli.command))) {
-        Ok(code) => code,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
+#[derive(Args)]
+struct Output {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Output {
+    fn print(&self, json: &impl serde::Serialize, text: &str) -> anyhow::Result<()> {
+        match self.json {
+            true => terminal::show_json(json),
+            false => terminal::show(text),
         }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let matches = Cli::command().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let log_format = option(&matches, "log_format").unwrap_or(LogFormat::Text);
+    log::start(log_format);
+    let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from);
+    let error = match runtime.and_then(|runtime| runtime.block_on(execute(cli.command))) {
+        Ok(code) => return code,
+        Err(error) => error,
+    };
+    if let Some(wrong_command_line) = error.downcast_ref::<clap::Error>() {
+        wrong_command_line.exit();
+    }
+    match log_format {
+        LogFormat::Text => terminal::tell(format_args!("{} {error:#}", paint(BAD, "error:"))),
+        LogFormat::Json => tracing::error!("{error:#}"),
+    }
+    // Standard output holds one document, so a result that was printed stays alone.
+    if option(&matches, "json") == Some(true) && !terminal::has_printed() {
+        _ = terminal::show_json(&json!({"error": describe(&error)}));
+    }
+    ExitCode::FAILURE
+}
+
+fn describe(error: &anyhow::Error) -> serde_json::Value {
+    match error.downcast_ref::<Diagnostic>() {
+        Some(diagnostic) => json!(diagnostic),
+        None => json!({"message": format!("{error:#}")}),
+    }
+}
+
+/// The value of an option that several commands have, if the chosen one does.
+fn option<T: Copy + Send + Sync + 'static>(matches: &ArgMatches, id: &str) -> Option<T> {
+    match matches.subcommand() {
+        Some((_, inner)) => option(inner, id),
+        None => matches.try_get_one(id).ok().flatten().copied(),
     }
 }
 
 async fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Doctor(doctor) => return doctor.run().await,
         Command::Test(test) => return test.run().await,
         Command::Replay(replay) => return replay.run(),
         Command::Explain(explain) => explain.run(),
         Command::Tune(tune) => tune.run(),
-        Command::Run { file, envoy } => {
+        Command::Init(init) => init.run(),
+        Command::Run { file, envoy, .. } => {
             let daemon = Daemon::from_file(Role::Run, &file.config)?;
             daemon.run(envoy.find()?, || ()).await
         }
-        Command::Serve(file) => Daemon::from_file(Role::Serve, &file.config)?.serve().await,
+        Command::Serve { file, .. } => Daemon::from_file(Role::Serve, &file.config)?.serve().await,
         Command::Bootstrap(bootstrap) => bootstrap.print(),
         Command::Certs(certs) => certs.run(),
         Command::Export(export) => export.run(),
-        Command::Check(file) => inspect::check(&file.config),
+        Command::Check(check) => check.run(),
         Command::Auto(auto) => auto.run().await,
         Command::Status(status) => status.print().await,
         Command::Top(top) => top.run().await,
-        Command::Ready(instance) => instance.expect_ready().await,
+        Command::Ready(ready) => ready.run().await,
         Command::Purge(purge) => purge.run().await,
-        Command::Demo(envoy) => demo::run(envoy.find()?).await,
+        Command::Demo { envoy, logging } => demo::run(envoy.find()?, logging.log_format).await,
         Command::Completions(completions) => completions.print(),
     }?;
     Ok(ExitCode::SUCCESS)

@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use clap::{ArgGroup, Args};
 use redan_cache_core::Purge as Target;
 
-use super::inspect::print;
+use super::Output;
 use super::instance::Instance;
 use crate::admin::purge::{DEFAULT_TIMEOUT_SECS, Report, Request};
 use crate::config::printable;
@@ -31,9 +31,8 @@ pub struct Purge {
     /// How long to wait for every Envoy to acknowledge
     #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_TIMEOUT_SECS, value_parser = clap::value_parser!(u16).range(1..))]
     timeout: u16,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    output: Output,
 }
 
 impl Purge {
@@ -78,12 +77,14 @@ impl Purge {
 
     fn show(&self, report: &Report) -> anyhow::Result<()> {
         let done = report.acknowledged.len();
-        print(&match done + report.unacknowledged.len() {
-            _ if self.json => serde_json::to_string_pretty(report)?,
-            0 => "No Envoy is connected. Each gets the purge when it connects.".to_owned(),
-            1 => format!("Purged on {done} of 1 Envoy."),
-            all => format!("Purged on {done} of {all} Envoys."),
-        })?;
+        self.output.print(
+            report,
+            &match done + report.unacknowledged.len() {
+                0 => "No Envoy is connected. Each gets the purge when it connects.".to_owned(),
+                1 => format!("Purged on {done} of 1 Envoy."),
+                all => format!("Purged on {done} of {all} Envoys."),
+            },
+        )?;
         ensure!(
             report.unacknowledged.is_empty(),
             "no acknowledgement within {} s from {}; the purge stays queued, and \

@@ -6,8 +6,9 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::{ConfigFile, Envoy};
+use super::{ConfigFile, Envoy, Output};
 use crate::config;
+use crate::terminal::{show_json, warn};
 use crate::testing::{self, InProcess, ThroughEnvoy, Waf};
 
 #[derive(Args)]
@@ -25,20 +26,27 @@ pub struct Test {
     /// Test files, and folders to search for .yaml and .yml files
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
+    #[command(flatten)]
+    output: Output,
 }
 
 impl Test {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let profile = self.profile.as_deref();
         let (bundle, warnings) = config::load_profile(&self.file.config, profile, testing::ROUTE)?;
-        for warning in warnings {
-            eprintln!("warning: {warning}");
-        }
+        warnings.iter().for_each(warn);
         let mut waf: Box<dyn Waf> = match self.through_envoy {
             true => Box::new(ThroughEnvoy::start(&self.envoy.find()?, &bundle).await?),
             false => Box::new(InProcess::new(&bundle)?),
         };
-        let tally = testing::run(&self.paths, waf.as_mut(), &mut io::stdout())?;
+        let progress: &mut dyn io::Write = match self.output.json {
+            true => &mut io::sink(),
+            false => &mut io::stdout(),
+        };
+        let tally = testing::run(&self.paths, waf.as_mut(), progress)?;
+        if self.output.json {
+            show_json(&tally)?;
+        }
         Ok(match (tally.passed, tally.failed) {
             (1.., 0) => ExitCode::SUCCESS,
             _ => ExitCode::FAILURE,

@@ -1,1 +1,137 @@
-//! `redan init`.
+//! `redan init`: flags and the `wizard` make a [`Plan`], which settles into a `site`, whose `files`
+//! are written.
+
+mod files;
+mod site;
+mod wizard;
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+pub use files::{Existing, Files};
+use site::Site;
+pub use wizard::Wizard;
+
+use crate::config::upstream::Endpoint;
+use crate::config::{DEFAULT_ADMIN, Host, printable};
+use crate::net::parse_host;
+
+const HOSTNAME: &str = "localhost";
+const HTTP_PORT: u16 = 8080;
+const HTTPS_PORT: u16 = 8443;
+
+/// What the user has chosen so far.
+#[derive(Clone)]
+pub struct Plan {
+    pub hostname: Option<String>,
+    pub applications: Vec<Application>,
+    pub http: Option<SocketAddr>,
+    pub https: Option<SocketAddr>,
+    pub waf: Option<Waf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Waf {
+    /// Log it, and let it pass
+    Shadow,
+    /// Log it, and refuse it
+    Block,
+}
+
+#[derive(Clone)]
+pub struct Application {
+    /// Fit for a bare key of TOML, and for a step of a path.
+    name: String,
+    endpoint: Endpoint,
+}
+
+impl Application {
+    /// Takes `NAME=ADDRESS`, or an address alone, whose name is `app`.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let named = text
+            .split_once('=')
+            .filter(|(name, _)| !name.contains("://"));
+        let (name, address) = named.map_or(("app", text), |(name, rest)| (name.trim(), rest));
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+        if !name.chars().all(is_plain) || !redan_routing::is_dns_name(name) {
+            return Err("a name holds letters, digits, `-` and `_`".to_owned());
+        }
+        let endpoint = Endpoint::parse(address).map_err(|cause| {
+            format!("the address {cause}; write it like 127.0.0.1:3000 or https://app.internal")
+        })?;
+        let name = name.to_owned();
+        Ok(Self { name, endpoint })
+    }
+
+    fn local_port(&self) -> Option<u16> {
+        let is_local = match &self.endpoint.host {
+            Host::Address(address) => address.is_loopback() || address.is_unspecified(),
+            Host::Name(name) => name == "localhost",
+        };
+        is_local.then_some(self.endpoint.port)
+    }
+}
+
+pub fn parse_hostname(text: &str) -> Result<String, String> {
+    let host = parse_host(text).map_err(|cause| {
+        printable(&format!(
+            "{cause}; leave out the scheme and port, as in www.example.org"
+        ))
+    })?;
+    Ok(host.to_str().into_owned())
+}
+
+impl Plan {
+    /// Finds choices that contradict each other.
+    pub fn check(&self) -> Result<(), String> {
+        for (index, Application { name, .. }) in self.applications.iter().enumerate() {
+            if self.applications[..index].iter().any(|a| a.name == *name) {
+                return Err(format!(
+                    "two applications are named `{name}`; write NAME=ADDRESS, each with a name of its own"
+                ));
+            }
+        }
+        let mut taken = self.ports_of_others();
+        for port in self.http.iter().chain(&self.https).map(SocketAddr::port) {
+            if taken.contains(&port) {
+                return Err(format!(
+                    "port {port} would be used twice; the applications, HTTP, HTTPS and the admin port each need their own"
+                ));
+            }
+            taken.push(port);
+        }
+        Ok(())
+    }
+
+    fn ports_of_others(&self) -> Vec<u16> {
+        let applications = self.applications.iter().filter_map(Application::local_port);
+        applications.chain([DEFAULT_ADMIN.port()]).collect()
+    }
+
+    /// The usual port, or the next one that the plan does not use.
+    fn spare_port(&self, usual: u16) -> u16 {
+        let mut taken = self.ports_of_others();
+        taken.extend(self.http.iter().chain(&self.https).map(SocketAddr::port));
+        (usual..u16::MAX)
+            .find(|port| !taken.contains(port))
+            .unwrap_or(usual)
+    }
+
+    /// Takes the default for all that is still open. HTTP listens where HTTPS does.
+    pub fn settle(self) -> Site {
+        let chosen = self.https.or(self.http);
+        let ip = chosen.map_or(Ipv4Addr::LOCALHOST.into(), |address| address.ip());
+        let http_port = match self.https {
+            Some(https) if https.port() == 443 => 80,
+            _ => HTTP_PORT,
+        };
+        Site {
+            http: self.http.unwrap_or((ip, self.spare_port(http_port)).into()),
+            https: self
+                .https
+                .unwrap_or((ip, self.spare_port(HTTPS_PORT)).into()),
+            hostname: self.hostname.unwrap_or_else(|| HOSTNAME.to_owned()),
+            waf: self.waf.unwrap_or(Waf::Shadow),
+            applications: self.applications,
+        }
+    }
+}

@@ -19,6 +19,9 @@ pub struct Binary {
 }
 
 impl Binary {
+    /// Ends every error about an Envoy.
+    pub const REMEDY: &str = REMEDY;
+
     /// Checks the Envoy that the user chose, or else the one on PATH.
     pub fn find(chosen: Option<PathBuf>) -> anyhow::Result<Self> {
         let path = chosen.unwrap_or_else(|| "envoy".into());

@@ -84,9 +84,13 @@ fn without_login_data(line: &str) -> &str {
 
 fn forward(line: &str) {
     match printable(without_login_data(line)).split_once(' ') {
-        Some(("warning", message)) => tracing::warn!("envoy: {message}"),
-        Some(("error" | "critical", message)) => tracing::error!("envoy: {message}"),
+        // The logger that counts requests has no spelling that every supported Envoy takes in silence.
+        Some(("warning", message)) if message.contains("access_loggers.stats.v3.Config") => {}
+        Some(("warning", message)) => tracing::warn!(target: "envoy", "envoy: {message}"),
+        Some(("error" | "critical", message)) => {
+            tracing::error!(target: "envoy", "envoy: {message}")
+        }
         _ if line.trim().is_empty() => {}
-        _ => tracing::warn!("envoy: {}", printable(line)),
+        _ => tracing::warn!(target: "envoy", "envoy: {}", printable(line)),
     }
 }

@@ -1,0 +1,69 @@
+//! Envoy's version and its Wasm runtimes.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::Command;
+use tokio::time::timeout;
+
+use super::{Finding, Topic};
+use crate::supervisor::{Binary, die_with_parent};
+
+const START: Duration = Duration::from_secs(30);
+
+pub async fn examine(binary: anyhow::Result<Binary>) -> Vec<Finding> {
+    let binary = match binary {
+        Ok(binary) => binary,
+        Err(error) => {
+            let cause = error.to_string().replace(Binary::REMEDY, "");
+            return vec![Topic::Envoy.failure(cause.trim().trim_end_matches('.'), Binary::REMEDY)];
+        }
+    };
+    let ((major, minor), path) = (binary.version, binary.path().display());
+    let found = timeout(START, has_v8(&binary)).await;
+    let runtime = match found.context("it did not start in time").flatten() {
+        Ok(true) => Topic::Runtime.fine("Envoy has V8, which runs the filters"),
+        Ok(false) => Topic::Runtime.failure("Envoy was built without V8", Binary::REMEDY),
+        Err(error) => {
+            Topic::Runtime.failure(format!("Envoy cannot be tried: {error:#}"), Binary::REMEDY)
+        }
+    };
+    vec![
+        Topic::Envoy.fine(format!("Envoy {major}.{minor} at {path}")),
+        runtime,
+    ]
+}
+
+/// Envoy lists its extensions only when it really starts; `--mode validate` accepts any runtime.
+/// With an empty configuration it opens no socket.
+async fn has_v8(binary: &Binary) -> anyhow::Result<bool> {
+    let mut command = Command::new(binary.path());
+    command
+        .args([
+            "--config-yaml",
+            "{}",
+            "--disable-hot-restart",
+            "--concurrency",
+            "1",
+        ])
+        .args(["--log-level", "info", "--log-format", "%v"])
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .kill_on_drop(true);
+    die_with_parent(&mut command);
+    let mut child = command.spawn()?;
+    let mut log = BufReader::new(child.stderr.take().context("it has no log")?).lines();
+    let mut last = String::new();
+    while let Some(line) = log.next_line().await? {
+        let listed = line.trim_start().starts_with("envoy.wasm.runtime:");
+        if listed || line.contains("starting main dispatch loop") {
+            child.kill().await?;
+            return Ok(line.contains("envoy.wasm.runtime.v8"));
+        }
+        last = line;
+    }
+    bail!("it ended ({}) after `{last}`", child.wait().await?)
+}

@@ -1,0 +1,187 @@
+//! Open files, cores, memory and AES.
+
+use std::fs;
+use std::path::Path;
+
+use rustix::process::{Resource, getrlimit};
+
+use super::{Finding, Topic};
+use crate::config::schema::{File, RouteMode};
+use crate::terminal::{counted, number};
+
+/// For listeners, logs, event loops and health checks.
+const SPARE_FILES: u64 = 256;
+/// What a file without `max_connections` is measured against.
+const USUAL_CONNECTIONS: u64 = 4000;
+/// Less leaves Redan, Envoy and a few workers' filters no room for bodies.
+const LEAST_MIB: u64 = 256;
+
+pub fn examine(file: Option<&File>) -> Vec<Finding> {
+    let server = file.map(|file| &file.server);
+    // Envoy raises its soft limit to the hard one.
+    let open_files = getrlimit(Resource::Nofile).maximum;
+    vec![
+        files(open_files, server.and_then(|server| server.max_connections)),
+        cores(server.and_then(|server| server.workers)),
+        memory(available_mib(Path::new("/")), file.map_or(0, cache_mib)),
+        aes(),
+    ]
+}
+
+fn files(limit: Option<u64>, max_connections: Option<u32>) -> Finding {
+    let Some(limit) = limit else {
+        return Topic::Files.fine("there is no limit on open files");
+    };
+    // A proxied connection takes a second file for its upstream.
+    let room = limit.saturating_sub(SPARE_FILES) / 2;
+    let wanted = max_connections.map_or(USUAL_CONNECTIONS, u64::from);
+    let message = format!(
+        "{} open files allow about {} connections",
+        number(limit),
+        number(room)
+    );
+    let remedy = format!(
+        "Raise the hard limit to {} or more: LimitNOFILE= in systemd, --ulimit nofile= in Docker, or /etc/security/limits.conf.",
+        2 * wanted + SPARE_FILES
+    );
+    match max_connections {
+        _ if room >= wanted => Topic::Files.fine(message),
+        None => Topic::Files.warning(message, remedy),
+        Some(_) => Topic::Files.failure(
+            format!("{message}, and `max_connections` is {}", number(wanted)),
+            format!("{remedy} Or lower `max_connections`."),
+        ),
+    }
+}
+
+fn cores(workers: Option<u16>) -> Finding {
+    // This heeds the affinity and a cgroup's quota.
+    let cores = std::thread::available_parallelism().map_or(1, |count| count.get() as u64);
+    let usable = format!("{} usable", counted(cores, "core"));
+    match workers.map(u64::from) {
+        None => Topic::Cores.fine(usable),
+        Some(workers) if workers <= cores => {
+            Topic::Cores.fine(format!("{usable}, for {}", counted(workers, "worker")))
+        }
+        Some(workers) => Topic::Cores.warning(
+            format!("{usable}, for {workers} workers, each with its own copy of the filters"),
+            format!("Set `workers = {cores}` in [server]."),
+        ),
+    }
+}
+
+/// The budget, if this machine's Envoy caches at all.
+fn cache_mib(file: &File) -> u64 {
+    let mut routes = file.route.iter().filter(|_| file.is_gateway());
+    let caches = routes
+        .any(|route| route.cache_profile.is_some() || matches!(route.mode, RouteMode::StaticCache));
+    let usual = redan_cache_core::Config::default().max_memory_mb;
+    match caches {
+        true => file.cache.max_memory_mb.unwrap_or(usual).into(),
+        false => 0,
+    }
+}
+
+fn memory(available: Option<(u64, &str)>, cache: u64) -> Finding {
+    let Some((mib, place)) = available else {
+        return Topic::Memory.warning(
+            "the amount of memory is not known without /proc/meminfo",
+            format!("Make sure that {} MiB are free.", number(cache + LEAST_MIB)),
+        );
+    };
+    let mut message = format!("{} MiB {place}", number(mib));
+    let mut remedy = format!("Give Redan {} MiB or more", number(cache + LEAST_MIB));
+    if cache > 0 {
+        message += &format!(", of which the cache may take {}", number(cache));
+        remedy += ", or lower `max_memory_mb` in [cache]";
+    }
+    match mib.saturating_sub(cache) {
+        0 => Topic::Memory.failure(message, remedy + "."),
+        1..LEAST_MIB => Topic::Memory.warning(message, remedy + "."),
+        _ => Topic::Memory.fine(message),
+    }
+}
+
+fn available_mib(root: &Path) -> Option<(u64, &'static str)> {
+    let info = fs::read_to_string(root.join("proc/meminfo")).ok()?;
+    let total = info
+        .lines()
+        .find_map(|line| line.strip_prefix("MemTotal:"))?;
+    let machine = total.trim_end_matches("kB").trim().parse::<u64>().ok()? >> 10;
+    Some(match cgroup_bytes(root).map(|bytes| bytes >> 20) {
+        Some(limit) if limit < machine => (limit, "in this cgroup"),
+        _ => (machine, "in this machine"),
+    })
+}
+
+/// The lowest limit of this process's cgroup and those above it, in version 2 or 1.
+fn cgroup_bytes(root: &Path) -> Option<u64> {
+    let groups = fs::read_to_string(root.join("proc/self/cgroup")).ok()?;
+    let lowest = |line: &str| {
+        let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
+        let (mount, file) = match controllers {
+            "" => ("sys/fs/cgroup", "memory.max"),
+            "memory" => ("sys/fs/cgroup/memory", "memory.limit_in_bytes"),
+            _ => return None,
+        };
+        let limit = |group: &Path| {
+            let text = fs::read_to_string(root.join(mount).join(group).join(file)).ok()?;
+            text.trim().parse::<u64>().ok()
+        };
+        Path::new(path).ancestors().filter_map(limit).min()
+    };
+    groups.lines().filter_map(lowest).min()
+}
+
+fn aes() -> Finding {
+    #[cfg(target_arch = "x86_64")]
+    let in_hardware = is_x86_feature_detected!("aes") && is_x86_feature_detected!("pclmulqdq");
+    #[cfg(target_arch = "aarch64")]
+    let in_hardware = std::arch::is_aarch64_feature_detected!("aes");
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let in_hardware = false;
+    match in_hardware {
+        true => Topic::Aes.fine("the processor has AES instructions"),
+        false => Topic::Aes.warning(
+            "no AES instructions were found, so TLS costs more CPU",
+            "In a virtual machine, pass the host's processor through (-cpu host in QEMU).",
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::doctor::report::Level;
+
+    #[test]
+    fn the_lowest_limit_above_the_process_counts_in_either_version_of_cgroups() {
+        for (own, folder, file) in [
+            ("0::/pod/box\n", "sys/fs/cgroup/pod", "memory.max"),
+            (
+                "4:memory:/pod/box\n0::/\n",
+                "sys/fs/cgroup/memory/pod",
+                "memory.limit_in_bytes",
+            ),
+        ] {
+            let root = tempfile::tempdir().unwrap();
+            let write = |path: &str, text: &str| {
+                let path = root.path().join(path);
+                fs::create_dir_all(path.parent().unwrap()).unwrap();
+                fs::write(path, text).unwrap();
+            };
+            write("proc/meminfo", "MemTotal:        8388608 kB\n");
+            write("proc/self/cgroup", own);
+            write(&format!("{folder}/box/{file}"), "max\n");
+            assert_eq!(available_mib(root.path()), Some((8192, "in this machine")));
+            write(&format!("{folder}/{file}"), "536870912\n");
+            assert_eq!(available_mib(root.path()), Some((512, "in this cgroup")));
+        }
+    }
+
+    #[test]
+    fn the_cache_must_leave_room_for_the_rest() {
+        let levels = [256, 257, 512].map(|cache| memory(Some((512, "")), cache).level);
+        assert_eq!(levels, [Level::Ok, Level::Warn, Level::Fail]);
+    }
+}
