@@ -1,5 +1,6 @@
 //! TOML blocks. A fragment gets what it refers to, and what refers to it.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -31,8 +32,10 @@ const POLICIES: [&str; 6] = [
 
 #[test]
 fn every_configuration_passes_redan_check_without_a_warning() {
+    let mut earlier = BTreeMap::new();
     super::expect_each("toml", |block| {
         let mut file: Table = block.text.parse().map_err(|error| format!("{error}"))?;
+        continue_profiles(&mut file, earlier.entry(block.page.clone()).or_default());
         complete(&mut file);
         let (folder, mut file) = (TempDir::new().unwrap(), Value::from(file));
         furnish(folder.path(), "", &mut file);
@@ -56,6 +59,16 @@ fn table<'a>(parent: &'a mut Table, key: &str) -> &'a mut Table {
         .or_insert(Table::new().into())
         .as_table_mut()
         .unwrap()
+}
+
+/// A block may add to a WAF profile that its page has begun.
+fn continue_profiles(file: &mut Table, earlier: &mut Table) {
+    let profiles = file.get_mut("waf_profile").and_then(Value::as_table_mut);
+    for (name, profile) in profiles.into_iter().flatten() {
+        let whole = table(earlier, name);
+        whole.extend(profile.as_table().unwrap().clone());
+        *profile = whole.clone().into();
+    }
 }
 
 fn complete(file: &mut Table) {

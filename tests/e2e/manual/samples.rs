@@ -36,6 +36,8 @@ fn every_sample_of_output_is_what_redan_prints() {
             "docs/configuration.md" => misspelt_key(),
             "docs/testing-rules.md" if sample.text.starts_with("FAIL") => failed_test(),
             "docs/testing-rules.md" => return logged_match(sample),
+            "docs/tuning.md" if sample.text.starts_with('#') => tuned(),
+            "docs/tuning.md" => explained(),
             // It needs an Envoy, which the next test has.
             "docs/observability.md" if sample.text.contains(" agent=") => return Ok(()),
             _ => return Err("no test makes this output; add one here".to_owned()),
@@ -53,6 +55,25 @@ fn misspelt_key() -> String {
         "\n".repeat(24)
     ));
     printed(&site, &["check"])
+}
+
+/// The page's first command, with the README's file.
+fn explained() -> String {
+    let site = site(&block("README.md", "toml", "[server]"));
+    let calls = page("docs/tuning.md").blocks[0].calls("redan");
+    printed(&site, &calls[0])
+}
+
+/// Two authors look for a post about SQL, behind the README's file.
+fn tuned() -> String {
+    let site = site(&block("README.md", "toml", "[server]"));
+    let line = |client| {
+        format!(
+            "192.0.2.{client} - - [01/Jan/2026:00:00:00 +0000] \"GET /search?q=1+UNION+SELECT+name+FROM+users HTTP/1.1\" 200 5 \"-\" \"Mozilla/5.0\"\n"
+        )
+    };
+    site.write("access.log", line(1) + &line(2));
+    printed(&site, &["tune", "access.log"])
 }
 
 fn failed_test() -> String {
@@ -97,7 +118,7 @@ async fn the_sample_records_have_the_real_fields_and_the_sample_purge_is_taken()
     .await;
     assert_eq!(
         get(redan.http, "/api/items?id=1+or+1%3D1").await.status,
-        403
+        400
     );
     let line = async |part: &str| {
         let find = async || {

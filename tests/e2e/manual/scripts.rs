@@ -1,5 +1,6 @@
 //! Shell blocks. No shell runs them, since they install, deploy and write outside any folder of ours.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
@@ -74,7 +75,7 @@ fn can_run(args: &[String]) -> bool {
 async fn every_command_that_needs_no_network_succeeds() {
     let origin = Origin::saying("").await;
     let redan = workplace(&origin).serve().await;
-    let mut count = 0;
+    let mut done = BTreeSet::new();
     expect_each("sh", |block| {
         _ = fs::remove_dir_all(redan.path("certs"));
         for args in block
@@ -82,6 +83,9 @@ async fn every_command_that_needs_no_network_succeeds() {
             .into_iter()
             .filter(|args| can_run(args))
         {
+            if !done.insert(args.clone()) {
+                continue;
+            }
             let empty = tempfile::tempdir().unwrap();
             let folder = match &*args[0] {
                 "init" => empty.path().to_owned(),
@@ -102,9 +106,8 @@ async fn every_command_that_needs_no_network_succeeds() {
             if !output.status.success() {
                 return Err(format!("{args:?}: {output:?}"));
             }
-            count += 1;
         }
         Ok(())
     });
-    assert!(count >= 25, "only {count} were run");
+    assert!(done.len() >= 25, "only these were run: {done:?}");
 }
