@@ -9,7 +9,7 @@ use super::{Finding, Topic};
 use crate::admin::status::Status;
 use crate::config::draft::Draft;
 use crate::config::{DEFAULT_ADMIN, DEFAULT_XDS};
-use crate::net;
+use crate::{net, supervisor};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Use {
@@ -23,6 +23,8 @@ enum Use {
 enum Running {
     Nothing,
     Current,
+    /// `redan serve`, which holds its own two ports and none of the listeners.
+    WithoutEnvoy,
     /// It holds the ports of an earlier state of the file, which may be others.
     Behind,
 }
@@ -55,7 +57,11 @@ pub async fn examine(
         let (cause, remedy) = refusal.split_once("; ").unwrap_or((&refusal, "change it"));
         let remedy = format!("Either {remedy}.");
         match running {
-            Running::Current => Topic::Port.fine(format!("{place} is held by the Redan that runs with this file")),
+            Running::WithoutEnvoy if setting.ends_with("[server]") => Topic::Port.warning(
+                format!("{cause}, and `redan serve` runs with this file"),
+                "That is fine if one of your Envoys holds it, or if they run on other machines.",
+            ),
+            Running::Current | Running::WithoutEnvoy => Topic::Port.fine(format!("{place} is held by the Redan that runs with this file")),
             Running::Behind => Topic::Port.warning(
                 format!("{place} is taken, perhaps by the Redan that runs with an earlier state of this file"),
                 "`redan status` says why it has not applied the file.",
@@ -106,9 +112,13 @@ fn running(status: &Status, path: &Path) -> Running {
     let has_applied = status["config_error"].is_null()
         && status["rejection"].is_null()
         && status["restart_needed"] == json!([]);
-    if has_applied {
-        Running::Current
-    } else {
-        Running::Behind
+    let mut nodes = status["nodes"].as_array().into_iter().flatten();
+    match (
+        has_applied,
+        nodes.any(|node| node["id"] == supervisor::NODE),
+    ) {
+        (false, _) => Running::Behind,
+        (true, true) => Running::Current,
+        (true, false) => Running::WithoutEnvoy,
     }
 }

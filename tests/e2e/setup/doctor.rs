@@ -172,6 +172,20 @@ async fn every_fault_is_found_at_once_although_the_file_does_not_load() {
     );
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn redan_serve_is_not_taken_for_the_holder_of_a_listeners_port() {
+    let origin = Origin::saying("app").await;
+    let redan = site(&format!("{}[xds]\nlisten = '$XDS'", single_route(&origin)))
+        .serve()
+        .await;
+    let _stranger = TcpListener::bind(redan.http).unwrap();
+    let rows = [
+        ("port", "warn", "one of your Envoys"),
+        ("port", "ok", "[xds]) is held"),
+    ];
+    expect(&examine(&redan, 0), &rows);
+}
+
 #[test]
 fn the_machine_and_envoy_are_examined_without_a_file() {
     let site = site("");
