@@ -48,7 +48,7 @@ pub async fn examine(
             .map_or(Running::Nothing, |status| running(&status, path)),
         false => Running::Nothing,
     };
-    let finding = |(setting, kind, address, refusal): (_, _, _, Option<anyhow::Error>)| {
+    let finding = |(setting, kind, address, refusal): (&str, _, _, Option<anyhow::Error>)| {
         let protocol = if kind == Use::Udp { "UDP, " } else { "" };
         let place = format!("{address} ({protocol}{setting})");
         let Some(refusal) = refusal.map(|error| error.to_string()) else {
