@@ -31,6 +31,8 @@ pub fn event(exchange: &Exchange, policy_version: u64) -> String {
     .increment();
     for rule in exchange.rules() {
         Metric::new("redan_waf_rule_matches_total", &[profile, ("rule", rule)]).increment();
+        let labels = [profile, ("rule", rule), ("action", outcome.name())];
+        Metric::new("redan_waf_rule_events_total", &labels).increment();
     }
     // For access logs. The request has its verdict whether or not they get it.
     let _ = set_property("redan_waf", outcome.name().as_bytes());
