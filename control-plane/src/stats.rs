@@ -1,12 +1,20 @@
-//! The filters' metrics, as one Envoy reported them at one time.
+//! The filters' metrics and Envoy's own counts, as one Envoy reported them at one time.
 //!
 //! A filter names a metric `PROMETHEUS_NAME(.LABEL.VALUE)*`, and Envoy adds `wasmcustom.`.
 
-use std::time::Instant;
+pub mod histogram;
+pub mod traffic;
+
+use std::time::{Instant, SystemTime};
+
+pub use histogram::Histogram;
+pub use traffic::Ledger;
 
 pub struct Stats {
     pub taken: Instant,
+    pub date: SystemTime,
     pub samples: Vec<Sample>,
+    pub latency: Option<Histogram>,
 }
 
 pub struct Sample {
@@ -20,8 +28,17 @@ impl Stats {
     pub fn new<'a>(values: impl Iterator<Item = (&'a str, u64)>) -> Self {
         Self {
             taken: Instant::now(),
+            date: SystemTime::now(),
             samples: values.filter_map(Sample::parse).collect(),
+            latency: None,
         }
+    }
+
+    /// Keeps the traffic too. The ledger is the node's own.
+    pub fn with_traffic(values: &[(&str, u64)], ledger: &mut Ledger) -> Self {
+        let mut stats = Self::new(values.iter().copied());
+        stats.samples.extend(ledger.samples(values));
+        stats
     }
 
     pub fn value(&self, name: &str) -> Option<u64> {
@@ -31,6 +48,11 @@ impl Stats {
 }
 
 impl Sample {
+    pub fn label(&self, name: &str) -> Option<&str> {
+        let label = self.labels.iter().find(|(label, _)| label == name);
+        label.map(|(_, value)| value.as_str())
+    }
+
     fn parse((stat, value): (&str, u64)) -> Option<Self> {
         let is_name = |text: &str| {
             text.starts_with(|c: char| c.is_ascii_alphabetic())
@@ -39,7 +61,9 @@ impl Sample {
         let mut parts = stat.strip_prefix("wasmcustom.")?.split('.');
         let name = parts
             .next()
-            .filter(|n| n.starts_with("redan_") && is_name(n))?;
+            .filter(|n| n.starts_with("redan_") && is_name(n))
+            // A second family of that name would fail the whole scrape.
+            .filter(|n| !n.starts_with(histogram::METRIC))?;
         let mut labels = Vec::new();
         while let Some(label) = parts.next() {
             // We add the first two, so a node must not. A repeated label fails the whole scrape.

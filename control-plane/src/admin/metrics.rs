@@ -3,20 +3,28 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Admin;
+use super::{Admin, Reading, help};
+use crate::stats::{Histogram, histogram};
 use crate::xds::Progress;
 
-/// Metric name, then label set, then value.
+type Labels<'a> = [(&'a str, &'a str)];
+
+/// Metric name, then label set, then the lines of that series.
 #[derive(Default)]
-struct Page(BTreeMap<String, BTreeMap<String, u64>>);
+struct Page(BTreeMap<String, BTreeMap<String, String>>);
 
 pub async fn render(admin: &Admin) -> String {
-    let nodes = admin.nodes().await;
+    let nodes = admin.nodes(Reading::Everything).await;
     let file = admin.file.borrow().clone();
-    let in_force = file.error.is_none() && admin.hub.rejection().is_none();
+    let in_force = admin.file_is_in_force();
     let rejecting = (nodes.iter()).filter(|(n, _)| matches!(n.progress, Progress::Rejected { .. }));
 
     let mut page = Page::default();
+    page.add(
+        "redan_build_info",
+        &[("version", env!("CARGO_PKG_VERSION"))],
+        1,
+    );
     page.plain("redan_config_generation", admin.hub.served().generation());
     page.plain("redan_config_last_reload_successful", in_force.into());
     page.plain("redan_config_reload_failures_total", file.failures);
@@ -34,10 +42,11 @@ pub async fn render(admin: &Admin) -> String {
             ),
             ("redan_acme_failures_total", standing.failures),
         ] {
-            page.add(name, [("domain", &*standing.domain)].into_iter(), value);
+            page.add(name, &[("domain", &*standing.domain)], value);
         }
     }
     if let Some(envoy) = &admin.envoy {
+        page.plain("redan_envoy_up", envoy.is_ready().await.into());
         page.plain("redan_envoy_restarts_total", envoy.restarts.load(Relaxed));
         page.plain(
             "redan_audit_dropped_total",
@@ -50,16 +59,19 @@ pub async fn render(admin: &Admin) -> String {
             .is_none()
             .then_some(("node", &*node.id));
         let identity = node.identity.as_deref().map(|name| ("identity", name));
-        for sample in stats.iter().flat_map(|stats| &stats.samples) {
-            let labels = sample
-                .labels
-                .iter()
-                .map(|(name, value)| (&**name, &**value));
-            page.add(
-                &sample.name,
-                labels.chain(node_label).chain(identity),
-                sample.value,
-            );
+        let origin = Vec::from_iter(node_label.into_iter().chain(identity));
+        if let Some(version) = &node.envoy_version {
+            let labels = [&[("version", version.as_str())], &origin[..]].concat();
+            page.add("redan_envoy_info", &labels, 1);
+        }
+        let Some(stats) = stats else { continue };
+        for sample in &stats.samples {
+            let own = (sample.labels.iter()).map(|(name, value)| (&**name, &**value));
+            let labels = Vec::from_iter(own.chain(origin.iter().copied()));
+            page.add(&sample.name, &labels, sample.value);
+        }
+        if let Some(latency) = &stats.latency {
+            page.latency(&origin, latency);
         }
     }
     page.text()
@@ -67,46 +79,58 @@ pub async fn render(admin: &Admin) -> String {
 
 impl Page {
     fn plain(&mut self, name: &str, value: u64) {
-        self.add(name, std::iter::empty(), value);
+        self.add(name, &[], value);
     }
 
-    fn add<'a>(
-        &mut self,
-        name: &str,
-        labels: impl Iterator<Item = (&'a str, &'a str)>,
-        value: u64,
-    ) {
-        let escape = |text: &str| {
-            text.replace('\\', r"\\")
-                .replace('"', "\\\"")
-                .replace('\n', r"\n")
-        };
-        let pairs: Vec<_> = labels
-            .map(|(name, text)| format!("{name}=\"{}\"", escape(text)))
-            .collect();
-        let labels = match pairs.as_slice() {
-            [] => String::new(),
-            pairs => format!("{{{}}}", pairs.join(",")),
-        };
+    fn add(&mut self, name: &str, labels: &Labels, value: u64) {
+        let labels = braced(labels);
+        let line = format!("{name}{labels} {value}\n");
         self.0
             .entry(name.to_owned())
             .or_default()
-            .insert(labels, value);
+            .insert(labels, line);
+    }
+
+    fn latency(&mut self, labels: &Labels, latency: &Histogram) {
+        let (name, count) = (histogram::METRIC, latency.count);
+        let mut lines = String::new();
+        let buckets = (latency.buckets.iter()).map(|(bound, within)| (bound.to_string(), *within));
+        for (bound, within) in buckets.chain([("+Inf".to_owned(), count)]) {
+            let labels = braced(&[labels, &[("le", bound.as_str())]].concat());
+            lines += &format!("{name}_bucket{labels} {within}\n");
+        }
+        let (labels, sum) = (braced(labels), latency.sum_secs);
+        lines += &format!("{name}_sum{labels} {sum}\n{name}_count{labels} {count}\n");
+        self.0
+            .entry(name.to_owned())
+            .or_default()
+            .insert(labels, lines);
     }
 
     fn text(&self) -> String {
         let mut text = String::new();
         for (name, series) in &self.0 {
-            let kind = if name.ends_with("_total") {
-                "counter"
-            } else {
-                "gauge"
+            let kind = match name.as_str() {
+                histogram::METRIC => "histogram",
+                name if name.ends_with("_total") => "counter",
+                _ => "gauge",
             };
-            text += &format!("# TYPE {name} {kind}\n");
-            for (labels, value) in series {
-                text += &format!("{name}{labels} {value}\n");
-            }
+            text += &format!("# HELP {name} {}\n# TYPE {name} {kind}\n", help::of(name));
+            text.extend(series.values().map(String::as_str));
         }
         text
+    }
+}
+
+fn braced(labels: &Labels) -> String {
+    let escape = |text: &str| {
+        text.replace('\\', r"\\")
+            .replace('"', "\\\"")
+            .replace('\n', r"\n")
+    };
+    let pairs = (labels.iter()).map(|(name, text)| format!("{name}=\"{}\"", escape(text)));
+    match labels {
+        [] => String::new(),
+        _ => format!("{{{}}}", Vec::from_iter(pairs).join(",")),
     }
 }

@@ -1,9 +1,11 @@
-//! The admin port: probes, metrics, status and purges.
+//! The admin port: probes, metrics, status, snapshots and purges.
 
 mod certificates;
 mod guard;
+mod help;
 mod metrics;
 pub mod purge;
+pub mod snapshot;
 pub mod status;
 
 use std::sync::Arc;
@@ -35,6 +37,13 @@ pub struct Admin {
     pub envoy: Option<Arc<Supervised>>,
 }
 
+/// How much to ask of the supervised Envoy.
+#[derive(Clone, Copy)]
+enum Reading {
+    Filters,
+    Everything,
+}
+
 impl Admin {
     pub async fn serve(self, listener: TcpListener) -> anyhow::Result<()> {
         let mut incoming = auth::accept(listener, self.door.clone());
@@ -42,6 +51,7 @@ impl Admin {
         let router = Router::new()
             .route("/metrics", get(metrics))
             .route("/status", get(status))
+            .route("/snapshot.json", get(snapshot))
             .route("/purge", post(purge::handle))
             .route_layer(middleware::from_fn_with_state(
                 admin.clone(),
@@ -67,6 +77,11 @@ impl Admin {
         }
     }
 
+    fn file_is_in_force(&self) -> bool {
+        let is_valid = self.file.borrow().error.is_none();
+        is_valid && self.hub.rejection().is_none()
+    }
+
     fn supervised(&self, node: &Node) -> Option<&Supervised> {
         self.envoy
             .as_deref()
@@ -74,11 +89,15 @@ impl Admin {
     }
 
     /// The nodes with their statistics. The supervised Envoy's are read now.
-    async fn nodes(&self) -> Vec<(Node, Option<Arc<Stats>>)> {
+    async fn nodes(&self, reading: Reading) -> Vec<(Node, Option<Arc<Stats>>)> {
         let mut nodes = self.hub.nodes();
         for (node, stats) in &mut nodes {
             if let Some(envoy) = self.supervised(node) {
-                *stats = envoy.admin.filter_stats().await.ok().map(Arc::new);
+                let read = match reading {
+                    Reading::Filters => envoy.admin.filter_stats().await,
+                    Reading::Everything => envoy.admin.all_stats().await,
+                };
+                *stats = read.ok().map(Arc::new);
             }
         }
         nodes
@@ -103,4 +122,8 @@ async fn metrics(State(admin): State<Arc<Admin>>) -> impl IntoResponse {
 
 async fn status(State(admin): State<Arc<Admin>>) -> Json<status::Status> {
     Json(status::Status::of(&admin).await)
+}
+
+async fn snapshot(State(admin): State<Arc<Admin>>) -> Json<snapshot::Snapshot> {
+    Json(snapshot::Snapshot::of(&admin).await)
 }

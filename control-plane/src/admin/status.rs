@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Admin;
 use super::certificates::CertificateStatus;
+use super::{Admin, Reading};
 use crate::config::printable;
 use crate::stats::Stats;
 use crate::translate::{CACHE, WAF};
@@ -39,27 +39,27 @@ struct GroupStatus {
     cache_policy_version: String,
 }
 
-#[derive(Serialize, Deserialize)]
-struct NodeStatus {
-    id: String,
-    identity: Option<String>,
+#[derive(Clone, Serialize, Deserialize)]
+pub struct NodeStatus {
+    pub id: String,
+    pub identity: Option<String>,
     service: Option<Service>,
     group: Option<String>,
     envoy_version: Option<String>,
-    state: State,
+    pub state: State,
     generation: Option<u64>,
     connected_secs: u64,
     /// As the filter reports it, since Envoy can acknowledge a policy without applying it. With
     /// standalone ECDS there is no report, and this is what was acknowledged.
     waf_policy_version: Option<String>,
     cache_policy_version: Option<String>,
-    report_age_secs: Option<u64>,
+    pub report_age_secs: Option<u64>,
     error: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum State {
+pub enum State {
     /// The node accepted the generation being served, and its filters report that generation's policies.
     InSync,
     /// The node accepted it, but its filters have not confirmed.
@@ -109,7 +109,7 @@ fn groups(served: &Served) -> Vec<GroupStatus> {
 impl Status {
     pub(super) async fn of(admin: &Admin) -> Self {
         let ready = admin.is_ready().await;
-        let nodes = admin.nodes().await;
+        let nodes = admin.nodes(Reading::Filters).await;
         let served = admin.hub.served();
         let file = admin.file.borrow().clone();
         let gateway = served
@@ -142,7 +142,7 @@ impl Status {
 }
 
 impl NodeStatus {
-    fn of(node: Node, stats: Option<&Stats>, wanted: PolicyVersions) -> Self {
+    pub(super) fn of(node: Node, stats: Option<&Stats>, wanted: PolicyVersions) -> Self {
         let reported = |name| stats?.value(name);
         let waf = reported("redan_waf_policy_version").or(node.waf);
         let cache = reported("redan_cache_policy_version").or(node.cache);
@@ -182,7 +182,7 @@ impl NodeStatus {
         }
     }
 
-    fn cells(&self) -> [String; 8] {
+    pub fn cells(&self) -> [String; 8] {
         let or_dash = |value: Option<String>| value.unwrap_or_else(|| "-".to_owned());
         let state = match self.state {
             State::InSync => "in sync",

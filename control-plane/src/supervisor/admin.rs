@@ -3,18 +3,25 @@
 use std::path::PathBuf;
 
 use http::Method;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::net::UnixStream;
+use tokio::sync::Mutex;
 
-use crate::fetch::fetch;
-use crate::stats::Stats;
+use crate::fetch::{TIMEOUT, fetch};
+use crate::stats::{Histogram, Ledger, Stats, histogram, traffic};
 
 pub struct EnvoyAdmin {
     socket: PathBuf,
+    /// Held during a reading, since one that arrived out of turn would look like a restart.
+    ledger: Mutex<Ledger>,
 }
 
 impl EnvoyAdmin {
     pub(super) fn new(socket: PathBuf) -> Self {
-        Self { socket }
+        Self {
+            socket,
+            ledger: Mutex::default(),
+        }
     }
 
     async fn call(&self, method: Method, path: &str) -> anyhow::Result<String> {
@@ -28,6 +35,27 @@ impl EnvoyAdmin {
     pub async fn filter_stats(&self) -> anyhow::Result<Stats> {
         let text = self.call(Method::GET, "/stats?filter=wasmcustom").await?;
         Ok(Stats::new(values(&text)))
+    }
+
+    pub async fn all_stats(&self) -> anyhow::Result<Stats> {
+        let pattern = traffic::pattern();
+        let path = format!(
+            "/stats?filter={}",
+            utf8_percent_encode(&pattern, NON_ALPHANUMERIC)
+        );
+        let reading = async {
+            let mut ledger = self.ledger.lock().await;
+            let text = self.call(Method::GET, &path).await?;
+            anyhow::Ok(Stats::with_traffic(
+                &Vec::from_iter(values(&text)),
+                &mut ledger,
+            ))
+        };
+        let mut stats = tokio::time::timeout(TIMEOUT, reading).await??;
+        // The first call has made Envoy gather its workers' histograms, for this one to read.
+        let path = format!("/stats/prometheus?filter=%5E{}$", histogram::STAT);
+        stats.latency = Histogram::from_page(&self.call(Method::GET, &path).await?);
+        Ok(stats)
     }
 
     pub async fn reopen_logs(&self) -> anyhow::Result<()> {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::link::{self, CLUSTER, Link};
 use super::refresh;
 use crate::config::connections::CEILING;
+use crate::stats::histogram;
 
 /// Without it, Envoy skips bytes that follow a chunk's stated size.
 const STRICT_CHUNKS: &str = "strict_chunk_parsing";
@@ -17,6 +18,8 @@ const SHARED_QUIC_TICKETS: &str = "quic_session_ticket_support";
 pub fn supervised(node: &str, envoy: (u32, u32), xds: &Path, admin: &Path) -> Value {
     let mut bootstrap = common(node, link::cluster(pipe(xds)));
     bootstrap["admin"] = json!({"address": pipe(admin)});
+    // Histograms are then as fresh as counters, and an Envoy that nobody watches gathers none.
+    bootstrap["stats_flush_on_admin"] = json!(true);
     if envoy >= (1, 40) {
         enable(&mut bootstrap, STRICT_CHUNKS);
         enable(&mut bootstrap, SHARED_QUIC_TICKETS);
@@ -36,6 +39,7 @@ pub fn remote(node: &str, xds: &Link) -> Value {
             "@type": "type.googleapis.com/envoy.config.metrics.v3.MetricsServiceConfig",
             "transport_api_version": "V3",
             "grpc_service": {"envoy_grpc": {"cluster_name": CLUSTER}},
+            "histogram_emit_mode": "HISTOGRAM",
         },
     }]);
     bootstrap
@@ -65,6 +69,10 @@ fn common(node: &str, xds_cluster: Value) -> Value {
             "clusters": [xds_cluster, refresh::cluster()],
             "listeners": [refresh::listener(&ads)],
         },
+        "stats_config": {"histogram_bucket_settings": [{
+            "match": {"exact": histogram::STAT},
+            "buckets": histogram::bounds(),
+        }]},
         "bootstrap_extensions": [refresh::extension()],
         // Envoy warns at every start unless this is set. The limit on open files is the real one.
         "overload_manager": {"resource_monitors": [{

@@ -1,5 +1,7 @@
 //! The HTTP connection manager. It is part of a listener, so it must not depend on routes.
 
+mod counting;
+
 use envoy_types::pb::envoy::config::core::v3::{
     Http1ProtocolOptions, Http2ProtocolOptions, HttpProtocolOptions,
 };
@@ -86,7 +88,7 @@ fn common(config: &Config, peer: Peer<'_>, scheme: &str) -> HttpConnectionManage
         // Envoy then writes none of its own, and the route table removes the upstream's.
         server_header_transformation: ServerHeaderTransformation::PassThrough.into(),
         always_set_request_id_in_response: true,
-        access_log: access_log::loggers(config),
+        access_log: [access_log::loggers(config), counting::loggers()].concat(),
         ..forwarding::manager_for(config, peer, scheme)
     }
 }

@@ -7,6 +7,7 @@ use envoy_types::pb::envoy::service::metrics::v3::metrics_service_server::{
     MetricsService, MetricsServiceServer,
 };
 use envoy_types::pb::envoy::service::metrics::v3::{StreamMetricsMessage, StreamMetricsResponse};
+use envoy_types::pb::io::prometheus::client::MetricFamily;
 use tokio_stream::StreamExt;
 use tonic::transport::Server;
 use tonic::{Request, Status, Streaming};
@@ -15,7 +16,7 @@ use super::Hub;
 use super::grpc::{Ads, Ecds};
 use crate::auth::{Incoming, Peer};
 use crate::config::printable;
-use crate::stats::Stats;
+use crate::stats::{Histogram, Ledger, Stats, histogram};
 
 /// A large Envoy's statistics exceed tonic's default of 4 MiB.
 pub(super) const MAX_MESSAGE_BYTES: usize = 32 << 20;
@@ -50,6 +51,7 @@ impl MetricsService for Service {
         let identity = peer.name();
         let mut messages = request.into_inner();
         let mut id = String::new();
+        let (mut ledger, mut latency) = (Ledger::default(), None::<Histogram>);
         while let Some(message) = messages.message().await? {
             // Only a stream's first message names the node.
             if let Some(node) = message.identifier.and_then(|identifier| identifier.node) {
@@ -61,9 +63,25 @@ impl MetricsService for Service {
                 let value = counter.or(metric.gauge.as_ref().and_then(|gauge| gauge.value))?;
                 Some((family.name(), value as u64))
             });
-            self.0
-                .record_stats((id.clone(), identity.clone()), Stats::new(values));
+            let mut stats = Stats::with_traffic(&Vec::from_iter(values), &mut ledger);
+            if let Some(more) = message.envoy_metrics.iter().find_map(new_latencies) {
+                latency.get_or_insert_default().add(more);
+            }
+            stats.latency.clone_from(&latency);
+            self.0.record_stats((id.clone(), identity.clone()), stats);
         }
         Ok(tonic::Response::new(StreamMetricsResponse {}))
     }
+}
+
+/// Unlike a counter, a histogram holds only what has happened since the last message.
+fn new_latencies(family: &MetricFamily) -> Option<Histogram> {
+    let metric = (family.metric.first()).filter(|_| family.name() == histogram::STAT)?;
+    let sent = metric.histogram.as_ref()?;
+    let buckets = (sent.bucket.iter()).map(|b| (b.upper_bound(), b.cumulative_count()));
+    Some(Histogram::from_micros(
+        buckets,
+        sent.sample_count(),
+        sent.sample_sum(),
+    ))
 }

@@ -1,0 +1,62 @@
+//! What each metric means, for its `# HELP` line.
+
+/// A line for each metric: its name after `redan_`, then its meaning.
+const MEANINGS: &str = "\
+acme_certificate_expiry_timestamp_seconds When the certificate expires. 0 while a stand-in serves.
+acme_failures_total Failed attempts to get the certificate.
+acme_last_attempt_failed 1 from a failure until the next success or edit.
+audit_dropped_total Audit records and access log lines that standard output did not take.
+build_info Always 1. The label is Redan's version.
+cache_collapsed_total Requests served after waiting for another's fetch.
+cache_evictions_total Responses removed for room.
+cache_forwards_total Misses and bypasses, by their reason.
+cache_invalidations_total Responses removed by unsafe methods.
+cache_not_stored_total Responses to misses that were not stored.
+cache_policy_version Identifies the cache's live configuration.
+cache_purged_total Responses that purges removed.
+cache_purges_total Purges applied.
+cache_requests_total Requests on cached routes: hit, miss or bypass.
+cache_revalidations_total Stored responses that the origin confirmed.
+cache_shared_bytes The size of the shared store.
+cache_stale_total Requests served stale.
+cache_stores_total Responses stored.
+config_generation The generation being served. It starts at 1 in each process.
+config_last_reload_successful 0 while the file is invalid or was rejected.
+config_reload_failures_total Reloads refused before publishing.
+connections_open Connections that count against a limit.
+connections_refused_total Connections refused by a limit.
+envoy_info Always 1 for a connected Envoy. The label is its version.
+envoy_restarts_total Restarts of the supervised Envoy.
+envoy_up 1 while the supervised Envoy takes requests.
+gate_refusals_total Requests refused for their address, rate, token or claims.
+http_active_connections Clients' open connections.
+http_active_requests Requests in flight.
+http_latency_seconds From a request's first byte to its response's first byte.
+http_requests_total Finished requests, by route and status class.
+purges_accepted_total URLs, prefixes, tags and whole caches that this process was asked to purge.
+site_bundle_bytes The size of the static files, with all variants.
+site_bundle_version Identifies the static files.
+site_files The static files that Envoy holds.
+site_responses_total Responses of static routes.
+upstream_connect_failures_total Failed attempts to connect to the upstream.
+upstream_endpoints The upstream's endpoints.
+upstream_healthy_endpoints Endpoints that no health check or circuit breaker has taken out.
+upstream_probes_total Health checks of the upstream's endpoints.
+upstream_requests_total Requests sent to the upstream, retries included.
+upstream_retries_total Requests sent to the upstream again.
+upstream_timeouts_total Requests that the upstream did not answer in time.
+waf_events_total Requests with a finding, by what was done: block, shadow or allow.
+waf_policy_version Identifies the WAF's live policy.
+waf_requests_total Requests that the WAF inspected.
+waf_rule_events_total Requests in which the rule matched, by what was done with the request.
+waf_rule_matches_total Requests in which the rule matched.
+waf_unjudged_total Requests that the WAF refused without a finding.
+xds_nodes Connected Envoys.
+xds_refused_nodes Envoys that lately asked for something that they cannot have.
+xds_rejecting_nodes Connected Envoys that refuse their configuration.";
+
+pub fn of(metric: &str) -> &'static str {
+    let name = metric.strip_prefix("redan_").unwrap_or(metric);
+    let meaning = |line: &'static str| line.strip_prefix(name)?.strip_prefix(' ');
+    (MEANINGS.lines().find_map(meaning)).unwrap_or("Reported by a filter of another version.")
+}
