@@ -4,7 +4,7 @@ use super::history::History;
 use super::panels::{self, Panel, Tone};
 
 /// A name keeps so many columns. Figures that do not fit beside it go, from the right.
-const LEAST_NAME: usize = 6;
+const LEAST_NAME: usize = 10;
 const GAP: usize = 2;
 
 impl Panel {
