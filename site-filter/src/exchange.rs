@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use proxy_wasm::traits::{Context, HttpContext};
 use proxy_wasm::types::Action;
-use redan_filter_support::{HeaderMap, Property, Reply, vm_configuration};
+use redan_filter_support::{HeaderMap, Property, Reply, route_metadata, vm_configuration};
 use redan_http::Fields;
-use redan_site_core::{Body, Index, answer};
+use redan_site_core::{Body, Index, NAME_IN_METADATA, answer};
 
 use crate::metrics;
 
@@ -28,7 +28,8 @@ impl Exchange {
     fn reply(&mut self) -> Option<()> {
         let headers = HeaderMap::Request.read().ok()?;
         let request = Fields(&headers.to_vec());
-        let route = Property::ROUTE_NAME.get()?;
+        let (filter, key) = NAME_IN_METADATA;
+        let route = route_metadata(filter, key).or_else(|| Property::ROUTE_NAME.get())?;
         let response = answer(&self.index, str::from_utf8(&route).ok()?, request)?;
         let body: Cow<'_, [u8]> = match response.body.clone() {
             Body::Text(text) => text.as_bytes().into(),

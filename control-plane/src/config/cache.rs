@@ -86,7 +86,7 @@ fn misleading_edit(index: usize, route: &Route) -> Option<Fault> {
     let message = if edits.gives("set-cookie") {
         "every response of this route sets a cookie, so none is cached".to_owned()
     } else {
-        let overrules = |name| name == "cdn-cache-control" && edits.gives(name);
+        let overrules = |name: &str| name.ends_with("cache-control") && edits.gives(name);
         let name = guards.find(|name| edits.replaces(name) || overrules(name))?;
         format!(
             "the cache obeys this edit of `{name}`, so it may share a response that the upstream made for one user"

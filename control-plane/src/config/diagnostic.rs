@@ -1,5 +1,6 @@
 //! Faults, and how they are shown.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -54,6 +55,20 @@ pub fn suggest(typed: &str, known: &[&str]) -> Option<String> {
         None if known.is_empty() => None,
         None => Some(format!("expected one of `{}`", known.join("`, `"))),
     }
+}
+
+/// What the file defines under a name. `kind` is what it is called in the fault.
+pub fn look_up<'a, T>(
+    defined: &'a BTreeMap<String, T>,
+    name: &str,
+    kind: &str,
+    place: Vec<Step>,
+) -> Result<&'a T, Fault> {
+    defined.get(name).ok_or_else(|| {
+        let known: Vec<_> = defined.keys().map(String::as_str).collect();
+        let help = suggest(name, &known).unwrap_or_else(|| "the file defines none".to_owned());
+        Fault::new(place, format!("unknown {kind} `{name}`")).help(help)
+    })
 }
 
 /// A fault or warning, placed in its file.

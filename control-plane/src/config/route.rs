@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::action::{self, Action};
-use super::diagnostic::{Fault, at, suggest};
+use super::diagnostic::{Fault, at, look_up};
 use super::schema::{self, RouteMode};
 use super::selector::{ONLY_WITHOUT_LISTENERS, Selector};
-use super::{CacheProfile, HostPattern, PathPattern};
+use super::{CacheProfile, HostPattern, PathPattern, site};
 
 pub struct Route {
     /// The hosts and the path. The filters choose their policy by it, and audit records show it.
@@ -21,6 +21,8 @@ pub struct Route {
     /// The written keys that keep requests out, and the others that only a gateway acts on.
     pub gate_keys: Vec<&'static str>,
     pub shaping_keys: Vec<&'static str>,
+    /// The name under which the site filter has its folder, if that is not the route's own.
+    pub site: Option<String>,
     pub waf: Option<Waf>,
     pub cache_profile: Option<CacheProfile>,
 }
@@ -64,13 +66,15 @@ fn route(file: &schema::File, index: usize, written: &schema::Route) -> Result<R
     let pattern = (path.parse::<PathPattern>())
         .map_err(|message| Fault::new(at!["route", index, "path"], message))?;
     let host_names: Vec<_> = hosts.iter().map(ToString::to_string).collect();
+    let name = match (&selector, host_names.join(",").as_str()) {
+        (Selector::EnvoyRoute(name), _) => name.clone(),
+        (Selector::Metadata(m), _) => format!("{}.{} = {}", m.filter, m.key, m.value),
+        (Selector::Address, "*") => path.to_owned(),
+        (Selector::Address, hosts) => format!("{hosts}{path}"),
+    };
     Ok(Route {
-        name: match (&selector, host_names.join(",").as_str()) {
-            (Selector::EnvoyRoute(name), _) => name.clone(),
-            (Selector::Metadata(m), _) => format!("{}.{} = {}", m.filter, m.key, m.value),
-            (Selector::Address, "*") => path.to_owned(),
-            (Selector::Address, hosts) => format!("{hosts}{path}"),
-        },
+        site: site::private_name(file, written, &name),
+        name,
         selector,
         written_path: written_path.map(str::to_owned),
         nodes: nodes(file, index, written.nodes.as_deref())?,
@@ -150,11 +154,7 @@ fn find<'a, T>(
     index: usize,
     key: &str,
 ) -> Result<&'a T, Fault> {
-    defined.get(name).ok_or_else(|| {
-        let known: Vec<_> = defined.keys().map(String::as_str).collect();
-        let help = suggest(name, &known).unwrap_or_else(|| "the file defines none".to_owned());
-        Fault::new(at!["route", index, key], format!("unknown {key} `{name}`")).help(help)
-    })
+    look_up(defined, name, key, at!["route", index, key])
 }
 
 fn refuse_conflicts(routes: &[Route]) -> Result<(), Fault> {

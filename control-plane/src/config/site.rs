@@ -99,9 +99,25 @@ pub(super) fn load(
             let message = format!("`spa` needs an index.html in {}", root.display());
             return Err(fault("spa", message));
         }
-        sites.insert(route.name.clone(), Mount { folder, depth, spa });
+        let name = route.site.clone().unwrap_or_else(|| route.name.clone());
+        sites.insert(name, Mount { folder, depth, spa });
     }
     Ok(sites)
+}
+
+/// A name for a site that not everyone may see. The site reaches Envoy before its route and the
+/// route's gates do, and under this name no earlier route finds it.
+pub(super) fn private_name(
+    file: &schema::File,
+    written: &schema::Route,
+    route: &str,
+) -> Option<String> {
+    let is_private = written.auth_profile.is_some()
+        || written.internal_only
+        || written.allow.is_some()
+        || file.server.allow.is_some();
+    let root = written.root.as_ref().filter(|_| is_private)?;
+    Some(format!("{route} {}", root.display()))
 }
 
 /// How many segments come before the rest.
@@ -113,14 +129,42 @@ fn depth(path: &PathPattern) -> Option<usize> {
 fn secret_within(root: &Path, file: &schema::File, base: &Path) -> Option<&'static str> {
     let base = Path::new(".").join(base);
     let holds = |path: &Path| path.canonicalize().is_ok_and(|p| p.starts_with(root));
-    let mut client_keys = file.upstreams.values().flat_map(|entry| &entry.0.key_path);
-    if client_keys.any(|key| holds(&base.join(key))) && !holds(&base) {
-        return Some("the private key for an upstream");
-    }
-    match &file.tls {
-        _ if holds(&base) => Some("this configuration"),
-        Some(tls) if tls.key_paths().any(|key| holds(&base.join(key))) => Some("the private key"),
-        _ => None,
+    let client_keys = file.upstreams.values().flat_map(|entry| &entry.0.key_path);
+    let server_keys = file.tls.iter().flat_map(schema::Tls::key_paths);
+    let ports = [
+        &file.admin.key_path,
+        &file.admin.token_path,
+        &file.xds.key_path,
+    ];
+    let profiles = || file.auth_profile.values();
+    let logins = profiles()
+        .flat_map(|auth| &auth.login)
+        .map(|login| &login.client_secret_path);
+    // A set of public keys may well be served. `k` is an HMAC secret.
+    let has_secret = |path: &&PathBuf| {
+        let text = std::fs::read_to_string(base.join(path)).unwrap_or_default();
+        text.contains("\"k\"")
+    };
+    let key_sets = profiles()
+        .flat_map(|auth| &auth.jwks_path)
+        .filter(has_secret);
+    let secrets = (server_keys.map(|path| (path, "the private key")))
+        .chain(client_keys.map(|path| (path, "the private key for an upstream")))
+        .chain(
+            ports
+                .into_iter()
+                .flatten()
+                .map(|path| (path, "a secret of [admin] or [xds]")),
+        )
+        .chain(
+            logins
+                .chain(key_sets)
+                .map(|path| (path, "the secret of an auth profile")),
+        );
+    let mut all = secrets.map(|(path, what)| (base.join(path), what));
+    match holds(&base) {
+        true => Some("this configuration"),
+        false => all.find(|(path, _)| holds(path)).map(|(_, what)| what),
     }
 }
 

@@ -154,8 +154,11 @@ impl Rulebook {
             }),
             Routing::Gateway { table, .. } => {
                 let entry = table.find(arrival).ok_or((404, "no route"))?;
-                let Some(route) = self.named(&entry.name) else {
-                    return Err((entry.answer.unwrap_or(404), &entry.name));
+                let route = match (self.named(&entry.name), entry.answer) {
+                    (Some(route), None) => route,
+                    // The one refusal that bears its route's name.
+                    (Some(_), Some(status)) => return Err((status, "ambiguous path")),
+                    (None, status) => return Err((status.unwrap_or(404), &entry.name)),
                 };
                 let binding = route.waf.as_ref().and_then(|waf| {
                     let profile = plan

@@ -17,7 +17,7 @@ pub use packer::Packer;
 
 type Digest = [u8; 32];
 
-/// By the name of the route.
+/// By the name of the route, or its `Route::site`.
 pub type Sites = BTreeMap<String, Mount>;
 
 /// How a route shows a folder.

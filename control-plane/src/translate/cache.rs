@@ -12,7 +12,7 @@ use redan_cache_core::{
 use sha2::{Digest, Sha256};
 
 use super::proto::set_header;
-use super::{action, filter, refresh, security_headers};
+use super::{action, filter, gates, refresh, security_headers};
 use crate::config::upstream::Form;
 use crate::config::{Config, FilterConfig, Route, Upstream};
 use crate::xds::{Kind, Snapshot};
@@ -52,6 +52,7 @@ fn fingerprint(config: &Config, route: &Route) -> String {
     shape.action = (route.action.proxy()).map(|proxy| Action::Route(action::bare_action(proxy)));
     (shape.response_headers_to_add).extend(security_headers::of_route(config, route));
     (shape.response_headers_to_remove).extend(security_headers::removed(config));
+    (shape.response_headers_to_remove).extend(gates::removed(config, route));
     let mut hash = Sha256::new_with_prefix(shape.encode_length_delimited_to_vec());
     for (name, upstream) in upstreams(config, route) {
         let first = &upstream.endpoints[0];

@@ -43,7 +43,8 @@ pub fn insert(config: &Config, snapshot: &mut Snapshot) {
             compressor_library: Some(library(algorithm)),
             // Browsers list gzip first, and like all as well.
             choose_first: algorithm != Algorithm::Gzip,
-            response_direction_config: Some(ResponseDirectionConfig {
+            // Envoy warns of a field that is too old or too new for it, so only those who compress get these.
+            response_direction_config: settings.is_used().then(|| ResponseDirectionConfig {
                 common_config: Some(CommonDirectionConfig {
                     min_content_length: count(settings.min_bytes),
                     #[expect(deprecated, reason = "Envoy 1.37 lacks its successor")]

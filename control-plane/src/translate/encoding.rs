@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::mem::take;
 
 use envoy_types::pb::envoy::config::route::v3::{Route, RouteConfiguration, VirtualHost};
-use envoy_types::pb::google::protobuf::Any;
 use prost::Message;
 use prost::encoding::bytes::encode as encode_field;
 
 const VIRTUAL_HOSTS_FIELD: u32 = 2;
 const ROUTES_FIELD: u32 = 3;
+const METADATA_FIELD: u32 = 4;
 
 pub fn route_table(mut table: RouteConfiguration) -> Vec<u8> {
     let hosts = take(&mut table.virtual_hosts);
@@ -27,9 +27,17 @@ fn virtual_host(mut host: VirtualHost) -> Vec<u8> {
     let routes = take(&mut host.routes);
     let mut bytes = with_sorted_map(host, |host| &mut host.typed_per_filter_config);
     for entry in routes {
-        let entry =
-            with_sorted_map::<Route, Any>(entry, |entry| &mut entry.typed_per_filter_config);
-        encode_field(ROUTES_FIELD, &entry, &mut bytes);
+        encode_field(ROUTES_FIELD, &route(entry), &mut bytes);
+    }
+    bytes
+}
+
+fn route(mut route: Route) -> Vec<u8> {
+    let metadata = route.metadata.take();
+    let mut bytes = with_sorted_map(route, |route| &mut route.typed_per_filter_config);
+    if let Some(metadata) = metadata {
+        let metadata = with_sorted_map(metadata, |metadata| &mut metadata.filter_metadata);
+        encode_field(METADATA_FIELD, &metadata, &mut bytes);
     }
     bytes
 }

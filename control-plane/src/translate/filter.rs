@@ -18,7 +18,7 @@ use prost::Name;
 
 use super::proto::{ads, data, extension, flag, millis};
 use super::{compression, gates, site};
-use crate::config::{Config, FilterConfig};
+use crate::config::FilterConfig;
 
 pub const WAF: &str = "redan.waf";
 pub const CACHE: &str = "redan.cache";
@@ -30,8 +30,8 @@ const RELOAD_BACKOFF_MS: i32 = 50;
 /// The filters are always present, and routes switch them off. Adding one later would change the
 /// listener, which drains its connections. The cache and the sites are last, so that they skip no
 /// gate.
-pub fn chain(config: &Config) -> Vec<HttpFilter> {
-    let mut chain = gates::http_filters(config);
+pub fn chain() -> Vec<HttpFilter> {
+    let mut chain = gates::http_filters();
     chain.extend(compression::http_filters());
     chain.extend([
         discovered(WAF),

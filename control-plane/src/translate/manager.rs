@@ -35,7 +35,7 @@ fn routes(table: &str) -> Option<RouteSpecifier> {
 pub fn serving(config: &Config, peer: Peer<'_>, scheme: &str) -> HttpConnectionManager {
     HttpConnectionManager {
         stat_prefix: scheme.to_owned(),
-        http_filters: filter::chain(config),
+        http_filters: filter::chain(),
         tracing: tracing::settings(config),
         local_reply_config: Some(LocalReplyConfig {
             mappers: [gates::reply_mappers(), vec![cluster::unavailable()]].concat(),

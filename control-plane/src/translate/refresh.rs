@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::cluster::{MAX_CONCURRENCY, UNAVAILABLE, UNAVAILABLE_FLAGS};
 use super::proto::{set_header, string_matcher};
-use super::{action, forwarding, security_headers};
+use super::{action, forwarding, gates, security_headers};
 use crate::config::{Config, Route};
 
 /// Of the cluster, the listener and its route table.
@@ -83,7 +83,11 @@ fn refreshing(config: &Config, route: &Route) -> impl Iterator<Item = envoy::Rou
         option.append_action() != HeaderAppendAction::AddIfAbsent
             || !option.header.iter().any(|h| is_edited(&h.key))
     });
-    let removed = security_headers::removed(config);
+    let removed = [
+        security_headers::removed(config),
+        gates::removed(config, route),
+    ]
+    .concat();
     action::entries(config, route)
         .into_iter()
         .map(move |mut entry| {

@@ -54,7 +54,7 @@ pub fn table(config: &Config, learned: &Learned) -> RouteConfiguration {
     let mut first = acme::routes(config, learned);
     for challenge in &mut first {
         challenge.typed_per_filter_config = disabled([filter::WAF, filter::CACHE, filter::SITE]);
-        gates::exempt(config, challenge);
+        gates::exempt(challenge);
     }
     first.push(limits::long_uri(config));
     first.extend(early_data::refusals(config));
@@ -67,7 +67,7 @@ pub fn table(config: &Config, learned: &Learned) -> RouteConfiguration {
         let mut routes = first.clone();
         routes.extend(path_guard.map(|guard| refusal(guard, 400, "ambiguous path")));
         routes.extend(limits::with_methods(config, &reachable, |route| {
-            entries(config, learned, route)
+            entries(config, route)
         }));
         routes.push(refusal(matching::everything(), 404, "no route"));
         VirtualHost {
@@ -113,7 +113,7 @@ fn reachable<'a>(
     found
 }
 
-fn entries(config: &Config, learned: &Learned, route: &Route) -> Vec<envoy::Route> {
+fn entries(config: &Config, route: &Route) -> Vec<envoy::Route> {
     let mut entries = action::entries(config, route);
     for entry in &mut entries {
         entry.typed_per_filter_config = disabled(action::unused_filters(route));
@@ -125,7 +125,7 @@ fn entries(config: &Config, learned: &Learned, route: &Route) -> Vec<envoy::Rout
             .extend(security_headers::csp(config, route));
         compression::apply(config, route, entry);
     }
-    gates::apply(config, learned, route, &mut entries);
+    gates::apply(config, route, &mut entries);
     entries
 }
 
@@ -143,7 +143,7 @@ pub fn refusal(matcher: RouteMatch, status: u32, reason: &str) -> envoy::Route {
     }
 }
 
-fn disabled<'a>(filters: impl IntoIterator<Item = &'a str>) -> HashMap<String, Any> {
+pub fn disabled<'a>(filters: impl IntoIterator<Item = &'a str>) -> HashMap<String, Any> {
     let off = pack_any(FilterConfig {
         disabled: true,
         ..Default::default()

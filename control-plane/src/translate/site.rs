@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
+use envoy_types::pb::envoy::config::core::v3::Metadata;
 use envoy_types::pb::envoy::config::route::v3::route_action::ClusterSpecifier;
 use envoy_types::pb::envoy::config::route::v3::{RouteAction, route::Action};
 use envoy_types::pb::envoy::extensions::filters::http::header_mutation::v3::HeaderMutation;
 use envoy_types::pb::envoy::extensions::filters::http::wasm::v3::Wasm;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
 use envoy_types::pb::envoy::extensions::wasm::v3::plugin_config::Vm;
-use envoy_types::pb::google::protobuf::BytesValue;
+use envoy_types::pb::google::protobuf::{BytesValue, Struct, Value, value::Kind};
 use envoy_types::util::pack_any;
 use prost::{Message, Name};
 
 use super::filter::{self, SITE};
 use super::proto::extension;
-use crate::config::FilterConfig;
+use crate::config::{FilterConfig, Route};
 use crate::xds::Resource;
 
 /// The filter's ECDS resource. It can be large, so snapshots share it.
@@ -58,6 +59,18 @@ impl Default for SiteFilter {
 
 pub fn http_filter() -> HttpFilter {
     filter::discovered_as(SITE, vec![Wasm::type_url(), HeaderMutation::type_url()])
+}
+
+/// Tells the filter the name of a site, where that is not the route's own.
+pub fn metadata(route: &Route) -> Option<Metadata> {
+    let kind = Some(Kind::StringValue(route.site.clone()?));
+    let (filter, key) = redan_site_core::NAME_IN_METADATA;
+    let fields = [(key.to_owned(), Value { kind })].into();
+    let filter_metadata = [(filter.to_owned(), Struct { fields })].into();
+    Some(Metadata {
+        filter_metadata,
+        ..Default::default()
+    })
 }
 
 /// Envoy gives a filter's reply the header changes of the route and its table only if the route

@@ -19,3 +19,7 @@ pub use answer::answer;
 pub use bundle::{BundleError, File, Index, Mount, Site, Variant};
 pub use lookup::INDEX_PAGE;
 pub use response::{Body, Response};
+
+/// The filter and the key in a route's metadata that name its site. Without them, it has the
+/// route's name.
+pub const NAME_IN_METADATA: (&str, &str) = ("redan.site", "name");

@@ -11,7 +11,7 @@ pub use headers::HeaderEdits;
 pub use redirect::{Redirect, Target};
 pub use template::{Part, Template};
 
-use super::diagnostic::{Fault, at, suggest};
+use super::diagnostic::{Fault, at, look_up};
 use super::schema::{self, RouteMode};
 use super::site;
 use super::upstream::{Place, host_header};
@@ -148,11 +148,7 @@ fn upstreams(
     };
     let place = place.within(key);
     for (name, weight) in &weights {
-        if !file.upstreams.contains_key(name) {
-            let known: Vec<_> = file.upstreams.keys().map(String::as_str).collect();
-            let help = suggest(name, &known).unwrap_or_else(|| "the file defines none".to_owned());
-            return Err((place.fault(name, format!("unknown upstream `{name}`"))).help(help));
-        }
+        look_up(&file.upstreams, name, "upstream", place.within(name).0)?;
         place.number(name, Some(*weight), 0..=10_000)?;
     }
     weights.retain(|_, weight| *weight > 0);

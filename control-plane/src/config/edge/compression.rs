@@ -41,6 +41,10 @@ pub struct Compression {
 }
 
 impl Compression {
+    pub fn is_used(&self) -> bool {
+        !self.routes.is_empty()
+    }
+
     pub fn is_on(&self, route: &Route) -> bool {
         self.routes.contains(&route.name)
     }

@@ -57,6 +57,9 @@ fn log_file(
         return Err(fault(format!("{} is a folder", path.display())));
     }
     match path.parent().and_then(|parent| parent.canonicalize().ok()) {
+        Some(parent) if !parent.is_dir() => {
+            return Err(fault(format!("{} is no folder", parent.display())));
+        }
         // Only a warning, since the Envoy may be on another machine.
         None => warnings.push(fault(format!(
             "the folder of {} does not exist here, and an Envoy that lacks it will not listen",

@@ -16,6 +16,7 @@ use std::path::Path;
 
 use ipnet::IpNet;
 use redan_compiler::Step;
+use redan_engine::exclusion::glob;
 
 pub use addresses::Addresses;
 pub use auth::{Auth, Keys, TokenSource};
@@ -25,7 +26,7 @@ pub use endpoint::Endpoint;
 pub use login::Login;
 pub use rate::{Rate, RateKey, RateLimit};
 
-use super::diagnostic::{Fault, at, suggest};
+use super::diagnostic::{Fault, at, look_up};
 use super::{Inputs, Route, schema};
 
 pub struct Gates {
@@ -126,6 +127,7 @@ fn route_gates(
         let message = format!("`{key}` needs a gateway, and this file has no listeners");
         return Err(table.fault(key, message).help("set it in your own Envoy"));
     }
+    refuse_blind_cache(file, table, written, gates)?;
     Ok(RouteGates {
         addresses: Addresses::validate(table, &written.allow, &written.deny)?,
         internal_only: written.internal_only,
@@ -145,22 +147,49 @@ fn route_gates(
     })
 }
 
+/// The cache never sees a token that is not forwarded, so it cannot tell users apart by it.
+fn refuse_blind_cache(
+    file: &schema::File,
+    table: &Table,
+    written: &schema::Route,
+    gates: &Gates,
+) -> Result<(), Fault> {
+    let auth = (written.auth_profile.as_ref()).and_then(|name| gates.auth.get(name));
+    let cache = (written.cache_profile.as_ref()).and_then(|name| file.cache_profile.get(name));
+    let Some((auth, cache)) = auth.filter(|auth| !auth.forward_token).zip(cache) else {
+        return Ok(());
+    };
+    let plain = |name: &str| name.to_ascii_lowercase().replace(['_', '.'], "-");
+    let lists = |names: &[String], header: &str| {
+        names.iter().any(|name| glob(&plain(name), &plain(header)))
+    };
+    for source in &auth.sources {
+        // A bypass for `authorization` holds for every request that was authenticated.
+        if let TokenSource::Header(header) = source
+            && (lists(&cache.key.headers, header) || lists(&cache.bypass.headers, header))
+            && !lists(&cache.bypass.headers, "authorization")
+        {
+            let message = format!(
+                "the cache profile goes by `{header}`, which `forward_token = false` removes before the cache"
+            );
+            return Err(table
+                .fault("cache_profile", message)
+                .help("name a header from `claim_headers` instead"));
+        }
+    }
+    Ok(())
+}
+
 fn named<T>(
     table: &Table,
     key: &str,
     name: &Option<String>,
     defined: &BTreeMap<String, T>,
 ) -> Result<Option<String>, Fault> {
-    match name {
-        Some(name) if !defined.contains_key(name) => {
-            let known: Vec<_> = defined.keys().map(String::as_str).collect();
-            let help = suggest(name, &known).unwrap_or_else(|| "the file defines none".to_owned());
-            Err(table
-                .fault(key, format!("unknown {key} `{name}`"))
-                .help(help))
-        }
-        _ => Ok(name.clone()),
-    }
+    let found = name
+        .as_ref()
+        .map(|name| look_up(defined, name, key, table.at(key)));
+    found.transpose().map(|_| name.clone())
 }
 
 fn unused(kind: &str, name: &str) -> Fault {

@@ -43,6 +43,7 @@ pub fn entries(config: &Config, route: &Route) -> Vec<envoy::Route> {
         Handler::Static | Handler::Elsewhere => vec![(Requests::All, site::action())],
     };
     let mut template = edits(route);
+    template.metadata = site::metadata(route);
     cache::stamp(config, route, &mut template);
     let mut entries = Vec::from_iter(climbing(route));
     for (requests, action) in actions {

@@ -1,12 +1,12 @@
 //! CORS. Envoy answers preflights, and marks the responses of all later filters.
 
-use envoy_types::pb::envoy::config::route::v3 as envoy;
 use envoy_types::pb::envoy::extensions::filters::http::cors::v3::{self as native, CorsPolicy};
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
 use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
 
 use super::{Setting, fixed, setting};
 use crate::config::gates::{Cors, Origin};
+use crate::config::{Config, Route};
 use crate::translate::matching::escape;
 use crate::translate::proto::{flag, regex_matcher, string_matcher};
 
@@ -27,9 +27,16 @@ pub fn filter() -> HttpFilter {
     fixed(FILTER, native::Cors {})
 }
 
-pub fn apply(cors: &Cors, entry: &mut envoy::Route) -> Setting {
-    let grants = GRANTS.map(|grant| format!("access-control-{grant}"));
-    entry.response_headers_to_remove.extend(grants);
+/// What a route's responses lose, also on their way into the cache.
+pub fn removed(config: &Config, route: &Route) -> Vec<String> {
+    let has_policy = config.gates.routes[&route.name].cors.is_some();
+    let grants = GRANTS.iter().filter(|_| has_policy);
+    grants
+        .map(|grant| format!("access-control-{grant}"))
+        .collect()
+}
+
+pub fn policy(cors: &Cors) -> Setting {
     let origins = cors.origins.iter().map(|origin| match origin {
         Origin::Any => string_matcher(MatchPattern::Exact("*".to_owned())),
         Origin::Exact(origin) => string_matcher(MatchPattern::Exact(origin.clone())),

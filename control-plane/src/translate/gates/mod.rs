@@ -14,7 +14,7 @@ mod replies;
 mod rules;
 mod secrets;
 
-use envoy_types::pb::envoy::config::core::v3::{ExtensionConfigSource, TypedExtensionConfig};
+use envoy_types::pb::envoy::config::core::v3::TypedExtensionConfig;
 use envoy_types::pb::envoy::config::route::v3 as envoy;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{
     HttpFilter, http_filter::ConfigType,
@@ -23,15 +23,16 @@ use envoy_types::pb::google::protobuf::Any;
 use envoy_types::util::pack_any;
 use prost::Name;
 
+pub use cors::removed;
 pub use replies::reply_mappers;
 
-use super::proto::ads;
+use super::{filter, route};
 use crate::config::{Config, Route};
 use crate::state::Learned;
 use crate::xds::{Kind, Snapshot};
 
 /// The start of the chain. It must not depend on routes or profiles.
-pub fn http_filters(_config: &Config) -> Vec<HttpFilter> {
+pub fn http_filters() -> Vec<HttpFilter> {
     vec![
         addresses::filter(addresses::SERVER),
         addresses::filter(addresses::ROUTE),
@@ -67,14 +68,17 @@ pub fn apply_to_table(config: &Config, table: &mut envoy::RouteConfiguration) {
 }
 
 /// Gets the entries that a route became.
-pub fn apply(config: &Config, _learned: &Learned, route: &Route, entries: &mut [envoy::Route]) {
+pub fn apply(config: &Config, route: &Route, entries: &mut [envoy::Route]) {
     let (gates, own) = (&config.gates, &config.gates.routes[&route.name]);
     let cors = own.cors.as_ref().map(|name| &gates.cors[name]);
     let auth = own.auth.as_ref().map(|name| (name, &gates.auth[name]));
     for entry in entries {
+        entry
+            .response_headers_to_remove
+            .extend(removed(config, route));
         let filters = [
             addresses::of_route(config, own),
-            cors.map(|cors| cors::apply(cors, entry)),
+            cors.map(cors::policy),
             (own.rate_limit.as_ref()).map(|limit| rate::apply(limit, &route.name, entry)),
             auth.and_then(|(_, auth)| auth.login.as_ref())
                 .map(|_| switched_on(login::FILTER)),
@@ -87,12 +91,8 @@ pub fn apply(config: &Config, _learned: &Learned, route: &Route, entries: &mut [
 }
 
 /// Switches off what holds for the whole table.
-pub fn exempt(_config: &Config, entry: &mut envoy::Route) {
-    let off = envoy::FilterConfig {
-        disabled: true,
-        ..Default::default()
-    };
-    let filters = [addresses::SERVER, rate::SERVER].map(|name| setting(name, off.clone()));
+pub fn exempt(entry: &mut envoy::Route) {
+    let filters = route::disabled([addresses::SERVER, rate::SERVER]);
     entry.typed_per_filter_config.extend(filters);
 }
 
@@ -125,12 +125,10 @@ fn fixed(name: &str, config: impl Name) -> HttpFilter {
 }
 
 fn discovered(name: &str, type_urls: Vec<String>) -> HttpFilter {
-    let source = ExtensionConfigSource {
-        config_source: ads(),
-        type_urls,
-        ..Default::default()
-    };
-    dormant(name, ConfigType::ConfigDiscovery(source))
+    HttpFilter {
+        disabled: true,
+        ..filter::discovered_as(name, type_urls)
+    }
 }
 
 fn insert_filter(name: &str, config: Any, snapshot: &mut Snapshot) {

@@ -6,6 +6,7 @@ mod issuer;
 mod login;
 mod providers;
 mod rates;
+mod together;
 mod tokens;
 
 use redan_harness::http::Response;
