@@ -144,7 +144,10 @@ impl Status {
 impl NodeStatus {
     pub(super) fn of(node: Node, stats: Option<&Stats>, wanted: PolicyVersions) -> Self {
         let reported = |name| stats?.value(name);
-        let waf = reported("redan_waf_policy_version").or(node.waf);
+        let waf = match (wanted.waf, &node.progress) {
+            (0, Progress::Accepted) => Some(0),
+            _ => reported("redan_waf_policy_version").or(node.waf),
+        };
         let cache = reported("redan_cache_policy_version").or(node.cache);
         let has_sites =
             wanted.sites.is_none() || wanted.sites == reported("redan_site_bundle_version");

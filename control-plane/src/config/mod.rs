@@ -71,6 +71,8 @@ pub struct Config {
     pub routes: Vec<Route>,
     /// Present exactly when the file describes a gateway.
     pub waf: Option<FilterConfig>,
+    /// Without any, a gateway does not load the WAF.
+    pub has_waf_profiles: bool,
     pub cache: redan_cache_core::Config,
     pub sites: Sites,
     pub membership: Membership,
@@ -204,6 +206,7 @@ impl Config {
             edge,
             upstreams,
             waf,
+            has_waf_profiles: !file.waf_profile.is_empty(),
             cache,
             membership,
             policies,

@@ -4,6 +4,7 @@ use envoy_types::pb::envoy::config::core::v3::{
     AsyncDataSource, BackoffStrategy, DataSource, ExtensionConfigSource, TypedExtensionConfig,
     async_data_source, data_source,
 };
+use envoy_types::pb::envoy::extensions::filters::http::header_mutation::v3::HeaderMutation;
 use envoy_types::pb::envoy::extensions::filters::http::router::v3::Router;
 use envoy_types::pb::envoy::extensions::filters::http::wasm::v3::Wasm;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{
@@ -17,7 +18,7 @@ use envoy_types::util::pack_any;
 use prost::Name;
 
 use super::proto::{ads, data, extension, flag, millis};
-use super::{compression, gates, site};
+use super::{compression, gates};
 use crate::config::FilterConfig;
 
 pub const WAF: &str = "redan.waf";
@@ -34,9 +35,9 @@ pub fn chain() -> Vec<HttpFilter> {
     let mut chain = gates::http_filters();
     chain.extend(compression::http_filters());
     chain.extend([
-        discovered(WAF),
+        discovered_or_absent(WAF),
         discovered(CACHE),
-        site::http_filter(),
+        discovered_or_absent(SITE),
         router(),
     ]);
     chain
@@ -57,6 +58,16 @@ pub fn router() -> HttpFilter {
 
 pub fn discovered(name: &str) -> HttpFilter {
     discovered_as(name, vec![Wasm::type_url()])
+}
+
+fn discovered_or_absent(name: &str) -> HttpFilter {
+    discovered_as(name, vec![Wasm::type_url(), HeaderMutation::type_url()])
+}
+
+/// A native filter that does nothing. It needs no VM, and a module takes its place without a change
+/// to the listener.
+pub fn placeholder(name: &str) -> TypedExtensionConfig {
+    extension(name, HeaderMutation::default())
 }
 
 /// A filter that comes by ECDS, as one of these types.

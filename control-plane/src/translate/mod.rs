@@ -81,9 +81,19 @@ fn with_waf(config: &Config, waf: &FilterConfig) -> Snapshot {
     snapshot
 }
 
+/// Compiling the module takes Envoy seconds, and a hundred MiB.
+fn without_waf(config: &Config) -> Snapshot {
+    let mut snapshot = blank(config);
+    snapshot.insert(Kind::Filter, WAF, &filter::placeholder(WAF));
+    snapshot
+}
+
 /// Holds only resources that another refers to, so a node that has them all is up to date.
 fn gateway(config: &Config, waf: &FilterConfig, sites: SiteFilter, learned: &Learned) -> Snapshot {
-    let mut snapshot = with_waf(config, waf);
+    let mut snapshot = match config.has_waf_profiles {
+        true => with_waf(config, waf),
+        false => without_waf(config),
+    };
     snapshot.cache = cache::settings(config);
     cache::insert(&mut snapshot);
     snapshot.policies.sites = sites.version;

@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use envoy_types::pb::envoy::config::core::v3::Metadata;
+use envoy_types::pb::envoy::config::core::v3::{Metadata, TypedExtensionConfig};
 use envoy_types::pb::envoy::config::route::v3::route_action::ClusterSpecifier;
 use envoy_types::pb::envoy::config::route::v3::{RouteAction, route::Action};
-use envoy_types::pb::envoy::extensions::filters::http::header_mutation::v3::HeaderMutation;
 use envoy_types::pb::envoy::extensions::filters::http::wasm::v3::Wasm;
-use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
 use envoy_types::pb::envoy::extensions::wasm::v3::plugin_config::Vm;
 use envoy_types::pb::google::protobuf::{BytesValue, Struct, Value, value::Kind};
 use envoy_types::util::pack_any;
-use prost::{Message, Name};
+use prost::Message;
 
 use super::filter::{self, SITE};
 use super::proto::extension;
@@ -39,26 +37,20 @@ impl SiteFilter {
             vm.configuration = Some(pack_any(BytesValue { value: bundle }));
         }
         let config = Some(plugin);
-        Self::of(Wasm { config }, Some(version))
+        Self::of(&extension(SITE, Wasm { config }), Some(version))
     }
 
-    fn of(filter: impl Name, version: Option<u64>) -> Self {
-        let encoded = extension(SITE, filter).encode_to_vec();
+    fn of(filter: &TypedExtensionConfig, version: Option<u64>) -> Self {
+        let encoded = filter.encode_to_vec();
         let resource = Arc::new(Resource::new(SITE, encoded));
         Self { resource, version }
     }
 }
 
-/// A native filter that does nothing holds the place. It needs no VM, and the first site replaces
-/// it without a change to the listener.
 impl Default for SiteFilter {
     fn default() -> Self {
-        Self::of(HeaderMutation::default(), None)
+        Self::of(&filter::placeholder(SITE), None)
     }
-}
-
-pub fn http_filter() -> HttpFilter {
-    filter::discovered_as(SITE, vec![Wasm::type_url(), HeaderMutation::type_url()])
 }
 
 /// Tells the filter the name of a site, where that is not the route's own.
