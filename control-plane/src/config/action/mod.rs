@@ -148,7 +148,12 @@ fn upstreams(
     };
     let place = place.within(key);
     for (name, weight) in &weights {
-        look_up(&file.upstreams, name, "upstream", place.within(name.as_str()).0)?;
+        look_up(
+            &file.upstreams,
+            name,
+            "upstream",
+            place.within(name.as_str()).0,
+        )?;
         place.number(name, Some(*weight), 0..=10_000)?;
     }
     weights.retain(|_, weight| *weight > 0);
