@@ -200,7 +200,10 @@ fn raw(text: &[u8]) -> anyhow::Result<Request> {
     for (name, value) in &head.headers {
         request.add_header(name, value);
     }
-    let body = match head.read_body(&mut &*rest) {
+    // An editor has turned the ends of the chunks' lines into its own.
+    let lines = Vec::from_iter(rest.split(|byte| *byte == b'\n'));
+    let restored = (head.is_chunked() && !rest.contains(&b'\r')).then(|| lines.join(&b"\r\n"[..]));
+    let body = match head.read_body(&mut restored.as_deref().unwrap_or(rest)) {
         Ok(Some(body)) if head.is_chunked() || rest[body.len()..].trim_ascii().is_empty() => body,
         Err(error) if head.is_chunked() => bail!("the request's chunks are malformed: {error}"),
         _ => rest.trim_ascii_end().to_vec(),

@@ -96,7 +96,7 @@ impl Needs {
             if evidence.clients.len() < MAX_CLIENTS {
                 evidence.clients.extend(case.client);
             }
-            paths.add(&exemption.path);
+            paths.add(&exemption.path, case.client);
         }
         Ok(())
     }
@@ -116,7 +116,8 @@ impl Needs {
         }
         let proposals = merged
             .into_iter()
-            .map(|((profile, route, field, path), evidence)| {
+            .map(|((profile, route, field, paths), evidence)| {
+                let path = paths.iter().map(|(pattern, _)| pattern.clone()).collect();
                 let rule = evidence
                     .iter()
                     .map(|evidence| evidence.rule.clone())
@@ -129,7 +130,7 @@ impl Needs {
                 Proposal {
                     profile,
                     route,
-                    warnings: warnings(&exclusion, &evidence),
+                    warnings: warnings(&exclusion, &evidence, &paths),
                     exclusion,
                     evidence,
                 }
@@ -138,19 +139,15 @@ impl Needs {
     }
 }
 
-fn warnings(exclusion: &Exclusion, evidence: &[Evidence]) -> Vec<String> {
-    let rules_with = |count| {
-        let those = evidence
-            .iter()
-            .filter(|evidence| evidence.clients.len() == count);
-        Some(Vec::from_iter(those.map(|evidence| evidence.rule.as_str())).join(", "))
-            .filter(|rules| !rules.is_empty())
-    };
+fn warnings(exclusion: &Exclusion, evidence: &[Evidence], paths: &[(String, bool)]) -> Vec<String> {
+    let lone = paths.iter().filter(|(_, is_lone)| *is_lone);
+    let lone = Vec::from_iter(lone.map(|(pattern, _)| pattern.as_str())).join(", ");
+    let is_anonymous = evidence.iter().any(|evidence| evidence.clients.is_empty());
     let is_wide = exclusion.field.iter().any(|field| field.ends_with(":*"));
     [
-        rules_with(1).map(|rules| format!("{rules} rests on one client, who may be an attacker")),
-        rules_with(0)
-            .map(|rules| format!("the recording names no client for {rules}, so it may be one")),
+        (!lone.is_empty())
+            .then(|| format!("on {lone}, this rests on one client, who may be an attacker")),
+        is_anonymous.then(|| "the recording names no client, so this may rest on one".to_owned()),
         exclusion
             .field
             .is_empty()

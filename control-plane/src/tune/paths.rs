@@ -1,6 +1,7 @@
 //! Few patterns that cover the paths on which an exclusion is needed, and little else.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 const ANY: &str = "{id}";
 const REST: &str = "{*rest}";
@@ -10,34 +11,44 @@ const MAX_PATTERNS: usize = 8;
 const MAX_HELD: usize = 256;
 
 type Steps = Vec<String>;
+/// Two at most, which tell one from several.
+type Clients = BTreeSet<IpAddr>;
 
 #[derive(Default)]
-pub struct Paths(BTreeSet<Steps>);
+pub struct Paths(BTreeMap<Steps, Clients>);
 
 impl Paths {
-    pub fn add(&mut self, path: &str) {
+    pub fn add(&mut self, path: &str, client: Option<IpAddr>) {
         let steps = path.split('/').skip(1);
         let steps: Steps = steps
             .map(|step| if is_id(step) { ANY } else { step }.to_owned())
             .collect();
-        if !self.0.iter().any(|known| covers(known, &steps)) {
-            self.0.insert(steps);
-        }
+        self.put(steps, client);
         if self.0.len() > MAX_HELD {
             self.narrow_to(MAX_HELD / 2);
         }
     }
 
-    pub fn patterns(mut self) -> Vec<String> {
+    /// Each with whether one client alone has needed it.
+    pub fn patterns(mut self) -> Vec<(String, bool)> {
         self.narrow_to(MAX_PATTERNS);
-        self.0
-            .iter()
-            .map(|steps| format!("/{}", steps.join("/")))
-            .collect()
+        let pattern = |(steps, clients): (Steps, Clients)| {
+            (format!("/{}", steps.join("/")), clients.len() == 1)
+        };
+        self.0.into_iter().map(pattern).collect()
+    }
+
+    fn put(&mut self, steps: Steps, clients: impl IntoIterator<Item = IpAddr>) {
+        let wider = self.0.keys().find(|known| covers(known, &steps)).cloned();
+        let known = self.0.entry(wider.unwrap_or(steps)).or_default();
+        known.extend(clients);
+        while known.len() > 2 {
+            known.pop_last();
+        }
     }
 
     fn narrow_to(&mut self, most: usize) {
-        let depth = self.0.iter().map(Vec::len).max().unwrap_or_default();
+        let depth = self.0.keys().map(Vec::len).max().unwrap_or_default();
         // The first step names a part of the site, such as `/admin`, and no item in it.
         (1..depth)
             .rev()
@@ -47,11 +58,10 @@ impl Paths {
                 self.merge_below(kept);
             }
         }
-        let all = self.0.clone();
-        self.0.retain(|steps| {
-            !all.iter()
-                .any(|other| other != steps && covers(other, steps))
-        });
+        for steps in Vec::from_iter(self.0.keys().cloned()) {
+            let clients = self.0.remove(&steps).unwrap_or_default();
+            self.put(steps, clients);
+        }
     }
 
     fn merge_siblings(&mut self, position: usize) {
@@ -73,16 +83,22 @@ impl Paths {
 
     /// Puts a family's pattern in place of its members, if it has at least so many.
     fn merge(&mut self, least: usize, family_of: impl Fn(&Steps) -> Steps) {
-        let mut families = BTreeMap::<Steps, Vec<Steps>>::new();
-        for steps in std::mem::take(&mut self.0) {
-            families.entry(family_of(&steps)).or_default().push(steps);
+        let mut families = BTreeMap::<Steps, Vec<(Steps, Clients)>>::new();
+        for (steps, clients) in std::mem::take(&mut self.0) {
+            families
+                .entry(family_of(&steps))
+                .or_default()
+                .push((steps, clients));
         }
         for (pattern, members) in families {
-            self.0.extend(if members.len() >= least {
-                vec![pattern]
+            if members.len() < least {
+                self.0.extend(members);
             } else {
-                members
-            });
+                self.put(
+                    pattern,
+                    members.into_iter().flat_map(|(_, clients)| clients),
+                );
+            }
         }
     }
 }
@@ -110,8 +126,13 @@ mod tests {
 
     fn patterns(paths: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
         let mut all = Paths::default();
-        paths.into_iter().for_each(|path| all.add(path.as_ref()));
+        paths
+            .into_iter()
+            .for_each(|path| all.add(path.as_ref(), None));
         all.patterns()
+            .into_iter()
+            .map(|(pattern, _)| pattern)
+            .collect()
     }
 
     #[test]

@@ -49,7 +49,10 @@ fn a_log_is_summed_up_by_rule_route_and_field_with_what_it_lacked() {
     let site = with_log("");
     let report = json(&site, "replay", &["access.log"]);
     assert_eq!(report["verdicts"], json!({"pass": 4995, "block": 5}));
-    assert_eq!(report["blocked_by_rule"], json!({"sql-condition": 5}));
+    assert_eq!(
+        report["blocked_by_rule"],
+        json!({"sql-condition": 5, "sql-tautology": 5})
+    );
     assert_eq!(report["blocked_by_route"], json!({"/{*rest}": 5}));
     assert_eq!(report["blocked_by_field"], json!({"query:id": 5}));
     assert_eq!(

@@ -196,8 +196,10 @@ fn an_exclusion_that_rests_on_one_client_has_a_warning_and_no_name_escapes_into_
             .unwrap()["warnings"]
             .to_string()
     };
-    assert_eq!(warnings("/a"), "[]");
-    assert!(warnings("/b").contains("rests on one client"), "{advice:#}");
+    assert_eq!(
+        warnings("/a"),
+        r#"["on /b, this rests on one client, who may be an attacker"]"#
+    );
     assert!(warnings("/c").contains("every such field"), "{advice:#}");
     assert_eq!(advice["still_blocked"], 1, "{advice:#}");
 

@@ -163,8 +163,11 @@ pub struct HeaderEdits {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Metadata {
+    /// A name in the route's `filter_metadata`.
     pub filter: String,
+    /// A key under that name.
     pub key: String,
+    /// The text that the key must have.
     pub value: String,
 }
 
