@@ -114,6 +114,14 @@ impl Replay {
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
         ensure!(report.requests > 0, "the files hold no request");
+        ensure!(
+            report.unreadable.cut_files == 0,
+            "a file could not be read to its end"
+        );
+        ensure!(
+            report.count(Verdict::Refuse) < report.requests,
+            "no request reaches a route; is --host right?"
+        );
         let default = [if old.is_some() {
             Failure::Changes
         } else {

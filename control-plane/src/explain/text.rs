@@ -5,7 +5,7 @@ use std::fmt;
 use super::decoding::{Step, Trail};
 use super::{Cache, Explanation, Match, Score};
 use crate::config::printable;
-use crate::judge::{Verdict, exclusion_toml};
+use crate::judge::{Verdict, cautions, exclusion_toml};
 use crate::terminal::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, paint, visible};
 
 /// A rule may match every field of a large body.
@@ -103,9 +103,14 @@ impl Explanation {
                 None => exclusions.push(own),
             }
         }
-        exclusions
-            .iter()
-            .try_for_each(|exclusion| write!(f, "\n{}", exclusion_toml(profile, exclusion)))
+        for exclusion in &exclusions {
+            writeln!(f)?;
+            for caution in cautions(exclusion) {
+                writeln!(f, "{}", paint(DOUBTFUL, format!("# Warning: {caution}.")))?;
+            }
+            f.write_str(&exclusion_toml(profile, exclusion))?;
+        }
+        Ok(())
     }
 }
 

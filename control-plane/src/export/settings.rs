@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::{Filter, note};
 use crate::config::{Config, Inputs, RuleCompiler, printable};
+use crate::terminal;
 
 /// It assumes nothing about the host, and holds no value that is the default.
 pub struct Settings {
@@ -24,7 +25,7 @@ impl Settings {
         let config = Config::load(path, &mut Inputs::default(), &mut RuleCompiler::default())?;
         let policies = config.policies(group)?;
         for warning in &config.warnings {
-            eprintln!("warning: {warning}");
+            terminal::warn(warning);
         }
         note_what_stays_behind(&config, group);
 
@@ -95,7 +96,7 @@ fn note_what_stays_behind(config: &Config, group: Option<&str>) {
             let warning = format!(
                 "the route `{name}` loses {keys}: it is open to every client unless your proxy checks the same, before the cache"
             );
-            eprintln!("warning: {}", printable(&warning));
+            terminal::warn(printable(&warning));
         }
         if !route.shaping_keys.is_empty() {
             let keys = listed(&route.shaping_keys);

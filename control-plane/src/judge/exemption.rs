@@ -100,3 +100,21 @@ pub fn exclusion_toml(profile: &str, exclusion: &Exclusion) -> String {
     }
     text
 }
+
+/// Where an exclusion covers more than the requests that called for it suggest.
+pub fn cautions(exclusion: &Exclusion) -> impl Iterator<Item = String> {
+    let is_any_field = exclusion.field.iter().any(|field| field.ends_with(":*"));
+    let cautions = [
+        exclusion
+            .field
+            .is_empty()
+            .then(|| "this is for every field, as the rule names none".to_owned()),
+        is_any_field.then(|| {
+            "this is for every such field, as the one that matched has no fixed name".to_owned()
+        }),
+    ];
+    let anywhere = exclusion.path.iter().filter(|path| path.starts_with("/{"));
+    let anywhere =
+        anywhere.map(|path| format!("{path} also covers other parts of the site, such as /login"));
+    cautions.into_iter().flatten().chain(anywhere)
+}

@@ -13,15 +13,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use redan_engine::plan::{Binding, Chosen, Selection};
-use redan_engine::{Budget, Exchange, Offline, Outcome, Plan};
+use redan_engine::{Budget, Exchange, Offline, Outcome, Plan, masked_path};
 use serde::Serialize;
 
 pub use arrival::Arrival;
-pub use exemption::{Exemption, exclusion_toml};
+pub use exemption::{Exemption, cautions, exclusion_toml};
 pub use remedy::Remedy;
 pub use rulebook::{Rulebook, Scope};
 
 use crate::recording::Request;
+use crate::terminal::visible;
 
 /// One for each thread, since a plan's automata learn as they run.
 pub struct Judge<'a> {
@@ -144,6 +145,15 @@ impl Ruling<'_> {
     pub fn status(&self) -> Option<u16> {
         let refused = self.refusal.map(|(status, _)| status);
         refused.or_else(|| self.exchange.as_ref()?.status())
+    }
+
+    /// The method, the host and the path, masked as in an audit record.
+    pub fn described(&self, request: &Request) -> String {
+        let (host, path) = (
+            visible(self.arrival.host()),
+            visible(masked_path(self.arrival.path())),
+        );
+        format!("{:.32} {host:.100}{path}", request.method)
     }
 
     pub fn profile(&self) -> Option<&str> {

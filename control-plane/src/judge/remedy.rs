@@ -1,5 +1,6 @@
 //! Finds the narrowest exclusions that let a request pass, by trying them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use redan_engine::plan::Binding;
@@ -129,8 +130,10 @@ impl Objection {
                 exemptions.extend(fields.map(|field| Exemption::new(rule, field, path)));
             }
         }
-        exemptions.sort();
-        exemptions.dedup();
+        // A chain's first link is what it looks for, and the others only say where.
+        let mut seen = BTreeSet::new();
+        exemptions.retain(|exemption| seen.insert(exemption.clone()));
+        exemptions.sort_by_key(|exemption| exemption.field.is_none());
         let otherwise = match exemptions.is_empty() {
             true => "only rules that keep the score were logged, and none of those may go",
             false => "no exclusion applies to a path with `..`, `//` or an escaped separator",
@@ -164,7 +167,11 @@ impl Remedy {
             rules,
             fields,
         );
-        let is_valid = |exemption: &Exemption| exemption.exclusion().compiled().is_ok();
+        let path = event.path.to_ascii_lowercase();
+        let is_plain = !["/..", "//", "%2e", "%2f", "%5c", "%25"]
+            .iter()
+            .any(|odd| path.contains(odd));
+        let is_valid = |exemption: &Exemption| is_plain && exemption.exclusion().compiled().is_ok();
         match !objection.exemptions.is_empty() && objection.exemptions.iter().all(is_valid) {
             true => Self::Exclude(objection.exemptions),
             false => Self::None(objection.obstacle),

@@ -153,6 +153,18 @@ impl Rulebook {
                 Ok((name, plan.choose(facts)))
             }),
             Routing::Gateway { table, .. } => {
+                let limits = &self.config.edge.limits;
+                let bytes: usize = request
+                    .headers
+                    .iter()
+                    .map(|(name, value)| name.len() + value.len())
+                    .sum();
+                // The host is a header too.
+                if request.headers.len() >= limits.headers as usize
+                    || bytes + request.target.len() > (limits.headers_kb as usize) << 10
+                {
+                    return Err((431, "headers too large"));
+                }
                 let entry = table.find(arrival).ok_or((404, "no route"))?;
                 let route = match (self.named(&entry.name), entry.answer) {
                     (Some(route), None) => route,

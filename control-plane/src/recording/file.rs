@@ -6,9 +6,11 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use flate2::read::MultiGzDecoder;
+use redan_engine::masked_path;
 
 use super::{Record, har, json, text};
 use crate::config::printable;
+use crate::terminal::visible;
 
 const MAX_LINE_BYTES: u64 = 1 << 20;
 /// Enough to tell the formats apart.
@@ -54,12 +56,15 @@ impl Piece {
         }
     }
 
-    /// Its start, up to where a query and its secrets would begin.
+    /// Its start, up to where a query would begin, and without what looks like a token.
     pub(super) fn excerpt(&self) -> String {
         match self {
             Self::Line(bytes) | Self::Damage(_, bytes) => {
-                let start = bytes.iter().take(100).take_while(|byte| **byte != b'?');
-                crate::terminal::visible(&Vec::from_iter(start.copied()))
+                let start = bytes.iter().take(200).take_while(|byte| **byte != b'?');
+                format!(
+                    "{:.80}",
+                    visible(masked_path(&Vec::from_iter(start.copied())))
+                )
             }
             Self::Entry(_) => String::new(),
         }

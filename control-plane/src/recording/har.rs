@@ -164,15 +164,21 @@ impl Entry {
             request.add_header("cookie", Vec::from_iter(pairs).join("; ").as_bytes());
         }
 
-        let declared = request
-            .header("content-length")
-            .is_some_and(|length| length != b"0");
-        let body = written
-            .post_data
-            .map(|data| data.body(&mut request))
-            .transpose()?;
-        let body = body.unwrap_or_default();
-        if body.is_empty() && (declared || written.body_size > Some(0.0)) {
+        let declared = (request.header("content-length"))
+            .and_then(|text| str::from_utf8(text).ok()?.parse().ok());
+        let declared = declared.or(written.body_size).unwrap_or_default();
+        let is_text = (written.post_data.as_ref()).is_some_and(|data| {
+            data.encoding.is_none() && data.text.as_ref().is_some_and(|text| !text.is_empty())
+        });
+        let body = written.post_data.map(|data| data.body(&mut request));
+        let mut body = body.transpose()?.unwrap_or_default();
+        // Part of a body, or gzip that was turned into text, would only be judged as malformed.
+        // Browsers leave files out of multipart bodies, which stay whole otherwise.
+        let is_cut = is_text && (body.len() as f64) < 0.9 * declared && !body.starts_with(b"--");
+        if is_cut || (is_text && body.starts_with(b"\x1f")) {
+            body.clear();
+        }
+        if body.is_empty() && declared > 0.0 {
             request.gaps.push(Gap::Body);
         }
         request.set_body(body);

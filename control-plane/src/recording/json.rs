@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Gap, Piece, Record, Request, address, rfc3339};
+use super::{Gap, Piece, Record, Request, SOME_AGENT, address, rfc3339};
 
 const METHOD: &[&str] = &["method", "request_method", "http_method", ":method"];
 const TARGET: &[&str] = &[
@@ -13,6 +13,7 @@ const TARGET: &[&str] = &[
     "uri",
     "url",
 ];
+const QUERY: &[&str] = &["args", "query_string", "query"];
 const HOST: &[&str] = &["authority", ":authority", "host", "http_host"];
 const CLIENT: &[&str] = &[
     "client",
@@ -54,7 +55,11 @@ pub(super) fn parse(line: &[u8]) -> Result<Record, String> {
         };
     };
     let protocol = get(&["protocol", "server_protocol"]).unwrap_or_default();
-    let mut request = Request::new(method, target.as_bytes(), protocol)?;
+    let query = get(QUERY).filter(|_| !target.contains('?'));
+    let query = query.map(|query| format!("?{}", query.trim_start_matches('?')));
+    let url = format!("{target}{}", query.unwrap_or_default());
+    let mut request = Request::new(method, url.as_bytes(), protocol)?;
+    let has = |names: &[&str]| names.iter().any(|name| object.contains_key(*name));
     request.host = get(HOST).map(str::to_owned).or(request.host);
     request.client = get(CLIENT).and_then(address);
     request.time = get(TIME).and_then(rfc3339);
@@ -67,7 +72,12 @@ pub(super) fn parse(line: &[u8]) -> Result<Record, String> {
             request.add_header(name, value.as_bytes());
         }
     }
-    if object.get("query_logged") == Some(&Value::Bool(false)) {
+    if !has(HEADERS[0].1) {
+        request.add_header("user-agent", SOME_AGENT);
+    }
+    // nginx's `$uri` ends before the query.
+    let is_bare = has(&["uri"]) && !has(&["request_uri"]) && !has(QUERY) && !url.contains('?');
+    if is_bare || object.get("query_logged") == Some(&Value::Bool(false)) {
         request.gaps.push(Gap::Query);
     }
     let received = object.get("bytes_received");

@@ -20,6 +20,9 @@ pub use pool::{Unreadable, for_each, workers};
 use crate::judge::Verdict;
 use crate::testing::message::{Headers, first};
 
+/// For a log that has no place for the user agent. Rule sets object to a request without one.
+const SOME_AGENT: &[u8] = b"Mozilla/5.0";
+
 /// What one line or one HAR entry holds.
 pub enum Record {
     Request(Request),

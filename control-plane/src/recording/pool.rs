@@ -26,6 +26,8 @@ type Batch = Vec<(Place, Piece)>;
 #[derive(Default, Serialize)]
 pub struct Unreadable {
     pub count: u64,
+    /// Files that broke off, with any number of requests unread.
+    pub cut_files: u64,
     pub first: Vec<Fault>,
 }
 
@@ -156,9 +158,9 @@ fn in_parallel<W: Send, T: Send>(
 impl Unreadable {
     fn add(&mut self, place: &Place, piece: &Piece, cause: String) {
         self.count += 1;
-        // The loss of the rest of a file must show, however many lines came before it.
-        if self.first.len() < SHOWN || matches!(piece, Piece::Damage(_, start) if start.is_empty())
-        {
+        let is_cut = matches!(piece, Piece::Damage(_, start) if start.is_empty());
+        self.cut_files += u64::from(is_cut);
+        if self.first.len() < SHOWN || is_cut {
             let (place, cause) = (place.to_string(), printable(&cause));
             self.first.push(Fault {
                 place,

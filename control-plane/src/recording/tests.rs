@@ -34,6 +34,8 @@ fn each_log_format_gives_the_same_request() {
         r#"203.0.113.7 - Ada L [26/Dec/2026:11:00:00 +0100] "GET http://h/a?b=\x22 HTTP/2.0" 200 5 "-" "an agent""#,
         r#"h 203.0.113.7 - - [26/Dec/2026:10:00:00 +0000] "GET /a?b=\" HTTP/2.0" 200 5 "-" "an agent" "extra""#,
         r#"2026-12-26T10:00:00.5Z 203.0.113.7 GET h /a?b=" HTTP/2 200 5 1ms route="/" cache="-" agent=an agent"#,
+        r#"2026-12-26T10:00:01Z stdout F {"time": "2026-12-26T10:00:00Z", "method": "GET", "uri": "/a", "args": "b=\"",
+            "protocol": "HTTP/2.0", "host": "h", "http_user_agent": "an agent", "remote_addr": "203.0.113.7"}"#,
         r#"{"start_time": "2026-12-26T10:00:00.5Z", "method": "GET", "path": "/a?b=\"", "protocol": "HTTP/2",
             "authority": "h", "user_agent": "an agent", "downstream_remote_address": "[::ffff:203.0.113.7]:5"}"#,
     ] {
@@ -116,6 +118,7 @@ fn a_har_entry_becomes_what_was_sent() {
         with(json!({"text": "AP8=", "encoding": "base64"})).body,
         b"\0\xff"
     );
+    assert!(with(json!({"text": "{"})).gaps.contains(&super::Gap::Body));
     assert!(with(json!(null)).gaps.contains(&super::Gap::Body));
     let upload = with(
         json!({"mimeType": "multipart/form-data; boundary=x", "params": [{"name": "f", "fileName": "a"}]}),

@@ -3,7 +3,7 @@
 use time::OffsetDateTime;
 use time::macros::format_description;
 
-use super::{Record, Request, address, json, rfc3339};
+use super::{Record, Request, SOME_AGENT, address, json, rfc3339};
 
 const UNKNOWN: &str = "the line is in no format that Redan knows";
 
@@ -15,6 +15,15 @@ enum Word<'a> {
 }
 
 pub(super) fn parse(line: &[u8]) -> Result<Record, String> {
+    // Kubernetes puts the time, the stream and a flag before each line of a container.
+    match Vec::from_iter(line.splitn(4, |byte| *byte == b' '))[..] {
+        [_, b"stdout" | b"stderr", b"F", inner] if inner.starts_with(b"{") => json::parse(inner),
+        [_, b"stdout" | b"stderr", b"F", inner] => plain(inner),
+        _ => plain(line),
+    }
+}
+
+fn plain(line: &[u8]) -> Result<Record, String> {
     let words = words(line);
     let has = |wanted: fn(&Word<'_>) -> bool| words.iter().position(wanted);
     match (
@@ -55,6 +64,9 @@ fn combined(before: &[Word<'_>], after: &[Word<'_>]) -> Result<Record, String> {
     );
     request.time =
         (OffsetDateTime::parse(&text(time), format).ok()).map(OffsetDateTime::unix_timestamp);
+    if quoted(rest).count() < 2 {
+        request.add_header("user-agent", SOME_AGENT);
+    }
     for (name, value) in ["referer", "user-agent"].into_iter().zip(quoted(rest)) {
         if value != b"-" {
             request.add_header(name, &unescaped(value));

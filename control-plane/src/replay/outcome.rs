@@ -1,6 +1,6 @@
 //! What the report needs to know of one request. It holds no secret of the request.
 
-use redan_engine::{Finding, masked_path};
+use redan_engine::Finding;
 
 use crate::judge::{Detail, Judge, Ruling, Verdict};
 use crate::recording::{Gap, Request};
@@ -33,16 +33,12 @@ impl<'a> Outcome<'a> {
             .into_iter()
             .chain(&old)
             .any(|fate| fate.verdict != Verdict::Pass);
-        let described = || {
-            let host = ruling.arrival.host();
-            let (host, path) = (
-                visible(&host[..host.len().min(100)]),
-                masked_path(ruling.arrival.path()),
-            );
-            format!("{:.32} {host}{}", request.method, visible(path))
-        };
         Self {
-            request: is_notable.then(described).unwrap_or_default(),
+            request: if is_notable {
+                ruling.described(&request)
+            } else {
+                String::new()
+            },
             time: request.time,
             gaps: request.gaps,
             new,

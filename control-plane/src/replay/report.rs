@@ -183,7 +183,9 @@ impl Report {
             let consequence = match gap {
                 Gap::Body => "No rule saw one.".to_owned(),
                 Gap::Headers => "Rules saw only those in the log, and no cookies.".to_owned(),
-                Gap::Query => "Set `query = true` in [access_log] to record it.".to_owned(),
+                Gap::Query => {
+                    "Redan logs it with `query = true`, and nginx as `$request_uri`.".to_owned()
+                }
                 Gap::Host => format!("{} was assumed; --host sets another.", self.assumed_host),
             };
             format!(

@@ -10,7 +10,6 @@ mod text;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use redan_engine::masked_path;
 use serde::Serialize;
 
 use crate::judge::{Detail, Judge, Remedy, Rulebook};
@@ -106,11 +105,7 @@ fn of_request(judge: &mut Judge<'_>, request: Request) -> Seen {
         exchange.chosen().profile().name.clone(),
         ruling.route.unwrap_or_default().to_owned(),
     );
-    let described = visible(format!(
-        "{:.32} {}",
-        request.method,
-        masked_path(ruling.arrival.path())
-    ));
+    let described = ruling.described(&request);
     let case = judge.remedy(ruling, &request).map(|remedy| Case {
         profile,
         route,
@@ -130,7 +125,7 @@ fn of_event(event: &Event, rulebook: &Rulebook) -> Option<Case> {
         client: event.client,
         request: format!(
             "{:.300}",
-            visible(format!("{} {}", event.method, event.path))
+            visible(format!("{} {}{}", event.method, event.host, event.path))
         ),
         details: matches
             .map(|m| (m.rule.clone(), m.message.clone(), m.detail.clone()))

@@ -7,7 +7,7 @@ use redan_compiler::Exclusion;
 use serde::Serialize;
 
 use super::paths::Paths;
-use crate::judge::{Remedy, Rulebook};
+use crate::judge::{Remedy, Rulebook, cautions};
 use crate::recording::Place;
 use crate::terminal::visible;
 
@@ -143,20 +143,14 @@ fn warnings(exclusion: &Exclusion, evidence: &[Evidence], paths: &[(String, bool
     let lone = paths.iter().filter(|(_, is_lone)| *is_lone);
     let lone = Vec::from_iter(lone.map(|(pattern, _)| pattern.as_str())).join(", ");
     let is_anonymous = evidence.iter().any(|evidence| evidence.clients.is_empty());
-    let is_wide = exclusion.field.iter().any(|field| field.ends_with(":*"));
-    [
+    let about_clients = [
         (!lone.is_empty())
             .then(|| format!("on {lone}, this rests on one client, who may be an attacker")),
         is_anonymous.then(|| "the recording names no client, so this may rest on one".to_owned()),
-        exclusion
-            .field
-            .is_empty()
-            .then(|| "this is for every field, as the rule names none".to_owned()),
-        is_wide.then(|| {
-            "this is for every such field, as the one that matched has no fixed name".to_owned()
-        }),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+    ];
+    about_clients
+        .into_iter()
+        .flatten()
+        .chain(cautions(exclusion))
+        .collect()
 }

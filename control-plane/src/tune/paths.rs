@@ -3,12 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use redan_engine::masked_path;
+
 const ANY: &str = "{id}";
 const REST: &str = "{*rest}";
 /// With this many paths that differ in one step only, that step is a name, as of a post.
 const SIBLINGS: usize = 3;
 const MAX_PATTERNS: usize = 8;
 const MAX_HELD: usize = 256;
+const MAX_STEPS: usize = 16;
 
 type Steps = Vec<String>;
 /// Two at most, which tell one from several.
@@ -19,10 +22,15 @@ pub struct Paths(BTreeMap<Steps, Clients>);
 
 impl Paths {
     pub fn add(&mut self, path: &str, client: Option<IpAddr>) {
-        let steps = path.split('/').skip(1);
-        let steps: Steps = steps
-            .map(|step| if is_id(step) { ANY } else { step }.to_owned())
-            .collect();
+        let steps = path.split('/').skip(1).take(MAX_STEPS + 1).enumerate();
+        let steps = steps.map(|(position, step)| match position {
+            MAX_STEPS => REST,
+            // What an audit record would mask may be a secret.
+            _ if masked_path(step.as_bytes()) != step => ANY,
+            1.. if is_id(step) => ANY,
+            _ => step,
+        });
+        let steps: Steps = steps.map(str::to_owned).collect();
         self.put(steps, client);
         if self.0.len() > MAX_HELD {
             self.narrow_to(MAX_HELD / 2);
@@ -103,10 +111,8 @@ impl Paths {
     }
 }
 
-/// A number, or a long run with digits in it, such as a UUID.
 fn is_id(step: &str) -> bool {
-    let digits = step.bytes().filter(u8::is_ascii_digit).count();
-    digits > 0 && (digits == step.len() || (step.len() >= 12 && digits >= 2) || step.len() >= 20)
+    !step.is_empty() && step.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 fn covers(pattern: &[String], steps: &[String]) -> bool {
@@ -138,6 +144,7 @@ mod tests {
     #[test]
     fn only_what_varies_becomes_a_parameter() {
         assert_eq!(patterns(["/", "/login"]), ["/", "/login"]);
+        assert_eq!(patterns(["/2026", "/a/b;session=1"]), ["/2026", "/a/{id}"]);
         assert_eq!(patterns(["/v2/posts/17/edit"]), ["/v2/posts/{id}/edit"]);
         assert_eq!(patterns(["/tag/a", "/tag/b"]), ["/tag/a", "/tag/b"]);
         assert_eq!(

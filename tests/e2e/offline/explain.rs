@@ -226,3 +226,22 @@ fn a_file_without_listeners_chooses_as_the_filter_does() {
         (&json!("block"), &json!("default"))
     );
 }
+
+#[test]
+fn a_chain_is_excluded_for_what_it_looks_for_and_a_sum_is_a_score_by_any_name() {
+    let site = site(&format!(
+        "{APP}[waf_profile.p]\nmode = 'off'\nrules = 'own.conf'\n"
+    ));
+    site.write(
+        "own.conf",
+        r#"SecRule ARGS "@contains tea" "id:4,phase:2,pass,log,chain"
+           SecRule REQUEST_HEADERS:User-Agent "@contains curl" "setvar:tx.bad=+5"
+           SecRule TX:bad "@ge 5" "id:3,phase:2,deny,log""#,
+    );
+    let told = json(&site, "explain", &["/a?q=tea"]);
+    assert_eq!(
+        told["exclusions"],
+        json!([{"rule": "4", "field": "query:q", "path": "/a"}])
+    );
+    assert_eq!(told["matches"][1]["keeps_score"], true);
+}

@@ -157,7 +157,8 @@ fn what_cannot_be_read_is_counted_and_shown() {
     ] {
         assert!(shown.contains(expected), "{expected} in {shown}");
     }
-    assert!(redan(&site, "replay", &files).status.success());
+    assert!(failure(&site, "replay", &files).contains("to its end"));
+    assert!(redan(&site, "replay", &["mixed.log"]).status.success());
     failure(&site, "replay", &["mixed.log", "--fail-on", "unreadable"]);
     assert!(failure(&site, "replay", &["wide.log"]).contains("no request"));
     assert!(failure(&site, "replay", &["missing.log"]).contains("cannot read missing.log"));

@@ -1,6 +1,7 @@
 //! Reads a profile's directives in order, into settings and a list of rules that later directives
 //! may still change.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
@@ -283,16 +284,40 @@ impl RuleWords {
         self.reads_score() && actions.any(|action| action.name.is("deny"))
     }
 
-    pub fn reads_score(&self) -> bool {
+    fn reads_score(&self) -> bool {
+        self.tx_keys().any(|key| key.contains("score"))
+    }
+
+    /// Whether it detects nothing itself, but sets, judges or reports what other rules add up.
+    pub fn keeps_score(&self, sums: &BTreeSet<String>) -> bool {
+        self.head.test.is_none()
+            || self.reads_score()
+            || self.tx_keys().any(|key| sums.contains(&key))
+    }
+
+    fn tx_keys(&self) -> impl Iterator<Item = String> {
         let targets = self.head.test.iter().flat_map(|(targets, _)| targets);
-        let mut keys = targets
+        let keys = targets
             .filter(|t| t.name.is("tx"))
             .filter_map(|t| t.key.as_ref());
-        keys.any(|key| key.text().to_ascii_lowercase().contains("score"))
+        keys.map(|key| key.text().to_ascii_lowercase())
     }
 }
 
 impl Loaded {
+    /// The `TX` variables that rules add to.
+    pub fn sums(&self) -> BTreeSet<String> {
+        let links = self
+            .rules()
+            .flat_map(|rule| rule.chain.iter().chain([&rule.head]));
+        let changes = links.flat_map(|link| link.values("setvar"));
+        let name =
+            |change: String| Some(change.strip_prefix("tx.")?.split_once("=+")?.0.to_owned());
+        changes
+            .filter_map(|change| name(change.text().to_ascii_lowercase()))
+            .collect()
+    }
+
     pub fn rules(&self) -> impl Iterator<Item = &RuleWords> {
         self.items.iter().filter_map(|item| match item {
             Item::Rule(rule) => Some(rule),

@@ -116,6 +116,7 @@ impl Compiler<'_> {
             settings,
             phases: steps,
         };
+        let sums = loaded.sums();
         let facts = loaded.rules().map(|words| RuleFacts {
             id: words.id.to_string(),
             tags: words
@@ -125,7 +126,7 @@ impl Compiler<'_> {
                 .collect(),
             runs: kept.iter().any(|(_, rule)| rule.id == words.id),
             acts_on_score: words.acts_on_score(),
-            keeps_score: words.head.test.is_none() || words.reads_score(),
+            keeps_score: words.keeps_score(&sums),
             directive: words.head.directive.clone(),
         });
         Ok((program, facts.collect()))
