@@ -164,7 +164,7 @@ fn proxy_protocol(server: &schema::Server) -> Result<Option<Vec<IpNet>>, Fault> 
 
 /// Networks whose word on a client's address is taken.
 fn believed(key: &str, entries: &[String], help: &str) -> Result<Vec<IpNet>, Fault> {
-    let networks = network::parse_all(entries, &at!["server", key])?;
+    let networks = network::parse_all(entries, &["server".into(), key.into()])?;
     if let Some(index) = networks.iter().position(|net| net.prefix_len() == 0) {
         let message = format!(
             "`{}` lets every client choose its own address",

@@ -69,7 +69,7 @@ pub(super) fn load_pair(
     folder: &Path,
     inputs: &mut Inputs,
 ) -> Result<Certificate, Fault> {
-    pem::load_pair_at(&at![table], pair, folder, inputs)
+    pem::load_pair_at(&[table.into()], pair, folder, inputs)
 }
 
 fn resumption(
