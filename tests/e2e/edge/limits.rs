@@ -129,7 +129,7 @@ async fn ambiguous_framing_is_refused_and_hides_no_second_request() {
     assert!(accepted.is_empty(), "{accepted:#?}");
 
     let mut client = Client::connect(redan.http, Version::Http2).await;
-    let short = request("POST", "/plain", &[("content-length", "0")], second);
+    let short = request("POST", "/plain", &[("content-length", "5")], second);
     assert!(
         !client
             .try_send(short)
