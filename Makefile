@@ -6,7 +6,7 @@ TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 REDAN := $(TARGET_DIR)/release/redan
 
 .PHONY: build run test cache-conformance lint lint-js bench bench-cache bench-fleet bench-rules bench-micro
-.PHONY: test-oldest-envoy dist test-dist
+.PHONY: lint-others test-oldest-envoy dist test-dist
 
 build:
 	$(CARGO) build --release --locked --package redan
@@ -39,9 +39,12 @@ cache-conformance:
 	scripts/with-cache-tests.sh $(WITH_ENVOY) $(CARGO) test --workspace --locked \
 		--test cache-conformance -- --nocapture
 
-lint:
-	$(CARGO) fmt --all --check
+lint: lint-others
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
+
+# All but clippy on native code, which `.ci/run` has the tests' own build do.
+lint-others:
+	$(CARGO) fmt --all --check
 	$(CARGO) clippy --package redan-waf --package redan-cache --package redan-site \
 		--package redan-connections --locked --target wasm32-unknown-unknown -- -D warnings
 	shellcheck --external-sources .ci/run scripts/*.sh

@@ -144,11 +144,12 @@ impl Status {
 impl NodeStatus {
     pub(super) fn of(node: Node, stats: Option<&Stats>, wanted: PolicyVersions) -> Self {
         let reported = |name| stats?.value(name);
-        let waf = match (wanted.waf, &node.progress) {
+        let version = |wanted, name, acknowledged| match (wanted, &node.progress) {
             (0, Progress::Accepted) => Some(0),
-            _ => reported("redan_waf_policy_version").or(node.waf),
+            _ => reported(name).or(acknowledged),
         };
-        let cache = reported("redan_cache_policy_version").or(node.cache);
+        let waf = version(wanted.waf, "redan_waf_policy_version", node.waf);
+        let cache = version(wanted.cache, "redan_cache_policy_version", node.cache);
         let has_sites =
             wanted.sites.is_none() || wanted.sites == reported("redan_site_bundle_version");
         let confirmed = waf == Some(wanted.waf) && cache == Some(wanted.cache) && has_sites;

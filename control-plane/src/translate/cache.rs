@@ -116,6 +116,14 @@ pub fn with_purges(configured: &Snapshot, purges: &PurgeLog) -> Snapshot {
 
 /// Makes the cache's resource from the snapshot's settings.
 pub fn insert(snapshot: &mut Snapshot) {
+    // Only a gateway has that cluster, and its cache serves no route that is not listed.
+    if snapshot.cache.refresh_cluster.is_some() && snapshot.cache.routes.is_empty() {
+        return snapshot.insert(
+            Kind::Filter,
+            filter::CACHE,
+            &filter::placeholder(filter::CACHE),
+        );
+    }
     let config = filter_config(&snapshot.cache);
     snapshot.policies.cache = config.version;
     let resource = filter::cache_config(&config, snapshot.modules.as_deref());

@@ -35,9 +35,9 @@ pub fn chain() -> Vec<HttpFilter> {
     let mut chain = gates::http_filters();
     chain.extend(compression::http_filters());
     chain.extend([
-        discovered_or_absent(WAF),
+        discovered(WAF),
         discovered(CACHE),
-        discovered_or_absent(SITE),
+        discovered(SITE),
         router(),
     ]);
     chain
@@ -56,11 +56,7 @@ pub fn router() -> HttpFilter {
     }
 }
 
-pub fn discovered(name: &str) -> HttpFilter {
-    discovered_as(name, vec![Wasm::type_url()])
-}
-
-fn discovered_or_absent(name: &str) -> HttpFilter {
+fn discovered(name: &str) -> HttpFilter {
     discovered_as(name, vec![Wasm::type_url(), HeaderMutation::type_url()])
 }
 

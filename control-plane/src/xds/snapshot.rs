@@ -87,10 +87,10 @@ impl Resource {
     }
 }
 
-/// The versions that the filters report once they enforce a snapshot.
+/// The versions that the filters report once they enforce a snapshot. 0 is for one that is not
+/// loaded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PolicyVersions {
-    /// 0 where the WAF is not loaded.
     pub waf: u64,
     pub cache: u64,
     pub sites: Option<u64>,
