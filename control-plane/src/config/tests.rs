@@ -195,7 +195,7 @@ fn spellings_of_one_file_give_one_version() {
 
 #[test]
 fn a_purge_changes_one_resource_and_the_caches_version() {
-    let before = snapshot(FILE);
+    let before = snapshot(&format!("{FILE}mode = 'static_cache'"));
     let after = translate::with_purges(&before, &Default::default());
     let all = |s: &Snapshot| {
         Kind::ALL
