@@ -1,5 +1,5 @@
 # Envoy without Redan. It has those of Redan's settings that cost or save CPU on each request, but
-# for the counters by route, so that the two differ mostly in their filters. The benchmark measures both plain routes to show that.
+# for the counters by route, so that the two differ mostly in their filters.
 static_resources:
   listeners:
     - address:
