@@ -145,7 +145,8 @@ impl NodeStatus {
     pub(super) fn of(node: Node, stats: Option<&Stats>, wanted: PolicyVersions) -> Self {
         let reported = |name| stats?.value(name);
         let version = |wanted, name, acknowledged| match (wanted, &node.progress) {
-            (0, Progress::Accepted) => Some(0),
+            // Only a gateway leaves a filter out.
+            (0, Progress::Accepted) if node.service != Service::Ecds => Some(0),
             _ => reported(name).or(acknowledged),
         };
         let waf = version(wanted.waf, "redan_waf_policy_version", node.waf);
