@@ -43,7 +43,8 @@ pub struct Rulebook {
     pub(super) bundle: Vec<u8>,
     catalogue: Catalogue,
     routing: Routing,
-    cache: redan_cache_core::Routes,
+    /// None without any profile, where the filter alone would cache everything.
+    cache: Option<redan_cache_core::Routes>,
     scope: Scope,
 }
 
@@ -84,7 +85,7 @@ impl Rulebook {
             bundle: compiled.bundle,
             catalogue,
             routing,
-            cache: redan_cache_core::Routes::new(cache),
+            cache: (!cache.profiles.is_empty()).then(|| redan_cache_core::Routes::new(cache)),
             scope: scope.clone(),
             config,
         })
@@ -202,13 +203,10 @@ impl Rulebook {
             return Some(Bypass::Route);
         }
         let name = own.map(|route| route.name.as_str());
-        let bound = self.with_facts(arrival, request, name, |facts| self.cache.choose(facts));
-        let has_cache = self
-            .config
-            .routes
-            .iter()
-            .any(|route| route.cache_profile.is_some())
-            || !self.config.cache.profiles.is_empty();
+        let profile = self.cache.as_ref().and_then(|cache| {
+            let bound = self.with_facts(arrival, request, name, |facts| cache.choose(facts));
+            cache.get(bound).0
+        });
         let headers: Vec<_> = arrival.fields().collect();
         let request = redan_cache_core::Request {
             headers: Fields(&headers),
@@ -216,7 +214,7 @@ impl Rulebook {
             route: b"",
             upstream: None,
             cluster: b"",
-            profile: self.cache.get(bound).0.filter(|_| has_cache),
+            profile,
             key_rules: &[],
             can_call: false,
         };

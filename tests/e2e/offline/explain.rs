@@ -245,3 +245,16 @@ fn a_chain_is_excluded_for_what_it_looks_for_and_a_sum_is_a_score_by_any_name() 
     );
     assert_eq!(told["matches"][1]["keeps_score"], true);
 }
+
+#[test]
+fn a_lone_cache_profile_is_for_every_request_and_none_for_none() {
+    let site = site("");
+    for (file, may_serve) in [("[cache_profile.c]", true), ("[waf_profile.p]", false)] {
+        site.write("redan.toml", file);
+        assert_eq!(
+            json(&site, "explain", &["/a"])["cache"]["may_serve"],
+            may_serve,
+            "{file}"
+        );
+    }
+}
