@@ -8,14 +8,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_encode};
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 
 use crate::recording::{self, Event, Gap, Record, Request};
 use crate::terminal::visible;
 use crate::testing::message::Head;
-
-/// What a browser's address bar would escape.
-const NEVER_SENT: &AsciiSet = &CONTROLS.add(b' ');
 
 #[derive(Args)]
 pub struct Given {
@@ -92,7 +89,7 @@ impl Given {
         let body = self.body()?;
         let method =
             (self.method.as_deref()).unwrap_or(if body.is_some() { "POST" } else { "GET" });
-        let mut url = percent_encode(url.trim().as_bytes(), NEVER_SENT).to_string();
+        let mut url = recording::as_sent(url.trim());
         let has_scheme = url
             .split(['/', '?'])
             .next()

@@ -6,15 +6,12 @@ use std::ops::ControlFlow;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{Gap, Record, Request, rfc3339};
-
-/// Some tools record a URL as it was shown, not as it was sent.
-const NEVER_SENT: &AsciiSet = &CONTROLS.add(b' ');
+use super::{Gap, Record, Request, as_sent, rfc3339};
 
 /// Responses, which are most of a file, are passed over. The rest stays text for now, so that a
 /// fault in one entry spares the others.
@@ -135,7 +132,7 @@ impl Entry {
         // serde's own message could quote a secret.
         let written: Written =
             serde_json::from_str(text).map_err(|_| "the entry's request is malformed")?;
-        let url = percent_encode(written.url.as_bytes(), NEVER_SENT).to_string();
+        let url = as_sent(&written.url);
         let version = written.http_version.as_deref().unwrap_or_default();
         let mut request = Request::new(&written.method, url.as_bytes(), version)?;
         if request.host.is_none() || request.method == "CONNECT" {

@@ -12,6 +12,7 @@ mod text;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use serde::{Deserialize, Serialize};
 
 pub use file::{Piece, Place, cut};
@@ -196,6 +197,12 @@ impl Request {
     pub fn client_or_stranger(&self) -> IpAddr {
         self.client.unwrap_or(Ipv4Addr::new(192, 0, 2, 1).into())
     }
+}
+
+/// A URL as it was typed or shown, with the escapes that a browser would add to send it.
+pub fn as_sent(url: &str) -> String {
+    const NEVER_SENT: &AsciiSet = &CONTROLS.add(b' ');
+    percent_encode(url.as_bytes(), NEVER_SENT).to_string()
 }
 
 fn version(written: &str) -> &'static str {
