@@ -1,12 +1,13 @@
 # Every target installs the tools that it lacks; see scripts/.
 CARGO := scripts/with-rust.sh cargo
 WITH_AIOQUIC := scripts/with-aioquic.sh
+WITH_VALKEY := scripts/with-valkey.sh
 WITH_ENVOY := scripts/with-envoy.sh
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 REDAN := $(TARGET_DIR)/release/redan
 
 .PHONY: build run test cache-conformance lint lint-js bench bench-cache bench-fleet bench-rules bench-micro
-.PHONY: lint-others test-oldest-envoy dist test-dist
+.PHONY: bench-defence lint-others test-oldest-envoy dist test-dist
 
 build:
 	$(CARGO) build --release --locked --package redan
@@ -15,11 +16,11 @@ run: build
 	exec $(WITH_ENVOY) "$(REDAN)" demo
 
 test:
-	$(WITH_AIOQUIC) $(WITH_ENVOY) $(CARGO) test --workspace --locked
+	$(WITH_AIOQUIC) $(WITH_VALKEY) $(WITH_ENVOY) $(CARGO) test --workspace --locked
 
 # `make test-oldest-envoy TESTS='waf:: sites::'` runs only the tests with such names.
 test-oldest-envoy:
-	$(WITH_AIOQUIC) $(WITH_ENVOY) --oldest $(CARGO) test --workspace --locked --test e2e -- $(TESTS)
+	$(WITH_AIOQUIC) $(WITH_VALKEY) $(WITH_ENVOY) --oldest $(CARGO) test --workspace --locked --test e2e -- $(TESTS)
 
 # `PROFILE=dev` is quicker, to try the packaging itself.
 PROFILE := release
@@ -46,7 +47,8 @@ lint: lint-others
 lint-others:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --package redan-waf --package redan-cache --package redan-site \
-		--package redan-connections --locked --target wasm32-unknown-unknown -- -D warnings
+		--package redan-connections --package redan-clients \
+		--locked --target wasm32-unknown-unknown -- -D warnings
 	shellcheck --external-sources .ci/run scripts/*.sh
 	$(WITH_AIOQUIC) ruff check --no-cache tests
 	$(WITH_AIOQUIC) ruff format --no-cache --check tests
@@ -67,6 +69,10 @@ bench-cache:
 # Needs REDAN_CRS_DIR.
 bench-fleet:
 	$(MAKE) bench BENCH_ARGS="fleet $(BENCH_ARGS)"
+
+# Needs wrk.
+bench-defence:
+	$(WITH_VALKEY) $(MAKE) bench BENCH_ARGS="defence $(BENCH_ARGS)"
 
 # These two need REDAN_CRS_DIR, and the first libmodsecurity and nginx with its ModSecurity module.
 bench-rules:

@@ -17,3 +17,18 @@ fail() {
     say "error: $1" "${@:2}"
     exit 1
 }
+
+# Installs conda-forge's packages into a folder of .tools/, unless they are there.
+# Usage: install_conda FOLDER PACKAGE=VERSION...
+install_conda() {
+    local prefix=$tools/$1
+    shift
+    [[ $(cat "$prefix/.complete" 2>/dev/null) != "$*" ]] || return 0
+    say "Installing $* from conda-forge into $prefix."
+    rm -rf "$prefix"
+    micromamba create --yes --quiet --root-prefix "$tools/mamba" --prefix "$prefix" \
+        --override-channels --channel conda-forge "$@" >&2 ||
+        fail "micromamba could not install them."
+    # Written last, so that an interrupted installation is done again.
+    echo "$*" >"$prefix/.complete"
+}

@@ -11,6 +11,7 @@ const SOURCES: &[&str] = &[
     "cache-filter",
     "site-filter",
     "connection-filter",
+    "client-filter",
     "filter-support",
     "http-semantics",
     "routing",
@@ -33,6 +34,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .args(["build", "--profile", "wasm", "--target", TARGET])
         .args(["--package", "redan-waf", "--package", "redan-cache"])
         .args(["--package", "redan-site", "--package", "redan-connections"])
+        .args(["--package", "redan-clients"])
         .arg("--target-dir")
         .arg(&target_dir)
         // The caller's flags are for the native target, and would hide `.cargo/config.toml`.
@@ -52,6 +54,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         "redan_cache.wasm",
         "redan_site.wasm",
         "redan_connections.wasm",
+        "redan_clients.wasm",
     ] {
         let built = target_dir.join(TARGET).join("wasm").join(module);
         fs::copy(built, out.join(module))?;

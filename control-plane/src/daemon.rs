@@ -15,14 +15,17 @@ use tokio_stream::StreamExt;
 
 use crate::admin::Admin;
 use crate::auth::{self, Gate, Incoming};
+use crate::config::store::Location;
 use crate::config::{Config, DEFAULT_ADMIN, DEFAULT_XDS, Inputs, Role, RuleCompiler};
+use crate::fleet::Fleet;
 use crate::reload::{FileState, Ports, Publisher, Reloader};
 use crate::sites::Packer;
 use crate::state::tickets;
+use crate::store::Store;
 use crate::supervisor::{self, Binary, Launch, Supervised, Supervisor};
 use crate::translate::bootstrap;
 use crate::xds::{self, Hub};
-use crate::{acme, net, oidc};
+use crate::{acme, events, limits, net, oidc};
 
 pub struct Daemon {
     config: Config,
@@ -42,7 +45,8 @@ impl Daemon {
         })
     }
 
-    pub fn without_file(config: Config) -> Self {
+    pub fn without_file(mut config: Config) -> Self {
+        config.store = Location::Memory;
         Self { config, file: None }
     }
 
@@ -135,12 +139,13 @@ impl Daemon {
         for warning in &self.config.warnings {
             tracing::warn!("{warning}");
         }
+        let store = Store::open(self.config.store.clone()).await?;
         let admin_listener = self.bind_admin().await?;
         let mut packer = Packer::default();
         let sites = packer.pack(&self.config.sites);
         let (process, mut ports) = (self.config.process, Ports::default());
         ports.add(&self.config.server);
-        let publisher = Arc::new(Publisher::new(self.config, sites)?);
+        let publisher = Arc::new(Publisher::new(self.config, sites, store)?);
         let (hub, learned) = (publisher.hub.clone(), publisher.learned.clone());
         let (state, file) = watch::channel(FileState {
             path: (self.file.as_ref()).and_then(|(path, ..)| std::path::absolute(path).ok()),
@@ -148,6 +153,7 @@ impl Daemon {
         });
 
         let mut tasks = Tasks::new();
+        let fleet = Fleet::start(&publisher, &mut tasks)?;
         if let Some((path, inputs, compiler)) = self.file {
             let reloader = Reloader {
                 path,
@@ -169,16 +175,24 @@ impl Daemon {
         tasks.spawn(tickets::rotate(learned.clone()));
         tasks.spawn(oidc::follow(publisher.config(), learned.clone()));
         tasks.spawn(acme::follow(publisher.clone()));
+        tasks.spawn(acme::relay(publisher.clone()));
         tasks.spawn(publisher.follow());
+        let limits = limits::Service(fleet.limits.clone());
+        let events = events::Service {
+            hub: hub.clone(),
+            reputation: fleet.reputation.clone(),
+            rollouts: fleet.rollouts.clone(),
+        };
         let admin = Admin {
             hub: hub.clone(),
             door,
             file,
             learned: learned.subscribe(),
             envoy,
+            fleet,
         };
         tasks.spawn(admin.serve(admin_listener));
-        tasks.spawn(xds::serve(incoming, hub.clone()));
+        tasks.spawn(xds::serve(incoming, hub.clone(), limits, events));
         Ok((hub, tasks))
     }
 

@@ -107,3 +107,17 @@ pub fn counted(count: u64, noun: &str) -> String {
         if count == 1 { "" } else { "s" }
     )
 }
+
+/// Rows with their columns aligned.
+pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}  "));
+        String::from_iter(cells).trim_end().to_owned()
+    };
+    Vec::from_iter(rows.iter().map(line)).join("\n")
+}

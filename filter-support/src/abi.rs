@@ -44,6 +44,7 @@ unsafe extern "C" {
     fn proxy_set_header_map_pairs(map: u32, pairs: In, len: usize) -> u32;
     fn proxy_set_effective_context(context: u32) -> u32;
     fn proxy_continue_stream(direction: u32) -> u32;
+    fn proxy_set_tick_period_milliseconds(period: u32) -> u32;
     fn proxy_register_shared_queue(name: In, n: usize, id: *mut u32) -> u32;
     fn proxy_enqueue_shared_queue(id: u32, message: In, len: usize) -> u32;
     fn proxy_dequeue_shared_queue(id: u32, out: Out, len: OutLen) -> u32;
@@ -125,6 +126,14 @@ pub fn set_buffer(kind: u32, size: usize, data: &[u8]) -> Result<()> {
 
 pub fn set_header_pairs(map: u32, pairs: &[u8]) -> Result<()> {
     check(unsafe { proxy_set_header_map_pairs(map, pairs.as_ptr(), pairs.len()) })
+}
+
+pub fn set_tick_period(millis: u32) -> Result<()> {
+    check(unsafe { proxy_set_tick_period_milliseconds(millis) })
+}
+
+pub fn continue_response() -> Result<()> {
+    check(unsafe { proxy_continue_stream(1) })
 }
 
 pub fn set_effective_context(context: u32) -> Result<()> {

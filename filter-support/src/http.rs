@@ -71,6 +71,11 @@ pub fn resume_request() -> Result<()> {
     abi::continue_request()
 }
 
+/// The same for a paused response.
+pub fn resume_response() -> Result<()> {
+    abi::continue_response()
+}
+
 impl Body {
     /// Puts `bytes` in the place of the `size` bytes that Envoy holds.
     pub fn replace(self, size: usize, bytes: &[u8]) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Host calls, metrics and properties for both Wasm modules.
+//! Host calls, metrics and properties for the Wasm modules.
 //!
 //! The proxy-wasm SDK dispatches the callbacks. Its host calls panic on a status that they do not
 //! expect and on bytes that are not UTF-8, and one panic fails every request on a worker, so the
@@ -23,10 +23,13 @@ pub mod shared;
 
 pub use abi::{Error, Result};
 pub use headers::{Headers, Pairs};
-pub use http::{Body, HeaderMap, Reply, answer_body, resume_request, select_context};
+pub use http::{
+    Body, HeaderMap, Reply, answer_body, resume_request, resume_response, select_context,
+};
 pub use metric::Metric;
 pub use property::{Property, note_response_rules, route_metadata, set_property};
 pub use queue::Queue;
 pub use runtime::{
-    Level, fill_random, log, log_panics, now, plugin_configuration, vm_configuration,
+    Level, fill_random, log, log_panics, now, plugin_configuration, set_tick_period,
+    vm_configuration,
 };

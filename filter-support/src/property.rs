@@ -19,6 +19,8 @@ impl Property {
     pub const RESPONSE_SIZE: Self = Self("response\0size");
     /// Present after [`note_response_rules`].
     pub const RESPONSE_RULES: Self = Self("redan.inspects_response");
+    /// The client's tags, joined by commas, if it has any.
+    pub const ORIGIN_TAGS: Self = Self("redan_tags");
 
     pub const fn new(path: &'static str) -> Self {
         Self(path)
@@ -28,6 +30,11 @@ impl Property {
     /// little-endian.
     pub fn get(self) -> Option<Vec<u8>> {
         abi::property(self.0.as_bytes()).ok()
+    }
+
+    /// For a property of our own.
+    pub fn set(self, value: &[u8]) -> Result<()> {
+        set_property(self.0, value)
     }
 }
 

@@ -56,3 +56,8 @@ pub fn now() -> Result<Duration> {
 pub fn fill_random(buffer: &mut [u8]) -> Result<()> {
     abi::random(buffer)
 }
+
+/// Makes Envoy call the current root's `on_tick` this often.
+pub fn set_tick_period(period: Duration) -> Result<()> {
+    abi::set_tick_period(period.as_millis() as u32)
+}

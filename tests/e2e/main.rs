@@ -1,6 +1,7 @@
 //! Tests of the `redan` binary with a real Envoy, which `REDAN_ENVOY` or PATH must provide.
 
 mod cache;
+mod defence;
 mod edge;
 mod fleet;
 mod foreign;

@@ -12,6 +12,7 @@ use crate::holder::{Holder, Stranded};
 use crate::host::Envoy;
 use crate::policy::{Admission, BUDGET, Policy};
 use crate::report::{self, Obstacle};
+use crate::trial::Comparison;
 
 pub struct Filter {
     policy: Option<Rc<Policy>>,
@@ -20,6 +21,8 @@ pub struct Filter {
     request: Holder,
     response: Holder,
     refused: bool,
+    /// During a roll-out, until the request has its verdict.
+    comparison: Option<Box<Comparison>>,
 }
 
 impl Filter {
@@ -30,6 +33,7 @@ impl Filter {
             request: Holder::new(Body::Request),
             response: Holder::new(Body::Response),
             refused: false,
+            comparison: None,
         }
     }
 
@@ -46,6 +50,9 @@ impl Filter {
             (Some(exchange), Body::Request) => exchange.request_body(held, ended, read),
             (Some(exchange), Body::Response) => exchange.response_body(held, ended, read),
         };
+        if let Some(comparison) = &mut self.comparison {
+            comparison.body(side, (held, ended), read, step);
+        }
         let outcome = match step {
             Step::Hold => holder.hold(),
             // After a refusal, what was taken goes nowhere.
@@ -69,6 +76,10 @@ impl Filter {
         if let Some(mut exchange) = self.exchange.take() {
             self.report(&mut exchange);
         }
+        if matches!(obstacle, Obstacle::AmbiguousUrl) {
+            self.end_comparison();
+        }
+        self.comparison = None;
         report::turn_away(obstacle);
         Action::Pause
     }
@@ -78,6 +89,7 @@ impl Filter {
             let request_id = self.report(&mut exchange);
             if let Step::Refuse(status) = step {
                 self.refused = true;
+                self.end_comparison();
                 report::refuse(status, exchange.location(), &request_id);
             }
         }
@@ -85,6 +97,12 @@ impl Filter {
             // After a refusal, the response is our own, and the request must go no further.
             Step::Release if !self.refused || side == Body::Response => Action::Continue,
             _ => Action::Pause,
+        }
+    }
+
+    fn end_comparison(&mut self) {
+        if let Some(comparison) = self.comparison.take() {
+            comparison.end(self.refused);
         }
     }
 
@@ -106,6 +124,8 @@ impl HttpContext for Filter {
         let (Some(policy), Ok(headers)) = (&self.policy, HeaderMap::Request.read()) else {
             return self.turn_away(Obstacle::Unreadable);
         };
+        self.comparison = (policy.trial.as_ref())
+            .map(|trial| Box::new(Comparison::begin(trial, &headers, end_of_stream)));
         let chosen = match policy.admit(&headers) {
             Admission::Inspect(chosen) => chosen,
             Admission::Off => return Action::Continue,
@@ -115,8 +135,8 @@ impl HttpContext for Filter {
             self.request.expect(&chosen, &headers);
         }
         let request = Request::from_headers(&headers);
-        let exchange =
-            BUDGET.with(|budget| Exchange::new(chosen, request, budget, Box::new(Envoy)));
+        let exchange = BUDGET
+            .with(|budget| Exchange::new(chosen, request, budget, Box::new(Envoy::Enforcing)));
         let exchange = self.exchange.insert(exchange);
         if exchange.reads_response() {
             let _ = note_response_rules();
@@ -140,6 +160,9 @@ impl HttpContext for Filter {
     }
 
     fn on_http_response_headers(&mut self, _: usize, end_of_stream: bool) -> Action {
+        if let Some(comparison) = &mut self.comparison {
+            comparison.response_headers(end_of_stream);
+        }
         let Some(exchange) = &mut self.exchange else {
             return Action::Continue;
         };
@@ -163,6 +186,7 @@ impl HttpContext for Filter {
     }
 
     fn on_log(&mut self) {
+        self.end_comparison();
         if let Some(mut exchange) = self.exchange.take() {
             self.report(&mut exchange);
         }

@@ -10,7 +10,12 @@ use redan_filter_support::{Error, Property, now};
 const ATTEMPTS: usize = 64;
 
 #[derive(Debug)]
-pub struct Envoy;
+pub enum Envoy {
+    Enforcing,
+    /// For a policy that is only compared. It has collections of its own, or each request would
+    /// count twice in them.
+    Comparing,
+}
 
 impl redan_engine::Host for Envoy {
     fn client(&self) -> Option<SocketAddr> {
@@ -25,18 +30,22 @@ impl redan_engine::Host for Envoy {
         Property::REQUEST_PROTOCOL.get().unwrap_or_default()
     }
 
+    fn origin_tags(&self) -> Vec<u8> {
+        Property::ORIGIN_TAGS.get().unwrap_or_default()
+    }
+
     fn now(&self) -> Duration {
         now().unwrap_or_default()
     }
 
     fn load(&self, slot: u16) -> Vec<u8> {
-        shared::get(&key(slot))
+        shared::get(&self.key(slot))
             .map(|(bytes, _)| bytes)
             .unwrap_or_default()
     }
 
     fn update(&self, slot: u16, change: &mut dyn FnMut(&[u8]) -> Vec<u8>) {
-        let key = key(slot);
+        let key = self.key(slot);
         for attempt in 1..=ATTEMPTS {
             let Ok((old, unchanged)) = shared::get(&key) else {
                 return;
@@ -57,7 +66,12 @@ fn address(property: Property) -> Option<SocketAddr> {
     str::from_utf8(&property.get()?).ok()?.parse().ok()
 }
 
-/// Other plugins may share the store, as they do in a mesh.
-fn key(slot: u16) -> Vec<u8> {
-    format!("redan.waf.collection.{slot}").into()
+impl Envoy {
+    /// Other plugins may share the store, as they do in a mesh.
+    fn key(&self, slot: u16) -> Vec<u8> {
+        match self {
+            Self::Enforcing => format!("redan.waf.collection.{slot}").into(),
+            Self::Comparing => format!("redan.waf.compared.{slot}").into(),
+        }
+    }
 }

@@ -13,6 +13,7 @@ mod holder;
 mod host;
 mod policy;
 mod report;
+mod trial;
 
 use std::rc::Rc;
 
@@ -36,7 +37,7 @@ impl Context for Root {}
 impl RootContext for Root {
     fn on_configure(&mut self, size: usize) -> bool {
         let configuration = plugin_configuration(size).map_err(|error| error.to_string());
-        match configuration.and_then(|bytes| Policy::load(&bytes)) {
+        match configuration.and_then(|bytes| Policy::load(&bytes).map_err(|e| e.to_string())) {
             Ok(policy) => {
                 self.0 = Some(policy);
                 true

@@ -6,10 +6,14 @@ use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 
+use redan_compiler::Problem;
+use redan_compiler::staged::Staged;
 use redan_engine::plan::{Chosen, Selection};
 use redan_engine::{Budget, Plan};
 use redan_filter_support::{Headers, Level, Metric, Property, log, now, route_metadata};
 use redan_routing::Facts;
+
+use crate::trial::Trial;
 
 thread_local! {
     /// Shared by the configurations in a VM, since they share its memory.
@@ -31,6 +35,9 @@ pub struct Policy {
     /// before the new routes, so for a moment it still serves the routes that are going away.
     departing: Option<Arc<Plan>>,
     loaded_at: Duration,
+    /// During a roll-out, for the routes whose profile is newer than `plan`.
+    backstop: Option<Arc<Plan>>,
+    pub trial: Option<Rc<Trial>>,
 }
 
 pub enum Admission {
@@ -41,8 +48,15 @@ pub enum Admission {
 }
 
 impl Policy {
-    pub fn load(configuration: &[u8]) -> Result<Rc<Self>, String> {
-        let loaded = redan_compiler::load(configuration).map_err(|problem| problem.to_string())?;
+    pub fn load(configuration: &[u8]) -> Result<Rc<Self>, Problem> {
+        let staged = Staged::decode(configuration)?;
+        let loaded = redan_compiler::load(staged.enforced)?;
+        let backstop = staged.backstop.map(redan_compiler::load).transpose()?;
+        let backstop = backstop.map(|loaded| Arc::new(loaded.plan));
+        let trial = staged
+            .trial
+            .map(|trial| Trial::load(&trial, backstop.clone()))
+            .transpose()?;
         for warning in &loaded.warnings {
             log(Level::Warn, format!("redan-waf: {warning}"));
         }
@@ -61,6 +75,8 @@ impl Policy {
                 .filter(|old| old.routes.keys().any(|r| !plan.routes.contains_key(r))),
             loaded_at: now().unwrap_or_default(),
             plan,
+            backstop,
+            trial: trial.map(Rc::new),
         });
         LATEST.with_borrow_mut(|latest| {
             latest.retain(|_, policy| policy.strong_count() > 0);
@@ -74,38 +90,62 @@ impl Policy {
     pub fn admit(&self, headers: &Headers) -> Admission {
         let plan = &self.plan;
         // Asking the host is not free.
-        let by_name =
-            !plan.routes.is_empty() || self.departing.is_some() || plan.select.names_routes();
+        let has_others = self.departing.is_some() || self.backstop.is_some();
+        let by_name = !plan.routes.is_empty() || has_others || plan.select.names_routes();
         let route = by_name.then(|| Property::ROUTE_NAME.get()).flatten();
         let route = route.unwrap_or_default();
-        let own = plan.route(&route);
-        if own.is_none()
-            && let Some(old) = &self.departing
-            && let Some(chosen) = old
-                .route(&route)
-                .and_then(|binding| Chosen::new(old, binding))
-            && (plan.host_buffer.is_none()
-                || now().is_ok_and(|now| now < self.loaded_at + DEPARTURE))
+        let departed = || self.departed(&route);
+        let chosen = match choose(plan, self.backstop.as_ref(), &route, headers, departed) {
+            Admission::Inspect(chosen) => chosen,
+            other => return other,
+        };
+        let is_own = std::ptr::eq(chosen.plan(), &**plan);
+        match self
+            .requests
+            .get(chosen.binding().profile)
+            .filter(|_| is_own)
         {
-            requests_metric(&chosen.profile().name).increment();
-            return Admission::Inspect(chosen);
+            Some(count) => count.increment(),
+            None => requests_metric(&chosen.profile().name).increment(),
         }
-        let facts = || Facts {
-            route: &route,
-            metadata: &route_metadata,
-            authority: headers.get(":authority").unwrap_or_default(),
-            target: headers.get(":path").unwrap_or_default(),
-        };
-        let binding = match own.map_or_else(|| plan.choose(&facts()), Selection::Inspect) {
-            Selection::Inspect(binding) => binding,
-            Selection::Off => return Admission::Off,
-            Selection::Ambiguous => return Admission::Ambiguous,
-        };
-        self.requests
-            .get(binding.profile)
-            .inspect(|count| count.increment());
-        Chosen::new(plan, binding).map_or(Admission::Ambiguous, Admission::Inspect)
+        Admission::Inspect(chosen)
     }
+
+    fn departed(&self, route: &[u8]) -> Option<Chosen> {
+        let chosen = named(self.departing.as_ref()?, route)?;
+        let is_recent = || now().is_ok_and(|now| now < self.loaded_at + DEPARTURE);
+        (self.plan.host_buffer.is_none() || is_recent()).then_some(chosen)
+    }
+}
+
+pub fn choose(
+    plan: &Arc<Plan>,
+    backstop: Option<&Arc<Plan>>,
+    route: &[u8],
+    headers: &Headers,
+    departed: impl FnOnce() -> Option<Chosen>,
+) -> Admission {
+    let by_name = named(plan, route).or_else(|| named(backstop?, route));
+    if let Some(chosen) = by_name.or_else(departed) {
+        return Admission::Inspect(chosen);
+    }
+    let facts = Facts {
+        route,
+        metadata: &route_metadata,
+        authority: headers.get(":authority").unwrap_or_default(),
+        target: headers.get(":path").unwrap_or_default(),
+    };
+    match plan.choose(&facts) {
+        Selection::Inspect(binding) => {
+            Chosen::new(plan, binding).map_or(Admission::Ambiguous, Admission::Inspect)
+        }
+        Selection::Off => Admission::Off,
+        Selection::Ambiguous => Admission::Ambiguous,
+    }
+}
+
+fn named(plan: &Arc<Plan>, route: &[u8]) -> Option<Chosen> {
+    Chosen::new(plan, plan.route(route)?)
 }
 
 fn requests_metric(profile: &str) -> Metric {

@@ -1,6 +1,6 @@
 //! What the client, the log and the metrics get to know of a finding.
 
-use redan_engine::{AuditRecord, Exchange, Origin};
+use redan_engine::{AuditRecord, Exchange, Origin, Outcome};
 use redan_filter_support::{
     HeaderMap, Level, Metric, Property, Reply, fill_random, log, now, set_property,
 };
@@ -10,19 +10,7 @@ pub fn event(exchange: &Exchange, policy_version: u64) -> String {
     let Some(outcome) = exchange.outcome() else {
         return String::new();
     };
-    let request_id = request_id(exchange.request().header("x-request-id"));
-    let origin = Origin {
-        client: &Property::SOURCE_ADDRESS.get().unwrap_or_default(),
-        route: &Property::ROUTE_NAME.get().unwrap_or_default(),
-        request_id: &request_id,
-        policy_version,
-        unix_millis: now().unwrap_or_default().as_millis() as u64,
-    };
-    log(
-        Level::Warn,
-        AuditRecord::new(exchange, outcome, origin).to_line(),
-    );
-
+    let request_id = audit(exchange, outcome, policy_version);
     let profile = ("profile", exchange.chosen().profile().name.as_str());
     Metric::new(
         "redan_waf_events_total",
@@ -36,6 +24,23 @@ pub fn event(exchange: &Exchange, policy_version: u64) -> String {
     }
     // For access logs. The request has its verdict whether or not they get it.
     let _ = set_property("redan_waf", outcome.name().as_bytes());
+    request_id
+}
+
+/// Logs a request's audit record, and returns its id.
+pub fn audit(exchange: &Exchange, outcome: Outcome, policy_version: u64) -> String {
+    let request_id = request_id(exchange.request().header("x-request-id"));
+    let origin = Origin {
+        client: &Property::SOURCE_ADDRESS.get().unwrap_or_default(),
+        route: &Property::ROUTE_NAME.get().unwrap_or_default(),
+        request_id: &request_id,
+        policy_version,
+        unix_millis: now().unwrap_or_default().as_millis() as u64,
+    };
+    log(
+        Level::Warn,
+        AuditRecord::new(exchange, outcome, origin).to_line(),
+    );
     request_id
 }
 

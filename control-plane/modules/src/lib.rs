@@ -11,3 +11,6 @@ pub static SITE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/redan_site.wa
 
 /// `redan-connections.wasm`.
 pub static CONNECTIONS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/redan_connections.wasm"));
+
+/// `redan-clients.wasm`.
+pub static CLIENTS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/redan_clients.wasm"));

@@ -14,7 +14,8 @@ use tokio::task::block_in_place;
 
 use crate::auth;
 use crate::config::acme::Acme;
-use crate::state::{Record, Store, Unreadable};
+use crate::state::Records;
+use crate::store::{Record, Unreadable};
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -29,7 +30,7 @@ impl Record for Stored {
 }
 
 /// The stored account, or a new one.
-pub async fn open(acme: &Acme, store: &Store) -> anyhow::Result<Account> {
+pub async fn open(acme: &Acme, store: &Records) -> anyhow::Result<Account> {
     let mut stored = match block_in_place(|| store.read::<Stored>(&name(acme))) {
         Ok(Some(stored)) => stored,
         Ok(None) => return register(acme, store).await,
@@ -52,7 +53,7 @@ pub async fn open(acme: &Acme, store: &Store) -> anyhow::Result<Account> {
     Ok(account)
 }
 
-pub async fn register(acme: &Acme, store: &Store) -> anyhow::Result<Account> {
+pub async fn register(acme: &Acme, store: &Records) -> anyhow::Result<Account> {
     let request = NewAccount {
         contact: &Vec::from_iter(acme.contact.as_deref()),
         terms_of_service_agreed: true,

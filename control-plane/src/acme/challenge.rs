@@ -6,6 +6,7 @@ use anyhow::ensure;
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 
+use super::replicas::others_serve;
 use crate::reload::Publisher;
 use crate::xds::{Hub, Node, Service};
 
@@ -46,6 +47,9 @@ impl<'a> Offered<'a> {
             let cause = match late {
                 Some(node) => format!("node {} did not take the challenge", node.id),
                 None if gateways.is_empty() => "no Envoy is connected".to_owned(),
+                None if !others_serve(&publisher.store, &offered.token) => {
+                    "another replica's Envoys did not take the challenge".to_owned()
+                }
                 None => return Ok(offered),
             };
             ensure!(started.elapsed() < PATIENCE, cause);
@@ -69,7 +73,7 @@ pub async fn until_a_gateway_serves(hub: &Hub) {
 }
 
 /// One that has never accepted anything has no listener, and must not hold up the others.
-fn gateways(hub: &Hub) -> Vec<Node> {
+pub fn gateways(hub: &Hub) -> Vec<Node> {
     let nodes = hub.nodes().into_iter().map(|(node, _)| node);
     nodes
         .filter(|node| node.service == Service::Ads && node.generation.is_some())

@@ -3,6 +3,7 @@
 mod account;
 mod challenge;
 mod order;
+mod replicas;
 mod standing;
 mod stock;
 
@@ -13,13 +14,15 @@ use anyhow::Context;
 use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
 
-pub use standing::{Standing, now};
+pub use replicas::relay;
+pub use standing::Standing;
 pub use stock::{Issued, stock};
 
+use crate::clock::now;
 use crate::config::acme::Acme;
 use crate::config::printable;
 use crate::reload::Publisher;
-use crate::state::Store;
+use crate::state::Records;
 
 /// Due dates are on the wall clock, which can jump, as after a suspend.
 const LONGEST_SLEEP_SECS: u64 = 60;
@@ -37,7 +40,12 @@ pub async fn follow(publisher: Arc<Publisher>) -> anyhow::Result<()> {
         };
         let work = async {
             loop {
-                attend(acme, &Store::new(&config.state_dir), &publisher).await;
+                attend(
+                    acme,
+                    &Records::new(&config.state_dir, Some(&publisher.store)),
+                    &publisher,
+                )
+                .await;
             }
         };
         // Other edits neither interrupt an order nor shorten a wait.
@@ -54,7 +62,7 @@ pub async fn follow(publisher: Arc<Publisher>) -> anyhow::Result<()> {
 }
 
 /// Renews the certificate that is most overdue, or waits a while.
-async fn attend(acme: &Acme, store: &Store, publisher: &Publisher) {
+async fn attend(acme: &Acme, store: &Records, publisher: &Publisher) {
     let standings = publisher.learned.borrow().standings.clone();
     let ours = standings
         .iter()
@@ -65,7 +73,11 @@ async fn attend(acme: &Acme, store: &Store, publisher: &Publisher) {
         return sleep(Duration::from_secs(wait.min(LONGEST_SLEEP_SECS))).await;
     };
     challenge::until_a_gateway_serves(&publisher.hub).await;
-    let outcome = timeout(ORDER_TIMEOUT, renew(acme, domain, store, publisher)).await;
+    let renewal = timeout(ORDER_TIMEOUT, renew(acme, domain, store, publisher));
+    let Some(outcome) = replicas::alone(&publisher.store, domain, renewal).await else {
+        return sleep(Duration::from_secs(1)).await;
+    };
+    let mut pause = 0;
     let late = |_| {
         Err(anyhow::anyhow!(
             "the CA did not finish in {ORDER_TIMEOUT:?}"
@@ -77,14 +89,16 @@ async fn attend(acme: &Acme, store: &Store, publisher: &Publisher) {
             let now = now();
             let wait = standing.fail(cause.clone(), &acme.directory, now) - now;
             tracing::error!("ACME failed for {domain}, and waits {wait} s: {cause}");
+            pause = wait;
         });
     }
+    block_in_place(|| replicas::release(&publisher.store, domain, pause));
 }
 
 async fn renew(
     acme: &Acme,
     domain: &str,
-    store: &Store,
+    store: &Records,
     publisher: &Publisher,
 ) -> anyhow::Result<()> {
     // The file may have been put back, or come with a new `state_dir`.

@@ -13,7 +13,7 @@ use super::challenge::Offered;
 use super::stock::{Issued, application};
 use crate::config::acme::Acme;
 use crate::reload::Publisher;
-use crate::state::Store;
+use crate::state::Records;
 
 const POLLING: RetryPolicy = RetryPolicy::new()
     .backoff(1.5)
@@ -23,7 +23,7 @@ const NO_SUCH_ACCOUNT: &str = "urn:ietf:params:acme:error:accountDoesNotExist";
 pub async fn complete(
     acme: &Acme,
     domain: &str,
-    store: &Store,
+    store: &Records,
     publisher: &Publisher,
 ) -> anyhow::Result<Issued> {
     let mut order = place(acme, domain, store).await?;
@@ -36,7 +36,7 @@ pub async fn complete(
         .context("the CA's answer is of no use")
 }
 
-async fn place(acme: &Acme, domain: &str, store: &Store) -> anyhow::Result<Order> {
+async fn place(acme: &Acme, domain: &str, store: &Records) -> anyhow::Result<Order> {
     let names = [Identifier::Dns(domain.to_owned())];
     let request = NewOrder::new(&names);
     let placed = async {

@@ -1,7 +1,5 @@
 //! When a certificate is due. Times are seconds since 1970.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use serde::{Deserialize, Serialize};
 
 /// With the factor below, five attempts fall into the first hour, which is as many failed
@@ -60,11 +58,6 @@ impl Standing {
     pub(super) fn forgive(&mut self) {
         (self.error, self.retry_at, self.wait) = (None, None, 0);
     }
-}
-
-pub fn now() -> u64 {
-    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH);
-    elapsed.unwrap_or_default().as_secs()
 }
 
 #[cfg(test)]

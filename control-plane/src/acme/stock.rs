@@ -1,5 +1,7 @@
 //! The certificates at hand: issued ones, and stand-ins for those still to come.
 
+use std::sync::Arc;
+
 use anyhow::{Context, anyhow, ensure};
 use rcgen::{
     CertificateParams, DistinguishedName, DnType, KeyPair, PKCS_ECDSA_P256_SHA256, PublicKeyData,
@@ -12,7 +14,8 @@ use x509_parser::extensions::GeneralName;
 
 use super::standing::{Standing, Term};
 use crate::config::{Certificate, Config};
-use crate::state::{Learned, Record, Store, Unreadable};
+use crate::state::{Learned, Records};
+use crate::store::{Record, Store, Unreadable};
 
 /// The chain and its key are one record, so that a crash cannot part them.
 #[derive(Serialize, Deserialize)]
@@ -61,7 +64,7 @@ impl Issued {
     }
 
     /// A damaged one counts as none, so that it is replaced.
-    pub fn load(store: &Store, domain: &str) -> anyhow::Result<Option<Self>> {
+    pub fn load(store: &Records, domain: &str) -> anyhow::Result<Option<Self>> {
         let damage = match store.read::<Self>(domain) {
             Ok(None) => return Ok(None),
             Ok(Some(read)) => match Self::new(&read.term.directory, domain, read.chain, read.key) {
@@ -101,7 +104,11 @@ pub fn update(
 
 /// Makes sure that there is a certificate for each of the configuration's domains, and no other.
 /// A listener without one would never open, and the challenge would wait for that.
-pub fn stock(config: &Config, learned: &watch::Sender<Learned>) -> anyhow::Result<()> {
+pub fn stock(
+    config: &Config,
+    store: &Arc<Store>,
+    learned: &watch::Sender<Learned>,
+) -> anyhow::Result<()> {
     let wanted = config.acme.as_ref().map_or(&[][..], |acme| &acme.domains);
     let held: Vec<_> = (learned.borrow().standings.iter())
         .map(|s| s.domain.clone())
@@ -109,7 +116,7 @@ pub fn stock(config: &Config, learned: &watch::Sender<Learned>) -> anyhow::Resul
     if held == wanted {
         return Ok(());
     }
-    let store = Store::new(&config.state_dir);
+    let store = Records::new(&config.state_dir, Some(store));
     let missing = wanted.iter().filter(|domain| !held.contains(domain));
     let mut all = (missing.map(|domain| first(&store, domain))).collect::<Result<Vec<_>, _>>()?;
     learned.send_modify(|learned| {
@@ -126,7 +133,7 @@ pub fn stock(config: &Config, learned: &watch::Sender<Learned>) -> anyhow::Resul
     Ok(())
 }
 
-fn first(store: &Store, domain: &str) -> anyhow::Result<(Certificate, Standing)> {
+fn first(store: &Records, domain: &str) -> anyhow::Result<(Certificate, Standing)> {
     // A record that cannot be read fails the first attempt, which reports it.
     let (certificate, term) = match Issued::load(store, domain) {
         Ok(Some(Issued { term, chain, key })) => (Certificate { chain, key }, Some(term)),

@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::acme::{Standing, now};
+use crate::acme::Standing;
+use crate::clock::{now, roughly};
 
 #[derive(Serialize, Deserialize)]
 pub struct CertificateStatus {
@@ -44,11 +45,4 @@ impl fmt::Display for CertificateStatus {
         }
         Ok(())
     }
-}
-
-fn roughly(seconds: u64) -> String {
-    let units = [(86_400, "days"), (3600, "hours"), (60, "minutes")];
-    let fitting = units.into_iter().find(|(length, _)| seconds >= 2 * length);
-    let (length, unit) = fitting.unwrap_or((1, "s"));
-    format!("{} {unit}", seconds / length)
 }

@@ -1,12 +1,14 @@
-//! Keeps all but the probes from clients without the token or a listed certificate.
+//! Keeps all but the probes from clients without the token or a listed certificate, and from web pages.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Extension;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use http::{HeaderValue, StatusCode, header};
+use http::uri::Authority;
+use http::{HeaderMap, HeaderValue, StatusCode, header};
 
 use super::Admin;
 use crate::auth::{Door, Peer};
@@ -23,6 +25,30 @@ pub async fn require_proof(
         Some(response) => response,
         None => next.run(request).await,
     }
+}
+
+/// A web page can reach a loopback port. To send JSON, which `Json` insists on, it needs a
+/// preflight that we never grant, or a name of its own that it has pointed here. It has no
+/// token, and cannot make our certificate name its host.
+pub async fn refuse_pages(
+    State(admin): State<Arc<Admin>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    if admin.door.borrow().is_open() && !names_loopback(request.headers()) {
+        let cause = "the Host header must be localhost or a loopback address\n";
+        return (StatusCode::FORBIDDEN, cause).into_response();
+    }
+    next.run(request).await
+}
+
+fn names_loopback(headers: &HeaderMap) -> bool {
+    let host = headers.get(header::HOST).map(|value| value.as_bytes());
+    let Some(Ok(authority)) = host.map(Authority::try_from) else {
+        return false;
+    };
+    let host = authority.host().trim_matches(['[', ']']);
+    host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 fn refusal(door: &Door, peer: &Peer, authorization: Option<&HeaderValue>) -> Option<Response> {

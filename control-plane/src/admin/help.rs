@@ -6,6 +6,7 @@ acme_certificate_expiry_timestamp_seconds When the certificate expires. 0 while 
 acme_failures_total Failed attempts to get the certificate.
 acme_last_attempt_failed 1 from a failure until the next success or edit.
 audit_dropped_total Audit records and access log lines that standard output did not take.
+bans Bans in force, and the entries of block lists.
 build_info Always 1. The label is Redan's version.
 cache_collapsed_total Requests served after waiting for another's fetch.
 cache_evictions_total Responses removed for room.
@@ -28,16 +29,29 @@ connections_refused_total Connections refused by a limit.
 envoy_info Always 1 for a connected Envoy. The label is its version.
 envoy_restarts_total Restarts of the supervised Envoy.
 envoy_up 1 while the supervised Envoy takes requests.
-gate_refusals_total Requests refused for their address, rate, token or claims.
+gate_refusals_total Requests refused for a ban, or for their address, tag, rate, token or claims.
+global_limit_checks_total Requests that this replica was asked to count against a global limit.
+global_limit_errors_total Requests whose global limit an Envoy could not check.
 http_active_connections Clients' open connections.
 http_active_requests Requests in flight.
 http_latency_seconds From a request's first byte to its response's first byte.
 http_requests_total Finished requests, by route and status class.
+origin_requests_total Requests from clients with this tag.
 purges_accepted_total URLs, prefixes, tags and whole caches that this process was asked to purge.
+reputation_bans_total Clients that this replica banned for their score.
+reputation_blocks_total Blocks that nodes reported to this replica, by whether they added to a score.
+reputation_clients Clients for which this replica keeps a score.
+rollout_rolled_back 1 while a rollback keeps the file's policy from the nodes.
+rollout_stage 1 for the stage that a roll-out is in.
 site_bundle_bytes The size of the static files, with all variants.
 site_bundle_version Identifies the static files.
 site_files The static files that Envoy holds.
 site_responses_total Responses of static routes.
+store_up 0 while the store does not answer.
+tarpit_active Refusals that are being held.
+tarpit_held_milliseconds_total The time for which refusals were held.
+tarpit_requests_total Refusals that were held.
+tarpit_shed_total Refusals that left at once, because the tarpit was full.
 upstream_connect_failures_total Failed attempts to connect to the upstream.
 upstream_endpoints The upstream's endpoints.
 upstream_healthy_endpoints Endpoints that no health check or circuit breaker has taken out.
@@ -45,6 +59,7 @@ upstream_probes_total Health checks of the upstream's endpoints.
 upstream_requests_total Requests sent to the upstream, retries included.
 upstream_retries_total Requests sent to the upstream again.
 upstream_timeouts_total Requests that the upstream did not answer in time.
+waf_compared_total Requests that a roll-out judged by two policies, by which of them blocks.
 waf_events_total Requests with a finding, by what was done: block, shadow or allow.
 waf_policy_version Identifies the WAF's live policy.
 waf_requests_total Requests that the WAF inspected.

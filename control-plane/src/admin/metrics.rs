@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Admin, Reading, help};
+use crate::fleet::Fleet;
+use crate::rollout::Stage;
 use crate::stats::{Histogram, histogram};
 use crate::xds::Progress;
 
@@ -28,7 +30,7 @@ pub async fn render(admin: &Admin) -> String {
     page.plain("redan_config_generation", admin.hub.served().generation());
     page.plain("redan_config_last_reload_successful", in_force.into());
     page.plain("redan_config_reload_failures_total", file.failures);
-    page.plain("redan_purges_accepted_total", admin.hub.served().purges);
+    tokio::task::block_in_place(|| page.fleet(&admin.fleet));
     page.plain("redan_xds_nodes", nodes.len() as u64);
     page.plain("redan_xds_refused_nodes", admin.hub.refusals().len() as u64);
     page.plain("redan_xds_rejecting_nodes", rejecting.count() as u64);
@@ -78,6 +80,62 @@ pub async fn render(admin: &Admin) -> String {
 }
 
 impl Page {
+    fn fleet(&mut self, fleet: &Fleet) {
+        let Fleet {
+            limits, reputation, ..
+        } = fleet;
+        self.plain("redan_store_up", fleet.store.failure().is_none().into());
+        self.plain(
+            "redan_purges_accepted_total",
+            fleet.purging.accepted.load(Relaxed),
+        );
+        self.plain("redan_reputation_clients", reputation.clients() as u64);
+        self.plain(
+            "redan_reputation_bans_total",
+            reputation.banned.load(Relaxed),
+        );
+        for (source, count) in ["operator", "reputation", "list"]
+            .into_iter()
+            .zip(fleet.bans.counts())
+        {
+            self.add("redan_bans", &[("source", source)], count as u64);
+        }
+        for (name, result, count) in [
+            (
+                "redan_global_limit_checks_total",
+                "allowed",
+                &limits.allowed,
+            ),
+            (
+                "redan_global_limit_checks_total",
+                "refused",
+                &limits.refused,
+            ),
+            ("redan_global_limit_checks_total", "failed", &limits.failed),
+            (
+                "redan_reputation_blocks_total",
+                "counted",
+                &reputation.counted,
+            ),
+            (
+                "redan_reputation_blocks_total",
+                "ignored",
+                &reputation.ignored,
+            ),
+        ] {
+            self.add(name, &[("result", result)], count.load(Relaxed));
+        }
+        let (current, is_held_back) = fleet.rollouts.standing();
+        self.plain("redan_rollout_rolled_back", is_held_back.into());
+        for stage in Stage::ALL {
+            self.add(
+                "redan_rollout_stage",
+                &[("stage", stage.name())],
+                (current == Some(stage)).into(),
+            );
+        }
+    }
+
     fn plain(&mut self, name: &str, value: u64) {
         self.add(name, &[], value);
     }

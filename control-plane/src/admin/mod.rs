@@ -1,16 +1,19 @@
-//! The admin port: probes, metrics, status, snapshots and purges.
+//! The admin port: probes, metrics, status, snapshots, purges, bans and roll-outs.
 
+pub mod bans;
 mod certificates;
+pub mod delivery;
 mod guard;
 mod help;
 mod metrics;
 pub mod purge;
+pub mod rollout;
 pub mod snapshot;
 pub mod status;
 
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::extract::{DefaultBodyLimit, State};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router, middleware};
@@ -23,6 +26,7 @@ use tokio::sync::watch;
 use tokio_stream::StreamExt;
 
 use crate::auth::{self, Door};
+use crate::fleet::Fleet;
 use crate::reload::FileState;
 use crate::state::Learned;
 use crate::stats::Stats;
@@ -35,6 +39,7 @@ pub struct Admin {
     pub file: watch::Receiver<FileState>,
     pub learned: watch::Receiver<Learned>,
     pub envoy: Option<Arc<Supervised>>,
+    pub fleet: Fleet,
 }
 
 /// How much to ask of the supervised Envoy.
@@ -49,10 +54,19 @@ impl Admin {
         let mut incoming = auth::accept(listener, self.door.clone());
         let admin = Arc::new(self);
         let router = Router::new()
+            .route("/bans", get(bans::list).post(bans::add))
+            .route("/bans/{*address}", get(bans::list))
+            .route("/unban", post(bans::remove))
+            .route_layer(DefaultBodyLimit::max(bans::MAX_BODY))
+            .route("/purge", post(purge::handle))
+            .route("/rollout", get(rollout::show).post(rollout::steer))
+            .route_layer(middleware::from_fn_with_state(
+                admin.clone(),
+                guard::refuse_pages,
+            ))
             .route("/metrics", get(metrics))
             .route("/status", get(status))
             .route("/snapshot.json", get(snapshot))
-            .route("/purge", post(purge::handle))
             .route_layer(middleware::from_fn_with_state(
                 admin.clone(),
                 guard::require_proof,

@@ -8,6 +8,7 @@ use super::certificates::CertificateStatus;
 use super::{Admin, Reading};
 use crate::config::printable;
 use crate::stats::Stats;
+use crate::terminal;
 use crate::translate::{CACHE, WAF};
 use crate::xds::{Feed, Node, PolicyVersions, Progress, Refusal, Rejection, Served, Service};
 
@@ -30,6 +31,12 @@ pub struct Status {
     refused: Vec<Refusal>,
     #[serde(default)]
     certificates: Vec<CertificateStatus>,
+    /// Whether other replicas may serve further nodes.
+    #[serde(default)]
+    pub shared_store: bool,
+    store_error: Option<String>,
+    /// The stage of a roll-out, or `rolled_back` while that keeps the file's policy from the nodes.
+    rollout: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -129,6 +136,12 @@ impl Status {
             certificates: (admin.learned.borrow().standings.iter())
                 .map(CertificateStatus::of)
                 .collect(),
+            shared_store: admin.fleet.store.is_shared(),
+            store_error: admin.fleet.store.failure(),
+            rollout: match admin.fleet.rollouts.standing() {
+                (Some(stage), _) => Some(stage.name().to_owned()),
+                (None, is_held_back) => is_held_back.then(|| "rolled_back".to_owned()),
+            },
             config_error: file.error,
             rejection: admin.hub.rejection(),
             restart_needed: file.restart_needed.into_iter().map(str::to_owned).collect(),
@@ -142,7 +155,8 @@ impl Status {
 }
 
 impl NodeStatus {
-    pub(super) fn of(node: Node, stats: Option<&Stats>, wanted: PolicyVersions) -> Self {
+    pub(super) fn of(node: Node, stats: Option<&Stats>, mut wanted: PolicyVersions) -> Self {
+        wanted.waf = node.waf_on_trial.unwrap_or(wanted.waf);
         let reported = |name| stats?.value(name);
         let version = |wanted, name, acknowledged| match (wanted, &node.progress) {
             // Only a gateway leaves a filter out.
@@ -247,6 +261,20 @@ impl fmt::Display for Status {
         if let Some(error) = &self.config_error {
             writeln!(f, "\nThe last edit was not applied:\n{error}")?;
         }
+        match self.rollout.as_deref() {
+            Some("rolled_back") => writeln!(
+                f,
+                "\nThe file's WAF policy was rolled back; see `redan rollout`."
+            )?,
+            Some(stage) => writeln!(
+                f,
+                "\nA roll-out is in its {stage} stage; see `redan rollout`."
+            )?,
+            None => {}
+        }
+        if let Some(error) = &self.store_error {
+            writeln!(f, "\n{error}")?;
+        }
         if !self.restart_needed.is_empty() {
             writeln!(f, "\nRestart to apply: {}", self.restart_needed.join(", "))?;
         }
@@ -271,16 +299,6 @@ impl Status {
         ];
         let mut rows = vec![titles.map(str::to_owned)];
         rows.extend(self.nodes.iter().map(NodeStatus::cells));
-        let widths: [usize; 8] = std::array::from_fn(|column| {
-            rows.iter().map(|row| row[column].len()).max().unwrap_or(0)
-        });
-        for row in &rows {
-            let cells = row.iter().zip(widths);
-            let line: String = cells
-                .map(|(cell, width)| format!("{cell:width$}  "))
-                .collect();
-            writeln!(f, "{}", line.trim_end())?;
-        }
-        Ok(())
+        writeln!(f, "{}", terminal::table(&rows))
     }
 }

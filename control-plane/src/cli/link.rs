@@ -13,9 +13,9 @@ use crate::translate::link::{Link, LinkTls};
 
 #[derive(Args)]
 pub struct LinkArgs {
-    /// Where the Envoy finds `redan serve` [default: `listen` in [xds], or 127.0.0.1:18000]
+    /// Where the Envoy finds `redan serve`; repeat it for replicas, the preferred one first [default: `listen` in [xds], or 127.0.0.1:18000]
     #[arg(long, value_name = "HOST:PORT", value_parser = Endpoint::parse)]
-    xds: Option<Endpoint>,
+    xds: Vec<Endpoint>,
     /// The Envoy's client certificate, as a path on its machine
     #[arg(long, value_name = "FILE", requires_all = ["xds_key", "xds_ca"])]
     xds_cert: Option<PathBuf>,
@@ -38,7 +38,12 @@ impl LinkArgs {
     pub fn resolve(self, config: Option<&Path>) -> anyhow::Result<Link> {
         let file = config.map(config::load_ports).transpose()?;
         let listen = file.as_ref().and_then(|(process, _)| process.xds);
-        let endpoint = self.xds.unwrap_or(listen.unwrap_or(DEFAULT_XDS).into());
+        let mut endpoints = self.xds;
+        if endpoints.is_empty() {
+            endpoints.push(listen.unwrap_or(DEFAULT_XDS).into());
+        }
+        let remote = endpoints.iter().find(|endpoint| !endpoint.is_loopback());
+        let endpoint = remote.unwrap_or(&endpoints[0]);
         let serves_tls = file.map(|(_, files)| files.xds.pair.is_some());
         let (Some(cert), Some(key), Some(ca)) = (self.xds_cert, self.xds_key, self.xds_ca) else {
             ensure!(
@@ -46,13 +51,17 @@ impl LinkArgs {
                 "xDS on {endpoint} needs mutual TLS; give --xds-cert, --xds-key and --xds-ca"
             );
             return Ok(Link {
-                endpoint,
+                endpoints,
                 tls: None,
             });
         };
         ensure!(
             serves_tls != Some(false),
             "--xds-cert needs `cert_path`, `key_path` and `client_ca_path` in [xds]"
+        );
+        ensure!(
+            self.xds_server_name.is_some() || endpoints.iter().all(|e| e.host == endpoint.host),
+            "give the name that all replicas' certificates have with --xds-server-name"
         );
         let tls = LinkTls {
             cert,
@@ -67,7 +76,7 @@ impl LinkArgs {
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
         Ok(Link {
-            endpoint,
+            endpoints,
             tls: Some(tls),
         })
     }

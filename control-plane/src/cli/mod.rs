@@ -1,7 +1,9 @@
 //! The command line.
 
 mod auto;
+mod bans;
 mod certs;
+mod change;
 mod completions;
 mod demo;
 #[cfg(test)]
@@ -13,6 +15,7 @@ mod link;
 mod log;
 mod offline;
 mod purge;
+mod rollout;
 mod setup;
 mod test;
 mod top;
@@ -86,6 +89,16 @@ enum Command {
     Ready(inspect::Ready),
     /// Remove responses from the cache of every Envoy
     Purge(purge::Purge),
+    /// Keep addresses and networks out of every Envoy
+    Ban(bans::Ban),
+    /// Remove bans
+    Unban(bans::Unban),
+    /// List the bans
+    Bans(bans::Bans),
+    /// Show or steer the roll-out of a WAF policy
+    Rollout(rollout::Rollout),
+    /// Take a WAF policy back from every Envoy
+    Rollback(rollout::Rollback),
     /// Run a small application behind Redan on loopback, to try it out
     Demo {
         #[command(flatten)]
@@ -198,6 +211,11 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Top(top) => top.run().await,
         Command::Ready(ready) => ready.run().await,
         Command::Purge(purge) => purge.run().await,
+        Command::Ban(ban) => ban.run().await,
+        Command::Unban(unban) => unban.run().await,
+        Command::Bans(bans) => bans.run().await,
+        Command::Rollout(rollout) => rollout.run().await,
+        Command::Rollback(rollback) => rollback.run().await,
         Command::Demo { envoy, logging } => demo::run(envoy.find()?, logging.log_format).await,
         Command::Completions(completions) => completions.print(),
     }?;

@@ -7,6 +7,7 @@ use redan_compiler::{Compiled, Policy, Problem, Profile, Step};
 use super::diagnostic::{Fault, at, suggest};
 use super::{Route, Segment, policies, schema};
 
+#[derive(Clone)]
 pub struct FilterConfig {
     pub bytes: Vec<u8>,
     /// What the filter reports once it enforces these bytes.
@@ -18,6 +19,7 @@ pub(super) fn gateway_policy(file: &schema::File, routes: &[Route]) -> Policy {
     Policy {
         profiles: file.waf_profile.clone(),
         routes: by_name(routes).filter_map(waf_route).collect(),
+        origin_tags: file.origins.is_some(),
         hold_headers: true,
         ..Policy::default()
     }

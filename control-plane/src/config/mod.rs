@@ -9,6 +9,7 @@ mod diagnostic;
 pub mod draft;
 pub mod edge;
 mod filters;
+pub mod fleet;
 pub mod gates;
 mod inputs;
 mod network;
@@ -24,6 +25,7 @@ pub mod server;
 mod site;
 mod source;
 mod state;
+pub mod store;
 #[cfg(test)]
 mod tests;
 pub mod tls;
@@ -64,6 +66,8 @@ pub struct Config {
     pub tls: Option<tls::Tls>,
     pub acme: Option<acme::Acme>,
     pub state_dir: PathBuf,
+    pub store: store::Location,
+    pub fleet: fleet::Fleet,
     pub connections: connections::Connections,
     pub gates: gates::Gates,
     pub edge: edge::Edge,
@@ -172,7 +176,10 @@ impl Config {
         let tls = tls::validate(file, folder, inputs, &mut warnings)?;
         let acme = acme::validate(file, folder, inputs, &mut warnings)?;
         let connections = connections::validate(file, &server, &mut warnings)?;
-        let gates = gates::validate(file, folder, inputs, &mut warnings, &server, &routes)?;
+        let fleet = fleet::validate(file, &server, folder, inputs, &mut warnings)?;
+        let mut gates = gates::validate(file, folder, inputs, &mut warnings, &server, &routes)?;
+        gates.deny_tags(file, &routes, fleet.origins.as_ref(), &mut warnings)?;
+        let state_dir = state::folder(file, folder)?;
         let upstreams = upstream::validate(file, folder, inputs, &mut warnings)?;
         let edge = edge::validate(file, &routes, folder, inputs, &mut warnings)?;
         let membership = Membership::validate(file)?;
@@ -200,7 +207,9 @@ impl Config {
             server,
             tls,
             acme,
-            state_dir: state::folder(file, folder)?,
+            store: store::validate(file, &state_dir, folder, inputs, &mut warnings)?,
+            state_dir,
+            fleet,
             connections,
             gates,
             edge,

@@ -161,6 +161,8 @@ fn secret_within(root: &Path, file: &schema::File, base: &Path) -> Option<&'stat
                 .chain(key_sets)
                 .map(|path| (path, "the secret of an auth profile")),
         );
+    let password = file.store.iter().flat_map(|store| &store.password_path);
+    let secrets = secrets.chain(password.map(|path| (path, "the store's password")));
     let mut all = secrets.map(|(path, what)| (base.join(path), what));
     match holds(&base) {
         true => Some("this configuration"),

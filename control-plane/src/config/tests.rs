@@ -24,7 +24,8 @@ fn snapshot(text: &str) -> Snapshot {
 }
 
 fn gateway(config: &Config, sites: translate::SiteFilter) -> Snapshot {
-    let mut offer = translate::offer(config, sites, &Default::default()).unwrap();
+    let mut offer =
+        translate::offer(config, sites, &Default::default(), &Default::default()).unwrap();
     offer.feeds.remove(&Feed::Gateway).unwrap()
 }
 

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use time::OffsetDateTime;
 
 use super::{Finding, Topic};
-use crate::acme::{Issued, now};
+use crate::acme::Issued;
+use crate::clock::now;
 use crate::config::draft::Draft;
 use crate::config::schema::Pair;
 use crate::net::parse_host;
-use crate::state::Store;
+use crate::state::Records;
 use crate::terminal::counted;
 
 const DAY: i64 = 24 * 3600;
@@ -20,8 +21,11 @@ pub fn examine(draft: &Draft) -> Vec<Finding> {
         .iter()
         .map(|pair| in_files(draft, pair))
         .collect();
-    if let (Some(acme), Some(folder)) = (&draft.file.acme, draft.state_dir()) {
-        let store = Store::new(&folder);
+    // Replicas keep theirs in the store, and `redan status` shows those.
+    if let (Some(acme), Some(folder), None) =
+        (&draft.file.acme, draft.state_dir(), &draft.file.store)
+    {
+        let store = Records::new(&folder, None);
         let domains = acme.domains.iter().filter_map(|text| parse_host(text).ok());
         findings.extend(domains.map(|domain| stored(&store, &domain.to_str())));
     }
@@ -91,7 +95,7 @@ fn in_files(draft: &Draft, pair: &Pair) -> Finding {
     }
 }
 
-fn stored(store: &Store, domain: &str) -> Finding {
+fn stored(store: &Records, domain: &str) -> Finding {
     let name = format!("the ACME certificate for {domain}");
     let order = "A running Redan orders one. If none comes, `redan status` gives the cause; the CA must reach port 80 of that name.";
     match Issued::load(store, domain) {

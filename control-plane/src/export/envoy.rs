@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::live::Live;
 use super::{Filter, Settings, wasm, yaml};
+use crate::translate::events;
 
 #[derive(Args)]
 pub struct Options {
@@ -23,7 +24,15 @@ pub fn snippets(settings: &Settings, options: &Options) -> anyhow::Result<String
         text += "# In the bootstrap's static_resources.\n";
         text += &yaml(&json!({"clusters": [wiring.cluster]}))?;
     }
+    if wiring.is_some() && settings.wants_events {
+        text += "# In the HTTP connection manager.\n";
+        text += &yaml(&json!({"access_log": [events::foreign_logger()]}))?;
+    }
     text += "http_filters:\n";
+    if let Some(wiring) = &wiring {
+        text += "# First.\n";
+        text += &yaml(&json!(wiring.client_filters(settings)))?;
+    }
     for filter in settings.filters(wiring.is_some())? {
         let folder = options.module_dir.trim_end_matches('/');
         let module = format!("{folder}/{}", filter.file_name());

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::kubernetes::{self, Mount, Placement, gateway_reference, object_name};
 use super::live::{Live, Wiring};
 use super::{Filter, Settings, note, wasm};
+use crate::translate::events;
 
 /// In Envoy Gateway's default order.
 const AUTHENTICATION: [&str; 5] = [
@@ -17,6 +18,10 @@ const AUTHENTICATION: [&str; 5] = [
 ];
 /// The gates that by default follow Wasm filters, in their order.
 const LATE_GATES: [&str; 3] = ["rbac", "local_ratelimit", "ratelimit"];
+
+/// The settings of each connection manager.
+const MANAGERS: &str =
+    "$..filters[?(@.name == 'envoy.filters.network.http_connection_manager')].typed_config";
 
 /// A body that announces trailers cannot move into the WAF's memory, and must fit this.
 const BUFFER: &str = "1Mi";
@@ -139,12 +144,24 @@ fn live(
             true => listener.clone(),
             false => format!("{}/{}/{listener}", options.namespace(), options.gateway),
         };
-        let patch = |&filter: &Filter| {
+        let own = filters.iter().map(|&filter| {
             let entry = wiring.http_filter(settings, filter, &placement.module_path(filter));
+            insertion(filter, entry)
+        });
+        // Each goes before those that were inserted earlier.
+        let before = wiring.client_filters(settings).into_iter().rev();
+        let reporting = settings.wants_events.then(|| {
+            let logger = events::foreign_logger();
+            json!({"op": "add", "jsonPath": MANAGERS, "path": "/access_log/-", "value": logger})
+        });
+        let operations = own
+            .chain(before.map(|entry| insertion(Filter::Waf, entry)))
+            .chain(reporting);
+        let patch = |operation: Value| {
             json!({
                 "type": "type.googleapis.com/envoy.config.listener.v3.Listener",
                 "name": resource,
-                "operation": insertion(filter, entry),
+                "operation": operation,
             })
         };
         let spec = json!({
@@ -152,7 +169,7 @@ fn live(
             "type": "JSONPatch",
             // Applied after other patches, so that the filters which they add land between ours.
             "priority": 1000,
-            "jsonPatches": Vec::from_iter(filters.iter().map(patch)),
+            "jsonPatches": Vec::from_iter(operations.map(patch)),
         });
         let name = format!("{}-{listener}", placement.name);
         objects.push(options.object("EnvoyPatchPolicy", &name, spec));

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{Filter, Settings, wasm};
 use crate::net::Endpoint;
 use crate::translate::link::{self, Link, LinkTls};
+use crate::translate::{BAN_FILTERS, SCORES, clients};
 
 #[derive(Args)]
 pub struct Live {
@@ -51,7 +52,11 @@ impl Live {
             server_name: endpoint.host.to_str().into_owned(),
             sds_dir: None,
         });
-        let cluster = Link { endpoint, tls }.cluster();
+        let cluster = Link {
+            endpoints: vec![endpoint],
+            tls,
+        }
+        .cluster();
         Ok(Some(Wiring {
             cluster,
             tls_folder,
@@ -62,13 +67,27 @@ impl Live {
 impl Wiring {
     /// An entry of `http_filters`. `module` is the path of the module on the proxy.
     pub fn http_filter(&self, settings: &Settings, filter: Filter, module: &str) -> Value {
+        let default = wasm::typed_config(settings, filter, wasm::local(module));
+        Self::discovered(filter.envoy_name(), default)
+    }
+
+    /// The entries that go before the WAF: bans, and scores if the file keeps them.
+    pub fn client_filters(&self, settings: &Settings) -> Vec<Value> {
+        let no_bans =
+            json!({"@type": "type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC"});
+        let bans = BAN_FILTERS.map(|name| Self::discovered(name, no_bans.clone()));
+        let scores = (settings.has_scores).then(|| Self::discovered(SCORES, clients::no_scores()));
+        bans.into_iter().chain(scores).collect()
+    }
+
+    fn discovered(name: &str, default: Value) -> Value {
         let service = json!({"envoy_grpc": {
             "cluster_name": link::CLUSTER,
             // By default, Envoy waits up to 30 s before it finds a restarted control plane.
             "retry_policy": {"retry_back_off": {"base_interval": "0.250s", "max_interval": "3s"}},
         }});
         json!({
-            "name": filter.envoy_name(),
+            "name": name,
             "config_discovery": {
                 "config_source": {
                     "resource_api_version": "V3",
@@ -80,8 +99,8 @@ impl Wiring {
                         "grpc_services": [service],
                     },
                 },
-                "type_urls": [wasm::TYPE_URL],
-                "default_config": wasm::typed_config(settings, filter, wasm::local(module)),
+                "type_urls": [default["@type"]],
+                "default_config": default,
             },
         })
     }

@@ -18,6 +18,10 @@ pub struct Settings {
     waf: Value,
     cache: Value,
     used: Vec<Filter>,
+    pub(super) has_scores: bool,
+    /// Whether nodes with live rules should report to the control plane.
+    pub(super) wants_events: bool,
+    has_block_lists: bool,
 }
 
 impl Settings {
@@ -39,6 +43,9 @@ impl Settings {
         });
         Ok(Self {
             used: used.collect(),
+            has_scores: config.fleet.reputation.is_some(),
+            wants_events: config.fleet.wants_events(),
+            has_block_lists: !config.fleet.bans.listed.is_empty(),
             waf: minimal::<Policy, redan_compiler::Profile>(&waf),
             cache: minimal::<redan_cache_core::Config, redan_cache_core::Profile>(cache),
         })
@@ -60,6 +67,11 @@ impl Settings {
             !needed.is_empty(),
             "no route has a `waf_profile` or a `cache_profile`, so there is nothing to export"
         );
+        if !live && (self.wants_events || self.has_block_lists) {
+            note(
+                "[bans], [reputation] and [rollout] reach only proxies that were exported with --live",
+            );
+        }
         for filter in idle {
             let name = filter.image_name();
             note(&format!(
@@ -86,7 +98,7 @@ fn note_what_stays_behind(config: &Config, group: Option<&str>) {
         note("[tls] is not exported: your proxy ends TLS");
     }
     note(
-        "[limits], [security_headers], [compression], [access_log], [tracing], and the rate limits and address lists of [server] stay behind too",
+        "[limits], [security_headers], [compression], [access_log], [tracing], [origins], [tarpit], and the rate limits and address lists of [server] stay behind too",
     );
     for route in &config.routes {
         let name = &route.name;

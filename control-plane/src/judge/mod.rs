@@ -5,6 +5,7 @@
 
 mod arrival;
 mod exemption;
+mod host;
 mod remedy;
 mod rulebook;
 mod table;
@@ -18,6 +19,7 @@ use serde::Serialize;
 
 pub use arrival::Arrival;
 pub use exemption::{Exemption, cautions, exclusion_toml};
+use host::Tagged;
 pub use remedy::Remedy;
 pub use rulebook::{Rulebook, Scope};
 
@@ -117,11 +119,12 @@ impl<'a> Judge<'a> {
             ..Offline::default()
         };
         host.client.set_ip(request.client_or_stranger());
+        let tags = self.rulebook.tags_of(host.client.ip());
         let mut exchange = Exchange::new(
             Chosen::new(&self.plan, binding)?,
             redan_engine::request::Request::from_headers(arrival.fields()),
             &Budget::default(),
-            Box::new(host),
+            Box::new(Tagged(host, tags.into())),
         );
         if detail == Detail::Evidence {
             exchange.keep_evidence();

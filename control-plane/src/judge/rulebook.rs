@@ -113,6 +113,10 @@ impl Rulebook {
         }
     }
 
+    pub fn tags_of(&self, client: IpAddr) -> &str {
+        (self.config.fleet.origins.as_ref()).map_or("", |origins| origins.table.tags(client))
+    }
+
     /// Whether the lists of addresses keep this client from a gateway's route.
     pub fn is_barred(&self, route: &str, client: IpAddr) -> bool {
         let gates = &self.config.gates;
@@ -121,8 +125,10 @@ impl Rulebook {
                 .internal_networks
                 .iter()
                 .any(|net| net.contains(&client));
-            !gates.addresses.admit(client)
-                || !own.addresses.admit(client)
+            let tags = self.tags_of(client);
+            self.config.fleet.bans.lists(client)
+                || !gates.addresses.admit(client, tags)
+                || !own.addresses.admit(client, tags)
                 || (own.internal_only && !is_internal)
         })
     }

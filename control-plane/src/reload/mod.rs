@@ -84,7 +84,8 @@ impl Reloader {
             let setting = |scheme: &str| format!("`listen_{scheme}` in [server]");
             ours.expect_free(&config.server, setting).await?;
         }
-        let fixed = self.process.differences(&config.process);
+        let mut fixed = self.process.differences(&config.process);
+        fixed.extend(self.publisher.store.is_left_by(&config.store));
         config.process.keep_fixed(&self.process);
         let config = Arc::new(config);
         let published = block_in_place(|| {

@@ -1,20 +1,24 @@
 //! Joins the file with what has been learned, and publishes whenever either changes.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::watch;
 use tokio::task::block_in_place;
 
 use crate::acme;
 use crate::config::Config;
+use crate::rollout::{self, Rollouts};
 use crate::state::{Learned, tickets};
+use crate::store::Store;
 use crate::translate::{self, SiteFilter};
 use crate::xds::{Feed, Hub, Offer, Revised};
 
 pub struct Publisher {
     pub hub: Arc<Hub>,
     pub learned: watch::Sender<Learned>,
+    pub store: Arc<Store>,
+    pub rollouts: Arc<Rollouts>,
     in_force: watch::Sender<Arc<Config>>,
     editions: Mutex<Editions>,
 }
@@ -24,6 +28,7 @@ pub struct Publisher {
 struct Edition {
     config: Arc<Config>,
     sites: SiteFilter,
+    rollout: Option<Arc<rollout::Edition>>,
 }
 
 /// An Envoy can reject the newest, and a renewed certificate must then go out with an older one.
@@ -34,16 +39,19 @@ struct Editions {
 }
 
 impl Publisher {
-    pub fn new(config: Config, sites: SiteFilter) -> anyhow::Result<Self> {
+    pub fn new(config: Config, sites: SiteFilter, store: Arc<Store>) -> anyhow::Result<Self> {
         let learned = watch::Sender::new(Learned {
             ticket_keys: vec![tickets::new_key()?],
             ..Learned::default()
         });
-        let config = Arc::new(config);
-        let newest = Edition { config, sites };
+        let newest = Edition::new(Arc::new(config), sites)?;
+        let rollouts = Arc::new(Rollouts::new(store.clone()));
+        rollouts.take_file(newest.rollout.clone(), None)?;
         Ok(Self {
-            hub: Arc::new(Hub::new(newest.offer(&learned)?)),
+            hub: Arc::new(Hub::new(newest.offer(&learned, &store, &rollouts)?)),
             learned,
+            store,
+            rollouts,
             in_force: watch::Sender::new(newest.config.clone()),
             editions: Mutex::new(Editions {
                 published: BTreeMap::from([(1, newest.clone())]),
@@ -58,14 +66,15 @@ impl Publisher {
     }
 
     fn editions(&self) -> MutexGuard<'_, Editions> {
-        self.editions.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::locked(&self.editions)
     }
 
     /// Returns the new generation, or nothing if nothing changes for Envoy.
     pub fn publish(&self, config: Arc<Config>, sites: SiteFilter) -> anyhow::Result<Option<u64>> {
         let mut editions = self.editions();
-        let edition = Edition { config, sites };
-        let generation = self.hub.publish(edition.offer(&self.learned)?)?;
+        let edition = Edition::new(config, sites)?;
+        (self.rollouts).take_file(edition.rollout.clone(), Some(&editions.newest.config))?;
+        let generation = self.hub.publish(self.offer(&edition)?)?;
         let since = generation.unwrap_or_else(|| self.generation());
         editions.newest = edition.clone();
         editions.add(since, edition, self.hub.proven_gateway());
@@ -82,9 +91,13 @@ impl Publisher {
             false => Revised::EarlierFile,
         };
         self.share(&edition);
-        if let Some(snapshot) = edition.offer(&self.learned)?.feeds.remove(&Feed::Gateway)
-            && let Some(generation) = self.hub.revise(snapshot, of)
-        {
+        let mut snapshots = self.offer(&edition)?.feeds;
+        if of == Revised::EarlierFile {
+            // Only the gateways have gone back.
+            let newest = self.offer(&editions.newest)?.feeds.into_iter();
+            snapshots.extend(newest.filter(|(feed, _)| *feed != Feed::Gateway));
+        }
+        if let Some(generation) = self.hub.revise(snapshots, of) {
             editions.add(generation, edition, self.hub.proven_gateway());
         }
         Ok(self.generation())
@@ -121,6 +134,10 @@ impl Publisher {
         gateway.or(newest).unwrap_or_default()
     }
 
+    fn offer(&self, edition: &Edition) -> anyhow::Result<Offer> {
+        edition.offer(&self.learned, &self.store, &self.rollouts)
+    }
+
     fn share(&self, edition: &Edition) {
         self.in_force.send_if_modified(|shared| {
             !Arc::ptr_eq(&std::mem::replace(shared, edition.config.clone()), shared)
@@ -129,10 +146,30 @@ impl Publisher {
 }
 
 impl Edition {
-    fn offer(&self, learned: &watch::Sender<Learned>) -> anyhow::Result<Offer> {
-        acme::stock(&self.config, learned)?;
-        let learned = learned.borrow().clone();
-        translate::offer(&self.config, self.sites.clone(), &learned)
+    fn new(config: Arc<Config>, sites: SiteFilter) -> anyhow::Result<Self> {
+        let rollout = rollout::Edition::of(&config)?;
+        Ok(Self {
+            config,
+            sites,
+            rollout,
+        })
+    }
+
+    fn offer(
+        &self,
+        learned: &watch::Sender<Learned>,
+        store: &Arc<Store>,
+        rollouts: &Rollouts,
+    ) -> anyhow::Result<Offer> {
+        acme::stock(&self.config, store, learned)?;
+        let staging = self.rollout.as_ref().map(|file| rollouts.staging(file));
+        let (learned, staging) = (learned.borrow().clone(), staging.transpose()?);
+        translate::offer(
+            &self.config,
+            self.sites.clone(),
+            &learned,
+            &staging.unwrap_or_default(),
+        )
     }
 }
 

@@ -114,6 +114,9 @@ impl Walk<'_> {
         if is_hidden(name) {
             return Ok(Some("a dotfile"));
         }
+        if name.to_string_lossy().contains(crate::store::FILE) {
+            return Ok(Some("Redan's own store"));
+        }
         if path.is_symlink() {
             self.inputs.watch_in_site(&path);
             let Ok(target) = path.canonicalize() else {

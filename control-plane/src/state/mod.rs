@@ -1,11 +1,11 @@
 //! What the running process knows beyond the file.
 
-mod store;
+mod records;
 pub mod tickets;
 
 use std::collections::BTreeMap;
 
-pub use store::{Record, Store, Unreadable};
+pub use records::Records;
 
 use crate::config::Certificate;
 use crate::{acme, oidc};

@@ -8,7 +8,7 @@ use super::Sample;
 pub fn pattern() -> String {
     let ends = UPSTREAM.iter().chain(&LISTENER).map(|(end, _)| *end);
     format!(
-        r"^wasmcustom\.|^redan\.re|({})$",
+        r"^wasmcustom\.|^redan\.re|({}|{LIMIT_ERRORS})$",
         Vec::from_iter(ends).join("|")
     )
 }
@@ -29,6 +29,8 @@ const LISTENER: [(&str, &str); 2] = [
     (".downstream_rq_active", "redan_http_active_requests"),
     (".downstream_cx_active", "redan_http_active_connections"),
 ];
+/// Envoy counts these by the route's cluster.
+const LIMIT_ERRORS: &str = ".ratelimit.error";
 const CLIENTS_LISTENERS: [&str; 3] = ["http.http", "http.https", "http.redirect"];
 
 /// Of a stream that goes on naming new statistics, so many are kept.
@@ -99,6 +101,9 @@ fn of_route(stat: &str) -> Option<Series> {
 }
 
 fn of_upstream(stat: &str) -> Option<Series> {
+    if stat.starts_with("cluster.") && stat.ends_with(LIMIT_ERRORS) {
+        return Some(("redan_global_limit_errors_total", Vec::new()));
+    }
     let rest = stat.strip_prefix("cluster.upstream_")?;
     UPSTREAM.iter().find_map(|&(end, metric)| {
         Some((

@@ -25,22 +25,26 @@ const PATH_AND_QUERY: &str = "%PATH(WQ:ORIG_OR_PATH)%";
 pub const HOST: &str = "%REQ(x-envoy-original-host?:authority)%";
 const CLIENT: &str = "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%";
 const WAF: &str = "%FILTER_STATE(wasm.redan_waf:PLAIN)%";
+const TAGS: &str = "%FILTER_STATE(wasm.redan_tags:PLAIN)%";
 const CACHE: &str = "%RESP(cache-status):256%";
 const USER_AGENT: &str = "%REQ(user-agent):512%";
 
 pub fn loggers(config: &Config) -> Vec<accesslog::AccessLog> {
     let logger = |log: &AccessLog| accesslog::AccessLog {
         name: "redan".to_owned(),
-        config_type: Some(ConfigType::TypedConfig(settings(log))),
+        config_type: Some(ConfigType::TypedConfig(settings(
+            log,
+            config.fleet.origins.is_some(),
+        ))),
         ..Default::default()
     };
     config.edge.access_log.iter().map(logger).collect()
 }
 
-fn settings(log: &AccessLog) -> Any {
+fn settings(log: &AccessLog, has_tags: bool) -> Any {
     let path = if log.query { PATH_AND_QUERY } else { PATH };
     if log.format == LogFormat::Text {
-        let line = data(Specifier::InlineString(text(path)));
+        let line = data(Specifier::InlineString(text(path, has_tags)));
         return sink(log, Format::TextFormatSource(line));
     }
     // Concatenated messages merge. One field at a time, they come in a repeatable order.
@@ -49,7 +53,10 @@ fn settings(log: &AccessLog) -> Any {
         sink(log, Format::JsonFormat(Struct { fields }))
     };
     let mut merged = one_field("query_logged", Kind::BoolValue(log.query));
-    for (name, format) in fields(path) {
+    for (name, format) in fields(path)
+        .into_iter()
+        .chain(has_tags.then_some(("tags", TAGS)))
+    {
         merged
             .value
             .extend(one_field(name, Kind::StringValue(format.to_owned())).value);
@@ -75,11 +82,16 @@ fn sink(log: &AccessLog, format: Format) -> Any {
 
 /// Envoy escapes nothing in text. The user agent is the one field in which a client can write a
 /// space, so it is last.
-fn text(path: &str) -> String {
+fn text(path: &str, has_tags: bool) -> String {
+    let tags = if has_tags {
+        &format!("tags={TAGS} ")
+    } else {
+        ""
+    };
     format!(
         "%START_TIME% {CLIENT} %REQ(:method)% {HOST} {path} %PROTOCOL% %RESPONSE_CODE% \
          %BYTES_SENT% %DURATION%ms id=%STREAM_ID% upstream=%UPSTREAM_HOST% flags=%RESPONSE_FLAGS% \
-         waf={WAF} route=\"%ROUTE_NAME%\" cache=\"{CACHE}\" agent={USER_AGENT}\n"
+         waf={WAF} route=\"%ROUTE_NAME%\" cache=\"{CACHE}\" {tags}agent={USER_AGENT}\n"
     )
 }
 

@@ -16,7 +16,7 @@ const SHARED_QUIC_TICKETS: &str = "quic_session_ticket_support";
 
 /// For the Envoy that `redan run` starts. We read its statistics from its admin socket.
 pub fn supervised(node: &str, envoy: (u32, u32), xds: &Path, admin: &Path) -> Value {
-    let mut bootstrap = common(node, link::cluster(pipe(xds)));
+    let mut bootstrap = common(node, link::cluster(vec![pipe(xds)]));
     bootstrap["admin"] = json!({"address": pipe(admin)});
     // Histograms are then as fresh as counters, and an Envoy that nobody watches gathers none.
     bootstrap["stats_flush_on_admin"] = json!(true);
@@ -66,7 +66,7 @@ fn common(node: &str, xds_cluster: Value) -> Value {
             "lds_config": ads,
         },
         "static_resources": {
-            "clusters": [xds_cluster, refresh::cluster()],
+            "clusters": [xds_cluster, refresh::cluster(), link::limits_cluster(&xds_cluster)],
             "listeners": [refresh::listener(&ads)],
         },
         "stats_config": {"histogram_bucket_settings": [{

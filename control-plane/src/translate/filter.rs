@@ -18,8 +18,8 @@ use envoy_types::util::pack_any;
 use prost::Name;
 
 use super::proto::{ads, data, extension, flag, millis};
-use super::{compression, gates};
-use crate::config::FilterConfig;
+use super::{clients, compression, gates};
+use crate::config::{Config, FilterConfig};
 
 pub const WAF: &str = "redan.waf";
 pub const CACHE: &str = "redan.cache";
@@ -31,8 +31,9 @@ const RELOAD_BACKOFF_MS: i32 = 50;
 /// The filters are always present, and routes switch them off. Adding one later would change the
 /// listener, which drains its connections. The cache and the sites are last, so that they skip no
 /// gate.
-pub fn chain() -> Vec<HttpFilter> {
-    let mut chain = gates::http_filters();
+pub fn chain(config: &Config) -> Vec<HttpFilter> {
+    let mut chain = clients::http_filters(config);
+    chain.extend(gates::http_filters());
     chain.extend(compression::http_filters());
     chain.extend([
         discovered(WAF),

@@ -7,13 +7,15 @@ use serde_json::{Value, json};
 use crate::net::Endpoint;
 
 pub const CLUSTER: &str = "redan_xds";
+pub const LIMITS_CLUSTER: &str = "redan_limits";
 
 const TLS_TYPES: &str = "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3";
 const CERTIFICATE: &str = "redan_xds_certificate";
 const TRUST: &str = "redan_xds_trust";
 
 pub struct Link {
-    pub endpoint: Endpoint,
+    /// The replicas, in the order in which an Envoy prefers them.
+    pub endpoints: Vec<Endpoint>,
     pub tls: Option<LinkTls>,
 }
 
@@ -31,9 +33,13 @@ pub struct LinkTls {
 impl Link {
     /// For `static_resources.clusters` in a bootstrap.
     pub fn cluster(&self) -> Value {
-        let (host, port) = (self.endpoint.host.to_str(), self.endpoint.port);
-        let mut cluster = cluster(json!({"socket_address": {"address": host, "port_value": port}}));
-        if self.endpoint.ip().is_none() {
+        let address = |endpoint: &Endpoint| json!({"socket_address": {"address": endpoint.host.to_str(), "port_value": endpoint.port}});
+        let mut cluster = cluster(self.endpoints.iter().map(address).collect());
+        if self
+            .endpoints
+            .iter()
+            .any(|endpoint| endpoint.ip().is_none())
+        {
             cluster["type"] = json!("STRICT_DNS");
             cluster["dns_lookup_family"] = json!("V4_PREFERRED");
         }
@@ -120,16 +126,59 @@ fn sds(folder: &Path, name: &str) -> Value {
     json!({"name": name, "sds_config": {"path_config_source": source, "resource_api_version": "V3"}})
 }
 
-/// Without TLS, to an `envoy.config.core.v3.Address`.
-pub(super) fn cluster(address: Value) -> Value {
-    let options = "envoy.extensions.upstreams.http.v3.HttpProtocolOptions";
+/// The same replicas, for global limits. Its circuit breaker must not keep an Envoy from xDS.
+pub(super) fn limits_cluster(xds: &Value) -> Value {
+    let mut cluster = xds.clone();
+    cluster["name"] = json!(LIMITS_CLUSTER);
+    let groups = xds["load_assignment"]["endpoints"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    let all = Vec::from_iter(groups.map(|group| &group["lb_endpoints"][0]));
+    cluster["load_assignment"] =
+        json!({"cluster_name": LIMITS_CLUSTER, "endpoints": [{"lb_endpoints": all}]});
+    cluster["outlier_detection"] = breaker(5);
+    // With every replica out, a request gets its answer at once.
+    cluster["common_lb_config"] = json!({"healthy_panic_threshold": {"value": 0}});
+    // A flood must not open a limit by filling a queue.
+    let room = 1_000_000;
+    cluster["circuit_breakers"] = json!({"thresholds": [
+        {"max_requests": room, "max_pending_requests": room, "max_retries": room},
+    ]});
+    cluster
+}
+
+/// Takes a replica out for 3 s after so many failures in a row.
+fn breaker(failures: u32) -> Value {
     json!({
+        "consecutive_5xx": failures,
+        "interval": "0.5s",
+        "base_ejection_time": "3s",
+        "max_ejection_time": "3s",
+        "max_ejection_percent": 100,
+        "enforcing_success_rate": 0,
+    })
+}
+
+/// Without TLS, to each `envoy.config.core.v3.Address` in turn. So a node's streams stay together,
+/// and the replica that configures it also gets its statistics.
+pub(super) fn cluster(addresses: Vec<Value>) -> Value {
+    let group = |(priority, address)| {
+        let mut group = json!({"lb_endpoints": [{"endpoint": {"address": address}}]});
+        if priority > 0 {
+            group["priority"] = json!(priority);
+        }
+        group
+    };
+    let groups = Vec::from_iter(addresses.iter().enumerate().map(group));
+    let options = "envoy.extensions.upstreams.http.v3.HttpProtocolOptions";
+    let mut cluster = json!({
         "name": CLUSTER,
         "type": "STATIC",
         "connect_timeout": "5s",
         "load_assignment": {
             "cluster_name": CLUSTER,
-            "endpoints": [{"lb_endpoints": [{"endpoint": {"address": address}}]}],
+            "endpoints": groups,
         },
         "typed_extension_protocol_options": {options: {
             "@type": format!("type.googleapis.com/{options}"),
@@ -138,5 +187,9 @@ pub(super) fn cluster(address: Value) -> Value {
                 "connection_keepalive": {"interval": "30s", "timeout": "5s"},
             }},
         }},
-    })
+    });
+    if addresses.len() > 1 {
+        cluster["outlier_detection"] = breaker(1);
+    }
+    cluster
 }

@@ -17,7 +17,7 @@ use envoy_types::pb::google::protobuf::Duration;
 use super::forwarding::{self, Peer};
 use super::listener::CONNECTION_BUFFER;
 use super::proto::{ads, count, duration, flag, regex_matcher};
-use super::{access_log, cluster, filter, gates, route, tracing};
+use super::{access_log, cluster, events, filter, gates, route, tracing};
 use crate::config::Config;
 
 pub fn handshake_timeout(config: &Config) -> Option<Duration> {
@@ -35,7 +35,7 @@ fn routes(table: &str) -> Option<RouteSpecifier> {
 pub fn serving(config: &Config, peer: Peer<'_>, scheme: &str) -> HttpConnectionManager {
     HttpConnectionManager {
         stat_prefix: scheme.to_owned(),
-        http_filters: filter::chain(),
+        http_filters: filter::chain(config),
         tracing: tracing::settings(config),
         local_reply_config: Some(LocalReplyConfig {
             mappers: [gates::reply_mappers(), vec![cluster::unavailable()]].concat(),
@@ -65,7 +65,11 @@ pub fn serving(config: &Config, peer: Peer<'_>, scheme: &str) -> HttpConnectionM
 pub fn redirecting(config: &Config) -> HttpConnectionManager {
     HttpConnectionManager {
         stat_prefix: "redirect".to_owned(),
-        http_filters: vec![filter::router()],
+        http_filters: [gates::bans::http_filters(), vec![filter::router()]].concat(),
+        local_reply_config: Some(LocalReplyConfig {
+            mappers: gates::reply_mappers(),
+            body_format: None,
+        }),
         route_specifier: routes(route::REDIRECTS),
         strip_port_mode: Some(StripPortMode::StripAnyHostPort(true)),
         ..common(config, Peer::Client, "http")
@@ -88,7 +92,12 @@ fn common(config: &Config, peer: Peer<'_>, scheme: &str) -> HttpConnectionManage
         // Envoy then writes none of its own, and the route table removes the upstream's.
         server_header_transformation: ServerHeaderTransformation::PassThrough.into(),
         always_set_request_id_in_response: true,
-        access_log: [access_log::loggers(config), counting::loggers()].concat(),
+        access_log: [
+            access_log::loggers(config),
+            counting::loggers(),
+            Vec::from_iter(events::logger(config)),
+        ]
+        .concat(),
         ..forwarding::manager_for(config, peer, scheme)
     }
 }

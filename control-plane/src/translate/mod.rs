@@ -5,11 +5,13 @@ mod acme;
 mod action;
 pub mod bootstrap;
 mod cache;
+pub mod clients;
 mod cluster;
 mod compression;
 mod connections;
 mod early_data;
 mod encoding;
+pub mod events;
 mod filter;
 mod forwarding;
 mod gates;
@@ -29,15 +31,19 @@ mod tracing;
 mod upstream_tls;
 
 pub use cache::with_purges;
+pub use clients::SCORES;
 pub use filter::{CACHE, WAF};
 pub use forwarding::forged_by_clients;
+pub use gates::bans::{self, FILTERS as BAN_FILTERS};
 pub use site::SiteFilter;
 
 use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
+use prost::Message;
 
 use crate::config::{Config, FilterConfig};
+use crate::rollout::Staging;
 use crate::state::Learned;
-use crate::xds::{Feed, Kind, Offer, PolicyVersions, Snapshot};
+use crate::xds::{Canary, Feed, Kind, Offer, PolicyVersions, Resource, Snapshot};
 
 /// The main table, as it is before the process has learned anything.
 pub fn route_table(config: &Config) -> RouteConfiguration {
@@ -45,7 +51,12 @@ pub fn route_table(config: &Config) -> RouteConfiguration {
 }
 
 /// All that the file gives to any node.
-pub fn offer(config: &Config, sites: SiteFilter, learned: &Learned) -> anyhow::Result<Offer> {
+pub fn offer(
+    config: &Config,
+    sites: SiteFilter,
+    learned: &Learned,
+    staging: &Staging,
+) -> anyhow::Result<Offer> {
     let mut offer = Offer {
         membership: config.membership.clone(),
         ..Offer::default()
@@ -53,14 +64,15 @@ pub fn offer(config: &Config, sites: SiteFilter, learned: &Learned) -> anyhow::R
     if let Some(waf) = &config.waf {
         offer
             .feeds
-            .insert(Feed::Gateway, gateway(config, waf, sites, learned));
+            .insert(Feed::Gateway, gateway(config, waf, sites, learned, staging));
     }
     for (group, bundle) in &config.bundles {
         let mut cache = blank(config);
         cache.cache = config.policies(group.as_deref())?.cache.clone();
         cache::insert(&mut cache);
+        let feed = Feed::Filter(group.clone(), WAF);
         offer.feeds.extend([
-            (Feed::Filter(group.clone(), WAF), with_waf(config, bundle)),
+            (feed.clone(), with_waf(config, bundle, &feed, staging)),
             (Feed::Filter(group.clone(), CACHE), cache),
         ]);
     }
@@ -73,11 +85,23 @@ fn blank(config: &Config) -> Snapshot {
     snapshot
 }
 
-fn with_waf(config: &Config, waf: &FilterConfig) -> Snapshot {
-    let mut snapshot = blank(config);
+/// `own` is the file's policy, which a roll-out may hold back.
+fn with_waf(config: &Config, own: &FilterConfig, feed: &Feed, staging: &Staging) -> Snapshot {
+    let resource = |waf| {
+        let filter = filter::waf_config(waf, config.modules.as_deref());
+        Resource::new(WAF, filter.encode_to_vec()).into()
+    };
+    let (mut snapshot, staged) = (blank(config), staging.feeds.get(feed));
+    let waf = staged.map_or(own, |staged| &staged.waf);
     snapshot.policies.waf = waf.version;
-    let resource = filter::waf_config(waf, config.modules.as_deref());
-    snapshot.insert(Kind::Filter, WAF, &resource);
+    snapshot.share(Kind::Filter, resource(waf));
+    snapshot.trial = staged.and_then(|staged| staged.trial);
+    snapshot.canary = (staged.and_then(|staged| staged.canary.as_ref())).map(|canary| Canary {
+        resource: resource(&canary.waf),
+        version: canary.waf.version,
+        token: canary.token,
+        cutoff: canary.cutoff,
+    });
     snapshot
 }
 
@@ -89,9 +113,15 @@ fn without_waf(config: &Config) -> Snapshot {
 }
 
 /// Holds only resources that another refers to, so a node that has them all is up to date.
-fn gateway(config: &Config, waf: &FilterConfig, sites: SiteFilter, learned: &Learned) -> Snapshot {
+fn gateway(
+    config: &Config,
+    waf: &FilterConfig,
+    sites: SiteFilter,
+    learned: &Learned,
+    staging: &Staging,
+) -> Snapshot {
     let mut snapshot = match config.has_waf_profiles {
-        true => with_waf(config, waf),
+        true => with_waf(config, waf, &Feed::Gateway, staging),
         false => without_waf(config),
     };
     snapshot.cache = cache::settings(config);
@@ -101,11 +131,12 @@ fn gateway(config: &Config, waf: &FilterConfig, sites: SiteFilter, learned: &Lea
     cluster::insert(config, &mut snapshot);
     tls::insert(config, learned, &mut snapshot);
     connections::insert(config, &mut snapshot);
+    clients::insert(config, &mut snapshot);
     gates::insert(config, learned, &mut snapshot);
     compression::insert(config, &mut snapshot);
     tracing::insert(config, &mut snapshot);
     listener::insert(config, learned, &mut snapshot);
-    route::insert(config, learned, &mut snapshot);
+    route::insert(config, learned, staging.inspect_limit, &mut snapshot);
     let refreshes = encoding::route_table(refresh::table(config));
     snapshot.insert_optional(Kind::Routes, refresh::NAME, refreshes);
     snapshot

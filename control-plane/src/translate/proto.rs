@@ -1,6 +1,8 @@
 //! Short ways to write Envoy's most common messages.
 
+use envoy_types::pb::envoy::config::accesslog::v3 as accesslog;
 use envoy_types::pb::envoy::config::core::v3 as core;
+use envoy_types::pb::envoy::extensions::access_loggers::filters::cel::v3::ExpressionFilter;
 use envoy_types::pb::envoy::r#type::matcher::v3 as matcher;
 use envoy_types::pb::google::protobuf::{BoolValue, Duration, UInt32Value};
 use envoy_types::util::pack_any;
@@ -109,4 +111,33 @@ pub fn regex_matcher(pattern: &str) -> matcher::StringMatcher {
     string_matcher(matcher::string_matcher::MatchPattern::SafeRegex(regex(
         pattern,
     )))
+}
+
+pub fn grpc(cluster: &str, retry_policy: Option<core::RetryPolicy>) -> Option<core::GrpcService> {
+    let target = core::grpc_service::EnvoyGrpc {
+        cluster_name: cluster.to_owned(),
+        retry_policy,
+        ..Default::default()
+    };
+    Some(core::GrpcService {
+        target_specifier: Some(core::grpc_service::TargetSpecifier::EnvoyGrpc(target)),
+        ..Default::default()
+    })
+}
+
+/// Selects the requests for which a CEL expression holds.
+pub fn cel_filter(expression: String) -> accesslog::AccessLogFilter {
+    let config = pack_any(ExpressionFilter {
+        expression,
+        ..Default::default()
+    });
+    let filter = accesslog::ExtensionFilter {
+        name: "envoy.access_loggers.extension_filters.cel".to_owned(),
+        config_type: Some(accesslog::extension_filter::ConfigType::TypedConfig(config)),
+    };
+    accesslog::AccessLogFilter {
+        filter_specifier: Some(
+            accesslog::access_log_filter::FilterSpecifier::ExtensionFilter(filter),
+        ),
+    }
 }

@@ -31,14 +31,22 @@ pub const REDIRECTS: &str = "redirects";
 /// as the connection's buffer. With this room, a 413 is always the WAF's own.
 const BUFFER_HEADROOM: u64 = 2 * CONNECTION_BUFFER as u64;
 
-pub fn insert(config: &Config, learned: &Learned, snapshot: &mut Snapshot) {
-    let routes = encoding::route_table(table(config, learned));
-    snapshot.insert_encoded(Kind::Routes, TABLE, routes);
+/// During a roll-out, another policy than the file's may hold up to `inspect_limit` bytes of a body.
+pub fn insert(config: &Config, learned: &Learned, inspect_limit: u64, snapshot: &mut Snapshot) {
+    let mut main = table(config, learned);
+    let entries = main
+        .virtual_hosts
+        .iter_mut()
+        .flat_map(|host| &mut host.routes);
+    for limit in entries.flat_map(|entry| &mut entry.request_body_buffer_limit) {
+        limit.value = limit.value.max(inspect_limit + BUFFER_HEADROOM);
+    }
+    snapshot.insert_encoded(Kind::Routes, TABLE, encoding::route_table(main));
     if let (Some(_), Some(https)) = (config.server.http, config.server.https) {
         let mut table = redirect(https.port());
-        let first = acme::routes(config, learned)
-            .into_iter()
-            .chain([limits::long_uri(config)]);
+        let mut first = acme::routes(config, learned);
+        first.iter_mut().for_each(gates::exempt);
+        first.push(limits::long_uri(config));
         table.virtual_hosts[0].routes.splice(..0, first);
         snapshot.insert_encoded(Kind::Routes, REDIRECTS, encoding::route_table(table));
     }

@@ -16,6 +16,8 @@ use super::proto::extension;
 use crate::config::{FilterConfig, Route};
 use crate::xds::Resource;
 
+pub const CLUSTER: &str = "site_not_loaded";
+
 /// The filter's ECDS resource. It can be large, so snapshots share it.
 #[derive(Clone)]
 pub struct SiteFilter {
@@ -66,10 +68,10 @@ pub fn metadata(route: &Route) -> Option<Metadata> {
 }
 
 /// Envoy gives a filter's reply the header changes of the route and its table only if the route
-/// leads to a cluster. This one does not exist, so a request that the filter left gets 503.
+/// leads to a cluster. This one has no server, so a request that the filter left gets 503.
 pub fn action() -> Action {
     Action::Route(RouteAction {
-        cluster_specifier: Some(ClusterSpecifier::Cluster("site_not_loaded".to_owned())),
+        cluster_specifier: Some(ClusterSpecifier::Cluster(CLUSTER.to_owned())),
         ..Default::default()
     })
 }

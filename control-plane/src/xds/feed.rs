@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::purges::Purges;
+use super::overlay::Overlay;
 use super::snapshot::version;
 use super::{Kind, Snapshot};
 use crate::config::{Group, Membership};
-use crate::translate::{self, CACHE};
+use crate::translate::{self, CACHE, WAF};
 
 /// One group's rejection must not take a change from another, and its cache's acceptance says
 /// nothing about its WAF.
@@ -25,6 +25,10 @@ impl Feed {
     pub fn has_cache(&self) -> bool {
         matches!(self, Self::Gateway | Self::Filter(_, CACHE))
     }
+
+    pub fn has_waf(&self) -> bool {
+        matches!(self, Self::Gateway | Self::Filter(_, WAF))
+    }
 }
 
 #[derive(Default)]
@@ -39,28 +43,59 @@ pub struct Publication {
     pub generation: u64,
     /// As the file describes it. Generations and rejections are about this.
     pub configured: Arc<Snapshot>,
-    /// What nodes are sent: that, with the purges.
+    /// That, with the purges.
+    purged: Arc<Snapshot>,
+    /// What nodes are sent: that, with the overlay's filters.
     pub snapshot: Arc<Snapshot>,
-    /// How many purges there had been.
-    pub purges: u64,
+    for_canaries: Option<Arc<Snapshot>>,
+    /// The overlay's.
+    pub serial: u64,
 }
 
 impl Publication {
-    /// Whatever is served carries every purge so far, also when it is an earlier generation.
+    /// Whatever is served carries the whole overlay, also when it is an earlier generation.
     pub(super) fn new(
         feed: &Feed,
         generation: u64,
         configured: Arc<Snapshot>,
-        purges: &Purges,
+        overlay: &Overlay,
     ) -> Self {
-        Self {
+        let purged = match overlay.purges.log().filter(|_| feed.has_cache()) {
+            Some(log) => Arc::new(translate::with_purges(&configured, log)),
+            None => configured.clone(),
+        };
+        let mut publication = Self {
             generation,
-            snapshot: match purges.log().filter(|_| feed.has_cache()) {
-                Some(log) => Arc::new(translate::with_purges(&configured, log)),
-                None => configured.clone(),
-            },
             configured,
-            purges: purges.count(),
+            snapshot: purged.clone(),
+            purged,
+            for_canaries: None,
+            serial: 0,
+        };
+        publication.take_filters(feed, overlay);
+        publication
+    }
+
+    /// For an overlay whose purges are as they were.
+    pub(super) fn take_filters(&mut self, feed: &Feed, overlay: &Overlay) {
+        self.serial = overlay.serial;
+        if feed.has_waf() {
+            let mut snapshot = Snapshot::clone(&self.purged);
+            for filter in overlay.filters.values() {
+                snapshot.share(Kind::Filter, filter.clone());
+            }
+            self.for_canaries = snapshot.for_canaries().map(Arc::new);
+            self.snapshot = Arc::new(snapshot);
+        }
+    }
+
+    /// As a node of this rank gets it.
+    pub(super) fn for_rank(&self, rank: u32) -> Self {
+        let is_canary = (self.configured.canary.as_ref()).is_some_and(|c| rank <= c.cutoff);
+        let own = self.for_canaries.as_ref().filter(|_| is_canary);
+        Self {
+            snapshot: own.unwrap_or(&self.snapshot).clone(),
+            ..self.clone()
         }
     }
 }

@@ -1,18 +1,20 @@
 //! What all streams share: what is being served, what was last good, and each node's state.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::ensure;
-use redan_cache_core::Purge;
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
 use super::feed::History;
-use super::purges::Purges;
+use super::overlay::Overlay;
 use super::roster::{Caller, Reporter, Roster, Standing};
 use super::snapshot::abbreviate;
-use super::{Feed, Node, Offer, Progress, Publication, Refusal, Rejection, Snapshot};
+use super::{
+    Candidate, Feed, Node, Offer, Progress, Publication, Purges, Refusal, Rejection, Resource,
+    Service, Snapshot, Topic,
+};
 use crate::config::{Membership, printable};
 use crate::stats::Stats;
 
@@ -21,8 +23,6 @@ pub struct Served {
     pub feeds: BTreeMap<Feed, Publication>,
     /// Always the file's newest: no rejection brings back an identity that was taken out.
     pub membership: Membership,
-    /// How many purges there have been.
-    pub purges: u64,
 }
 
 impl Served {
@@ -49,8 +49,12 @@ impl Served {
 pub(super) struct Report<'a> {
     pub feed: &'a Feed,
     pub of: &'a Publication,
-    pub progress: Progress,
-    pub has_cache: bool,
+    /// Nothing if the stream has only filters of the overlay.
+    pub progress: Option<Progress>,
+    /// With the WAF alone.
+    pub waf: Option<Progress>,
+    /// The topics that the node follows through this feed, and whether it has each as published.
+    pub topics: Vec<(Topic, bool)>,
 }
 
 /// Which version of the file a revision was made from.
@@ -64,8 +68,8 @@ pub enum Revised {
 /// A hub starts with an offer, because an empty response would delete a node's listeners.
 pub struct Hub {
     served: watch::Sender<Arc<Served>>,
-    /// Tells that a node has acknowledged purges, or has left.
-    purge_news: watch::Sender<()>,
+    /// Tells that a node has acknowledged something of the overlay, or has left.
+    news: watch::Sender<()>,
     state: Mutex<State>,
 }
 
@@ -74,7 +78,7 @@ struct State {
     generations: u64,
     feeds: BTreeMap<Feed, History>,
     membership: Membership,
-    purges: Purges,
+    overlay: Overlay,
     roster: Roster,
 }
 
@@ -84,13 +88,13 @@ impl Hub {
         state.take_up(offer);
         Self {
             served: watch::Sender::new(state.served()),
-            purge_news: watch::Sender::new(()),
+            news: watch::Sender::new(()),
             state: Mutex::new(state),
         }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::locked(&self.state)
     }
 
     pub fn served(&self) -> Arc<Served> {
@@ -127,22 +131,29 @@ impl Hub {
         Ok(Some(state.generations))
     }
 
-    /// Changes what gateways get while the file stays as it is. Returns the new generation, if any.
-    pub fn revise(&self, snapshot: Snapshot, of: Revised) -> Option<u64> {
+    /// Changes what nodes get while the file stays as it is. `of` is about the gateways' snapshot.
+    /// Returns the new generation, if any.
+    pub fn revise(&self, snapshots: BTreeMap<Feed, Snapshot>, of: Revised) -> Option<u64> {
         let state = &mut *self.state();
-        let gateway = state.feeds.get_mut(&Feed::Gateway)?;
-        if gateway.serves(&snapshot) || gateway.has_rejected(&snapshot) {
+        let (old, new) = (state.generations, state.generations + 1);
+        for (feed, snapshot) in snapshots {
+            if let Some(history) = state.feeds.get_mut(&feed)
+                && !history.serves(&snapshot)
+                && !history.has_rejected(&snapshot)
+            {
+                history.served = Publication::new(&feed, new, Arc::new(snapshot), &state.overlay);
+                (history.rejection).take_if(|_| of == Revised::NewestFile || feed != Feed::Gateway);
+                state.generations = new;
+            }
+        }
+        if state.generations == old {
             return None;
         }
-        let (old, new) = (state.generations, state.generations + 1);
-        gateway.served = Publication::new(&Feed::Gateway, new, Arc::new(snapshot), &state.purges);
-        gateway.rejection.take_if(|_| of == Revised::NewestFile);
         for history in state.feeds.values_mut() {
             if history.served.generation == old {
                 history.renumber(new);
             }
         }
-        state.generations = new;
         self.served.send_replace(state.served());
         Some(new)
     }
@@ -152,37 +163,58 @@ impl Hub {
         self.state().feeds.get(&Feed::Gateway)?.proven()
     }
 
-    /// Returns how many purges there have now been. A stream takes up only the newest publication,
-    /// once its node has answered the last, so a burst costs each node few updates.
-    pub fn purge(&self, purges: Vec<Purge>) -> anyhow::Result<u64> {
+    /// Returns the overlay's serial. A stream takes up only the newest publication, once its node has
+    /// answered the last, so a burst costs each node few updates.
+    pub fn set_purges(&self, purges: Purges) -> u64 {
         let state = &mut *self.state();
-        state.purges.append(purges)?;
-        for (feed, History { served, .. }) in &mut state.feeds {
-            let configured = served.configured.clone();
-            *served = Publication::new(feed, served.generation, configured, &state.purges);
+        if state.overlay.purges != purges {
+            (state.overlay.purges, state.overlay.serial) = (purges, state.overlay.serial + 1);
+            for (feed, History { served, .. }) in &mut state.feeds {
+                let configured = served.configured.clone();
+                *served = Publication::new(feed, served.generation, configured, &state.overlay);
+            }
+            self.served.send_replace(state.served());
         }
-        self.served.send_replace(state.served());
-        Ok(state.purges.count())
+        state.overlay.serial
     }
 
-    pub fn purge_news(&self) -> watch::Receiver<()> {
-        self.purge_news.subscribe()
+    /// Replaces the overlay's filters of these names, and returns its serial.
+    pub fn set_filters(&self, filters: Vec<Resource>) -> u64 {
+        let state = &mut *self.state();
+        let mut is_news = false;
+        for filter in filters {
+            let (name, digest) = (filter.name.clone(), filter.digest);
+            let old = state.overlay.filters.insert(name, Arc::new(filter));
+            is_news |= old.is_none_or(|old| old.digest != digest);
+        }
+        if is_news {
+            state.overlay.serial += 1;
+            for (feed, history) in &mut state.feeds {
+                history.served.take_filters(feed, &state.overlay);
+            }
+            self.served.send_replace(state.served());
+        }
+        state.overlay.serial
     }
 
-    /// How many purges a stream's node has acknowledged, unless it has left or dropped its cache.
-    pub fn purges_of(&self, stream: u64) -> Option<u64> {
+    pub fn news(&self) -> watch::Receiver<()> {
+        self.news.subscribe()
+    }
+
+    /// The streams that follow a topic: each one's node and service, and the newest serial at which
+    /// it had the topic whole.
+    pub fn followers(&self, topic: Topic) -> BTreeMap<u64, (String, Service, u64)> {
         let state = self.state();
-        let mut feeds = state.roster.streams.get(&stream)?.feeds.iter();
-        feeds.find_map(|(feed, standing)| feed.has_cache().then_some(standing.purges))
+        let followers = state.roster.streams.iter().filter_map(|(number, stream)| {
+            let Caller { id, service, .. } = &stream.caller;
+            Some((*number, (id.clone(), *service, *stream.topics.get(&topic)?)))
+        });
+        followers.collect()
     }
 
-    /// The streams by which a cache is configured, each with its node's id.
-    pub fn cache_streams(&self) -> BTreeMap<u64, String> {
-        let state = self.state();
-        (state.roster.streams.iter())
-            .filter(|(_, stream)| stream.feeds.keys().any(Feed::has_cache))
-            .map(|(number, stream)| (*number, stream.caller.id.clone()))
-            .collect()
+    /// The streams that a roll-out can try a policy on.
+    pub fn candidates(&self) -> Vec<Candidate> {
+        self.state().roster.candidates()
     }
 
     pub fn subscribe(&self) -> watch::Receiver<Arc<Served>> {
@@ -196,7 +228,7 @@ impl Hub {
 
     pub(super) fn disconnect(&self, stream: u64) {
         self.state().roster.disconnect(stream);
-        self.purge_news.send_replace(());
+        self.news.send_replace(());
     }
 
     pub(super) fn refuse(&self, node: &str, reason: &str) {
@@ -215,24 +247,32 @@ impl Hub {
         let Some(stream) = state.roster.streams.get_mut(&stream) else {
             return;
         };
-        (stream.feeds).retain(|feed, _| reports.iter().any(|report| report.feed == feed));
+        (stream.feeds).retain(|feed, _| {
+            reports
+                .iter()
+                .any(|r| r.feed == feed && r.progress.is_some())
+        });
+        if stream.note_topics(&reports) {
+            self.news.send_replace(());
+        }
         let mut withdrew = false;
         for Report {
             feed,
             of,
             progress,
-            has_cache,
+            waf,
+            ..
         } in reports
         {
+            let Some(progress) = progress else { continue };
             let standing = stream.feeds.entry(feed.clone()).or_insert(Standing {
                 progress: Progress::Updating,
                 accepted: None,
-                purges: 0,
+                trial: None,
             });
-            if has_cache && standing.purges != of.purges {
-                standing.purges = of.purges;
-                self.purge_news.send_replace(());
-            }
+            standing.trial = of.snapshot.trial.zip(waf);
+            // The roll-out answers for that, on every replica.
+            let is_trial_rejected = matches!(standing.trial, Some((_, Progress::Rejected { .. })));
             let is_news = std::mem::replace(&mut standing.progress, progress.clone()) != progress;
             let Some(history) = state.feeds.get_mut(feed) else {
                 continue;
@@ -255,10 +295,17 @@ impl Hub {
                     }
                     // A node that never ran a filter from us may just lack the module's file.
                     let is_witness = *feed == Feed::Gateway || standing.accepted.is_some();
-                    if is_witness && let Some(good) = history.reject(of, kind, rejection) {
+                    if is_witness
+                        && !is_trial_rejected
+                        && let Some(good) = history.reject(of, kind, rejection)
+                    {
                         tracing::warn!("serving generation {} again", good.generation);
-                        history.served =
-                            Publication::new(feed, good.generation, good.configured, &state.purges);
+                        history.served = Publication::new(
+                            feed,
+                            good.generation,
+                            good.configured,
+                            &state.overlay,
+                        );
                         withdrew = true;
                     }
                 }
@@ -296,7 +343,7 @@ impl State {
         self.roster.forget_refusals();
         self.feeds.retain(|feed, _| offer.feeds.contains_key(feed));
         for (feed, snapshot) in offer.feeds {
-            let publish = |s| Publication::new(&feed, self.generations, Arc::new(s), &self.purges);
+            let publish = |s| Publication::new(&feed, self.generations, Arc::new(s), &self.overlay);
             match self.feeds.get_mut(&feed) {
                 Some(history) if history.serves(&snapshot) => history.renumber(self.generations),
                 Some(history) if history.has_rejected(&snapshot) => {
@@ -318,7 +365,6 @@ impl State {
                 .map(|(feed, h)| (feed.clone(), h.served.clone()))
                 .collect(),
             membership: self.membership.clone(),
-            purges: self.purges.count(),
         })
     }
 }

@@ -53,8 +53,9 @@ fn connect<'a>(hub: &'a Hub, id: &str, feed: Feed) -> impl Fn(Progress) + use<'a
         let report = Report {
             feed: &feed,
             of: &served.feeds[&feed],
-            has_cache: false,
-            progress,
+            progress: Some(progress),
+            waf: None,
+            topics: Vec::new(),
         };
         hub.report(stream, vec![report]);
     }
@@ -105,14 +106,19 @@ fn purges_outlive_reloads_and_withdrawals_and_make_no_generation() {
     node(Progress::Accepted);
     assert_eq!(served(), (1, None));
 
-    hub.purge(tags(&["a"])).unwrap();
+    let mut log = super::Purges::default();
+    let mut purge = |tag| {
+        log.append(tags(&[tag])).unwrap();
+        hub.set_purges(log.clone())
+    };
+    purge("a");
     let (generation, first) = served();
     assert_eq!(generation, 1);
     assert_eq!(hub.publish(gateway(0, 0)).unwrap(), None);
     hub.publish(gateway(1, 0)).unwrap();
     assert_eq!(served(), (2, first.clone()));
 
-    hub.purge(tags(&["b"])).unwrap();
+    purge("b");
     node(rejected_filter());
     let mut both = first.unwrap();
     both.entries = tags(&["a", "b"]);

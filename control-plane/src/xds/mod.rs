@@ -11,6 +11,7 @@ mod grpc;
 mod hub;
 #[cfg(test)]
 mod hub_tests;
+mod overlay;
 mod purges;
 mod roster;
 mod server;
@@ -24,7 +25,9 @@ mod wire;
 
 pub use feed::{Feed, Offer, Publication, Rejection};
 pub use hub::{Hub, Revised, Served};
-pub use roster::{Node, Refusal, Service};
+pub use overlay::Topic;
+pub use purges::Purges;
+pub use roster::{Candidate, Node, Refusal, Service, rank};
 pub use server::serve;
 pub use session::Progress;
-pub use snapshot::{Kind, PolicyVersions, Resource, Snapshot};
+pub use snapshot::{Canary, Kind, PolicyVersions, Resource, Snapshot, abbreviate};

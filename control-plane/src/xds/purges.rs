@@ -1,36 +1,40 @@
-//! The purges that this process has been asked for, as far as it remembers them.
-
-use std::hash::{BuildHasher, RandomState};
+//! The purges that have been asked for, as far as they are remembered.
 
 use anyhow::ensure;
 use redan_cache_core::{Purge, PurgeLog};
+use serde::{Deserialize, Serialize};
+
+use crate::store::{Record, random_name};
 
 /// The whole log travels with every purge. An Envoy that falls further behind purges everything.
 const MAX_ENTRIES: usize = 1000;
 const MAX_BYTES: usize = 256 << 10;
 
-pub struct Purges(PurgeLog);
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Purges {
+    log: PurgeLog,
+}
 
-impl Default for Purges {
-    fn default() -> Self {
-        // Envoys outlive us, and must not take a new process's purges for ones that they have seen.
-        let random = RandomState::new().hash_one(());
-        Self(PurgeLog {
-            id: format!("{random:016x}"),
-            ..PurgeLog::default()
-        })
-    }
+impl Record for Purges {
+    const KIND: &str = "purges";
+    const VERSION: u32 = 1;
 }
 
 impl Purges {
     /// How many there have been.
-    pub fn count(&self) -> u64 {
-        u64::from(self.0.dropped) + self.0.entries.len() as u64
+    fn count(&self) -> u64 {
+        u64::from(self.log.dropped) + self.log.entries.len() as u64
+    }
+
+    /// An Envoy remembers how far it has come in a log by its name. One that goes on from an
+    /// earlier state needs another, or its purges would be taken for ones that were applied.
+    pub fn rename(&mut self) {
+        self.log.id = random_name();
     }
 
     /// Nothing before the first purge, so that equal files give equal versions in every process.
     pub fn log(&self) -> Option<&PurgeLog> {
-        (self.count() > 0).then_some(&self.0)
+        (self.count() > 0).then_some(&self.log)
     }
 
     /// Takes all of them or none.
@@ -43,12 +47,15 @@ impl Purges {
              split them, or purge by prefix or tag",
             MAX_BYTES >> 10,
         );
-        let entries = &mut self.0.entries;
+        if self.count() == 0 || purges.contains(&Purge::All) {
+            self.rename();
+        }
+        let entries = &mut self.log.entries;
         entries.extend(purges);
         let superseded = entries.iter().rposition(|purge| *purge == Purge::All);
         let dropped = (entries.len() - newest_that_fit(entries)).max(superseded.unwrap_or(0));
         entries.drain(..dropped);
-        self.0.dropped += dropped as u32;
+        self.log.dropped += dropped as u32;
         Ok(())
     }
 }
@@ -108,6 +115,11 @@ mod tests {
 
     #[test]
     fn each_log_has_a_name_of_its_own() {
-        assert_ne!(Purges::default().0.id, Purges::default().0.id);
+        let [first, second] = [(); 2].map(|()| {
+            let mut purges = Purges::default();
+            purges.append(urls(1, 8)).unwrap();
+            purges.log.id
+        });
+        assert_ne!(first, second);
     }
 }

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
-use super::{Feed, PolicyVersions, Progress};
+use super::hub::Report;
+use super::{Feed, PolicyVersions, Progress, Topic};
 use crate::auth::Identity;
 use crate::stats::Stats;
 
@@ -44,6 +46,31 @@ impl Caller {
     fn reporter(&self) -> Reporter {
         (self.id.clone(), self.identity.clone())
     }
+
+    pub fn rank(&self) -> u32 {
+        rank(&self.id, self.identity.as_deref(), self.address)
+    }
+}
+
+/// Orders the nodes in the same way on every replica. The lowest try a new policy first.
+pub fn rank(id: &str, identity: Option<&str>, address: Option<IpAddr>) -> u32 {
+    let address = address.map(|address| address.to_canonical().to_string());
+    let parts = [
+        id,
+        identity.unwrap_or_default(),
+        address.as_deref().unwrap_or_default(),
+    ];
+    let hash = Sha256::digest(parts.join("\n"));
+    u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]])
+}
+
+/// A node's stream for the WAF.
+pub struct Candidate {
+    pub id: String,
+    pub feed: Feed,
+    pub rank: u32,
+    /// The token of the stage whose policy it was given, and what it has made of that.
+    pub trial: Option<(u64, Progress)>,
 }
 
 /// How far a stream has come with one feed.
@@ -52,14 +79,29 @@ pub(super) struct Standing {
     pub progress: Progress,
     /// The last generation that it accepted in full, and the versions in that.
     pub accepted: Option<(u64, PolicyVersions)>,
-    /// How many purges it has acknowledged.
-    pub purges: u64,
+    pub trial: Option<(u64, Progress)>,
 }
 
 pub(super) struct Stream {
     pub caller: Caller,
     connected: Instant,
     pub feeds: BTreeMap<Feed, Standing>,
+    /// For each that it follows, the overlay's newest serial at which it had the topic whole.
+    pub topics: BTreeMap<Topic, u64>,
+}
+
+impl Stream {
+    /// Returns whether anything has changed.
+    pub fn note_topics(&mut self, reports: &[Report<'_>]) -> bool {
+        let mut topics = BTreeMap::new();
+        for report in reports {
+            for (topic, is_whole) in &report.topics {
+                let before = self.topics.get(topic).copied().unwrap_or(0);
+                topics.insert(*topic, if *is_whole { report.of.serial } else { before });
+            }
+        }
+        std::mem::replace(&mut self.topics, topics) != self.topics
+    }
 }
 
 /// A connected Envoy. With standalone ECDS it has a stream for each filter.
@@ -79,6 +121,8 @@ pub struct Node {
     /// The filters' versions that it acknowledged by standalone ECDS.
     pub waf: Option<u64>,
     pub cache: Option<u64>,
+    /// The policy that it should enforce, if it takes part in a roll-out.
+    pub waf_on_trial: Option<u64>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -106,6 +150,7 @@ impl Roster {
             caller,
             connected: Instant::now(),
             feeds: BTreeMap::new(),
+            topics: BTreeMap::new(),
         };
         self.streams.insert(self.opened, stream);
         self.opened
@@ -151,6 +196,20 @@ impl Roster {
         recent.map(|(refusal, _)| refusal.clone()).collect()
     }
 
+    /// A node that has never accepted anything may just lack the module's file.
+    pub fn candidates(&self) -> Vec<Candidate> {
+        let feeds = (self.streams.values()).flat_map(|s| s.feeds.iter().map(move |feed| (s, feed)));
+        let proven =
+            feeds.filter(|(_, (feed, standing))| feed.has_waf() && standing.accepted.is_some());
+        let candidates = proven.map(|(stream, (feed, standing))| Candidate {
+            id: stream.caller.id.clone(),
+            feed: feed.clone(),
+            rank: stream.caller.rank(),
+            trial: standing.trial.clone(),
+        });
+        candidates.collect()
+    }
+
     /// In the order in which they connected. `served` gives a feed's present generation.
     pub fn nodes(&self, served: impl Fn(&Feed) -> Option<u64>) -> Vec<(Node, Option<Arc<Stats>>)> {
         let mut positions = BTreeMap::new();
@@ -193,6 +252,9 @@ impl Node {
             generation: feeds().map(|(_, s)| generation(s)).min().flatten(),
             waf: None,
             cache: None,
+            waf_on_trial: feeds()
+                .find_map(|(_, s)| s.trial.as_ref().and(s.accepted))
+                .map(|(_, v)| v.waf),
         };
         for (feed, standing) in feeds() {
             match (&node.progress, &standing.progress) {

@@ -1,4 +1,4 @@
-//! The gRPC services: discovery, and the sink for Envoy's statistics.
+//! The gRPC server, and the sink for Envoy's statistics.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,21 +17,29 @@ use super::grpc::{Ads, Ecds};
 use crate::auth::{Incoming, Peer};
 use crate::config::printable;
 use crate::stats::{Histogram, Ledger, Stats, histogram};
+use crate::{events, limits};
 
 /// A large Envoy's statistics exceed tonic's default of 4 MiB.
 pub(super) const MAX_MESSAGE_BYTES: usize = 32 << 20;
 
-pub async fn serve(incoming: Incoming, hub: Arc<Hub>) -> anyhow::Result<()> {
+pub async fn serve(
+    incoming: Incoming,
+    hub: Arc<Hub>,
+    limits: limits::Service,
+    events: events::Service,
+) -> anyhow::Result<()> {
     let metrics = MetricsServiceServer::new(Service(hub.clone()));
     let router = Server::builder()
-        // An Envoy has one stream for each filter, or two with ADS.
-        .max_concurrent_streams(100)
+        // A worker has one for each request that waits for a global limit.
+        .max_concurrent_streams(1000)
         .http2_keepalive_interval(Some(Duration::from_secs(30)))
         // A ping waits behind the megabytes that a slow node has yet to read. Dropped for that, the
         // node would start its download again, and never finish.
         .http2_keepalive_timeout(Some(Duration::from_secs(60)))
         .add_service(Ads::new(hub.clone()))
         .add_service(Ecds::new(hub))
+        .add_service(limits)
+        .add_service(events)
         .add_service(metrics.max_decoding_message_size(MAX_MESSAGE_BYTES));
     let incoming = incoming.map(Ok::<_, std::io::Error>);
     router.serve_with_incoming(incoming).await?;

@@ -170,11 +170,6 @@ impl Session {
         (self.subscriptions.get(&Kind::Filter)?).progress_of_filter(filter)
     }
 
-    /// Whether the node has acknowledged this filter, whatever it made of the others.
-    pub fn has_filter(&self, name: &str) -> bool {
-        self.progress_of_filter(name) == Some(Progress::Accepted)
-    }
-
     pub fn filter_names(&self) -> impl Iterator<Item = &str> {
         (self.subscriptions.get(&Kind::Filter).into_iter()).flat_map(Subscription::names)
     }

@@ -82,6 +82,13 @@ impl Resource {
         }
     }
 
+    pub fn optional(name: &str, value: Vec<u8>) -> Self {
+        Self {
+            optional: true,
+            ..Self::new(name, value)
+        }
+    }
+
     pub fn version(&self) -> String {
         abbreviate(Sha256::new().chain_update(self.digest))
     }
@@ -96,6 +103,16 @@ pub struct PolicyVersions {
     pub sites: Option<u64>,
 }
 
+/// The WAF that some nodes get in place of the snapshot's own, during a roll-out.
+#[derive(Clone)]
+pub struct Canary {
+    pub resource: Arc<Resource>,
+    pub version: u64,
+    pub token: u64,
+    /// The highest rank that gets it.
+    pub cutoff: u32,
+}
+
 #[derive(Clone)]
 pub struct Snapshot {
     resources: [BTreeMap<String, Arc<Resource>>; Kind::ALL.len()],
@@ -103,6 +120,9 @@ pub struct Snapshot {
     /// What the cache's resource was made from, to make it again with purges.
     pub cache: redan_cache_core::Config,
     pub modules: Option<String>,
+    /// The token of the roll-out's stage, if this WAF is on trial.
+    pub trial: Option<u64>,
+    pub canary: Option<Canary>,
 }
 
 impl Snapshot {
@@ -112,6 +132,8 @@ impl Snapshot {
             policies,
             cache: Default::default(),
             modules: None,
+            trial: None,
+            canary: None,
         }
     }
 
@@ -122,19 +144,11 @@ impl Snapshot {
 
     /// Versions come from these bytes, so equal configurations must give equal bytes.
     pub fn insert_encoded(&mut self, kind: Kind, name: &str, value: Vec<u8>) {
-        self.put(kind, name, value, false);
+        self.share(kind, Arc::new(Resource::new(name, value)));
     }
 
     pub fn insert_optional(&mut self, kind: Kind, name: &str, value: Vec<u8>) {
-        self.put(kind, name, value, true);
-    }
-
-    fn put(&mut self, kind: Kind, name: &str, value: Vec<u8>, optional: bool) {
-        let resource = Resource {
-            optional,
-            ..Resource::new(name, value)
-        };
-        self.share(kind, Arc::new(resource));
+        self.share(kind, Arc::new(Resource::optional(name, value)));
     }
 
     /// Adds a resource that other snapshots may hold too.
@@ -155,7 +169,18 @@ impl Snapshot {
     }
 
     pub fn version(&self) -> String {
-        version(Kind::ALL.into_iter().flat_map(|kind| self.resources(kind)))
+        let all = Kind::ALL.into_iter().flat_map(|kind| self.resources(kind));
+        let version = version(all.chain(self.canary.iter().map(|canary| &canary.resource)));
+        let cutoff = self.canary.as_ref().map(|canary| canary.cutoff);
+        format!("{version} {:?} {cutoff:?}", self.trial)
+    }
+
+    /// What the canaries get.
+    pub fn for_canaries(&self) -> Option<Self> {
+        let (canary, mut snapshot) = (self.canary.as_ref()?, self.clone());
+        snapshot.share(Kind::Filter, canary.resource.clone());
+        (snapshot.policies.waf, snapshot.trial) = (canary.version, Some(canary.token));
+        Some(snapshot)
     }
 
     /// Leaves out the ticket keys, which each process draws for itself.

@@ -14,10 +14,10 @@ use super::hub::Report;
 use super::roster::Caller;
 use super::session::Session;
 use super::wire::{self, Form};
-use super::{Feed, Hub, Kind, Publication, Served, Service, Snapshot};
+use super::{Feed, Hub, Kind, Progress, Publication, Served, Service, Snapshot, Topic};
 use crate::auth::{Identity, Peer};
 use crate::config::printable;
-use crate::translate::{CACHE, WAF};
+use crate::translate::{BAN_FILTERS, CACHE, SCORES, WAF};
 
 /// An Envoy asks for one name on a standalone stream.
 const MAX_NAMES: usize = 100;
@@ -167,7 +167,7 @@ impl<R: Request> Stream<R> {
         }
         for name in session
             .filter_names()
-            .filter(|name| ![WAF, CACHE, "*"].contains(name))
+            .filter(|name| ![WAF, CACHE, SCORES, "*"].contains(name) && !BAN_FILTERS.contains(name))
         {
             let reason = format!("it asks for `{name:.200}`; call the filter `{WAF}` or `{CACHE}`");
             self.hub.refuse(&caller.id, &reason);
@@ -223,7 +223,7 @@ fn select(caller: &Caller, served: &Served) -> Result<Target, Status> {
             )
         }
     };
-    let find = |feed| served.feeds.get(&feed).map(|found| (feed, found.clone()));
+    let find = |feed| (served.feeds.get(&feed)).map(|found| (feed, found.for_rank(caller.rank())));
     let target: Option<_> = feeds.into_iter().map(find).collect();
     target.ok_or_else(|| Status::failed_precondition(lacking))
 }
@@ -244,17 +244,29 @@ fn merged(target: &Target) -> Arc<Snapshot> {
 
 fn reports<'a>(session: &Session, target: &'a Target) -> Vec<Report<'a>> {
     let report = |(feed, of): &'a (Feed, Publication)| {
-        Some(Report {
+        let standing = |topic: Topic| {
+            let own = topic
+                .filters()
+                .iter()
+                .filter(|name| of.snapshot.contains(Kind::Filter, name));
+            let followed = own.filter_map(|name| session.progress_of_filter(name));
+            let is_whole = followed
+                .map(|progress| progress == Progress::Accepted)
+                .min();
+            Some((topic, is_whole?))
+        };
+        Report {
             feed,
             of,
             progress: match feed {
-                Feed::Gateway => session.progress(),
-                Feed::Filter(_, name) => session.progress_of_filter(name)?,
+                Feed::Gateway => Some(session.progress()),
+                Feed::Filter(_, name) => session.progress_of_filter(name),
             },
-            has_cache: feed.has_cache() && session.has_filter(CACHE),
-        })
+            waf: session.progress_of_filter(WAF),
+            topics: Topic::ALL.into_iter().filter_map(standing).collect(),
+        }
     };
-    target.iter().filter_map(report).collect()
+    target.iter().map(report).collect()
 }
 
 async fn sleep_until(deadline: Option<Instant>) -> Option<()> {

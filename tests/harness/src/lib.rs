@@ -10,6 +10,7 @@ mod process;
 mod raw;
 mod redan;
 mod tls;
+mod valkey;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Mutex;
@@ -24,6 +25,7 @@ pub use raw::{Raw, raw};
 pub use redan::{Redan, Site};
 pub use rustix::process::Signal;
 pub use tls::Certificate;
+pub use valkey::Valkey;
 
 /// Only a failing test waits this long, so it can be generous to a loaded machine.
 pub const PATIENCE: Duration = Duration::from_secs(90);

@@ -9,7 +9,7 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Certificate, Process, eventually, free_address, get, until};
+use crate::{Certificate, Process, Signal, eventually, free_address, get, until};
 
 /// A configuration on disk, with addresses set aside for it and `tls.crt` and `tls.key` beside it.
 ///
@@ -128,6 +128,13 @@ impl Deref for Redan {
 }
 
 impl Redan {
+    /// Ends it as a crash would.
+    pub async fn kill(mut self) -> Site {
+        self.process.signal(Signal::KILL);
+        self.process.ended().await;
+        self.site
+    }
+
     /// What `redan status --json` prints.
     pub async fn status(&self) -> Value {
         get(self.admin, "/status").await.json()

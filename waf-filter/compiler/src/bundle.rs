@@ -48,8 +48,19 @@ pub fn write(policy: &Policy, built: plan::Built) -> Result<Compiled, Problem> {
     })
 }
 
-pub fn read(bundle: &[u8]) -> Result<Loaded, Problem> {
-    let damaged = || Problem::general("the policy bundle is damaged");
+/// The parts of a bundle whose hash is right.
+struct Opened<'a> {
+    hash: &'a [u8],
+    engine: &'a [u8; 32],
+    source: &'a [u8],
+    plan: &'a [u8],
+}
+
+fn damaged() -> Problem {
+    Problem::general("the policy bundle is damaged")
+}
+
+fn open(bundle: &[u8]) -> Result<Opened<'_>, Problem> {
     let rest = bundle.strip_prefix(MAGIC).ok_or_else(damaged)?;
     let (format, rest) = rest.split_first_chunk().ok_or_else(damaged)?;
     let format = u32::from_le_bytes(*format);
@@ -66,15 +77,30 @@ pub fn read(bundle: &[u8]) -> Result<Loaded, Problem> {
     let (len, rest) = rest.split_first_chunk().ok_or_else(damaged)?;
     let parts = rest.split_at_checked(u32::from_le_bytes(*len) as usize);
     let (source, plan) = parts.ok_or_else(damaged)?;
-    let plan = if engine == ENGINE {
-        postcard::from_bytes(plan).map_err(|_| damaged())?
+    Ok(Opened {
+        hash,
+        engine,
+        source,
+        plan,
+    })
+}
+
+/// The policy that a bundle was compiled from, with its rule files inside.
+pub fn source_of(bundle: &[u8]) -> Result<Policy, Problem> {
+    let json = decompress_to_vec_with_limit(open(bundle)?.source, MAX_SOURCE);
+    Policy::from_json(&json.map_err(|_| damaged())?)
+}
+
+pub fn read(bundle: &[u8]) -> Result<Loaded, Problem> {
+    let opened = open(bundle)?;
+    let plan = if opened.engine == ENGINE {
+        postcard::from_bytes(opened.plan).map_err(|_| damaged())?
     } else {
-        let json = decompress_to_vec_with_limit(source, MAX_SOURCE).map_err(|_| damaged())?;
-        plan::build(&Policy::from_json(&json)?, None, Strategy::Fast)?.plan
+        plan::build(&source_of(bundle)?, None, Strategy::Fast)?.plan
     };
     Ok(Loaded {
         plan,
-        version: version_of(hash),
+        version: version_of(opened.hash),
         warnings: Vec::new(),
     })
 }

@@ -25,7 +25,9 @@ mod schema;
 mod screen;
 mod seclang;
 pub mod signatures;
+pub mod staged;
 
+pub use bundle::source_of;
 pub use catalogue::{Catalogue, RuleSource};
 pub use files::{Files, Folder};
 pub use packed::portable;

@@ -75,6 +75,7 @@ pub fn build(
         signature_sets: Vec::new(),
         facts: BTreeMap::new(),
     };
+    builder.rules.has_origins = policy.origin_tags;
     let mut profiles = Vec::new();
     for (name, profile) in &policy.profiles {
         profiles.push(builder.profile(name, profile)?);

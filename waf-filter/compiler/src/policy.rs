@@ -46,6 +46,9 @@ pub struct Policy {
     pub packed_files: Option<String>,
     /// Leaves secrets in audit records. Only for testing rules on made-up requests.
     pub unmasked_audit: bool,
+    /// Whether Redan's gateway tags requests by their origin, for `GEO` and `@geoLookup`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub origin_tags: bool,
 }
 
 impl Policy {

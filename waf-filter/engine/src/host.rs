@@ -11,6 +11,10 @@ pub trait Host: Debug {
     fn server(&self) -> Option<SocketAddr>;
     /// Such as `HTTP/1.1`.
     fn protocol(&self) -> Vec<u8>;
+    /// Where the client is, such as `asn:64500,continent:EU,country:DE,tor`.
+    fn origin_tags(&self) -> Vec<u8> {
+        Vec::new()
+    }
     /// Since the Unix epoch.
     fn now(&self) -> Duration;
     /// One of a fixed number of slots that all workers share. It starts empty.
@@ -34,6 +38,10 @@ impl Host for ReadOnly<'_> {
 
     fn protocol(&self) -> Vec<u8> {
         self.0.protocol()
+    }
+
+    fn origin_tags(&self) -> Vec<u8> {
+        self.0.origin_tags()
     }
 
     fn now(&self) -> Duration {

@@ -2,11 +2,12 @@
 
 use std::net::IpAddr;
 
-use ipnet::{IpNet, Ipv4Net};
+use ipnet::IpNet;
 
 use super::Table;
 use crate::config::diagnostic::{Fault, at};
 use crate::config::{Server, TrustedProxies, network, schema};
+use crate::networks::canonical;
 
 const PRIVATE: [&str; 6] = [
     "127.0.0.0/8",
@@ -23,13 +24,18 @@ const MAX_NETWORKS: usize = 100_000;
 pub struct Addresses {
     pub allow: Option<Vec<IpNet>>,
     pub deny: Vec<IpNet>,
+    pub deny_tags: Vec<String>,
 }
 
 impl Addresses {
-    pub fn admit(&self, client: IpAddr) -> bool {
+    /// `tags` are the client's, joined by commas.
+    pub fn admit(&self, client: IpAddr, tags: &str) -> bool {
         let lists =
             |networks: &Vec<IpNet>| networks.iter().any(|network| network.contains(&client));
-        !lists(&self.deny) && self.allow.as_ref().is_none_or(lists)
+        let is_tagged = |denied: &String| tags.split(',').any(|tag| tag == denied);
+        !lists(&self.deny)
+            && !self.deny_tags.iter().any(is_tagged)
+            && self.allow.as_ref().is_none_or(lists)
     }
 
     pub(super) fn validate(
@@ -40,6 +46,7 @@ impl Addresses {
         Ok(Self {
             allow: (allow.as_ref().map(|list| admitted(table, "allow", list))).transpose()?,
             deny: networks(table, "deny", deny.as_deref().unwrap_or_default())?,
+            deny_tags: Vec::new(),
         })
     }
 }
@@ -82,22 +89,11 @@ fn admitted(table: &Table, key: &str, list: &[String]) -> Result<Vec<IpNet>, Fau
 
 fn networks(table: &Table, key: &str, list: &[String]) -> Result<Vec<IpNet>, Fault> {
     let parsed = network::parse_all(list, &table.at(key))?;
-    let merged = IpNet::aggregate(&parsed.into_iter().map(unmapped).collect());
+    let merged = IpNet::aggregate(&parsed.into_iter().map(canonical).collect());
     if merged.len() > MAX_NETWORKS {
         let count = merged.len();
         let message = format!("`{key}` has {count} networks, and the most is {MAX_NETWORKS}");
         return Err(table.fault(key, message));
     }
     Ok(merged)
-}
-
-/// Logs of dual-stack servers show `192.0.2.7` as `::ffff:192.0.2.7`, and lists are made from logs.
-fn unmapped(network: IpNet) -> IpNet {
-    let IpNet::V6(v6) = network else {
-        return network;
-    };
-    match (v6.addr().to_ipv4_mapped(), v6.prefix_len().checked_sub(96)) {
-        (Some(address), Some(length)) => Ipv4Net::new_assert(address, length).into(),
-        _ => network,
-    }
 }

@@ -13,6 +13,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use ipnet::IpNet;
 use redan_compiler::Step;
@@ -27,6 +28,7 @@ pub use login::Login;
 pub use rate::{Rate, RateKey, RateLimit};
 
 use super::diagnostic::{Fault, at, look_up};
+use super::fleet::Origins;
 use super::{Inputs, Route, schema};
 
 pub struct Gates {
@@ -34,6 +36,8 @@ pub struct Gates {
     pub internal_networks: Vec<IpNet>,
     pub rate_limit: Option<RateLimit>,
     pub ipv6_prefix: u8,
+    /// How long a request waits for the check of a global limit.
+    pub rate_limit_timeout: Duration,
     /// The profiles that routes use.
     pub cors: BTreeMap<String, Cors>,
     pub auth: BTreeMap<String, Auth>,
@@ -47,6 +51,45 @@ pub struct RouteGates {
     pub rate_limit: Option<RateLimit>,
     pub cors: Option<String>,
     pub auth: Option<String>,
+}
+
+impl Gates {
+    pub fn has_global_limits(&self) -> bool {
+        let of_routes = self.routes.values().flat_map(|route| &route.rate_limit);
+        of_routes
+            .chain(&self.rate_limit)
+            .any(|limit| limit.global.is_some())
+    }
+
+    /// Adds `deny_tags`, of the server and of each route.
+    pub(super) fn deny_tags(
+        &mut self,
+        file: &schema::File,
+        routes: &[Route],
+        origins: Option<&Origins>,
+        warnings: &mut Vec<Fault>,
+    ) -> Result<(), Fault> {
+        let mut tags = |table: Table, written: &Option<Vec<String>>| {
+            let place = |index: usize| [table.at("deny_tags"), at![index]].concat();
+            let tag = |(index, name): (usize, &String)| match origins {
+                Some(origins) => origins.look_up(name, place(index), warnings),
+                None => Err(table.fault("deny_tags", "`deny_tags` needs [origins]")),
+            };
+            written
+                .iter()
+                .flatten()
+                .enumerate()
+                .map(tag)
+                .collect::<Result<_, _>>()
+        };
+        self.addresses.deny_tags = tags(Table(at!["server"]), &file.server.deny_tags)?;
+        for (index, (written, route)) in file.route.iter().zip(routes).enumerate() {
+            if let Some(own) = self.routes.get_mut(&route.name) {
+                own.addresses.deny_tags = tags(Table(at!["route", index]), &written.deny_tags)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// The path of a table in the file.
@@ -77,6 +120,7 @@ pub(super) fn validate(
         internal_networks: addresses::internal(file, server, warnings)?,
         rate_limit: rate::of_server(&table, written)?,
         ipv6_prefix: server.ipv6_prefix,
+        rate_limit_timeout: rate::timeout(&table, file)?,
         cors: BTreeMap::new(),
         auth: BTreeMap::new(),
         routes: BTreeMap::new(),

@@ -5,10 +5,16 @@ use std::time::Duration;
 
 use super::{Auth, Claim, Table, claims, header_name, kind_and_name};
 use crate::config::diagnostic::Fault;
-use crate::config::schema;
+use crate::config::schema::{
+    self,
+    fleet::{OnFailure, Scope},
+};
 
 const RPS: &str = "rate_limit_rps";
 const WINDOW: &str = "rate_limit_window_secs";
+const SCOPE: &str = "rate_limit_scope";
+const ON_FAILURE: &str = "rate_limit_on_failure";
+const TIMEOUT: &str = "rate_limit_timeout_ms";
 const KEY: &str = "rate_limit_key";
 const KEYS_PER_ADDRESS: &str = "rate_limit_keys_per_address";
 
@@ -17,6 +23,8 @@ const DAY: u32 = 86_400;
 pub struct RateLimit {
     pub rate: Rate,
     pub key: RateKey,
+    /// Present if all Envoys count together.
+    pub global: Option<OnFailure>,
 }
 
 /// A budget of so many requests, which takes `refill` to come back from nothing.
@@ -29,6 +37,8 @@ pub struct Rate {
 /// What makes one client.
 pub enum RateKey {
     Address,
+    /// All clients share one budget.
+    Route,
     /// Anyone can invent values, so an address may spend only so many budgets.
     Header {
         name: String,
@@ -57,7 +67,13 @@ pub(super) fn of_server(
         written.rate_limit_window_secs,
     )?;
     let key = RateKey::Address;
-    Ok(rate.map(|rate| RateLimit { rate, key }))
+    let global = global(
+        table,
+        rate,
+        written.rate_limit_scope,
+        written.rate_limit_on_failure,
+    )?;
+    Ok(rate.map(|rate| RateLimit { rate, key, global }))
 }
 
 pub(super) fn of_route(
@@ -74,7 +90,48 @@ pub(super) fn of_route(
     if rate.is_none() && written.rate_limit_key.is_some() {
         return Err(table.fault(KEY, format!("`{KEY}` needs `{RPS}`")));
     }
-    Ok(rate.map(|rate| RateLimit { rate, key }))
+    let global = global(
+        table,
+        rate,
+        written.rate_limit_scope,
+        written.rate_limit_on_failure,
+    )?;
+    if global.is_some() && written.redirect.is_some() {
+        return Err(table.fault(SCOPE, "Envoy checks no global limit for a redirect"));
+    }
+    Ok(rate.map(|rate| RateLimit { rate, key, global }))
+}
+
+fn global(
+    table: &Table,
+    rate: Option<Rate>,
+    scope: Option<Scope>,
+    on_failure: Option<OnFailure>,
+) -> Result<Option<OnFailure>, Fault> {
+    match (rate, scope, on_failure) {
+        (None, Some(_), _) => Err(table.fault(SCOPE, format!("`{SCOPE}` needs `{RPS}`"))),
+        (_, Some(Scope::Global), _) => Ok(Some(on_failure.unwrap_or_default())),
+        (.., Some(_)) => Err(table.fault(
+            ON_FAILURE,
+            format!("`{ON_FAILURE}` needs `{SCOPE} = \"global\"`"),
+        )),
+        _ => Ok(None),
+    }
+}
+
+pub(super) fn timeout(table: &Table, file: &schema::File) -> Result<Duration, Fault> {
+    let scopes = file.route.iter().map(|route| route.rate_limit_scope);
+    let mut scopes = scopes.chain([file.server.rate_limit_scope]);
+    match file.server.rate_limit_timeout_ms {
+        Some(_) if !scopes.any(|scope| scope == Some(Scope::Global)) => Err(table.fault(
+            TIMEOUT,
+            format!("`{TIMEOUT}` needs a limit with `{SCOPE} = \"global\"`"),
+        )),
+        Some(0 | 10_001..) => {
+            Err(table.fault(TIMEOUT, format!("`{TIMEOUT}` must be between 1 and 10000")))
+        }
+        millis => Ok(Duration::from_millis(millis.unwrap_or(100).into())),
+    }
 }
 
 fn rate(table: &Table, rps: Option<f64>, window: Option<u32>) -> Result<Option<Rate>, Fault> {
@@ -120,6 +177,7 @@ fn key(
     }
     match kind.as_str() {
         "address" if name.is_empty() => Ok(RateKey::Address),
+        "route" if name.is_empty() => Ok(RateKey::Route),
         "header" => {
             let name = header_name(name).map_err(fault)?;
             let mut from_claims = profiles.values().flat_map(|auth| auth.claim_headers.keys());
@@ -135,6 +193,6 @@ fn key(
         )),
         "claim" => Claim::parse(name).map(RateKey::Claim).map_err(fault),
         _ => Err(fault(format!("`{text}` is not a key"))
-            .help("write \"address\", \"header:NAME\" or \"claim:NAME\"")),
+            .help("write \"address\", \"route\", \"header:NAME\" or \"claim:NAME\"")),
     }
 }

@@ -206,6 +206,7 @@ fn equal_files_give_equal_resources_so_a_reload_keeps_budgets_and_keys() {
             &load(&text).unwrap(),
             Default::default(),
             &Default::default(),
+            &Default::default(),
         );
         offer.unwrap().feeds[&Feed::Gateway].version()
     };

@@ -2,6 +2,7 @@
 
 pub mod acme;
 pub mod edge;
+pub mod fleet;
 pub mod gates;
 mod ports;
 mod route;
@@ -63,12 +64,31 @@ pub struct File {
     pub xds: Xds,
     /// Groups of Envoys that get rules of their own, in a file without listeners.
     pub nodes: BTreeMap<String, Nodes>,
+    /// The database that several replicas share. A change needs a restart. Default: a file in the
+    /// state folder.
+    pub store: Option<fleet::Store>,
+    /// Block lists, and the clients that are never banned.
+    pub bans: fleet::Bans,
+    /// Keeps a score for each client that the WAF blocks. An empty table switches it on.
+    pub reputation: Option<fleet::Reputation>,
+    /// Tags each request with where its client is.
+    pub origins: Option<fleet::Origins>,
+    /// Holds refusals back for some seconds. An empty table switches it on.
+    pub tarpit: Option<fleet::Tarpit>,
+    /// Takes each change of the WAF's policy through stages. An empty table switches it on.
+    pub rollout: Option<fleet::Rollout>,
 }
 
 impl File {
     /// Whether it describes a whole proxy, and not just policies for someone else's.
     pub fn is_gateway(&self) -> bool {
-        self.server != Server::default()
+        // Any instance has a state folder.
+        let state_dir = self.server.state_dir.clone();
+        self.server
+            != Server {
+                state_dir,
+                ..Server::default()
+            }
             || self.tls.is_some()
             || self.acme.is_some()
             || !self.upstreams.is_empty()

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::fleet::{OnFailure, Scope};
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Route {
@@ -72,7 +74,13 @@ pub struct Route {
     pub rate_limit_rps: Option<f64>,
     /// The seconds over which `rate_limit_rps` is averaged. Default: 1.
     pub rate_limit_window_secs: Option<u32>,
-    /// What makes one client: `"address"`, `"header:NAME"` or `"claim:NAME"`. Default: `"address"`.
+    /// `"global"` counts over all Envoys together. Default: `"local"`, in each by itself.
+    pub rate_limit_scope: Option<Scope>,
+    /// While a global limit cannot be checked, `"open"` serves and `"closed"` answers 503. Default:
+    /// `"open"`.
+    pub rate_limit_on_failure: Option<OnFailure>,
+    /// What makes one client: `"address"`, `"header:NAME"` or `"claim:NAME"`. With `"route"`, all
+    /// clients share one budget. Default: `"address"`.
     pub rate_limit_key: Option<String>,
     /// With a `"header:NAME"` key, how many clients' budgets one address may spend, so that
     /// inventing values does not lift the limit. Default: 10.
@@ -81,6 +89,8 @@ pub struct Route {
     pub allow: Option<Vec<String>>,
     /// Clients with these addresses and networks get 403, even if `allow` lists them.
     pub deny: Option<Vec<String>>,
+    /// Clients with one of these tags from `[origins]` get 403.
+    pub deny_tags: Option<Vec<String>>,
     /// Serves only clients in the `internal_networks` of `[server]`. Default: `false`.
     #[serde(default)]
     pub internal_only: bool,
@@ -123,6 +133,7 @@ impl Route {
             ("auth_profile", self.auth_profile.is_some()),
             ("allow", self.allow.is_some()),
             ("deny", self.deny.is_some()),
+            ("deny_tags", self.deny_tags.is_some()),
             ("internal_only", self.internal_only),
             ("rate_limit_rps", self.rate_limit_rps.is_some()),
             ("methods", self.methods.is_some()),

@@ -8,6 +8,8 @@ use serde::Deserialize;
 use serde::de::value::SeqAccessDeserializer;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 
+use super::fleet::{OnFailure, Scope};
+
 #[derive(Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Server {
@@ -33,7 +35,7 @@ pub struct Server {
     pub xff_mode: XffMode,
     /// Who may speak for a client: a list of addresses and networks, or a number of hops.
     pub trusted_proxies: Option<Proxies>,
-    /// The folder for what Redan must keep across restarts, such as ACME certificates. Default:
+    /// The folder for what Redan must keep across restarts, such as bans and certificates. Default:
     /// `$STATE_DIRECTORY`, or else `redan-state` beside this file.
     pub state_dir: Option<PathBuf>,
     /// The most connections that one Envoy keeps open. Default: no limit.
@@ -47,10 +49,19 @@ pub struct Server {
     /// The seconds over which `rate_limit_rps` is averaged. A client may send that many seconds'
     /// worth at once. Default: 1.
     pub rate_limit_window_secs: Option<u32>,
+    /// `"global"` counts over all Envoys together. Default: `"local"`, in each by itself.
+    pub rate_limit_scope: Option<Scope>,
+    /// While a global limit cannot be checked, `"open"` serves and `"closed"` answers 503. Default:
+    /// `"open"`.
+    pub rate_limit_on_failure: Option<OnFailure>,
+    /// How long a request waits for the check of any global limit. Default: 100.
+    pub rate_limit_timeout_ms: Option<u32>,
     /// Only clients with these addresses and networks are served. Others get 403. Default: all.
     pub allow: Option<Vec<String>>,
     /// Clients with these addresses and networks get 403, even if `allow` lists them.
     pub deny: Option<Vec<String>>,
+    /// Clients with one of these tags from `[origins]` get 403.
+    pub deny_tags: Option<Vec<String>>,
     /// The networks that `internal_only` routes serve. Default: loopback and the private ranges.
     pub internal_networks: Option<Vec<String>>,
 }

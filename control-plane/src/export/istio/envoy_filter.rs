@@ -6,6 +6,9 @@ use super::{Options, PRIORITY, Proxy, Target};
 use crate::export::kubernetes::gateway_reference;
 use crate::export::live::Wiring;
 use crate::export::{Filter, Settings, wasm};
+use crate::translate::events;
+
+const MANAGER: &str = "envoy.filters.network.http_connection_manager";
 
 /// The filter travels over istiod's ECDS. So Istio's agent fetches the module for it, and a change
 /// of rules drains no connection.
@@ -35,11 +38,18 @@ pub fn fixed(settings: &Settings, filter: Filter, options: &Options) -> anyhow::
 
 pub fn live(settings: &Settings, filter: Filter, options: &Options, wiring: &Wiring) -> Value {
     let entry = wiring.http_filter(settings, filter, &options.placement.module_path(filter));
-    object(filter, vec![insertion(filter, entry, options)], options)
+    let mut patches = vec![insertion(filter, entry, options)];
+    if filter == Filter::Waf {
+        // Each goes before those that were inserted earlier.
+        let before = wiring.client_filters(settings).into_iter().rev();
+        patches.extend(before.map(|entry| insertion(filter, entry, options)));
+        patches.extend(settings.wants_events.then(|| reporting(options)));
+    }
+    object(filter, patches, options)
 }
 
 fn insertion(filter: Filter, entry: Value, options: &Options) -> Value {
-    let mut manager = json!({"name": "envoy.filters.network.http_connection_manager"});
+    let mut manager = json!({"name": MANAGER});
     let operation = match filter {
         Filter::Waf => "INSERT_FIRST",
         Filter::Cache => {
@@ -47,14 +57,31 @@ fn insertion(filter: Filter, entry: Value, options: &Options) -> Value {
             "INSERT_BEFORE"
         }
     };
+    patch(
+        "HTTP_FILTER",
+        manager,
+        json!({"operation": operation, "value": entry}),
+        options,
+    )
+}
+
+/// A merge adds to the loggers that are there.
+fn reporting(options: &Options) -> Value {
+    let kind = "type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager";
+    let value = json!({"typed_config": {"@type": kind, "access_log": [events::foreign_logger()]}});
+    let merge = json!({"operation": "MERGE", "value": value});
+    patch("NETWORK_FILTER", json!({"name": MANAGER}), merge, options)
+}
+
+fn patch(part: &str, manager: Value, change: Value, options: &Options) -> Value {
     let context = match options.proxy {
         Proxy::Sidecar => "SIDECAR_INBOUND",
         _ => "GATEWAY",
     };
     json!({
-        "applyTo": "HTTP_FILTER",
+        "applyTo": part,
         "match": {"context": context, "listener": {"filterChain": {"filter": manager}}},
-        "patch": {"operation": operation, "value": entry},
+        "patch": change,
     })
 }
 

@@ -1,4 +1,4 @@
-//! `allow`, `deny` and `internal_only`.
+//! `allow`, `deny`, `deny_tags` and `internal_only`.
 
 use envoy_types::pb::envoy::extensions::filters::http::rbac::v3::Rbac;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
@@ -11,6 +11,10 @@ use crate::config::{Config, TrustedProxies};
 
 pub const SERVER: &str = "redan.server_addresses";
 pub const ROUTE: &str = "redan.route_addresses";
+
+/// The reasons in the access log.
+pub const POLICIES: [&str; 4] = ["deny", "not_allowed", "not_internal", "relayed"];
+pub const TAG_POLICY: &str = "tag";
 
 const XFF: &str = "x-forwarded-for";
 /// Where an entry is anything else, such as `unknown` or an address with a port, Envoy takes the
@@ -41,7 +45,14 @@ fn unlisted(addresses: &Addresses) -> Vec<Refusal> {
     let denied = (!addresses.deny.is_empty()).then(|| ("deny", client_in(&addresses.deny)));
     let allowed = addresses.allow.as_deref();
     let others = allowed.map(|networks| ("not_allowed", not(client_in(networks))));
-    denied.into_iter().chain(others).collect()
+    let tagged = (!addresses.deny_tags.is_empty()).then(|| {
+        let any_tag = format!("(?:.*,)?(?:{})(?:,.*)?", addresses.deny_tags.join("|"));
+        (
+            TAG_POLICY,
+            header_matches(redan_clients_core::HEADER, &any_tag),
+        )
+    });
+    denied.into_iter().chain(others).chain(tagged).collect()
 }
 
 /// Requests whose "client" is itself a proxy, and so says nothing about where they come from.

@@ -3,8 +3,10 @@
 //! Each gate is a native filter that is off until a route or the table switches it on.
 
 mod addresses;
+pub mod bans;
 mod claims;
 mod cors;
+mod global_rate;
 mod headers;
 mod jwt;
 mod login;
@@ -25,8 +27,10 @@ use prost::Name;
 
 pub use cors::removed;
 pub use replies::reply_mappers;
+pub use rules::in_both_spellings;
 
 use super::{filter, route};
+use crate::config::schema::fleet::Refusal;
 use crate::config::{Config, Route};
 use crate::state::Learned;
 use crate::xds::{Kind, Snapshot};
@@ -40,10 +44,14 @@ pub fn http_filters() -> Vec<HttpFilter> {
         cors::filter(),
         rate::filter(rate::SERVER),
         rate::filter(rate::ROUTE),
+        global_rate::filter(global_rate::ROUTE[0]),
+        global_rate::filter(global_rate::ROUTE[1]),
         login::filter(),
         jwt::filter(),
         headers::filter(),
         rate::filter(rate::CLAIM),
+        global_rate::filter(global_rate::CLAIM[0]),
+        global_rate::filter(global_rate::CLAIM[1]),
         claims::filter(),
     ]
 }
@@ -51,6 +59,7 @@ pub fn http_filters() -> Vec<HttpFilter> {
 /// The filters' resources, and the clusters that they call.
 pub fn insert(config: &Config, learned: &Learned, snapshot: &mut Snapshot) {
     rate::insert(&config.gates, snapshot);
+    global_rate::insert(&config.gates, snapshot);
     login::insert(&config.gates, &learned.providers, snapshot);
     jwt::insert(&config.gates, &learned.providers, snapshot);
 }
@@ -79,7 +88,10 @@ pub fn apply(config: &Config, route: &Route, entries: &mut [envoy::Route]) {
         let filters = [
             addresses::of_route(config, own),
             cors.map(cors::policy),
-            (own.rate_limit.as_ref()).map(|limit| rate::apply(limit, &route.name, entry)),
+            (own.rate_limit.as_ref()).map(|limit| match limit.global {
+                Some(on_failure) => global_rate::of_route(gates, limit, &route.name, on_failure),
+                None => rate::apply(limit, &route.name, entry),
+            }),
             auth.and_then(|(_, auth)| auth.login.as_ref())
                 .map(|_| switched_on(login::FILTER)),
             auth.map(|(name, _)| jwt::of_route(name)),
@@ -92,8 +104,26 @@ pub fn apply(config: &Config, route: &Route, entries: &mut [envoy::Route]) {
 
 /// Switches off what holds for the whole table.
 pub fn exempt(entry: &mut envoy::Route) {
-    let filters = route::disabled([addresses::SERVER, rate::SERVER]);
+    let filters = route::disabled(
+        [addresses::SERVER, rate::SERVER]
+            .into_iter()
+            .chain(bans::FILTERS),
+    );
     entry.typed_per_filter_config.extend(filters);
+}
+
+/// The details with which Envoy marks such a refusal.
+pub fn details_of(refusal: Refusal) -> Vec<String> {
+    let denied = |policy: &str| format!("rbac_access_denied_matched_policy[{policy}]");
+    match refusal {
+        Refusal::Waf => vec!["redan_waf_block".to_owned()],
+        Refusal::Ban => vec![denied(bans::POLICY)],
+        Refusal::Address => addresses::POLICIES.map(denied).into(),
+        Refusal::Tag => vec![denied(addresses::TAG_POLICY)],
+        Refusal::RateLimit => ["local_rate_limited", "request_rate_limited"]
+            .map(str::to_owned)
+            .into(),
+    }
 }
 
 /// An entry of `typed_per_filter_config`.

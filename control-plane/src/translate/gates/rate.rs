@@ -1,4 +1,4 @@
-//! Rate limits.
+//! Rate limits that each Envoy counts by itself.
 //!
 //! A limiter in a route's entry would be that entry's alone, and would forget its clients with each
 //! new route table. So the limiters are resources of their own, and an entry only names its budget.
@@ -16,6 +16,7 @@ use envoy_types::pb::envoy::extensions::common::ratelimit::v3::{
     LocalRateLimitDescriptor, rate_limit_descriptor::Entry,
 };
 use envoy_types::pb::envoy::extensions::filters::http::local_ratelimit::v3::LocalRateLimit;
+use envoy_types::pb::envoy::extensions::filters::http::ratelimit::v3::RateLimit as GlobalLimiter;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
 use envoy_types::pb::envoy::r#type::metadata::v3::MetadataKey;
 use envoy_types::pb::envoy::r#type::metadata::v3::metadata_key::{PathSegment, path_segment};
@@ -25,7 +26,7 @@ use envoy_types::util::pack_any;
 use prost::Name;
 
 use super::rate_key::{self, Part};
-use super::{Setting, discovered, insert_filter, switched_on};
+use super::{Setting, discovered, global_rate, insert_filter, switched_on};
 use crate::config::gates::{Gates, Rate, RateKey, RateLimit};
 use crate::translate::proto::{count, duration, flag, set_header};
 use crate::xds::Snapshot;
@@ -46,7 +47,15 @@ const UNLIMITED: Rate = Rate {
 };
 
 pub fn filter(name: &str) -> HttpFilter {
-    discovered(name, vec![LocalRateLimit::type_url()])
+    // The server has one limit, of either kind.
+    let global = (name == SERVER).then(GlobalLimiter::type_url);
+    discovered(
+        name,
+        [LocalRateLimit::type_url()]
+            .into_iter()
+            .chain(global)
+            .collect(),
+    )
 }
 
 pub fn apply(limit: &RateLimit, route: &str, entry: &mut envoy::Route) -> Setting {
@@ -58,13 +67,23 @@ pub fn apply(limit: &RateLimit, route: &str, entry: &mut envoy::Route) -> Settin
 }
 
 pub fn insert(gates: &Gates, snapshot: &mut Snapshot) {
-    let mut server = limiter(SERVER);
-    if let Some(limit) = &gates.rate_limit {
-        add(&mut server, limit, gates.ipv6_prefix, &[]);
-        let seconds = limit.rate.retry_after().to_string();
-        server.response_headers_to_add = vec![set_header("retry-after", &seconds)];
-    }
-    insert_filter(SERVER, pack_any(server), snapshot);
+    let mut local = limiter(SERVER);
+    let server = match &gates.rate_limit {
+        Some(
+            limit @ RateLimit {
+                global: Some(on_failure),
+                ..
+            },
+        ) => pack_any(global_rate::of_server(gates, limit, *on_failure)),
+        Some(limit) => {
+            add(&mut local, limit, gates.ipv6_prefix, &[]);
+            let seconds = limit.rate.retry_after().to_string();
+            local.response_headers_to_add = vec![set_header("retry-after", &seconds)];
+            pack_any(local)
+        }
+        None => pack_any(local),
+    };
+    insert_filter(SERVER, server, snapshot);
     for name in [ROUTE, CLAIM] {
         insert_filter(name, pack_any(of_routes(name, gates)), snapshot);
     }
@@ -73,7 +92,8 @@ pub fn insert(gates: &Gates, snapshot: &mut Snapshot) {
 fn of_routes(filter: &str, gates: &Gates) -> LocalRateLimit {
     let mut classes = BTreeMap::new();
     for (name, route) in &gates.routes {
-        if let Some(limit) = (route.rate_limit.as_ref()).filter(|limit| filter_for(limit) == filter)
+        if let Some(limit) = (route.rate_limit.as_ref())
+            .filter(|limit| limit.global.is_none() && filter_for(limit) == filter)
         {
             let (_, budgets) = classes.entry(class(limit)).or_insert((limit, Vec::new()));
             budgets.push(budget(limit, name));
@@ -93,7 +113,7 @@ fn of_routes(filter: &str, gates: &Gates) -> LocalRateLimit {
 fn filter_for(limit: &RateLimit) -> &'static str {
     match limit.key {
         RateKey::Claim(_) => CLAIM,
-        RateKey::Address | RateKey::Header { .. } => ROUTE,
+        RateKey::Address | RateKey::Route | RateKey::Header { .. } => ROUTE,
     }
 }
 
@@ -106,6 +126,7 @@ fn class(limit: &RateLimit) -> String {
     );
     match &limit.key {
         RateKey::Header { name, per_address } => format!("{rate}/{name}/{per_address}"),
+        RateKey::Route => format!("{rate}/all"),
         RateKey::Address | RateKey::Claim(_) => rate,
     }
 }

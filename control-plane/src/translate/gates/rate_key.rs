@@ -46,6 +46,7 @@ pub fn counters(key: &RateKey, ipv6_prefix: u8) -> Vec<Counter> {
     };
     match key {
         RateKey::Address => vec![counter(vec![network(ipv6_prefix)], 1)],
+        RateKey::Route => vec![counter(Vec::new(), 1)],
         RateKey::Claim(_) => by_header(CLAIM_HEADER),
         RateKey::Header { name, per_address } => {
             let mut counters = by_header(name);

@@ -1,16 +1,14 @@
 //! What a refused client reads. Envoy's own texts name filters, profiles and the cause of a failure.
 
 use envoy_types::pb::envoy::config::accesslog::v3::{
-    AccessLogFilter, AndFilter, ComparisonFilter, ExtensionFilter, StatusCodeFilter,
-    access_log_filter::FilterSpecifier, comparison_filter::Op, extension_filter::ConfigType,
+    AccessLogFilter, AndFilter, ComparisonFilter, StatusCodeFilter,
+    access_log_filter::FilterSpecifier, comparison_filter::Op,
 };
 use envoy_types::pb::envoy::config::core::v3::RuntimeUInt32;
-use envoy_types::pb::envoy::extensions::access_loggers::filters::cel::v3::ExpressionFilter;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::ResponseMapper;
-use envoy_types::util::pack_any;
 
 use super::claims;
-use crate::translate::proto::{count, set_header, text};
+use crate::translate::proto::{cel_filter, count, set_header, text};
 
 const CHALLENGE: &str = "www-authenticate";
 
@@ -33,6 +31,16 @@ pub fn reply_mappers() -> Vec<ResponseMapper> {
             429,
             "local_rate_limited".to_owned(),
             reply(429, "too many requests", None),
+        ),
+        (
+            429,
+            "request_rate_limited".to_owned(),
+            reply(429, "too many requests", None),
+        ),
+        (
+            503,
+            "rate_limiter_error".to_owned(),
+            reply(503, "rate limit unavailable", Some(("retry-after", "5"))),
         ),
         (403, claims, reply(403, "forbidden", insufficient)),
         (
@@ -76,18 +84,11 @@ fn refusal(status: u32, details: &str) -> AccessLogFilter {
             runtime_key: String::new(),
         }),
     });
-    let expression = ExpressionFilter {
-        expression: format!("response.code_details.startsWith('{details}')"),
-        ..Default::default()
-    };
     let filters = vec![
         filter(FilterSpecifier::StatusCodeFilter(StatusCodeFilter {
             comparison,
         })),
-        filter(FilterSpecifier::ExtensionFilter(ExtensionFilter {
-            name: "envoy.access_loggers.extension_filters.cel".to_owned(),
-            config_type: Some(ConfigType::TypedConfig(pack_any(expression))),
-        })),
+        cel_filter(format!("response.code_details.startsWith('{details}')")),
     ];
     filter(FilterSpecifier::AndFilter(AndFilter { filters }))
 }

@@ -23,7 +23,7 @@ use envoy_types::util::pack_any;
 use ipnet::IpNet;
 
 use super::{Setting, setting};
-use crate::translate::proto::count;
+use crate::translate::forwarding::ranges;
 
 /// A reason for the access log, and the requests to which it applies.
 pub type Refusal = (&'static str, Predicate);
@@ -32,24 +32,28 @@ pub fn refusing(filter: &str, refusals: Vec<Refusal>) -> Option<Setting> {
     if refusals.is_empty() {
         return None;
     }
-    let matchers = refusals
-        .into_iter()
-        .map(|(reason, predicate)| FieldMatcher {
-            predicate: Some(predicate),
-            on_match: Some(verdict(reason, Verdict::Deny)),
-        });
-    let matchers = matchers.collect();
+    let deny = |(reason, predicate)| (predicate, verdict(reason, Verdict::Deny));
     let rbac = Some(Rbac {
-        matcher: Some(Matcher {
-            matcher_type: Some(MatcherType::MatcherList(MatcherList { matchers })),
-            on_no_match: Some(verdict("allow", Verdict::Allow).into()),
-        }),
+        matcher: Some(first_of(refusals.into_iter().map(deny).collect())),
         ..Default::default()
     });
     Some(setting(filter, RbacPerRoute { rbac }))
 }
 
-fn verdict(reason: &str, verdict: Verdict) -> OnMatch {
+/// Allows what no case matches.
+pub fn first_of(cases: Vec<(Predicate, OnMatch)>) -> Matcher {
+    let matchers = cases.into_iter().map(|(predicate, on_match)| FieldMatcher {
+        predicate: Some(predicate),
+        on_match: Some(on_match),
+    });
+    let matchers = matchers.collect();
+    Matcher {
+        matcher_type: Some(MatcherType::MatcherList(MatcherList { matchers })),
+        on_no_match: Some(verdict("allow", Verdict::Allow).into()),
+    }
+}
+
+pub fn verdict(reason: &str, verdict: Verdict) -> OnMatch {
     let action = Action {
         name: reason.to_owned(),
         action: verdict.into(),
@@ -70,24 +74,20 @@ pub fn peer_in(networks: &[IpNet]) -> Predicate {
 
 /// Envoy looks the address up in a trie, however long the list is.
 fn within(address: impl prost::Name, networks: &[IpNet]) -> Predicate {
-    // A dual-stack proxy may name an IPv4 client as `::ffff:192.0.2.7`.
+    let list = Ip {
+        cidr_ranges: in_both_spellings(networks),
+        stat_prefix: "addresses".to_owned(),
+    };
+    single(address, Test::CustomMatch(extension(list)))
+}
+
+/// A dual-stack proxy may name an IPv4 client as `::ffff:192.0.2.7`.
+pub fn in_both_spellings(networks: &[IpNet]) -> Vec<CidrRange> {
     let mapped = networks.iter().filter_map(|network| match network {
         IpNet::V4(v4) => IpNet::new(v4.addr().to_ipv6_mapped().into(), 96 + v4.prefix_len()).ok(),
         IpNet::V6(_) => None,
     });
-    let ranges = networks
-        .iter()
-        .copied()
-        .chain(mapped)
-        .map(|network| CidrRange {
-            address_prefix: network.network().to_string(),
-            prefix_len: count(network.prefix_len().into()),
-        });
-    let list = Ip {
-        cidr_ranges: ranges.collect(),
-        stat_prefix: "addresses".to_owned(),
-    };
-    single(address, Test::CustomMatch(extension(list)))
+    [ranges(networks), ranges(&Vec::from_iter(mapped))].concat()
 }
 
 /// `\C` is any byte, also one that is not UTF-8.
@@ -111,7 +111,7 @@ pub fn header_matches(name: &str, expression: &str) -> Predicate {
     )
 }
 
-fn single(input: impl prost::Name, test: Test) -> Predicate {
+pub fn single(input: impl prost::Name, test: Test) -> Predicate {
     predicate(MatchType::SinglePredicate(SinglePredicate {
         input: Some(extension(input)),
         matcher: Some(test),
@@ -129,13 +129,23 @@ pub fn both(first: Predicate, second: Predicate) -> Predicate {
     predicate(MatchType::AndMatcher(list))
 }
 
+/// Envoy takes no list of one.
+pub fn any(mut predicates: Vec<Predicate>) -> Predicate {
+    match predicates.len() {
+        1 => predicates.remove(0),
+        _ => predicate(MatchType::OrMatcher(PredicateList {
+            predicate: predicates,
+        })),
+    }
+}
+
 fn predicate(kind: MatchType) -> Predicate {
     Predicate {
         match_type: Some(kind),
     }
 }
 
-fn extension<T: prost::Name>(config: T) -> TypedExtensionConfig {
+pub fn extension<T: prost::Name>(config: T) -> TypedExtensionConfig {
     TypedExtensionConfig {
         name: T::NAME.to_owned(),
         typed_config: Some(pack_any(config)),

@@ -4,11 +4,10 @@
 //! router, and costs ten statistics for each route, used or not. These appear on first use.
 
 use envoy_types::pb::envoy::config::accesslog::v3::{
-    AccessLog, AccessLogFilter, AndFilter, ComparisonFilter, ExtensionFilter, StatusCodeFilter,
-    access_log, access_log_filter::FilterSpecifier, comparison_filter::Op, extension_filter,
+    AccessLog, AccessLogFilter, AndFilter, ComparisonFilter, StatusCodeFilter, access_log,
+    access_log_filter::FilterSpecifier, comparison_filter::Op,
 };
 use envoy_types::pb::envoy::config::core::v3::RuntimeUInt32;
-use envoy_types::pb::envoy::extensions::access_loggers::filters::cel::v3::ExpressionFilter;
 use envoy_types::pb::envoy::extensions::access_loggers::stats::v3::Config;
 use envoy_types::pb::envoy::extensions::access_loggers::stats::v3::config::{
     Counter, Histogram, Stat, Tag, histogram::Unit,
@@ -16,9 +15,15 @@ use envoy_types::pb::envoy::extensions::access_loggers::stats::v3::config::{
 use envoy_types::pb::google::protobuf::UInt64Value;
 use envoy_types::util::pack_any;
 
+use crate::translate::proto::cel_filter;
+
 /// How the details of each gate's refusal start. The first that matches applies.
-const GATES: [(&str, &str); 4] = [
+const GATES: [(&str, &str); 8] = [
+    ("rbac_access_denied_matched_policy[banned]", "ban"),
     ("local_rate_limited", "rate_limit"),
+    ("request_rate_limited", "rate_limit"),
+    ("rate_limiter_error", "rate_limit_unavailable"),
+    ("rbac_access_denied_matched_policy[tag]", "tag"),
     ("rbac_access_denied_matched_policy[claims]", "claims"),
     ("rbac_access_denied", "address"),
     ("jwt_authn_access_denied", "token"),
@@ -48,16 +53,7 @@ fn refusals() -> AccessLog {
     let is = |details| format!("response.code_details.startsWith('{details}')");
     let choices = GATES.map(|(details, gate)| format!("{} ? '{gate}' : ", is(details)));
     let gate = format!("%CEL({}'')%", choices.concat());
-    let any_gate = ExpressionFilter {
-        expression: GATES.map(|(details, _)| is(details)).join(" || "),
-        ..Default::default()
-    };
-    let any_gate = filter(FilterSpecifier::ExtensionFilter(ExtensionFilter {
-        name: "envoy.access_loggers.extension_filters.cel".to_owned(),
-        config_type: Some(extension_filter::ConfigType::TypedConfig(pack_any(
-            any_gate,
-        ))),
-    }));
+    let any_gate = cel_filter(GATES.map(|(details, _)| is(details)).join(" || "));
     // The cheap test comes first, and spares most requests the other.
     let filters = vec![status_from(401), any_gate];
     let refused = filter(FilterSpecifier::AndFilter(AndFilter { filters }));

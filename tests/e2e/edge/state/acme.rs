@@ -5,7 +5,9 @@ use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
 use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256};
-use redan_harness::{Envoy, Origin, Redan, Signal, Site, eventually, free_address, get, until};
+use redan_harness::{
+    Envoy, Origin, Redan, Signal, Site, Valkey, eventually, free_address, get, until,
+};
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -208,4 +210,45 @@ async fn a_stand_in_serves_while_the_cause_of_a_failure_is_named() {
     let ca = Pebble::start(&redan, address, NINETY_DAYS).await;
     redan.save(&good.replace(ONE, TWO));
     trusted(&redan, TWO, &ca).await;
+}
+
+#[tokio::test]
+async fn replicas_order_once_answer_each_others_challenges_and_take_over_a_file() {
+    let (true, Some(valkey)) = (Pebble::is_installed(), Valkey::start().await) else {
+        return;
+    };
+    let (origin, [asked, other]) = (Origin::saying("ok").await, [(); 2].map(|()| site("")));
+    other.write("tls.crt", &asked.certificate.pem);
+    let ca = Pebble::start(&asked, free_address(), NINETY_DAYS).await;
+    let config = |domains: &[&str], store: &str| {
+        format!(
+            "{SERVER}{XDS}{}{}{store}",
+            single_route(&origin),
+            ca.table(domains)
+        )
+    };
+    asked.save(&config(&[ONE], ""));
+    let asked = asked.serve().await;
+    let _envoy = Envoy::start(&asked.bootstrap("asked")).await;
+    trusted(&asked, ONE, &ca).await;
+
+    let asked = asked.kill().await;
+    for site in [&asked, &other] {
+        site.save(&config(&[ONE], &valkey.table()));
+    }
+    let asked = asked.serve().await;
+    let other = other.serve().await;
+    let _other_envoy = Envoy::start(&other.bootstrap("other")).await;
+    trusted(&other, ONE, &ca).await;
+    asked.accepted(1).await;
+    assert_eq!(ca.orders(), 1);
+
+    // The CA asks only the first replica's Envoy, and only the second knows of this name.
+    other.save(&config(&[ONE, TWO], &valkey.table()));
+    trusted(&other, TWO, &ca).await;
+    other.kill().await;
+    asked.save(&config(&[ONE, TWO], &valkey.table()));
+    trusted(&asked, TWO, &ca).await;
+    assert_eq!(ca.orders(), 2);
+    assert!(!asked.path(&record(TWO)).exists());
 }

@@ -55,6 +55,8 @@ pub fn removes_scoring(id: impl std::fmt::Display) -> String {
 pub struct Compiler<'a> {
     files: Gathered<'a>,
     strategy: Strategy,
+    /// Whether `GEO` has values.
+    pub has_origins: bool,
     warnings: Vec<Problem>,
     parsed: BTreeMap<String, Rc<[syntax::Directive]>>,
     book: Rulebook,
@@ -72,6 +74,7 @@ impl<'a> Compiler<'a> {
         Self {
             files,
             strategy,
+            has_origins: false,
             warnings: Vec::new(),
             parsed: BTreeMap::new(),
             book: Rulebook::default(),

@@ -5,7 +5,9 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use redan_engine::checks;
 use redan_engine::matching::{Bits, Classes, Literals, Pattern};
-use redan_engine::seclang::{Comparison, LastPattern, Operator, TextTest, Verifier};
+use redan_engine::seclang::{
+    Comparison, Key, LastPattern, Operator, Part, Target, Text, TextTest, Variable, Verifier,
+};
 
 use super::Compiler;
 use super::syntax::Word;
@@ -26,6 +28,7 @@ enum Kind {
     Verify(Verifier),
     ByteRange,
     Fixed(fn() -> Operator),
+    Locate,
     /// With the reason.
     Unsupported(&'static str),
 }
@@ -52,7 +55,7 @@ const KINDS: &[(&str, Kind)] = &[
     ("validateUrlEncoding", Kind::Fixed(|| Operator::InvalidUrlEncoding)),
     ("detectSQLi", Kind::Fixed(|| Operator::Sqli)), ("detectXSS", Kind::Fixed(|| Operator::Xss)),
     ("unconditionalMatch", Kind::Fixed(|| Operator::Always)), ("noMatch", Kind::Fixed(|| Operator::Never)),
-    ("rbl", NO_SERVICE), ("geoLookup", NO_SERVICE), ("gsbLookup", NO_SERVICE),
+    ("rbl", NO_SERVICE), ("geoLookup", Kind::Locate), ("gsbLookup", NO_SERVICE),
     ("inspectFile", NO_DISK), ("fuzzyHash", NO_DISK), ("validateDTD", NO_DISK), ("validateSchema", NO_DISK),
     ("rsub", Kind::Unsupported("the filter changes no body")),
     ("validateHash", Kind::Unsupported("the filter signs no link")),
@@ -93,6 +96,12 @@ impl Compiler<'_> {
                 let hint = did_you_mean(own, KINDS.iter().map(|&(name, _)| name));
                 name.problem(format!("unknown operator @{own}{hint}"))
             })?;
+        let kind = match kind {
+            Kind::Locate if !self.has_origins => {
+                Kind::Unsupported("it needs [origins] in a gateway's file")
+            }
+            _ => kind,
+        };
         let folder = match kind {
             Kind::PhraseFiles | Kind::NetworkFiles => beside(word.file(), ""),
             Kind::Unsupported(reason) => {
@@ -146,7 +155,7 @@ impl Compiler<'_> {
     fn build(&mut self, kind: Kind, argument: &Word) -> Result<Operator, Problem> {
         let needs_argument = !matches!(
             kind,
-            Kind::Regex | Kind::Text(_) | Kind::Fixed(_) | Kind::Unsupported(_)
+            Kind::Regex | Kind::Text(_) | Kind::Fixed(_) | Kind::Locate | Kind::Unsupported(_)
         );
         if needs_argument && argument.text().trim().is_empty() {
             return Err(argument.problem("this operator needs an argument"));
@@ -196,6 +205,17 @@ impl Compiler<'_> {
                         .map(|byte| byte as usize)
                         .collect::<Bits>(),
                 )
+            }
+            // Only the client is ever looked up.
+            Kind::Locate => {
+                let located = Part::Macro(Target {
+                    name: "GEO".to_owned(),
+                    variable: Variable::Located,
+                    key: Key::All,
+                    except: Vec::new(),
+                    count: false,
+                });
+                Operator::Text(TextTest::Equals, Text(vec![located]))
             }
             Kind::Fixed(make) => make(),
             Kind::Unsupported(_) => Operator::Never,

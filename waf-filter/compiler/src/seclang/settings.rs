@@ -22,7 +22,7 @@ const SUPPORTED: [&str; 27] = [
 ];
 
 /// Directives by the start of their name, with the reason why they have no effect here.
-const WITHOUT_EFFECT: [(&[&str], &str); 8] = [
+const WITHOUT_EFFECT: [(&[&str], &str); 9] = [
     (
         &["secaudit", "secdebuglog", "secguardianlog"],
         "each event is one JSON line in Envoy's log",
@@ -43,11 +43,11 @@ const WITHOUT_EFFECT: [(&[&str], &str); 8] = [
         "all arguments are inspected, up to the profile's max_fields",
     ),
     (&["secunicode"], "only full-width forms are mapped to ASCII"),
+    (&["secgeolookupdb"], "name the database in [origins]"),
     (&["secrulescript"], "Lua cannot run inside the filter"),
     (
         &[
             "secremoterules",
-            "secgeolookupdb",
             "secgsblookupdb",
             "sechttpblkey",
             "secstatusengine",

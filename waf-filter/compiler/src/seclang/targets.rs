@@ -1,6 +1,8 @@
 //! From the words for variables and macros to their compiled form.
 
-use redan_engine::seclang::{Key, Part, Side, Source, Target, Text, Value, Variable, XPath};
+use redan_engine::seclang::{
+    GEO_MEMBERS, Key, Part, Side, Source, Target, Text, Value, Variable, XPath,
+};
 
 use super::Compiler;
 use super::syntax::{TargetWords, Word};
@@ -68,14 +70,26 @@ impl Compiler<'_> {
             (Kind::Tx, _) => Variable::Slots(Vec::new()),
             (Kind::Env, Key::Name(key)) => Variable::Slot(self.slot(&format!("{ENV_PREFIX}{key}"))),
             (Kind::Xml, _) => xml(words.key.as_ref())?,
+            (Kind::Geo, Key::Name(_)) if !GEO_MEMBERS.iter().any(|(own, _)| key.is_name(own)) => {
+                Variable::Absent
+            }
+            (Kind::Geo, _) if self.has_origins => Variable::Geo,
             _ => kind.variable(),
         };
         if matches!(variable, Variable::Absent) {
-            self.warn(
-                words
-                    .name
-                    .problem(format!("{name} never has a value inside the filter")),
-            );
+            let message = match kind {
+                Kind::Geo if self.has_origins => {
+                    format!(
+                        "GEO has only {}",
+                        GEO_MEMBERS.map(|(name, _)| name).join(", ")
+                    )
+                }
+                Kind::Geo => {
+                    "GEO never has a value without [origins] in a gateway's file".to_owned()
+                }
+                _ => format!("{name} never has a value inside the filter"),
+            };
+            self.warn(words.name.problem(message));
         }
         Ok(Target {
             name: words.variable_name(),

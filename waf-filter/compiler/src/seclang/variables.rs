@@ -19,6 +19,7 @@ pub enum Kind {
     LastMatch(Side),
     Matches(Side),
     Rule,
+    Geo,
     /// It never has a value inside a proxy.
     Absent,
 }
@@ -38,7 +39,7 @@ impl Kind {
             Self::LastMatch(side) => Variable::LastMatch(side),
             Self::Matches(side) => Variable::Matches(side),
             Self::Rule => Variable::Rule,
-            Self::Tx | Self::Env | Self::Xml | Self::Absent => Variable::Absent,
+            Self::Tx | Self::Env | Self::Xml | Self::Geo | Self::Absent => Variable::Absent,
         }
     }
 }
@@ -159,7 +160,8 @@ pub const ALL: &[(&str, Kind)] = &[
     ("MATCHED_VARS", Kind::Matches(Value)),
     ("MATCHED_VARS_NAMES", Kind::Matches(Name)),
 
-    ("GEO", Kind::Absent),
+    ("GEO", Kind::Geo),
+
     ("FILES_TMPNAMES", Kind::Absent),
     ("MODSEC_BUILD", Kind::Absent),
     ("MSC_PCRE_ERROR", Kind::Absent),

@@ -71,7 +71,7 @@ fn masked(rule: &Rule, target: &Target, text: &[u8], may_quote: bool) -> String 
     let is_harmless = match (&target.variable, &target.key) {
         (Variable::LastMatch(Side::Name), _) => return mask::label(&String::from_utf8_lossy(text)),
         (Variable::Scalar(scalar), _) => !scalar.may_be_secret(),
-        (Variable::Rule, _) => true,
+        (Variable::Rule | Variable::Geo, _) => true,
         (Variable::Table(..), Key::Name(name)) if target.name == "REQUEST_HEADERS" => {
             mask::may_quote(&format!("header:{name}"), text)
         }

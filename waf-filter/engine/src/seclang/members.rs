@@ -1,7 +1,7 @@
 //! The values that a target selects.
 
 use super::evaluate::{Evaluator, Match, Origin};
-use super::{Key, Rule, Side, Target, Text, Value, Variable};
+use super::{GEO_MEMBERS, Key, Rule, Scalar, Side, Target, Text, Value, Variable};
 
 impl Evaluator<'_> {
     /// Whether the member `name` is selected, and excluded neither by the rule nor by a `ctl`.
@@ -140,6 +140,33 @@ impl Evaluator<'_> {
                     _ => Value::Unset,
                 };
                 add(key(), value, Origin::Fact);
+            }
+            Variable::Geo => {
+                let tags = self.host.origin_tags();
+                let tags = tags
+                    .split(|byte| *byte == b',')
+                    .filter(|tag| !tag.is_empty());
+                for (name, start) in GEO_MEMBERS {
+                    for value in tags
+                        .clone()
+                        .filter_map(|tag| tag.strip_prefix(start.as_bytes()))
+                    {
+                        add(
+                            Value::text(name.as_bytes()),
+                            Value::text(value),
+                            Origin::Fact,
+                        );
+                    }
+                }
+            }
+            Variable::Located => {
+                let address = self.scalar(Scalar::ClientAddress);
+                let located = address.filter(|_| !self.host.origin_tags().is_empty());
+                add(
+                    key(),
+                    located.unwrap_or_else(|| Value::text(b"\0")),
+                    Origin::Fact,
+                );
             }
             Variable::Table(..) | Variable::Absent => {}
         }

@@ -32,5 +32,5 @@ pub use state::{CAPTURES, Value};
 pub(crate) use tables::BodyReport;
 pub use tables::{Side, Source};
 pub(crate) use transaction::{Context, Transaction};
-pub use variable::{Key, Part, Target, Text, Variable};
+pub use variable::{GEO_MEMBERS, Key, Part, Target, Text, Variable};
 pub use xpath::XPath;

@@ -54,7 +54,19 @@ pub enum Variable {
     Rule,
     /// Never has a value inside a proxy.
     Absent,
+    /// `GEO`, from the client's origin tags.
+    Geo,
+    /// The client's address if it has such tags, and otherwise a byte that no address has.
+    Located,
 }
+
+/// The members of `GEO`, each with the start of the tags that give its values.
+pub const GEO_MEMBERS: [(&str, &str); 4] = [
+    ("COUNTRY_CODE", "country:"),
+    ("COUNTRY_CONTINENT", "continent:"),
+    ("ASN", "asn:"),
+    ("TAG", ""),
+];
 
 /// Which members of a collection. Case does not matter.
 #[derive(Clone, Debug, Serialize, Deserialize)]

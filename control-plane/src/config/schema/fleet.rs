@@ -1,0 +1,113 @@
+//! `[store]`, `[bans]`, `[reputation]`, `[origins]`, `[tarpit]` and `[rollout]`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Store {
+    /// Valkey or Redis: `redis://HOST:PORT/DATABASE`, `rediss://` for TLS, or `unix:///PATH`.
+    pub url: String,
+    /// A file with the password. The user's name goes in the URL. Default: the URL's password.
+    pub password_path: Option<PathBuf>,
+    /// A PEM file with the roots that verify the server. Default: the system's.
+    pub ca_path: Option<PathBuf>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Bans {
+    /// Block lists: files with one address or network on each line. They are watched.
+    pub list_paths: Vec<PathBuf>,
+    /// Addresses and networks that no ban applies to. Trusted proxies need not be listed.
+    pub allow: Vec<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Reputation {
+    /// The time in which a score falls by half. Each request that the WAF blocks adds 1. Default: 600.
+    pub half_life_secs: Option<u32>,
+    /// Bans a client whose score exceeds this. Default: scores ban nobody.
+    pub ban_above: Option<u32>,
+    /// How long such a ban lasts. Default: 3600.
+    pub ban_secs: Option<u32>,
+    /// The networks of proxies in front of your Envoys, where `trusted_proxies` does not list them.
+    /// They may name a client, and are never banned. `[]` says that there are none.
+    pub proxies: Option<Vec<String>>,
+    /// Also counts requests that a client may not have meant: those that another site made its
+    /// browser send, and TLS early data. Default: `false`.
+    pub count_cross_site: bool,
+    /// How often nodes get the scores for `X-Redan-Score`. Default: 2.
+    pub update_secs: Option<u32>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Origins {
+    /// MaxMind databases. They give the tags `country:DE`, `continent:EU` and `asn:64500`, and are
+    /// watched.
+    pub maxmind_paths: Vec<PathBuf>,
+    /// Tags, each with a file of its addresses and networks, such as `{ tor = "exits.txt" }`.
+    pub tags: BTreeMap<String, PathBuf>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tarpit {
+    /// How long a refusal is held, from 0.1 to 60. Default: 5.
+    pub delay_secs: Option<f64>,
+    /// The most that one Envoy holds. Above it, refusals leave at once. Default: 1000.
+    pub max_held: Option<u32>,
+    /// Which refusals are held. Default: all but `"rate_limit"`.
+    pub hold: Option<Vec<Refusal>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Refusal {
+    Waf,
+    Ban,
+    Address,
+    Tag,
+    RateLimit,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rollout {
+    /// The share of the nodes that try a new policy first. At least one does, and of several never
+    /// all. Default: 10.
+    pub share_percent: Option<f64>,
+    /// How long they run it in shadow. 0 skips the stage. Default: 300.
+    pub shadow_secs: Option<u32>,
+    /// How long they alone enforce it. 0 skips the stage. Default: 300.
+    pub share_secs: Option<u32>,
+    /// How long it can still roll back by itself once all nodes enforce it. Default: 300.
+    pub watch_secs: Option<u32>,
+    /// How many requests a stage compares before it is judged. Default: 100.
+    pub min_requests: Option<u32>,
+    /// Rolls back if the new policy blocks more than this share of the requests, beyond those that
+    /// the live one blocks. Default: 1.
+    pub max_new_blocks_percent: Option<f64>,
+    /// Each stage before the last waits for `redan rollout advance`. Default: `false`.
+    pub manual: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    Local,
+    Global,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnFailure {
+    #[default]
+    Open,
+    Closed,
+}

@@ -1,0 +1,141 @@
+//! Envoy's access log service, by which nodes report blocks, traps and a roll-out's tallies.
+
+mod wire;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use redan_compiler::staged::Tally;
+use tonic::body::Body;
+use tonic::codegen::BoxFuture;
+use tonic::server::{ClientStreamingService, Grpc, NamedService};
+use tonic::{Request, Response, Status, Streaming};
+use tonic_prost::ProstCodec;
+
+use crate::auth::{Identity, Peer};
+use crate::config::printable;
+use crate::reputation::{Block, Reputation};
+use crate::rollout::Rollouts;
+use crate::translate::WAF;
+use crate::xds::{self, Feed, Hub};
+use wire::{Batch, Entry};
+
+/// The logs of Redan's own gateways, and of the Envoys that take only filters.
+pub const GATEWAY_LOG: &str = "redan.gateway";
+pub const FILTERS_LOG: &str = "redan.filters";
+
+pub const VERDICT: &str = "wasm.redan_waf";
+pub const TALLY: &str = "wasm.redan_tally";
+const UNPROVEN: &str = "wasm.redan_unproven";
+pub const STATES: [&str; 3] = [VERDICT, TALLY, UNPROVEN];
+
+const FETCH_SITE: &str = "sec-fetch-site";
+const EARLY_DATA: &str = "early-data";
+pub const HEADERS: [&str; 2] = [FETCH_SITE, EARLY_DATA];
+
+/// The details of a request whose Wasm filter has trapped.
+pub const TRAP: &str = "wasm_fail_stream";
+
+/// Envoy sends a batch once it has 16 KiB, and keeps adding to one that it cannot send.
+const MAX_BYTES: usize = 4 << 20;
+
+#[derive(Clone)]
+pub struct Service {
+    pub hub: Arc<Hub>,
+    pub reputation: Arc<Reputation>,
+    pub rollouts: Arc<Rollouts>,
+}
+
+impl Service {
+    async fn attend(self, peer: Peer, mut batches: Streaming<Batch>) -> Result<(), Status> {
+        let Some(mut batch) = batches.message().await? else {
+            return Ok(());
+        };
+        let identifier = batch.identifier.take().unwrap_or_default();
+        let id = printable(&format!("{:.1024}", identifier.node.id));
+        let address = peer.address().map(|address| address.ip());
+        let rank = xds::rank(&id, peer.name().as_deref(), address);
+        loop {
+            let feed = self.admit(&peer, &id, &identifier.log_name)?;
+            let entries = &batch.entries.list;
+            if entries
+                .iter()
+                .any(|entry| entry.details() == TRAP.as_bytes())
+            {
+                self.rollouts.note_trap(&feed, rank, &id);
+            }
+            let tallies = entries
+                .iter()
+                .filter_map(|entry| Tally::parse(&entry.state(TALLY)?));
+            self.rollouts.note_tallies(tallies);
+            self.reputation
+                .note(feed == Feed::Gateway, entries.iter().filter_map(block));
+            match batches.message().await? {
+                Some(next) => batch = next,
+                None => return Ok(()),
+            }
+        }
+    }
+
+    /// Only a node that may have a policy may report on it.
+    fn admit(&self, peer: &Peer, id: &str, log: &str) -> Result<Feed, Status> {
+        if log == GATEWAY_LOG {
+            return peer.require_gateway().map(|()| Feed::Gateway);
+        }
+        let names =
+            (peer.identities()).map_or_else(|| Vec::from_iter(Identity::parse(id)), Vec::from);
+        let group = self.hub.served().membership.group_of(&names);
+        (group.map(|group| Feed::Filter(group, WAF)))
+            .ok_or_else(|| peer.refuse("no [nodes] group matches, so its events do not count"))
+    }
+}
+
+/// A body that is too large or of the wrong type is a mistake, and a 5xx is our own trouble.
+fn block(entry: &Entry) -> Option<Block> {
+    let is_attack = entry.state(VERDICT)? == b"block"
+        && entry.state(UNPROVEN).is_none()
+        && !matches!(entry.status(), 413 | 415 | 500..);
+    is_attack.then_some(Block {
+        client: entry.client()?,
+        peer: entry.peer()?,
+        may_be_induced: entry.header(FETCH_SITE) == Some(b"cross-site")
+            || entry.header(EARLY_DATA).is_some(),
+    })
+}
+
+impl NamedService for Service {
+    const NAME: &str = "envoy.service.accesslog.v3.AccessLogService";
+}
+
+impl ClientStreamingService<Batch> for Service {
+    type Response = ();
+    type Future = BoxFuture<Response<()>, Status>;
+
+    fn call(&mut self, request: Request<Streaming<Batch>>) -> Self::Future {
+        let service = self.clone();
+        Box::pin(async move {
+            let peer = Peer::of(&request)?;
+            service
+                .attend(peer, request.into_inner())
+                .await
+                .map(Response::new)
+        })
+    }
+}
+
+impl tonic::codegen::Service<http::Request<Body>> for Service {
+    type Response = http::Response<Body>;
+    type Error = Infallible;
+    type Future = BoxFuture<Self::Response, Infallible>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: http::Request<Body>) -> Self::Future {
+        let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_BYTES);
+        let service = self.clone();
+        Box::pin(async move { Ok(grpc.client_streaming(service, request).await) })
+    }
+}

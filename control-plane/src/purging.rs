@@ -1,0 +1,88 @@
+//! Purges, from the store to the hub.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use redan_cache_core::Purge;
+use tokio::task::block_in_place;
+
+use crate::locked;
+use crate::store::{Store, Unavailable, Unreadable, Write};
+use crate::xds::{Hub, Purges};
+
+const NAME: &str = "log";
+
+pub struct Purging {
+    store: Arc<Store>,
+    hub: Arc<Hub>,
+    /// The log, once the state folder has failed to take it.
+    in_memory: Mutex<Option<Purges>>,
+    /// How many this process has taken.
+    pub accepted: AtomicU64,
+}
+
+impl Purging {
+    pub fn new(store: Arc<Store>, hub: Arc<Hub>) -> anyhow::Result<Self> {
+        let (in_memory, accepted) = Default::default();
+        let purging = Self {
+            store,
+            hub,
+            in_memory,
+            accepted,
+        };
+        purging.publish()?;
+        Ok(purging)
+    }
+
+    /// Blocks. Takes all or none, and returns the serial from which nodes have them.
+    pub fn add(&self, purges: Vec<Purge>) -> anyhow::Result<u64> {
+        let appended = |mut log: Purges| log.append(purges.clone()).map(|()| log);
+        let mut in_memory = locked(&self.in_memory);
+        let plan = || Ok(vec![Write::put(NAME, &appended(self.stored()?)?)]);
+        match in_memory.clone() {
+            Some(log) => *in_memory = Some(appended(log)?),
+            None => match self.store.update(plan) {
+                // A stale response must be removable from a machine whose disk is full or read-only.
+                Err(error) if error.is::<Unavailable>() && !self.store.is_shared() => {
+                    tracing::warn!("{error}; purges are kept in memory until a restart");
+                    let mut log = appended(self.stored()?)?;
+                    log.rename();
+                    *in_memory = Some(log);
+                }
+                outcome => outcome?,
+            },
+        }
+        drop(in_memory);
+        self.accepted.fetch_add(purges.len() as u64, Relaxed);
+        self.publish()
+    }
+
+    /// Never ends.
+    pub async fn follow(self: Arc<Self>) -> anyhow::Result<()> {
+        let follower = self.store.follow::<Purges>();
+        loop {
+            follower.changed().await;
+            follower.take();
+            if let Err(error) = block_in_place(|| self.publish()) {
+                tracing::error!("cannot pass on purges: {error}");
+            }
+        }
+    }
+
+    fn stored(&self) -> Result<Purges, Unreadable> {
+        match self.store.get(NAME) {
+            Err(Unreadable::Damaged(cause)) => {
+                tracing::warn!("{cause}, so earlier purges reach no more nodes");
+                Ok(Purges::default())
+            }
+            found => found.map(Option::unwrap_or_default),
+        }
+    }
+
+    /// The lock keeps an older log from overtaking a newer one.
+    fn publish(&self) -> anyhow::Result<u64> {
+        let in_memory = locked(&self.in_memory);
+        let log = in_memory.clone().map_or_else(|| self.stored(), Ok)?;
+        Ok(self.hub.set_purges(log))
+    }
+}

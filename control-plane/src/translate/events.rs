@@ -1,0 +1,69 @@
+//! The logger by which a node reports blocks, traps and a roll-out's tallies to the control plane.
+
+use envoy_types::pb::envoy::config::accesslog::v3::{AccessLog, access_log::ConfigType};
+use envoy_types::pb::envoy::config::core::v3::ApiVersion;
+use envoy_types::pb::envoy::extensions::access_loggers::filters::cel::v3::ExpressionFilter;
+use envoy_types::pb::envoy::extensions::access_loggers::grpc::v3::{
+    CommonGrpcAccessLogConfig, HttpGrpcAccessLogConfig,
+};
+use envoy_types::util::pack_any;
+use prost::Name;
+use serde_json::{Value, json};
+
+use super::link;
+use super::proto::{cel_filter, grpc, millis};
+use crate::config::Config;
+use crate::events::{FILTERS_LOG, GATEWAY_LOG, HEADERS, STATES, TALLY, TRAP, VERDICT};
+
+const NAME: &str = "envoy.access_loggers.http_grpc";
+const FLUSH_MILLIS: i32 = 200;
+
+/// A request that reached the upstream was not blocked, whatever the WAF has noted.
+fn selection() -> String {
+    format!(
+        "'{TALLY}' in filter_state || (response.code_details != 'via_upstream' && \
+         ('{VERDICT}' in filter_state || response.code_details == '{TRAP}'))"
+    )
+}
+
+pub fn logger(config: &Config) -> Option<AccessLog> {
+    let settings = HttpGrpcAccessLogConfig {
+        common_config: Some(CommonGrpcAccessLogConfig {
+            log_name: GATEWAY_LOG.to_owned(),
+            grpc_service: grpc(link::CLUSTER, None),
+            transport_api_version: ApiVersion::V3.into(),
+            buffer_flush_interval: millis(FLUSH_MILLIS),
+            filter_state_objects_to_log: STATES.map(str::to_owned).into(),
+            ..Default::default()
+        }),
+        additional_request_headers_to_log: HEADERS.map(str::to_owned).into(),
+        ..Default::default()
+    };
+    config.fleet.wants_events().then(|| AccessLog {
+        name: NAME.to_owned(),
+        filter: Some(cel_filter(selection())),
+        config_type: Some(ConfigType::TypedConfig(pack_any(settings))),
+    })
+}
+
+/// The same for someone else's Envoy, as an entry of `access_log`.
+pub fn foreign_logger() -> Value {
+    json!({
+        "name": NAME,
+        "filter": {"extension_filter": {
+            "name": "envoy.access_loggers.extension_filters.cel",
+            "typed_config": {"@type": ExpressionFilter::type_url(), "expression": selection()},
+        }},
+        "typed_config": {
+            "@type": HttpGrpcAccessLogConfig::type_url(),
+            "common_config": {
+                "log_name": FILTERS_LOG,
+                "grpc_service": {"envoy_grpc": {"cluster_name": link::CLUSTER}},
+                "transport_api_version": "V3",
+                "buffer_flush_interval": format!("0.{FLUSH_MILLIS}s"),
+                "filter_state_objects_to_log": STATES,
+            },
+            "additional_request_headers_to_log": HEADERS,
+        },
+    })
+}
