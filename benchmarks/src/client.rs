@@ -17,6 +17,20 @@ pub struct Response {
     pub body: Vec<u8>,
 }
 
+/// Calls Redan's admin port, which must answer 200.
+pub fn post(admin: SocketAddr, path: &str, body: &serde_json::Value) -> Result<serde_json::Value> {
+    let body = body.to_string();
+    let head = format!("POST {path} HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json");
+    let request = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+    let response = Connection::open(admin)?.exchange(request.as_bytes())?;
+    ensure!(
+        response.status == 200,
+        "{path}: {:.300}",
+        String::from_utf8_lossy(&response.body)
+    );
+    Ok(serde_json::from_slice(&response.body)?)
+}
+
 impl Connection {
     pub fn open(proxy: SocketAddr) -> Result<Self> {
         let stream = TcpStream::connect(proxy)?;

@@ -1,10 +1,11 @@
 //! Measures CPU time per request in a real Envoy. `plan.rs` lists what is measured, `rules`
 //! compares the Core Rule Set in Redan and in ModSecurity, and `cache` the cache and static sites
-//! with their peers. `fleet` measures the control plane.
+//! with their peers. `fleet` measures the control plane, and `defence` what a fleet does as one.
 
 mod cache;
 mod check;
 mod client;
+mod defence;
 mod fleet;
 mod load;
 mod origin;
@@ -75,6 +76,8 @@ enum Suite {
     Cache(cache::Options),
     /// Measures how fast a rule change reaches many xDS clients, and the control plane's memory
     Fleet(fleet::Options),
+    /// Measures bans, global limits, reputation, origin tags and roll-outs
+    Defence(defence::Options),
 }
 
 fn main() -> Result<()> {
@@ -95,6 +98,7 @@ fn main() -> Result<()> {
         Some(Suite::Rules(options)) => rules::run(options, &stage, &origin),
         Some(Suite::Cache(options)) => cache::run(options, &stage, &origin),
         Some(Suite::Fleet(options)) => fleet::run(options, &stage),
+        Some(Suite::Defence(options)) => defence::run(options, &stage, &origin),
         None => measure_cells(&options, &stage, &origin),
     }
 }

@@ -41,12 +41,12 @@ static MINIMAL: Setup = Setup {
     program: Program::Envoy(include_str!("../setups/minimal-envoy.yaml")),
     duty: Duty::Forward,
 };
-static PLAIN: Setup = Setup {
+pub static PLAIN: Setup = Setup {
     name: "plain",
     program: Program::Redan(include_str!("../setups/plain.toml")),
     duty: Duty::Forward,
 };
-static BALANCED: Setup = Setup {
+pub static BALANCED: Setup = Setup {
     name: "balanced",
     program: Program::Redan(include_str!("../setups/balanced.toml")),
     duty: Duty::Inspect,

@@ -85,6 +85,14 @@ pub fn cpu_time(pid: u32) -> Result<Duration> {
     threads(pid)?.iter().map(|thread| run_time(thread)).sum()
 }
 
+/// The same in ticks of 10 ms, with the threads that have ended.
+pub fn coarse_cpu_time(pid: u32) -> Result<Duration> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let (_, fields) = stat.rsplit_once(") ").context("an unknown form of stat")?;
+    let ticks = fields.split(' ').skip(11).take(2).map(first_number);
+    Ok(Duration::from_millis(10 * ticks.sum::<Result<u64>>()?))
+}
+
 /// The time that each thread has run whose name starts so.
 pub fn thread_times(pid: u32, name: &str) -> Result<Vec<Duration>> {
     let mut times = Vec::new();

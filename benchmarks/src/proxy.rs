@@ -12,6 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
 use crate::check;
+use crate::client::Connection;
 use crate::plan::{Program, Setup};
 use crate::process::{self, Cores, Running};
 
@@ -22,7 +23,8 @@ pub struct Proxy {
     pub address: SocketAddr,
     /// The processes that handle requests. For Redan that is Envoy, without the control plane.
     pub workers: Vec<u32>,
-    _process: Running,
+    admin: Option<SocketAddr>,
+    process: Running,
     folder: TempDir,
 }
 
@@ -72,7 +74,11 @@ impl Proxy {
             .arg(std::path::absolute(stage.redan)?)
             .args(["run", "--config"])
             .arg(path);
-        Self::spawn(command, address, folder, Workers::Children)
+        let proxy = Self::spawn(command, address, folder, Workers::Children)?;
+        Ok(Self {
+            admin: Some(admin),
+            ..proxy
+        })
     }
 
     /// nginx with ModSecurity and these rules.
@@ -170,9 +176,29 @@ impl Proxy {
         Ok(Self {
             address,
             workers,
-            _process: process,
+            admin: None,
+            process,
             folder,
         })
+    }
+
+    /// For Redan, the control plane's.
+    pub fn id(&self) -> u32 {
+        self.process.0.id()
+    }
+
+    pub fn admin(&self) -> Result<SocketAddr> {
+        self.admin.context("only Redan has an admin port")
+    }
+
+    /// One of Redan's series, or 0 without it.
+    pub fn metric(&self, series: &str) -> Result<u64> {
+        let request = b"GET /metrics HTTP/1.1\r\nhost: localhost\r\n\r\n";
+        let page = String::from_utf8(Connection::open(self.admin()?)?.exchange(request)?.body)?;
+        let value = page
+            .lines()
+            .find_map(|line| line.strip_prefix(series)?.trim().parse().ok());
+        Ok(value.unwrap_or(0))
     }
 
     pub fn rule_file(&self) -> PathBuf {

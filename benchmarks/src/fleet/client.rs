@@ -24,6 +24,8 @@ use super::Service;
 const FILTER: &str = "config.core.v3.TypedExtensionConfig";
 const WAF: &str = "redan.waf";
 const CACHE: &str = "redan.cache";
+const SETTLED_BANS: &str = "redan.bans.list";
+const RECENT_BANS: &str = "redan.bans.recent";
 
 /// A type of resource, and the names that are asked for.
 type Subscription = (&'static str, &'static [&'static str]);
@@ -32,7 +34,10 @@ const AGGREGATED: &[Subscription] = &[
     ("config.cluster.v3.Cluster", &[]),
     ("config.endpoint.v3.ClusterLoadAssignment", &["*"]),
     ("config.listener.v3.Listener", &[]),
-    (FILTER, &[WAF, CACHE, "redan.site"]),
+    (
+        FILTER,
+        &[WAF, CACHE, "redan.site", SETTLED_BANS, RECENT_BANS],
+    ),
     ("config.route.v3.RouteConfiguration", &["routes"]),
 ];
 
@@ -77,7 +82,12 @@ impl Client {
         let mut tasks = JoinSet::new();
         tasks.spawn(async { Ok(connection.await?) });
         let ecds = "extension.v3.ExtensionConfigDiscoveryService";
-        let one_each: &[&[Subscription]] = &[&[(FILTER, &[WAF])], &[(FILTER, &[CACHE])]];
+        let one_each: &[&[Subscription]] = &[
+            &[(FILTER, &[WAF])],
+            &[(FILTER, &[CACHE])],
+            &[(FILTER, &[SETTLED_BANS])],
+            &[(FILTER, &[RECENT_BANS])],
+        ];
         let (method, streams) = match self.service {
             Service::Ads => (
                 "discovery.v3.AggregatedDiscoveryService/StreamAggregatedResources".to_owned(),

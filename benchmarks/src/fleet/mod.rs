@@ -14,7 +14,7 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
 use self::client::{Arrival, Client, Habit};
@@ -64,8 +64,8 @@ pub fn run(options: &Options, stage: &Stage) -> Result<()> {
     println!(
         "### From saving a rule to {} clients, with {} routes\n\n\
          | Service | Modules | Sent to each | First client | All | All, one stalled | \
-         Within {TARGET_SECS} s | Peak RSS | Under {TARGET_MIB} MiB |\n\
-         |---|---|--:|--:|--:|--:|---|--:|---|",
+         Within {TARGET_SECS} s | Peak RSS | Under {TARGET_MIB} MiB | A ban, to all |\n\
+         |---|---|--:|--:|--:|--:|---|--:|---|--:|",
         options.clients, options.routes
     );
     let services = match &options.services[..] {
@@ -111,10 +111,15 @@ async fn measure(
             }
         }
     }
+    let mut bans = Vec::new();
+    for run in 0..options.runs {
+        sleep(REST).await;
+        bans.push(fleet.ban(run).await?);
+    }
     let [flowing, stalled] = all.map(|times| median(&times));
     let peak = process::peak_resident_kib(fleet.redan.0.id())? / 1024;
     Ok(format!(
-        "| {} | {} | {:.1} MB | {:.2} s | {flowing:.2} s | {stalled:.2} s | {} | {peak} MiB | {} |",
+        "| {} | {} | {:.1} MB | {:.2} s | {flowing:.2} s | {stalled:.2} s | {} | {peak} MiB | {} | {:.2} s |",
         match service {
             Service::Ads => "ADS",
             Service::Ecds => "ECDS",
@@ -125,6 +130,7 @@ async fn measure(
         median(&first),
         verdict(flowing.max(stalled) <= TARGET_SECS),
         verdict(peak < TARGET_MIB),
+        median(&bans),
     ))
 }
 
@@ -135,6 +141,7 @@ struct Fleet {
     /// Holds a file that the configuration names.
     _crs: Crs,
     address: SocketAddr,
+    admin: SocketAddr,
     service: Service,
     arrivals: (UnboundedSender<Arrival>, UnboundedReceiver<Arrival>),
     edition: u32,
@@ -178,6 +185,7 @@ impl Fleet {
             folder,
             _crs: crs,
             address,
+            admin,
             service,
             arrivals: unbounded_channel(),
             edition: 0,
@@ -195,6 +203,20 @@ impl Fleet {
 
     fn join(&mut self, habit: Habit) {
         self.clients.spawn(self.client(habit).run(self.address));
+    }
+
+    /// The seconds until every client has acknowledged it.
+    async fn ban(&self, number: u32) -> Result<f64> {
+        let address = std::net::Ipv4Addr::from(number + 1);
+        let ban = serde_json::json!({"addresses": [address], "timeout_secs": 50});
+        let (admin, started) = (self.admin, Instant::now());
+        let report = spawn_blocking(move || crate::client::post(admin, "/bans", &ban)).await??;
+        let reached = report["acknowledged"].as_array().map_or(0, Vec::len);
+        ensure!(
+            reached == self.clients.len(),
+            "the ban reached {reached} clients"
+        );
+        Ok(started.elapsed().as_secs_f64())
     }
 
     fn save_rule(&mut self) -> Result<Instant> {
