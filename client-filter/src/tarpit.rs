@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use redan_clients_core::{Seats, Tarpit as Settings};
 use redan_filter_support::{
-    Error, Metric, Property, now, resume_response, select_context, set_tick_period, shared,
+    Error, HeaderMap, Metric, Property, now, resume_response, select_context, set_tick_period,
+    shared,
 };
 
 const TICK: Duration = Duration::from_millis(100);
@@ -46,6 +47,11 @@ impl Tarpit {
     pub fn consider(&self, id: u32) -> Option<u64> {
         let details = Property::RESPONSE_DETAILS.get()?;
         (self.settings.details.iter()).find(|held| held.as_bytes() == details)?;
+        // A body that is too large or of the wrong type is a mistake, and a 5xx is our own trouble.
+        let status = HeaderMap::Response.get(":status").ok()?;
+        if matches!(&status[..], b"413" | b"415" | [b'5', ..]) {
+            return None;
+        }
         let until = millis() + self.settings.delay_millis;
         if !self.with_seats(|seats| seats.take(until / 1000, self.settings.max_held)) {
             self.shed.increment();

@@ -1,10 +1,16 @@
 //! Addresses and networks, as people write them and as sets.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
-use ipnet::{IpNet, Ipv4Net};
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
 pub const EXAMPLES: &str = "write it like \"10.0.0.0/8\", \"192.0.2.7\" or \"2001:db8::/32\"";
+
+/// Where IPv6 has the IPv4 addresses.
+const MAPPED: IpNet = IpNet::V6(Ipv6Net::new_assert(
+    Ipv4Addr::UNSPECIFIED.to_ipv6_mapped(),
+    96,
+));
 
 /// An address or a network, as it is written.
 pub fn parse(text: &str) -> Result<IpNet, String> {
@@ -24,6 +30,13 @@ pub fn canonical(network: IpNet) -> IpNet {
         (Some(address), Some(length)) => Ipv4Net::new_assert(address, length).trunc().into(),
         _ => network.trunc(),
     }
+}
+
+/// The parts of a network that are no other spelling of IPv4 addresses, as some of `::/8` are.
+pub fn proper(network: IpNet) -> Vec<IpNet> {
+    let mut parts = Vec::new();
+    Networks(vec![MAPPED]).carve(network, &mut parts);
+    parts
 }
 
 /// A single address has no `/32`.
@@ -60,7 +73,9 @@ pub fn parse_list(text: &str) -> Result<Vec<IpNet>, BadLine<'_>> {
             text,
             cause,
         };
-        (!entry.is_empty()).then(|| parse(entry).map(canonical).map_err(bad))
+        // Lists of bogons have this line, and do not mean all of IPv4 by it.
+        (!entry.is_empty() && parse(entry) != Ok(MAPPED))
+            .then(|| parse(entry).map(canonical).map_err(bad))
     });
     entries.collect()
 }

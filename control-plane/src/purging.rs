@@ -38,7 +38,11 @@ impl Purging {
     pub fn add(&self, purges: Vec<Purge>) -> anyhow::Result<u64> {
         let appended = |mut log: Purges| log.append(purges.clone()).map(|()| log);
         let mut in_memory = locked(&self.in_memory);
-        let plan = || Ok(vec![Write::put(NAME, &appended(self.stored()?)?)]);
+        let plan = || {
+            let mut log = appended(self.stored()?)?;
+            log.continue_in(self.store.incarnation());
+            Ok(vec![Write::put(NAME, &log)])
+        };
         match in_memory.clone() {
             Some(log) => *in_memory = Some(appended(log)?),
             None => match self.store.update(plan) {

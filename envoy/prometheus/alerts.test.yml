@@ -211,3 +211,29 @@ tests:
           - exp_labels: {severity: critical, job: redan, instance: bad, domain: example.com}
             exp_annotations:
               summary: "The certificate for example.com has under a day left."
+  - interval: 1m
+    input_series:
+      - series: 'redan_store_up{job="redan",instance="bad"}'
+        values: 0x10
+      - series: 'redan_store_up{job="redan",instance="good"}'
+        values: 1x10
+    alert_rule_test:
+      - alertname: RedanStoreDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: redan, instance: bad}
+            exp_annotations:
+              summary: "bad cannot use its store, so bans and global limits fail."
+  - interval: 1m
+    input_series:
+      - series: 'redan_rollout_rolled_back{job="redan",instance="bad"}'
+        values: 1x10
+      - series: 'redan_rollout_rolled_back{job="redan",instance="good"}'
+        values: 0x10
+    alert_rule_test:
+      - alertname: RedanPolicyRolledBack
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: redan, instance: bad}
+            exp_annotations:
+              summary: "The file's WAF policy was rolled back. `redan rollout` says why."

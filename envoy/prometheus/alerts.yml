@@ -31,6 +31,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Envoys of {{ $labels.instance }} reject their configuration or get none. `redan status` names them."
+      - alert: RedanStoreDown
+        expr: redan_store_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its store, so bans and global limits fail."
+      - alert: RedanPolicyRolledBack
+        expr: redan_rollout_rolled_back == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The file's WAF policy was rolled back. `redan rollout` says why."
       - alert: RedanManyErrors
         expr: |
           sum by (job, instance, route) (rate(redan_http_requests_total{class="5xx"}[5m]))

@@ -90,6 +90,9 @@ impl Filter {
             if let Step::Refuse(status) = step {
                 self.refused = true;
                 self.end_comparison();
+                if side == Body::Response {
+                    report::spare_client();
+                }
                 report::refuse(status, exchange.location(), &request_id);
             }
         }

@@ -1,5 +1,6 @@
 //! What the client, the log and the metrics get to know of a finding.
 
+use redan_compiler::staged::BLAMELESS_PROPERTY;
 use redan_engine::{AuditRecord, Exchange, Origin, Outcome};
 use redan_filter_support::{
     HeaderMap, Level, Metric, Property, Reply, fill_random, log, now, set_property,
@@ -42,6 +43,11 @@ pub fn audit(exchange: &Exchange, outcome: Outcome, policy_version: u64) -> Stri
         AuditRecord::new(exchange, outcome, origin).to_line(),
     );
     request_id
+}
+
+/// Keeps the request's block out of its client's score.
+pub fn spare_client() {
+    let _ = set_property(BLAMELESS_PROPERTY, b"1");
 }
 
 /// Envoy's id. A client may have chosen it, so one that is not plain is replaced, not echoed.

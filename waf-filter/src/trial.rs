@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use redan_compiler::Problem;
-use redan_compiler::staged::{self, TALLY_PROPERTY, Tally, UNPROVEN_PROPERTY};
+use redan_compiler::staged::{self, TALLY_PROPERTY, Tally};
 use redan_engine::request::Request;
 use redan_engine::{Budget, Exchange, Outcome, Plan, Step};
 use redan_filter_support::{
@@ -158,13 +158,15 @@ impl Comparison {
 
     /// `was_blocked` by the enforced policy. What only the compared one blocks is logged.
     pub fn end(mut self, was_blocked: bool) {
+        // Rules of the last phase count in collections.
+        self.exchange.iter_mut().for_each(Exchange::finish);
         let blocking = (self.exchange.as_mut()).filter(|e| e.outcome() == Some(Outcome::Block));
         let would_block = self.is_ambiguous || blocking.is_some();
         if let Some(exchange) = blocking.filter(|_| !was_blocked) {
             report::audit(exchange, Outcome::Shadow, self.trial.version);
         }
         if self.trial.enforces_new && was_blocked && !would_block {
-            let _ = set_property(UNPROVEN_PROPERTY, b"1");
+            report::spare_client();
         }
         match self.trial.enforces_new {
             true => self.trial.count(would_block, was_blocked),

@@ -24,7 +24,7 @@ use super::Service;
 const FILTER: &str = "config.core.v3.TypedExtensionConfig";
 const WAF: &str = "redan.waf";
 const CACHE: &str = "redan.cache";
-const SETTLED_BANS: &str = "redan.bans.list";
+const SETTLED_BANS: &str = "redan.bans.all";
 const RECENT_BANS: &str = "redan.bans.recent";
 
 /// A type of resource, and the names that are asked for.

@@ -48,6 +48,8 @@ pub struct Outcome {
     pub until: Option<u64>,
     /// After a removal, the entries that keep one of its addresses out nevertheless.
     pub still_banned_by: Vec<Entry>,
+    /// Connected Envoys that have no filters for bans.
+    pub unwired: Vec<String>,
     #[serde(flatten)]
     pub report: Report,
 }
@@ -116,6 +118,7 @@ pub(super) async fn add(State(admin): State<Arc<Admin>>, Json(request): Json<Add
             changed,
             until,
             still_banned_by,
+            unwired: admin.hub.without_bans(),
             report,
         }),
     ))
@@ -140,6 +143,7 @@ pub(super) async fn remove(
             changed,
             until,
             still_banned_by,
+            unwired: admin.hub.without_bans(),
             report,
         }),
     ))

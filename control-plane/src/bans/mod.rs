@@ -18,7 +18,7 @@ use crate::config::fleet::MAX_BANS;
 use crate::networks::shown;
 use crate::store::{Follower, Record, Store, Write};
 use crate::translate::bans::{self, FOREVER};
-use crate::xds::Hub;
+use crate::xds::{Hub, Resource};
 use crate::{clock, locked};
 use tiers::Tiers;
 
@@ -69,10 +69,8 @@ struct State {
 impl Bans {
     /// The hub has the bans when this returns.
     pub fn new(store: Arc<Store>, hub: Arc<Hub>, configs: watch::Receiver<Arc<Config>>) -> Self {
-        let (config, mut tiers) = (configs.borrow().clone(), Tiers::default());
-        for &network in &config.fleet.bans.listed {
-            tiers.set(network, Some(FOREVER), 0);
-        }
+        let (config, tiers) = (configs.borrow().clone(), Tiers::default());
+        hub.set_filters(vec![block_lists(&config)]);
         let stored = BTreeMap::new();
         let bans = Self {
             follower: store.follow::<Ban>(),
@@ -214,22 +212,21 @@ impl Bans {
         }
         let before = std::mem::replace(&mut state.config, self.configs.borrow().clone());
         let (old, new) = (&before.fleet.bans, &state.config.fleet.bans);
-        if !std::ptr::eq(old, new) {
-            changed.extend(old.listed.symmetric_difference(&new.listed));
-            if old.exempt != new.exempt {
-                state.tiers.start_over();
-            }
+        let is_exempt_new = !std::ptr::eq(old, new) && old.exempt != new.exempt;
+        if is_exempt_new {
+            state.tiers.start_over();
         }
         for network in changed {
-            let listed = new.listed.contains(&network).then_some(FOREVER);
-            let end = listed.or(state.stored.get(&network).map(Ban::end));
-            state.tiers.set(network, end, now);
+            state
+                .tiers
+                .set(network, state.stored.get(&network).map(Ban::end), now);
         }
-        let changes = bans::FILTERS
-            .into_iter()
-            .zip(state.tiers.take_changes(&new.exempt, now));
+        let changes = state.tiers.take_changes(&new.exempt, now);
+        let changes = [bans::SETTLED, bans::RECENT].into_iter().zip(changes);
         let filters = changes.filter_map(|(name, rules)| Some(bans::resource(name, &rules?)));
-        self.hub.set_filters(filters.collect())
+        let has_new_lists = is_exempt_new || (!std::ptr::eq(old, new) && old.listed != new.listed);
+        let lists = has_new_lists.then(|| block_lists(&state.config));
+        self.hub.set_filters(filters.chain(lists).collect())
     }
 
     fn remove_ended(&self) -> anyhow::Result<()> {
@@ -252,4 +249,14 @@ impl Bans {
                 .collect())
         })
     }
+}
+
+fn block_lists(config: &Config) -> Resource {
+    let own = &config.fleet.bans;
+    let ends = own
+        .listed
+        .iter()
+        .map(|network| (*network, FOREVER))
+        .collect();
+    bans::resource(bans::LISTS, &tiers::rules(&ends, &own.exempt, 0))
 }

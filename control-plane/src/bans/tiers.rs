@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ipnet::IpNet;
 
-use crate::networks::Networks;
+use crate::networks::{self, Networks};
 use crate::translate::bans::FOREVER;
 
 /// Envoy loads this many in about 20 ms.
@@ -17,7 +17,7 @@ const OVERLAP_SECS: u64 = 30;
 const TIDY_SECS: u64 = 60;
 
 /// Each network with the second at which its ban ends.
-type Ends = BTreeMap<IpNet, u64>;
+pub type Ends = BTreeMap<IpNet, u64>;
 
 /// The networks by the second from which Envoy lets them in again.
 pub type Rules = BTreeMap<u64, Vec<IpNet>>;
@@ -102,17 +102,17 @@ fn has_many_ends(bans: &Ends) -> bool {
 }
 
 /// With many different ends, each is put off by up to a sixteenth of the time that is left.
-fn rules(bans: &Ends, exempt: &Networks, now: u64) -> Rules {
+pub fn rules(bans: &Ends, exempt: &Networks, now: u64) -> Rules {
     let (mut rules, rounds) = (Rules::new(), has_many_ends(bans));
     for (&network, &end) in bans {
         let step = match rounds && end != FOREVER {
             true => 1 << (end.saturating_sub(now) / 16).max(1).ilog2(),
             false => 1,
         };
-        exempt.carve(
-            network,
-            rules.entry(end.next_multiple_of(step)).or_default(),
-        );
+        let group = rules.entry(end.next_multiple_of(step)).or_default();
+        networks::proper(network)
+            .into_iter()
+            .for_each(|part| exempt.carve(part, group));
     }
     rules.retain(|_, networks| !networks.is_empty());
     rules

@@ -103,6 +103,11 @@ impl Ban {
             .map_or("`redan unban`".to_owned(), clock::date);
         let reach = target.reach(&outcome.report, "In force", "ban");
         (self.output).print(&outcome, &format!("Banned {what} until {end}.\n{reach}"))?;
+        ensure!(
+            outcome.unwired.is_empty(),
+            "these nodes enforce no bans until you apply `redan export --live` again: {}",
+            printable(&format!("{:.1000}", outcome.unwired.join(", "))),
+        );
         self.patience.expect_all(&outcome.report, "ban")
     }
 }

@@ -102,7 +102,7 @@ fn overview(status: &Status) -> String {
             "On trial: release {}, {role} on {} of {} for {}.",
             trial.release,
             trial.nodes_on_trial,
-            counted(trial.nodes as u64, "node"),
+            counted(trial.nodes, "node"),
             roughly(clock::now().saturating_sub(trial.since)),
         ));
         lines.push(format!("Compared: {}.", comparison(&trial.compared)));

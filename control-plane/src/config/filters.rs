@@ -139,7 +139,7 @@ fn is_served(paths: &[Segment], profile: &str, routes: &[Route]) -> bool {
 }
 
 /// The pattern of the paths that match both patterns, if there are any.
-fn common(a: &[Segment], b: &[Segment]) -> Option<Vec<Segment>> {
+pub fn common(a: &[Segment], b: &[Segment]) -> Option<Vec<Segment>> {
     match (a, b) {
         ([Segment::Rest, ..], other) | (other, [Segment::Rest, ..]) => Some(other.to_vec()),
         ([], []) => Some(Vec::new()),

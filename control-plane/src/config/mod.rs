@@ -39,7 +39,7 @@ pub use access::{Access, AccessFiles, PortFiles, read_ca, read_certificates, rea
 pub use cache::CacheProfile;
 pub use diagnostic::{Diagnostic, printable};
 use diagnostic::{Fault, at, suggest};
-pub use filters::FilterConfig;
+pub use filters::{FilterConfig, common as common_paths};
 pub use inputs::Inputs;
 pub use nodes::{Group, Membership};
 pub use policies::Policies;
@@ -49,6 +49,7 @@ pub use rules::RuleCompiler;
 pub use schema::{Protocol, XffMode};
 pub use server::{Process, Server, TrustedProxies};
 use source::Source;
+pub use state::STORE_FILE;
 pub use tls::Certificate;
 pub use upstream::{Host, Trust, Upstream};
 
@@ -207,7 +208,13 @@ impl Config {
             server,
             tls,
             acme,
-            store: store::validate(file, &state_dir, folder, inputs, &mut warnings)?,
+            store: store::validate(
+                file,
+                state::store_file(&state_dir, source.path()),
+                folder,
+                inputs,
+                &mut warnings,
+            )?,
             state_dir,
             fleet,
             connections,

@@ -14,7 +14,7 @@ pub struct Route {
     pub(super) selector: Selector,
     pub hosts: BTreeSet<HostPattern>,
     pub path: PathPattern,
-    pub(super) written_path: Option<String>,
+    pub written_path: Option<String>,
     /// The groups that get it. With none, every node does.
     pub(super) nodes: BTreeSet<String>,
     pub action: Action,

@@ -29,6 +29,10 @@ impl Source {
         Ok(Self::new(path, &text))
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// What relative paths are relative to. Links are not resolved, because a ConfigMap's files
     /// must be reached through the link that Kubernetes swaps.
     pub fn folder(&self) -> &Path {

@@ -7,6 +7,8 @@ use super::diagnostic::{Fault, at};
 use super::schema;
 
 const BESIDE_THE_FILE: &str = "redan-state";
+/// SQLite's own files beside it have this in their names too.
+pub const STORE_FILE: &str = "redan.sqlite";
 
 pub(super) fn folder(file: &schema::File, base: &Path) -> Result<PathBuf, Fault> {
     let written = file.server.state_dir.as_deref();
@@ -37,6 +39,18 @@ pub(super) fn folder(file: &schema::File, base: &Path) -> Result<PathBuf, Fault>
         }
     }
     Ok(folder)
+}
+
+/// Files in one folder have one state folder by default, and are not one instance for that.
+pub(super) fn store_file(folder: &Path, config: &Path) -> PathBuf {
+    let is_default = folder == config.with_file_name(BESIDE_THE_FILE);
+    match config
+        .file_stem()
+        .filter(|stem| is_default && *stem != "redan")
+    {
+        Some(stem) => folder.join(format!("{}.{STORE_FILE}", stem.display())),
+        None => folder.join(STORE_FILE),
+    }
 }
 
 /// Where a path leads, or will once its missing folders are made.

@@ -14,13 +14,15 @@ use crate::net::Endpoint;
 pub enum Location {
     /// For a process without a file.
     Memory,
-    Folder(PathBuf),
+    File(PathBuf),
     Shared(Box<Server>),
 }
 
 #[derive(Clone)]
 pub struct Server {
     pub client: Client,
+    /// Where the embedded store would be.
+    pub former_file: PathBuf,
     /// Of all settings, the password too.
     digest: [u8; 32],
 }
@@ -36,7 +38,7 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Memory => write!(f, "in memory"),
-            Self::Folder(folder) => write!(f, "in {}", folder.display()),
+            Self::File(file) => write!(f, "{}", file.display()),
             Self::Shared(server) => write!(f, "at {}", server.client.get_connection_info().addr()),
         }
     }
@@ -44,13 +46,13 @@ impl fmt::Display for Location {
 
 pub(super) fn validate(
     file: &schema::File,
-    state_dir: &Path,
+    own_file: PathBuf,
     folder: &Path,
     inputs: &mut Inputs,
     warnings: &mut Vec<Fault>,
 ) -> Result<Location, Fault> {
     let Some(written) = &file.store else {
-        return Ok(Location::Folder(state_dir.to_owned()));
+        return Ok(Location::File(own_file));
     };
     let url = written.url.trim();
     // A fault quotes its line, and this one may hold a password.
@@ -111,6 +113,7 @@ pub(super) fn validate(
     };
     Ok(Location::Shared(Box::new(Server {
         client: client.map_err(malformed)?,
+        former_file: own_file,
         digest: digest.finalize().into(),
     })))
 }

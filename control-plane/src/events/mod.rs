@@ -27,8 +27,8 @@ pub const FILTERS_LOG: &str = "redan.filters";
 
 pub const VERDICT: &str = "wasm.redan_waf";
 pub const TALLY: &str = "wasm.redan_tally";
-const UNPROVEN: &str = "wasm.redan_unproven";
-pub const STATES: [&str; 3] = [VERDICT, TALLY, UNPROVEN];
+const BLAMELESS: &str = "wasm.redan_blameless";
+pub const STATES: [&str; 3] = [VERDICT, TALLY, BLAMELESS];
 
 const FETCH_SITE: &str = "sec-fetch-site";
 const EARLY_DATA: &str = "early-data";
@@ -68,7 +68,7 @@ impl Service {
             let tallies = entries
                 .iter()
                 .filter_map(|entry| Tally::parse(&entry.state(TALLY)?));
-            self.rollouts.note_tallies(tallies);
+            self.rollouts.note_tallies(&feed, tallies);
             self.reputation
                 .note(feed == Feed::Gateway, entries.iter().filter_map(block));
             match batches.message().await? {
@@ -94,7 +94,7 @@ impl Service {
 /// A body that is too large or of the wrong type is a mistake, and a 5xx is our own trouble.
 fn block(entry: &Entry) -> Option<Block> {
     let is_attack = entry.state(VERDICT)? == b"block"
-        && entry.state(UNPROVEN).is_none()
+        && entry.state(BLAMELESS).is_none()
         && !matches!(entry.status(), 413 | 415 | 500..);
     is_attack.then_some(Block {
         client: entry.client()?,

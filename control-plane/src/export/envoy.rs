@@ -30,7 +30,7 @@ pub fn snippets(settings: &Settings, options: &Options) -> anyhow::Result<String
     }
     text += "http_filters:\n";
     if let Some(wiring) = &wiring {
-        text += "# First.\n";
+        text += "# First. Without `use_remote_address: true`, a banned client can name another address.\n";
         text += &yaml(&json!(wiring.client_filters(settings)))?;
     }
     for filter in settings.filters(wiring.is_some())? {

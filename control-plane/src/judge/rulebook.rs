@@ -69,6 +69,7 @@ impl Rulebook {
         let policies = config.policies(scope.nodes.as_deref())?;
         let mut policy = policies.waf.clone();
         policy.hold_headers = config.is_gateway();
+        policy.origin_tags = config.fleet.origins.is_some();
         let mut files = Folder(path.with_file_name(""));
         let (compiled, catalogue) = redan_compiler::compile_with_catalogue(&policy, &mut files)
             .map_err(|problem| anyhow!(printable(&format!("{}: {problem}", path.display()))))?;

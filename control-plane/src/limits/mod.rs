@@ -86,7 +86,7 @@ impl Limits {
             Location::Shared(server) => {
                 Counters::Shared(shared::Counters::new(server.client.clone()).into())
             }
-            Location::Memory | Location::Folder(_) => Counters::Memory(Mutex::default()),
+            Location::Memory | Location::File(_) => Counters::Memory(Mutex::default()),
         };
         Self {
             counters,

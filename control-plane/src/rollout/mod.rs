@@ -6,6 +6,7 @@
 //! configurations, and `steering` is where files and operators come in.
 
 mod release;
+mod seen;
 mod staging;
 mod state;
 mod steering;
@@ -26,9 +27,10 @@ use crate::config::Config;
 use crate::config::fleet::Rollout;
 use crate::reload::Publisher;
 use crate::store::{Board, Store, Unavailable, Write};
-use crate::xds::{Candidate, Feed, Progress};
+use crate::xds::Feed;
 use crate::{clock, locked};
-use release::{Release, audience};
+use release::Release;
+use seen::Seen;
 use staging::Stager;
 pub use staging::Staging;
 pub use state::{Event, Stage};
@@ -75,19 +77,6 @@ pub struct Rollouts {
     seen: Mutex<Seen>,
 }
 
-/// Of the current stage.
-#[derive(Default)]
-struct Seen {
-    tally: Tally,
-    /// The trial that it is of.
-    trial: Option<Trial>,
-    /// Why it must end. This replica then stops serving it, even if the store is down.
-    fault: Option<String>,
-    /// By all replicas, at the last round.
-    sum: Sight,
-    waits_for: Option<String>,
-}
-
 /// For `redan rollout`.
 pub struct Overview {
     pub live: Option<String>,
@@ -116,10 +105,11 @@ impl Rollouts {
 
     /// Blocks while it compiles.
     pub fn staging(&self, file: &Edition) -> anyhow::Result<Staging> {
-        let (mut state, seen) = (self.state()?, locked(&self.seen));
-        (state.trial).take_if(|trial| trial.token == seen.tally.token && seen.fault.is_some());
-        drop(seen);
-        self.stager.stage(&state, file, &self.store)
+        let mut state = self.state()?;
+        (state.trial).take_if(|trial| locked(&self.seen).refuses(trial));
+        let staging = self.stager.stage(&state, file, &self.store)?;
+        locked(&self.seen).changed.clone_from(&staging.changed);
+        Ok(staging)
     }
 
     /// The stage under way, and whether a rollback keeps the newest file's policy from the nodes.
@@ -152,7 +142,7 @@ impl Rollouts {
             file,
             trial: state
                 .trial
-                .map(|trial| match seen.sum.tally.token == trial.token {
+                .map(|trial| match seen.sum.token == trial.token {
                     true => (trial, seen.sum.clone(), seen.waits_for.clone()),
                     false => (trial, Sight::default(), None),
                 }),
@@ -161,20 +151,13 @@ impl Rollouts {
         })
     }
 
-    pub fn note_tallies(&self, tallies: impl Iterator<Item = Tally>) {
+    pub fn note_tallies(&self, feed: &Feed, tallies: impl Iterator<Item = Tally>) {
         let mut seen = locked(&self.seen);
-        tallies.for_each(|tally| seen.tally.add(&tally));
+        tallies.for_each(|tally| seen.add(feed, &tally));
     }
 
-    /// The node's xDS stream may be with another replica, so its rank tells whether it takes part.
     pub fn note_trap(&self, feed: &Feed, rank: u32, node: &str) {
-        let mut seen = locked(&self.seen);
-        let takes_part = |trial: &Trial| {
-            trial.stage == Stage::Watch || trial.cutoffs.get(&audience(feed)) >= Some(&rank)
-        };
-        if seen.trial.as_ref().is_some_and(takes_part) {
-            (seen.fault).get_or_insert_with(|| format!("a filter trapped on node {node}"));
-        }
+        locked(&self.seen).note_trap(feed, rank, node);
     }
 
     /// Never ends.
@@ -188,7 +171,8 @@ impl Rollouts {
             let outcome = block_in_place(|| {
                 let has_changed = !follower.take().is_empty();
                 // Before any node gets the stage, so that none of its tallies is lost.
-                self.observe()?;
+                let trial = self.state()?.trial;
+                locked(&self.seen).follow(trial);
                 if has_changed {
                     publisher.revise()?;
                 }
@@ -204,27 +188,18 @@ impl Rollouts {
         }
     }
 
-    fn observe(&self) -> anyhow::Result<()> {
-        let (trial, seen) = (self.state()?.trial, &mut *locked(&self.seen));
-        let token = trial.as_ref().map_or(0, |trial| trial.token);
-        if token != seen.tally.token {
-            *seen = Seen {
-                tally: Tally::of(token),
-                ..Seen::default()
-            };
-        }
-        seen.trial = trial;
-        Ok(())
-    }
-
     fn round(&self, publisher: &Publisher) -> anyhow::Result<()> {
         let offered = self.offer_file();
         let Some(file) = locked(&self.file).newest.clone() else {
             return offered;
         };
-        let mut sum = self.look(publisher.hub.candidates());
-        let seen = locked(&self.seen);
-        let (trial, fault) = (seen.trial.clone(), seen.fault.clone());
+        let (nodes, mut seen) = (publisher.hub.candidates(), locked(&self.seen));
+        let mut sum = Sight {
+            file: file.id.clone(),
+            ..seen.look(nodes)
+        };
+        let (trial, fault, changed) =
+            (seen.trial.clone(), seen.fault.clone(), seen.changed.clone());
         drop(seen);
         if fault.is_some() {
             publisher.revise()?;
@@ -239,7 +214,7 @@ impl Rollouts {
             .for_each(|other| sum.add(other));
         let cutoffs = sum.cutoffs(&trial, &file.settings);
         let verdict = fault.map_or_else(
-            || sum.verdict(&trial, &file.settings, clock::now()),
+            || sum.verdict(&trial, &changed, &file.settings, clock::now()),
             Verdict::RollBack,
         );
         let mut seen = locked(&self.seen);
@@ -270,34 +245,6 @@ impl Rollouts {
         })
     }
 
-    fn look(&self, nodes: Vec<Candidate>) -> Sight {
-        let seen = &mut *locked(&self.seen);
-        let mut sight = Sight {
-            tally: seen.tally,
-            ..Sight::default()
-        };
-        for Candidate {
-            id,
-            feed,
-            rank,
-            trial,
-        } in nodes
-        {
-            sight.ranks.entry(audience(&feed)).or_default().insert(rank);
-            match trial {
-                Some((token, _)) if token != seen.tally.token => sight.loading += 1,
-                Some((_, Progress::Accepted)) => sight.running += 1,
-                Some((_, Progress::Updating)) => sight.loading += 1,
-                Some((_, Progress::Rejected { message, .. })) => {
-                    let message = crate::config::printable(&format!("{:.300}", message.trim()));
-                    (seen.fault).get_or_insert(format!("node {id} rejected it: {message}"));
-                }
-                None => {}
-            }
-        }
-        sight
-    }
-
     /// Commits what `edit` makes of the state, with the file's release if the state then needs it.
     fn change(
         &self,
@@ -309,7 +256,7 @@ impl Rollouts {
             now: clock::exact().round() as u64,
             cause,
             token: RandomState::new().hash_one(()) >> 16 | 1,
-            tally: locked(&self.seen).sum.tally,
+            tally: locked(&self.seen).sum.tally(),
         };
         let mut events = Vec::new();
         self.store.update(|| {

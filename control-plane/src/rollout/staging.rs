@@ -1,28 +1,34 @@
 //! From the state of the roll-out to the WAF's configuration for each node.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
+use redan_compiler::Policy;
 use redan_compiler::staged::{Staged, Trial};
+use sha2::{Digest, Sha256};
 
 use super::Edition;
-use super::release::{Release, audience, bundles};
+use super::release::{Content, Release, audience, bundles};
 use super::state::{Stage, State};
 use crate::config::FilterConfig;
 use crate::locked;
 use crate::store::Store;
 use crate::xds::Feed;
 
-/// The live release and the one on trial, each for the two files that may be in force.
+/// With and without the trial, for the two files that may be in force.
 const REMEMBERED: usize = 4;
 
 /// What nodes get in place of the file's own policies.
 #[derive(Default)]
 pub struct Staging {
     pub feeds: BTreeMap<Feed, Served>,
-    /// The most of a body that any of the gateway's policies holds.
+    /// The gateway's routes on which any of these policies wants the WAF.
+    pub inspected: BTreeSet<String>,
+    /// The most of a body that they hold.
     pub inspect_limit: u64,
+    /// The audiences for which the trial changes something.
+    pub(super) changed: BTreeSet<String>,
 }
 
 pub struct Served {
@@ -40,18 +46,25 @@ pub struct ForCanaries {
 
 /// A release's policy, compiled for a file's routes.
 struct Fitted {
+    source: [u8; 32],
     waf: FilterConfig,
     /// Some of those routes have profiles that the release lacks.
     has_gaps: bool,
     inspect_limit: u64,
 }
 
-type Fittings = Arc<BTreeMap<Feed, Fitted>>;
+struct Fittings {
+    /// Of the file, the live release and the one on trial, if any.
+    ids: Vec<String>,
+    inspected: BTreeSet<String>,
+    /// In the order of those releases.
+    feeds: BTreeMap<Feed, Vec<Fitted>>,
+}
 
 #[derive(Default)]
 pub struct Stager {
-    /// By the ids of the release and of the file. The latest is first.
-    compiled: Mutex<VecDeque<([String; 2], Fittings)>>,
+    /// The latest is first.
+    compiled: Mutex<VecDeque<Arc<Fittings>>>,
 }
 
 impl Stager {
@@ -60,26 +73,26 @@ impl Stager {
         let Some(live) = &state.live else {
             return Ok(staging);
         };
-        let live = self.fit(live, file, store)?;
-        let on_trial = (state.trial.as_ref())
-            .map(|trial| anyhow::Ok((trial, self.fit(&trial.release, file, store)?)))
-            .transpose()?;
+        let ids = [&file.id, live]
+            .into_iter()
+            .chain(state.trial.iter().map(|trial| &trial.release));
+        let fittings = (self.fit(ids.cloned().collect(), file, store)).context(
+            "cannot serve the stored policies; without [rollout], the file's are served",
+        )?;
+        staging.inspected.clone_from(&fittings.inspected);
         for (feed, own) in bundles(&file.config) {
-            let old = &live[&feed];
-            let new = on_trial
-                .as_ref()
-                .map(|(trial, fitted)| (*trial, &fitted[&feed]));
-            let new = new.filter(|(_, new)| new.waf.version != old.waf.version);
-            let both = [Some(old), new.map(|(_, new)| new)].into_iter().flatten();
+            let fitted = &fittings.feeds[&feed];
             if feed == Feed::Gateway {
-                staging.inspect_limit = both.map(|fitted| fitted.inspect_limit).max().unwrap_or(0);
+                staging.inspect_limit = fitted.iter().map(|f| f.inspect_limit).max().unwrap_or(0);
             }
+            let old = &fitted[0];
             let mut served = Served {
                 waf: wrap(old, None, own)?,
                 trial: None,
                 canary: None,
             };
-            if let Some((trial, new)) = new {
+            let new = fitted.get(1).filter(|new| new.source != old.source);
+            if let Some((trial, new)) = state.trial.as_ref().zip(new) {
                 let (token, enforces_new) = (trial.token, trial.stage != Stage::Shadow);
                 let (enforced, compared) = if enforces_new { (new, old) } else { (old, new) };
                 if let Some(&cutoff) = trial.cutoffs.get(&audience(&feed)) {
@@ -89,52 +102,91 @@ impl Stager {
                 if trial.stage == Stage::Watch {
                     (served.waf, served.trial) = (wrap(new, None, own)?, Some(token));
                 }
+                staging.changed.insert(audience(&feed));
             }
             staging.feeds.insert(feed, served);
         }
         Ok(staging)
     }
 
-    fn fit(&self, id: &str, file: &Edition, store: &Store) -> anyhow::Result<Fittings> {
-        let (key, mut compiled) = ([id.to_owned(), file.id.clone()], locked(&self.compiled));
-        let known = compiled.iter().position(|(own, _)| *own == key);
+    fn fit(
+        &self,
+        ids: Vec<String>,
+        file: &Edition,
+        store: &Store,
+    ) -> anyhow::Result<Arc<Fittings>> {
+        let mut compiled = locked(&self.compiled);
+        let known = compiled.iter().position(|fittings| fittings.ids == ids);
         let fittings = match known.and_then(|index| compiled.remove(index)) {
-            Some((_, fittings)) => fittings,
-            None => compile(id, file, store).with_context(|| {
-                format!("cannot serve release {id}; without [rollout], the file's policy is served")
-            })?,
+            Some(fittings) => fittings,
+            None => Arc::new(fit_anew(ids, file, store, &compiled)?),
         };
-        compiled.push_front((key, fittings.clone()));
+        compiled.push_front(fittings.clone());
         compiled.truncate(REMEMBERED);
         Ok(fittings)
     }
 }
 
-fn compile(id: &str, file: &Edition, store: &Store) -> anyhow::Result<Fittings> {
-    let release = store.get::<Release>(id)?.context("the store lacks it")?;
-    let mut fittings = BTreeMap::new();
+fn fit_anew(
+    ids: Vec<String>,
+    file: &Edition,
+    store: &Store,
+    earlier: &VecDeque<Arc<Fittings>>,
+) -> anyhow::Result<Fittings> {
+    let load = |id: &String| {
+        let release = store.get::<Release>(id)?;
+        anyhow::Ok(
+            release
+                .with_context(|| format!("the store lacks release {id}"))?
+                .content,
+        )
+    };
+    let releases: Vec<Content> = ids[1..].iter().map(load).collect::<Result<_, _>>()?;
+    let present = &file.release.content;
+    let all = releases.iter().chain([present]);
+    let inspected = BTreeSet::from_iter(all.flat_map(|release| release.inspects(present)).cloned());
+    let mut feeds = BTreeMap::new();
     for (feed, own) in bundles(&file.config) {
-        let wanted = file.release.content.policy(&feed).unwrap_or_default();
-        let policy = release.content.fitted(&feed, &wanted);
-        let waf = match policy == wanted {
-            true => own.clone(),
-            false => redan_compiler::compile(&policy).map(|compiled| FilterConfig {
-                bytes: compiled.bundle,
-                version: compiled.version,
-            })?,
+        let wanted = present.policy(&feed).unwrap_or_default();
+        let fit = |release: &Content| {
+            let policy = release.fitted(&feed, present, &inspected);
+            let source = Sha256::digest(serde_json::to_vec(&policy)?).into();
+            let mut known = earlier
+                .iter()
+                .flat_map(|fittings| fittings.feeds.values().flatten());
+            let known = known
+                .find(|fitted| fitted.source == source)
+                .map(|fitted| &fitted.waf);
+            let limits = policy
+                .profiles
+                .values()
+                .map(|profile| profile.inspect_limit());
+            anyhow::Ok(Fitted {
+                source,
+                waf: (Some(own).filter(|_| policy == wanted).or(known).cloned())
+                    .map_or_else(|| compile(&policy), Ok)?,
+                has_gaps: feed == Feed::Gateway && policy.routes.len() < inspected.len(),
+                inspect_limit: limits.filter(|_| policy != wanted).max().unwrap_or(0),
+            })
         };
-        let limits = policy
-            .profiles
-            .values()
-            .map(|profile| profile.inspect_limit());
-        let fitted = Fitted {
-            waf,
-            has_gaps: policy.routes.len() < wanted.routes.len(),
-            inspect_limit: limits.filter(|_| policy != wanted).max().unwrap_or(0),
-        };
-        fittings.insert(feed, fitted);
+        feeds.insert(
+            feed.clone(),
+            releases.iter().map(fit).collect::<Result<_, _>>()?,
+        );
     }
-    Ok(Arc::new(fittings))
+    Ok(Fittings {
+        ids,
+        inspected,
+        feeds,
+    })
+}
+
+fn compile(policy: &Policy) -> anyhow::Result<FilterConfig> {
+    let compiled = redan_compiler::compile(policy)?;
+    Ok(FilterConfig {
+        bytes: compiled.bundle,
+        version: compiled.version,
+    })
 }
 
 /// `compared` comes with the stage's token, and whether the enforced policy is the new one.

@@ -193,6 +193,13 @@ impl State {
         self.rolled_back.retain(|id| id != release);
     }
 
+    /// For a release that judges every request as the live one does. To go back to that one would
+    /// change nothing, so it is not kept.
+    pub fn rename_live(&mut self, release: &str, step: &Step<'_>) {
+        self.live = None;
+        self.make_live(release, step);
+    }
+
     pub fn withdraw(&mut self, step: &Step<'_>) {
         if let Some(trial) = self.trial.clone() {
             self.record(&trial.release, "withdrawn", step);

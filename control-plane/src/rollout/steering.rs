@@ -1,15 +1,19 @@
 //! What starts and steers a roll-out: a changed file, or the operator.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::release::{Release, bundles};
-use super::state::State;
+use super::state::{State, Step};
 use super::{Edition, Rollouts};
 use crate::config::Config;
 use crate::locked;
+
+/// By then, every replica that is alive has posted which file it has.
+const ROLL_CALL: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case", deny_unknown_fields)]
@@ -23,7 +27,7 @@ pub enum Command {
 }
 
 /// This replica's file.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct File {
     /// None without `[rollout]`.
     pub newest: Option<Arc<Edition>>,
@@ -34,7 +38,7 @@ pub struct File {
 #[derive(Clone)]
 enum Arrival {
     /// The process has started with it, so it may be older than other replicas' files.
-    Start,
+    Start(Instant),
     /// With what nodes enforced until now, if this edit has added `[rollout]`.
     Edit(Option<Arc<Edition>>),
 }
@@ -49,7 +53,7 @@ impl Rollouts {
     ) -> anyhow::Result<()> {
         let mut file = locked(&self.file);
         let arrival = match (before, &file.newest, &newest) {
-            (None, ..) => Some(Arrival::Start),
+            (None, ..) => Some(Arrival::Start(Instant::now())),
             (Some(before), None, Some(new)) => {
                 Some(Arrival::Edit(Some(Edition::new(before, new.settings)?)))
             }
@@ -57,81 +61,104 @@ impl Rollouts {
             (_, Some(old), Some(new)) if old.id == new.id => None,
             _ => Some(Arrival::Edit(None)),
         };
-        *file = File {
-            newest,
-            arrival: arrival.or(file.arrival.take()),
-        };
-        drop(file);
-        if let Err(error) = self.offer_file() {
+        let arrival = arrival.or(file.arrival.clone());
+        let mut next = File { newest, arrival };
+        if let Err(error) = self.settle(&mut next) {
+            // With no release to hold on to, the file's policy would go to every node.
+            if next.newest.is_some() && self.state()?.live.is_none() {
+                return Err(error.context("[rollout] needs the store"));
+            }
             tracing::error!("the file's policy waits for its roll-out: {error:#}");
         }
+        *file = next;
         Ok(())
     }
 
     pub(super) fn offer_file(&self) -> anyhow::Result<()> {
-        let mut own = locked(&self.file);
-        match (&own.arrival, &own.newest) {
-            (None, _) => {}
-            // Replicas whose files have [rollout] may be in the middle of one.
-            (Some(Arrival::Start), None) if self.store.is_shared() => {}
-            (Some(_), None) if self.state()?.live.is_none() => {}
-            (Some(_), None) => self.change("the file has no [rollout]", None, |state, step| {
+        self.settle(&mut locked(&self.file))
+    }
+
+    /// Tells the store of the file, unless that has to wait.
+    fn settle(&self, own: &mut File) -> anyhow::Result<()> {
+        let Some(arrival) = &own.arrival else {
+            return Ok(());
+        };
+        let state = self.state()?;
+        match (&own.newest, arrival) {
+            (None, _) if state.live.is_none() => {}
+            (newest, Arrival::Start(since))
+                if self.may_be_stale(&state, newest.as_deref(), *since) =>
+            {
+                return Ok(());
+            }
+            (None, _) => self.change("the file has no [rollout]", None, |state, step| {
                 state.switch_off(step);
                 Ok(())
             })?,
-            (Some(arrival), Some(file)) => self.offer(file, arrival)?,
+            (Some(file), arrival) => {
+                let first = match arrival {
+                    Arrival::Edit(Some(before)) => before,
+                    _ => file,
+                };
+                self.change("roll-outs began", Some(first), |state, step| {
+                    if state.live.is_none() {
+                        state.make_live(&first.id, step);
+                        state.offered = Some(first.id.clone());
+                    }
+                    Ok(())
+                })?;
+                self.change("the file changed", Some(file), |state, step| {
+                    self.offer(file, state, step)
+                })?;
+            }
         }
         own.arrival = None;
         Ok(())
     }
 
-    fn offer(&self, file: &Edition, arrival: &Arrival) -> anyhow::Result<()> {
-        let first = match arrival {
-            Arrival::Edit(Some(before)) => before,
-            _ => file,
-        };
-        self.change("roll-outs began", Some(first), |state, step| {
-            if state.live.is_none() {
-                state.make_live(&first.id, step);
-                state.offered = Some(first.id.clone());
-            }
-            Ok(())
-        })?;
-        self.change("the file changed", Some(file), |state, step| {
-            let id = self.id_among(state, file);
-            let is_known = state.releases().any(|known| *known == id);
-            let is_stale = matches!(arrival, Arrival::Start) && is_known && self.store.is_shared();
-            if is_stale || state.offered.replace(id.clone()).as_ref() == Some(&id) {
-                return Ok(());
-            }
-            let live = state.live.clone().unwrap_or_default();
-            let feeds = Vec::from_iter(bundles(&file.config).map(|(feed, _)| feed));
-            let amounts_to_file = |id: &str| {
-                let release = self.store.get::<Release>(id)?;
-                anyhow::Ok(
-                    release.is_some_and(|r| r.content.amounts_to(&file.release.content, &feeds)),
-                )
-            };
-            let on_trial = state.trial.as_ref().map(|trial| trial.release.as_str());
-            if id == live {
-                state.withdraw(step);
-            } else if amounts_to_file(&live)? {
-                state.make_live(&id, step);
-            } else if on_trial == Some(&id) {
-                // Another replica had the file first.
-            } else if state
-                .rolled_back
+    /// A replica that starts with an earlier file speaks for the fleet only once all others have it too.
+    fn may_be_stale(&self, state: &State, file: Option<&Edition>, since: Instant) -> bool {
+        let id = file.map(|file| &file.id);
+        let is_new = id.is_some_and(|id| state.releases().all(|known| known != id));
+        let all_agree = || {
+            self.board
+                .others()
                 .iter()
-                .any(|bad| amounts_to_file(bad).unwrap_or(false))
-            {
-                tracing::warn!(
-                    "the file's policy was rolled back; `redan rollout start` tries it again"
-                );
-            } else {
-                state.start(&id, &file.settings, step);
-            }
-            Ok(())
-        })
+                .all(|other| Some(&other.file) == id)
+        };
+        let is_last = id.is_some() && state.offered.as_ref() == id;
+        self.store.is_shared()
+            && !is_new
+            && !is_last
+            && !(since.elapsed() > ROLL_CALL && all_agree())
+    }
+
+    fn offer(&self, file: &Edition, state: &mut State, step: &Step<'_>) -> anyhow::Result<()> {
+        let id = self.id_among(state, file);
+        if state.offered.replace(id.clone()).as_ref() == Some(&id) {
+            return Ok(());
+        }
+        let amounts_to_file = |release: &String| self.amounts_to(release, file);
+        if state.live.as_ref() == Some(&id) {
+            state.withdraw(step);
+        } else if state.live.as_ref().is_some_and(amounts_to_file) {
+            state.rename_live(&id, step);
+        } else if let Some(trial) = state.trial.as_mut().filter(|t| amounts_to_file(&t.release)) {
+            trial.release = id;
+        } else if state.rolled_back.iter().any(amounts_to_file) {
+            tracing::warn!(
+                "the file's policy was rolled back; `redan rollout start` tries it again"
+            );
+        } else {
+            state.start(&id, &file.settings, step);
+        }
+        Ok(())
+    }
+
+    fn amounts_to(&self, release: &str, file: &Edition) -> bool {
+        let feeds = Vec::from_iter(bundles(&file.config).map(|(feed, _)| feed));
+        let release = self.store.get::<Release>(release).ok().flatten();
+        release.is_some_and(|release| release.content.amounts_to(&file.release.content, &feeds))
     }
 
     /// Another version of Redan may have written the same policies in another way.
@@ -155,7 +182,10 @@ impl Rollouts {
                 Command::Start => {
                     let id = self.id_among(state, &file);
                     ensure!(
-                        state.live.as_ref() != Some(&id),
+                        !state
+                            .live
+                            .as_ref()
+                            .is_some_and(|live| self.amounts_to(live, &file)),
                         "the file's policy is live already"
                     );
                     state.start(&id, &file.settings, step);

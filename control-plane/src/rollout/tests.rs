@@ -44,18 +44,12 @@ impl Replica {
         Vec::from_iter(history.into_iter().map(|event| event.became)).join(", ")
     }
 
-    /// The configuration of a gateway that takes no part.
+    /// The configuration of a node that takes no part.
     fn served(&self) -> Vec<u8> {
         let staging = self
             .rollouts
             .staging(&Edition::of(&self.config).unwrap().unwrap());
-        staging
-            .unwrap()
-            .feeds
-            .remove(&Feed::Gateway)
-            .unwrap()
-            .waf
-            .bytes
+        staging.unwrap().feeds.pop_first().unwrap().1.waf.bytes
     }
 }
 
@@ -90,16 +84,29 @@ fn only_a_change_of_verdicts_starts_a_trial_and_a_rolled_back_one_stays_back() {
 }
 
 #[test]
-fn the_live_release_is_fitted_to_new_routes() {
-    let mut replica = Replica::start(&store(), file("old", &[("/kept", MAIN), ("/open", "")]));
-    let other = "waf_profile = 'other'\n[waf_profile.other]\nmode = 'off'";
+fn until_a_release_is_live_each_request_is_judged_as_before() {
+    let shadowed = "waf_profile = 'main'\nwaf_shadow = true";
+    let before = [
+        ("/shop/{*rest}", shadowed),
+        ("/open", ""),
+        ("/dropped", MAIN),
+        ("/old/one", shadowed),
+    ];
+    let mut replica = Replica::start(&store(), file("old", &before));
+    let other = "waf_profile = 'other'";
     replica.edit(file(
         "new",
         &[
-            ("/kept", MAIN),
+            ("/shop/{*rest}", MAIN),
+            ("/shop/cart", other),
             ("/open", MAIN),
+            ("/dropped", ""),
+            ("/old/{*rest}", other),
             ("/added", MAIN),
-            ("/own", other),
+            (
+                "/own",
+                &format!("{other}\n[waf_profile.other]\nmode = 'off'"),
+            ),
         ],
     ));
     let served = replica.served();
@@ -112,18 +119,56 @@ fn the_live_release_is_fitted_to_new_routes() {
             .iter()
             .map(|r| (&*r.name, &*r.profile, r.shadow)),
     );
-    assert_eq!(
-        routes,
-        [
-            ("/added", "main", false),
-            ("/kept", "main", false),
-            ("/open", "(none)", true)
-        ]
-    );
+    let expected = [
+        ("/added", "main", false),
+        ("/dropped", "main", false),
+        ("/old/{*rest}", "main", true),
+        ("/open", "(none)", true),
+        ("/shop/cart", "main", true),
+        ("/shop/{*rest}", "main", true),
+    ];
+    assert_eq!(routes, expected);
     assert_eq!(
         staged.backstop,
         Some(&replica.config.waf.as_ref().unwrap().bytes[..])
     );
+}
+
+#[test]
+fn an_edit_of_routes_neither_restarts_a_trial_nor_hides_an_earlier_release() {
+    let mut replica = Replica::start(&store(), file("old", &[("/a", MAIN)]));
+    replica.edit(file("new", &[("/a", MAIN)]));
+    replica.rollouts.obey(&Command::Advance).unwrap();
+    replica.edit(file("new", &[("/a", MAIN), ("/b", MAIN)]));
+    replica.rollouts.obey(&Command::Finish).unwrap();
+    replica.edit(file("new", &[("/c", MAIN)]));
+    assert!(replica.rollouts.obey(&Command::Start).is_err());
+    assert_eq!(replica.events(), "live, shadow, share, live, live");
+    replica
+        .rollouts
+        .obey(&Command::Rollback { to: None })
+        .unwrap();
+    let enforced = redan_compiler::source_of(&replica.served()).unwrap();
+    assert_eq!(enforced.profiles["main"].deny_patterns, ["old"]);
+}
+
+#[test]
+fn a_renamed_group_keeps_the_live_rules() {
+    let folder = tempfile::tempdir().unwrap();
+    let policies = |group: &str, pattern: &str| {
+        let text = format!(
+            "[rollout]\n[nodes.{group}]\nidentities = ['a.test']\n\
+             [waf_profile.default]\nmode = 'off'\ndeny_patterns = ['{pattern}']"
+        );
+        let path = folder.path().join("redan.toml");
+        std::fs::write(&path, text).unwrap();
+        Arc::new(Config::load(&path, &mut Default::default(), &mut Default::default()).unwrap())
+    };
+    let mut replica = Replica::start(&store(), policies("before", "old"));
+    replica.edit(policies("after", "new"));
+    let enforced = redan_compiler::source_of(&replica.served()).unwrap();
+    assert_eq!(enforced.profiles["default"].deny_patterns, ["old"]);
+    assert_eq!(replica.events(), "live, shadow");
 }
 
 #[test]
@@ -177,39 +222,44 @@ fn at_least_one_node_takes_part_never_all_and_never_more_than_before() {
         (10.0, 95, Some(0), 0),
     ] {
         settings.share_percent = percent;
-        let ranks = [("all".to_owned(), (1..=nodes).collect())].into();
-        let sight = Sight {
-            ranks,
-            ..Sight::default()
-        };
+        let mut sight = Sight::default();
+        sight.part("all".to_owned()).ranks = (1..=nodes).collect();
         assert_eq!(sight.cutoffs(&trial(before), &settings)["all"], expected);
     }
 }
 
 #[test]
-fn a_stage_is_judged_by_what_only_the_new_policy_blocks() {
+fn a_stage_is_judged_by_what_only_the_new_policy_blocks_in_each_audience() {
     let settings = Rollout::validate(&Default::default()).unwrap();
-    let verdict = |requests, blocked_by_both, blocked_by_new_only, now| {
-        let tally = Tally {
-            requests,
-            blocked_by_both,
-            blocked_by_new_only,
-            ..Tally::of(1)
-        };
-        match (Sight {
-            tally,
-            running: 1,
-            ..Sight::default()
-        })
-        .verdict(&trial(None), &settings, now)
-        {
+    // Each audience has its nodes on trial, its requests, and those that both or only the new blocks.
+    let verdict = |audiences: &[[u64; 4]], now| {
+        let mut sight = Sight::default();
+        for (number, &[running, requests, both, new]) in audiences.iter().enumerate() {
+            let part = sight.part(number.to_string());
+            (part.ranks, part.running) = ([1].into(), running);
+            (
+                part.tally.requests,
+                part.tally.blocked_by_both,
+                part.tally.blocked_by_new_only,
+            ) = (requests, both, new);
+        }
+        let changed = sight.audiences.keys().cloned().collect();
+        match sight.verdict(&trial(None), &changed, &settings, now) {
             Verdict::Wait(what) => what,
             Verdict::Advance => "advance".to_owned(),
             Verdict::RollBack(_) => "roll back".to_owned(),
         }
     };
-    assert_eq!(verdict(1000, 900, 10, 300), "advance");
-    assert_eq!(verdict(1000, 0, 11, 0), "roll back");
-    assert_eq!(verdict(100, 0, 4, 299), "1 s more");
-    assert_eq!(verdict(98, 0, 98, 300), "2 more requests");
+    assert_eq!(verdict(&[[1, 1000, 900, 10]], 300), "advance");
+    assert_eq!(verdict(&[[1, 1000, 0, 11]], 0), "roll back");
+    assert_eq!(verdict(&[[1, 100, 0, 4]], 299), "1 s more");
+    assert_eq!(verdict(&[[1, 98, 0, 0]], 300), "2 more requests");
+    assert_eq!(
+        verdict(&[[1, 100_000, 0, 0], [1, 6, 0, 6]], 300),
+        "roll back"
+    );
+    assert_eq!(
+        verdict(&[[1, 100_000, 0, 0], [0, 0, 0, 0]], 300),
+        "a node to try it on"
+    );
 }

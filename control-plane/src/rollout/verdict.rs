@@ -12,14 +12,25 @@ use crate::terminal::counted;
 
 /// A stray request or two must not decide, however few there have been.
 const MIN_NEW_BLOCKS: u64 = 5;
+/// How long after its time a stage still waits for a node that neither accepts nor rejects.
+const STRAGGLER_SECS: u64 = 120;
 
 /// One replica's, or the sum of them all.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Sight {
-    /// Of the connected nodes, by audience.
-    pub ranks: BTreeMap<String, BTreeSet<u32>>,
+    /// The release of the replica's file.
+    pub file: String,
+    /// The stage that the counts are of.
+    pub token: u64,
+    pub audiences: BTreeMap<String, Part>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Part {
+    /// Of the connected nodes.
+    pub ranks: BTreeSet<u32>,
     pub tally: Tally,
-    /// The nodes of the tally's stage that run its policy, and those that have yet to.
+    /// The nodes that run the stage's policy, and those that have yet to.
     pub running: u64,
     pub loading: u64,
 }
@@ -36,25 +47,42 @@ pub enum Verdict {
 }
 
 impl Sight {
+    pub fn part(&mut self, audience: String) -> &mut Part {
+        let tally = Tally::of(self.token);
+        (self.audiences.entry(audience)).or_insert(Part {
+            tally,
+            ..Part::default()
+        })
+    }
+
     pub fn add(&mut self, other: Self) {
-        if other.tally.token == self.tally.token {
-            self.tally.add(&other.tally);
-            (self.running, self.loading) =
-                (self.running + other.running, self.loading + other.loading);
-        } else {
-            // That replica has not heard of this stage yet.
-            self.loading += u64::from(!other.ranks.is_empty());
+        let is_current = other.token == self.token;
+        for (audience, theirs) in other.audiences {
+            let own = self.part(audience);
+            own.ranks.extend(theirs.ranks);
+            own.tally.add(&theirs.tally);
+            own.running += if is_current { theirs.running } else { 0 };
+            own.loading += if is_current { theirs.loading } else { 1 };
         }
-        for (audience, ranks) in other.ranks {
-            self.ranks.entry(audience).or_default().extend(ranks);
-        }
+    }
+
+    pub fn sum(&self, count: impl Fn(&Part) -> u64) -> u64 {
+        self.audiences.values().map(count).sum()
+    }
+
+    pub fn tally(&self) -> Tally {
+        let mut sum = Tally::of(self.token);
+        self.audiences
+            .values()
+            .for_each(|part| sum.add(&part.tally));
+        sum
     }
 
     /// A cutoff only ever falls. If it rose when its nodes went away, a policy that kills nodes would
     /// be passed on from one to the next.
     pub fn cutoffs(&self, trial: &Trial, settings: &Rollout) -> BTreeMap<String, u32> {
         let mut cutoffs = trial.cutoffs.clone();
-        for (audience, ranks) in &self.ranks {
+        for (audience, Part { ranks, .. }) in &self.audiences {
             let share = (ranks.len() as f64 * settings.share_percent / 100.0).ceil() as usize;
             let count = share.min(ranks.len().saturating_sub(1)).max(1);
             if let Some(&rank) = ranks.iter().nth(count - 1) {
@@ -65,22 +93,42 @@ impl Sight {
         cutoffs
     }
 
-    pub fn verdict(&self, trial: &Trial, settings: &Rollout, now: u64) -> Verdict {
-        let (requests, new) = (self.tally.requests, self.tally.blocked_by_new_only);
-        let lacking = u64::from(settings.min_requests).saturating_sub(requests);
-        let percent = 100.0 * new as f64 / requests.max(1) as f64;
-        if lacking == 0 && new >= MIN_NEW_BLOCKS && percent > settings.max_new_blocks_percent {
-            return Verdict::RollBack(format!(
-                "it blocks {new} of {requests} requests ({percent:.1}%) that the live policy lets pass"
-            ));
+    /// Each `changed` audience is judged by itself, or a large one's traffic would hide a small one's.
+    pub fn verdict(
+        &self,
+        trial: &Trial,
+        changed: &BTreeSet<String>,
+        settings: &Rollout,
+        now: u64,
+    ) -> Verdict {
+        let least = u64::from(settings.min_requests);
+        for Part { tally, .. } in self.audiences.values() {
+            let (requests, new) = (tally.requests, tally.blocked_by_new_only);
+            let allowed = requests.max(least) as f64 * settings.max_new_blocks_percent / 100.0;
+            if new >= MIN_NEW_BLOCKS && new as f64 > allowed {
+                return Verdict::RollBack(format!(
+                    "it blocks {new} of {requests} requests that the live policy lets pass"
+                ));
+            }
         }
-        let left = (trial.since + trial.stage.secs(settings)).saturating_sub(now);
+        let is_untried = |(audience, part): (&String, &Part)| {
+            changed.contains(audience) && !part.ranks.is_empty() && part.running == 0
+        };
+        let lacks_nodes =
+            self.sum(|part| part.running) == 0 || self.audiences.iter().any(is_untried);
+        let (due, loading) = (
+            trial.since + trial.stage.secs(settings),
+            self.sum(|part| part.loading),
+        );
+        let lacking = least.saturating_sub(self.tally().requests);
         let is_early = trial.stage != Stage::Watch;
         Verdict::Wait(match () {
             () if trial.paused => "`redan rollout resume`".to_owned(),
-            () if self.loading > 0 => format!("{} to load it", counted(self.loading, "node")),
-            () if is_early && self.running == 0 => "a node to try it on".to_owned(),
-            () if left > 0 => format!("{left} s more"),
+            () if loading > 0 && now < due + STRAGGLER_SECS => {
+                format!("{} to load it", counted(loading, "node"))
+            }
+            () if lacks_nodes => "a node to try it on".to_owned(),
+            () if now < due => format!("{} s more", due - now),
             () if is_early && lacking > 0 => counted(lacking, "more request"),
             () if is_early && settings.manual => "`redan rollout advance`".to_owned(),
             () => return Verdict::Advance,

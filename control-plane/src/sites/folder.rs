@@ -13,7 +13,7 @@ use rustix::fs::{Mode, OFlags};
 use sha2::{Digest as _, Sha256};
 
 use super::Digest;
-use crate::config::Inputs;
+use crate::config::{Inputs, STORE_FILE};
 
 const MAX_BYTES: u64 = 128 << 20;
 /// Files, folders and links. This also bounds a walk through links that lead to each other.
@@ -114,7 +114,7 @@ impl Walk<'_> {
         if is_hidden(name) {
             return Ok(Some("a dotfile"));
         }
-        if name.to_string_lossy().contains(crate::store::FILE) {
+        if name.to_string_lossy().contains(STORE_FILE) {
             return Ok(Some("Redan's own store"));
         }
         if path.is_symlink() {

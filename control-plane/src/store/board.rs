@@ -52,9 +52,9 @@ impl<T: Record> Board<T> {
             .filter(|(_, note)| note.at + 4 * LIFETIME_SECS < at);
         let mut writes = Vec::from_iter(lapsed.map(|(name, _)| Write::remove::<T>(&name)));
         writes.push(Write::put(&self.store.replica, &Note { at, note }));
-        if self.store.write(writes).is_ok() {
-            *posted = (at, text);
-        }
+        // After a failure too, so that a store in trouble gets no more than it has to.
+        *posted = (at, text);
+        _ = self.store.write(writes);
     }
 
     /// The notes of the other replicas that are alive.

@@ -19,6 +19,9 @@ pub type Pending = watch::Sender<BTreeSet<String>>;
 pub struct Mirror {
     pub position: Position,
     pub rows: BTreeMap<String, Row>,
+    /// The revisions of the removals that the database remembers.
+    removed: BTreeMap<String, u64>,
+    pub incarnation: String,
     followers: Vec<(String, Weak<Pending>)>,
 }
 
@@ -37,27 +40,34 @@ impl Mirror {
         pending
     }
 
-    /// What puts back the rows that a database has lost: it is empty, or older than this copy.
+    /// What makes the changes again that a database has lost: it is empty, or older than this copy.
     pub fn repairs(&self, found: &Changes) -> Vec<Write> {
-        let is_other = found.position.epoch != self.position.epoch;
-        if !is_other && found.position.revision >= self.position.revision {
+        if !found.is_whole {
             return Vec::new();
         }
-        let present = found.rows.iter().filter(|(.., text)| text.is_some());
-        let present = BTreeMap::from_iter(present.map(|(key, revision, _)| (key, *revision)));
-        let repair = |(key, row): (&String, &Row)| {
-            let theirs = present.get(key).copied();
-            let is_lost = match is_other {
-                true => theirs.is_none(),
-                false => row.revision > found.position.revision,
-            };
-            is_lost.then(|| Write {
+        let theirs = found
+            .rows
+            .iter()
+            .map(|(key, revision, text)| (key, (*revision, text.as_deref())));
+        let theirs = BTreeMap::from_iter(theirs);
+        let present = self
+            .rows
+            .iter()
+            .map(|(key, row)| (key, row.revision, Some(&*row.text)));
+        let removed = self
+            .removed
+            .iter()
+            .map(|(key, revision)| (key, *revision, None));
+        let repairs = present.chain(removed).filter_map(|(key, ours, text)| {
+            // A row that it does not know may have been removed as late as the floor.
+            let (revision, other) = theirs.get(key).copied().unwrap_or((found.floor, None));
+            (ours > revision && text != other).then(|| Write {
                 key: key.clone(),
-                text: Some(row.text.to_string()),
-                expected: Some(theirs.unwrap_or(0)),
+                text: text.map(str::to_owned),
+                expected: Some(other.map_or(0, |_| revision)),
             })
-        };
-        self.rows.iter().filter_map(repair).collect()
+        });
+        repairs.collect()
     }
 
     pub fn apply(&mut self, changes: Changes) {
@@ -71,9 +81,14 @@ impl Mirror {
             if old.as_ref().map(|row| &*row.text) != text.as_deref() {
                 changed.push(key.clone());
             }
-            if let Some(text) = text.map(Arc::from) {
-                self.rows.insert(key, Row { revision, text });
+            self.removed.remove(&key);
+            match text.map(Arc::from) {
+                Some(text) => drop(self.rows.insert(key, Row { revision, text })),
+                None => drop(self.removed.insert(key, revision)),
             }
+        }
+        if changes.position != self.position {
+            self.removed.retain(|_, revision| *revision > changes.floor);
         }
         changed.extend(unmentioned.into_keys());
         self.position = changes.position;

@@ -15,6 +15,7 @@ mod valkey;
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -22,12 +23,11 @@ use anyhow::{anyhow, bail};
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 
-use backend::Backend;
 pub use backend::Write;
+use backend::{Backend, Position};
 pub use board::Board;
 use mirror::{Mirror, Pending};
 pub use record::{Record, Unreadable};
-pub use sqlite::FILE;
 
 use crate::config::printable;
 use crate::config::store::Location;
@@ -47,6 +47,8 @@ pub struct Store {
     mirror: Mutex<Mirror>,
     /// Why the last reading failed.
     failure: Mutex<Option<String>>,
+    /// The same for the last writing.
+    write_failure: Mutex<Option<String>>,
 }
 
 /// Tells which records of one kind have changed.
@@ -85,7 +87,7 @@ impl Store {
     pub fn new(location: Location) -> Self {
         let backend: Box<dyn Backend> = match &location {
             Location::Memory => Box::new(sqlite::Sqlite::new(None)),
-            Location::Folder(folder) => Box::new(sqlite::Sqlite::new(Some(folder))),
+            Location::File(file) => Box::new(sqlite::Sqlite::new(Some(file))),
             Location::Shared(server) => Box::new(valkey::Valkey::new(server.client.clone())),
         };
         Self {
@@ -94,21 +96,64 @@ impl Store {
             backend: Mutex::new(backend),
             mirror: Mutex::default(),
             failure: Mutex::default(),
+            write_failure: Mutex::default(),
         }
     }
 
-    /// A process that began without the data would lift every ban on the nodes that reach it.
+    /// A replica that began without the data would lift every ban on the nodes that reach it. One
+    /// machine has no other replica to leave its Envoys to, and serves with a full or broken disk.
     pub async fn open(location: Location) -> anyhow::Result<Arc<Self>> {
         let (store, started) = (Self::new(location), Instant::now());
-        loop {
-            match block_in_place(|| store.read()) {
-                Ok(()) => return Ok(Arc::new(store)),
-                Err(_) if store.is_shared() && started.elapsed() < START_PATIENCE => {
-                    sleep(5 * POLL).await;
-                }
-                Err(error) => return Err(error),
+        while let Err(error) = block_in_place(|| store.read()) {
+            match (error.is::<Unavailable>(), store.is_shared()) {
+                (true, false) => break,
+                (true, true) if started.elapsed() < START_PATIENCE => sleep(5 * POLL).await,
+                _ => return Err(error),
             }
         }
+        if let Location::Shared(server) = &store.location
+            && let Err(error) = block_in_place(|| store.take_over(&server.former_file))
+        {
+            tracing::warn!("what this machine had stored stays behind: {error}");
+        }
+        Ok(Arc::new(store))
+    }
+
+    /// Moves in the records of an embedded store. Where both have one, ours stays.
+    fn take_over(&self, file: &Path) -> anyhow::Result<()> {
+        let former = Self::new(Location::File(file.to_owned()));
+        former.read()?;
+        let write = |(key, row): (&String, &mirror::Row)| Write {
+            key: key.clone(),
+            text: Some(row.text.to_string()),
+            expected: None,
+        };
+        let writes = Vec::from_iter(locked(&former.mirror).rows.iter().map(write));
+        if writes.is_empty() {
+            return Ok(());
+        }
+        self.update(|| {
+            let mirror = locked(&self.mirror);
+            Ok(writes
+                .iter()
+                .filter(|write| !mirror.rows.contains_key(&write.key))
+                .cloned()
+                .collect())
+        })?;
+        tracing::info!(
+            "moved {} records from {} into the store",
+            writes.len(),
+            file.display()
+        );
+        former.write(
+            writes
+                .into_iter()
+                .map(|write| Write {
+                    text: None,
+                    ..write
+                })
+                .collect(),
+        )
     }
 
     /// Never ends.
@@ -137,13 +182,19 @@ impl Store {
     pub fn is_left_by(&self, wanted: &Location) -> Option<&'static str> {
         match (&self.location, wanted) {
             (own, _) if own == wanted => None,
-            (Location::Folder(_), Location::Folder(_)) => Some("server.state_dir"),
+            (Location::File(_), Location::File(_)) => Some("server.state_dir"),
             _ => Some("store"),
         }
     }
 
     pub fn failure(&self) -> Option<String> {
-        locked(&self.failure).clone()
+        let of_reading = locked(&self.failure).clone();
+        of_reading.or_else(|| locked(&self.write_failure).clone())
+    }
+
+    /// Differs whenever the store may have gone back in time.
+    pub fn incarnation(&self) -> String {
+        locked(&self.mirror).incarnation.clone()
     }
 
     pub fn get<T: Record>(&self, name: &str) -> Result<Option<T>, Unreadable> {
@@ -186,7 +237,7 @@ impl Store {
     /// The mirror changes only under the backend's lock, so `plan` sees one state.
     fn commit(&self, mut plan: impl FnMut() -> anyhow::Result<Vec<Write>>) -> anyhow::Result<()> {
         // Callers would queue up behind each other's timeouts.
-        if let Some(cause) = self.failure() {
+        if let Some(cause) = locked(&self.failure).clone() {
             bail!(Unavailable(cause));
         }
         let mut backend = locked(&self.backend);
@@ -197,7 +248,14 @@ impl Store {
                 return Ok(());
             }
             let epoch = locked(&self.mirror).position.epoch.clone();
-            if (backend.commit(&epoch, &writes)).map_err(|error| self.unavailable(error))? {
+            let outcome =
+                (backend.commit(&epoch, &writes)).map_err(|error| self.unavailable(error));
+            let failure = outcome.as_ref().err().map(ToString::to_string);
+            let before = std::mem::replace(&mut *locked(&self.write_failure), failure.clone());
+            if let (None, Some(cause)) = (before, failure) {
+                tracing::error!("{cause}; nothing can be changed in it");
+            }
+            if outcome? {
                 return self.read_from(&mut **backend);
             }
         }
@@ -209,33 +267,36 @@ impl Store {
     }
 
     fn read_from(&self, backend: &mut dyn Backend) -> anyhow::Result<()> {
-        let mut since = locked(&self.mirror).position.clone();
+        let since = locked(&self.mirror).position.clone();
         let mut read = || {
             let mut changes = backend.changes(&since)?;
             for _ in 0..ATTEMPTS {
                 let repairs = locked(&self.mirror).repairs(&changes);
-                let is_done = repairs.is_empty();
-                if is_done || backend.commit(&changes.position.epoch, &repairs)? {
-                    if !is_done {
-                        let count = repairs.len();
-                        tracing::warn!("the store had lost data; {count} records were put back");
-                        since.epoch.clear();
-                        changes = backend.changes(&since)?;
-                    }
+                if repairs.is_empty() {
                     return Ok(changes);
                 }
-                changes = backend.changes(&since)?;
+                if backend.commit(&changes.position.epoch, &repairs)? {
+                    let count = repairs.len();
+                    tracing::warn!("the store had lost data; {count} records were put back");
+                    return backend.changes(&Position::default());
+                }
+                changes = backend.changes(&Position::default())?;
             }
             bail!("it has lost data, which could not be put back")
         };
         let changes = read().map_err(|error| self.unavailable(error))?;
-        locked(&self.mirror).apply(changes);
+        let mirror = &mut *locked(&self.mirror);
+        mirror.apply(changes);
+        backend.incarnation().clone_into(&mut mirror.incarnation);
         Ok(())
     }
 
     fn unavailable(&self, error: anyhow::Error) -> anyhow::Error {
         let cause = format!("cannot use the store {}: {error}", self.location);
-        Unavailable(printable(&cause)).into()
+        match error.is::<backend::OtherFormat>() {
+            true => anyhow!(printable(&cause)),
+            false => Unavailable(printable(&cause)).into(),
+        }
     }
 }
 

@@ -10,9 +10,6 @@ use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use super::backend::{Backend, Changes, FORMAT, Position, REMEMBERED_REMOVALS, Write};
 use super::{backend, random_name};
 
-/// SQLite's own files beside it have names that start with this one.
-pub const FILE: &str = "redan.sqlite";
-
 const TABLES: &str = "
     CREATE TABLE rows (key TEXT PRIMARY KEY, revision INTEGER NOT NULL, text TEXT);
     CREATE INDEX by_revision ON rows (revision);
@@ -23,41 +20,38 @@ const TABLES: &str = "
 /// The file is made by the first write, so a read-only machine runs until it needs one.
 pub struct Sqlite {
     /// Without one, nothing outlives the process.
-    folder: Option<PathBuf>,
+    file: Option<PathBuf>,
     connection: Option<Connection>,
 }
 
 impl Sqlite {
-    pub fn new(folder: Option<&Path>) -> Self {
+    pub fn new(file: Option<&Path>) -> Self {
         Self {
-            folder: folder.map(Path::to_owned),
+            file: file.map(Path::to_owned),
             connection: None,
         }
     }
 
     fn exists(&self) -> bool {
-        self.connection.is_some() || self.folder.as_ref().is_some_and(|f| f.join(FILE).exists())
+        self.connection.is_some() || self.file.as_ref().is_some_and(|file| file.exists())
     }
 
     fn connection(&mut self) -> anyhow::Result<&mut Connection> {
         let connection = match self.connection.take() {
             Some(open) => open,
-            None => open(self.folder.as_deref())?,
+            None => open(self.file.as_deref())?,
         };
         Ok(self.connection.insert(connection))
     }
 }
 
-fn open(folder: Option<&Path>) -> anyhow::Result<Connection> {
-    let mut connection = match folder {
-        None => Connection::open_in_memory()?,
-        Some(folder) => {
-            (DirBuilder::new().recursive(true).mode(0o700)).create(folder)?;
-            let path = folder.join(FILE);
-            (OpenOptions::new().append(true).create(true).mode(0o600)).open(&path)?;
-            Connection::open(path)?
-        }
-    };
+fn open(file: Option<&Path>) -> anyhow::Result<Connection> {
+    if let Some(file) = file.filter(|file| !file.exists()) {
+        let folder = file.parent().unwrap_or(file);
+        (DirBuilder::new().recursive(true).mode(0o700)).create(folder)?;
+        (OpenOptions::new().append(true).create(true).mode(0o600)).open(file)?;
+    }
+    let mut connection = file.map_or_else(Connection::open_in_memory, Connection::open)?;
     connection.busy_timeout(Duration::from_secs(5))?;
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")?;
     let setup = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -95,6 +89,7 @@ impl Backend for Sqlite {
         })?;
         Ok(Changes {
             position,
+            floor,
             is_whole,
             rows: rows.collect::<Result<_, _>>()?,
         })

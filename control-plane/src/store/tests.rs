@@ -27,7 +27,7 @@ fn count(store: &Store, name: &str) -> Option<u32> {
 }
 
 fn in_folder(folder: &Path) -> Store {
-    Store::new(Location::Folder(folder.join("state")))
+    Store::new(Location::File(folder.join("state/file")))
 }
 
 fn in_valkey(valkey: &Valkey) -> Store {
@@ -113,6 +113,68 @@ async fn a_server_that_comes_back_empty_is_filled_again_beside_what_a_newcomer_w
     }
 }
 
+#[tokio::test]
+async fn a_server_that_goes_back_in_time_or_evicts_a_key_is_repaired() {
+    let options = ["--appendonly", "no"];
+    let Some(mut valkey) = Valkey::with_options(redan_harness::free_address(), &options).await
+    else {
+        return;
+    };
+    let (old, url) = (in_valkey(&valkey), format!("redis://{}", valkey.address));
+    let command = |name: &str, keys: &[&str]| {
+        let mut connection = redis::Client::open(&*url)
+            .unwrap()
+            .get_connection()
+            .unwrap();
+        redis::cmd(name).arg(keys).exec(&mut connection).unwrap();
+    };
+    old.write(vec![put("removed", 1), put("changed", 1)])
+        .unwrap();
+    command("SAVE", &[]);
+    let lost = vec![
+        Write::remove::<Count>("removed"),
+        put("changed", 2),
+        put("added", 2),
+        put("both", 2),
+    ];
+    old.write(lost).unwrap();
+    let before = old.incarnation();
+    valkey.kill().await;
+    old.read().unwrap_err();
+    valkey.start_again().await;
+    let new = in_valkey(&valkey);
+    (3..=9).for_each(|count| new.write(vec![put("both", count)]).unwrap());
+    let expect_all = |store: &Store| {
+        store.read().unwrap();
+        let counts = ["removed", "changed", "added", "both"].map(|name| count(store, name));
+        assert_eq!(counts, [None, Some(2), Some(2), Some(9)]);
+    };
+    [&old, &new].into_iter().for_each(expect_all);
+    assert_ne!(old.incarnation(), before);
+    command("DEL", &["redan:texts"]);
+    [&old, &in_valkey(&valkey)].into_iter().for_each(expect_all);
+}
+
+#[tokio::test]
+async fn an_embedded_store_moves_into_a_shared_one_once() {
+    let (Some(valkey), folder) = (Valkey::start().await, tempfile::tempdir().unwrap()) else {
+        return;
+    };
+    let (shared, file) = (in_valkey(&valkey), folder.path().join("state/file"));
+    in_folder(folder.path())
+        .write(vec![put("own", 1), put("both", 1)])
+        .unwrap();
+    shared.write(vec![put("both", 2)]).unwrap();
+    shared.take_over(&file).unwrap();
+    assert_eq!(
+        (count(&shared, "own"), count(&shared, "both")),
+        (Some(1), Some(2))
+    );
+    shared.write(vec![Write::remove::<Count>("own")]).unwrap();
+    shared.take_over(&file).unwrap();
+    assert_eq!(count(&shared, "own"), None);
+}
+
 #[test]
 fn a_newer_format_is_named_and_left_alone() {
     let folder = tempfile::tempdir().unwrap();
@@ -123,7 +185,7 @@ fn a_newer_format_is_named_and_left_alone() {
         store.get::<Count>("a"),
         Err(Unreadable::Foreign(_))
     ));
-    let file = rusqlite::Connection::open(folder.path().join("state").join(FILE)).unwrap();
+    let file = rusqlite::Connection::open(folder.path().join("state/file")).unwrap();
     file.pragma_update(None, "user_version", 2).unwrap();
     let refusal = in_folder(folder.path()).read().unwrap_err().to_string();
     assert!(

@@ -20,21 +20,27 @@ const KEYS: [&str; 4] = [
     "redan:removed",
 ];
 
-/// Takes the reader's epoch and revision.
+/// Takes the reader's epoch and revision. A server that has evicted one key counts as empty, so that
+/// the replicas fill it again.
 static CHANGES: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
-        "local meta = redis.call('HMGET', KEYS[1], 'format', 'epoch', 'revision', 'floor')
-        local epoch, revision, since = meta[2] or '', tonumber(meta[3] or 0), tonumber(ARGV[2])
-        local whole = epoch ~= ARGV[1] or since > revision or since < tonumber(meta[4] or 0)
+        "if redis.call('HLEN', KEYS[2]) ~= redis.call('ZCARD', KEYS[3]) then
+            redis.call('DEL', unpack(KEYS))
+        end
+        local meta = redis.call('HMGET', KEYS[1], 'format', 'epoch', 'revision', 'floor')
+        local epoch, revision, floor = meta[2] or '', tonumber(meta[3] or 0), tonumber(meta[4] or 0)
+        local since = tonumber(ARGV[2])
+        local whole = epoch ~= ARGV[1] or since > revision or since < floor
         local rows = {}
-        for set = 3, whole and 3 or 4 do
+        for set = 3, 4 do
             local after = whole and '-inf' or '(' .. ARGV[2]
             local found = redis.call('ZRANGEBYSCORE', KEYS[set], after, '+inf', 'WITHSCORES')
             for i = 1, #found, 2 do
-                rows[#rows + 1] = {found[i], found[i + 1], redis.call('HGET', KEYS[2], found[i])}
+                local text = redis.call('HGET', KEYS[2], found[i])
+                rows[#rows + 1] = {found[i], tonumber(found[i + 1]), text}
             end
         end
-        return {meta[1], epoch, revision, whole and 1 or 0, rows}",
+        return {meta[1], epoch, revision, floor, whole and 1 or 0, rows}",
     )
 });
 
@@ -49,7 +55,9 @@ static COMMIT: LazyLock<Script> = LazyLock::new(|| {
                 return 0
             end
         end
-        local revision = redis.call('HINCRBY', KEYS[1], 'revision', 1)
+        local time, last = redis.call('TIME'), redis.call('HGET', KEYS[1], 'revision') or 0
+        local revision = string.format('%d', math.max(last + 1, time[1] * 1000 + time[2] / 1000))
+        redis.call('HSET', KEYS[1], 'revision', revision)
         if ARGV[2] == '' then redis.call('HSET', KEYS[1], 'format', ARGV[1], 'epoch', ARGV[3]) end
         for i = 5, #ARGV, 3 do
             local into, from = KEYS[3], KEYS[4]
@@ -65,7 +73,7 @@ static COMMIT: LazyLock<Script> = LazyLock::new(|| {
         local floor = redis.call('ZREVRANGE', KEYS[4], ARGV[4], ARGV[4], 'WITHSCORES')[2]
         if floor then
             redis.call('ZREMRANGEBYSCORE', KEYS[4], '-inf', floor)
-            redis.call('HSET', KEYS[1], 'floor', floor)
+            redis.call('HSET', KEYS[1], 'floor', string.format('%d', floor))
         end
         return 1",
     )
@@ -76,6 +84,8 @@ pub struct Valkey {
     connection: Option<Connection>,
     /// The server may have restarted with older data, to which others have added since.
     has_reconnected: bool,
+    /// What the server said of itself when we last connected.
+    run_id: String,
 }
 
 impl Valkey {
@@ -84,6 +94,7 @@ impl Valkey {
             client,
             connection: None,
             has_reconnected: false,
+            run_id: String::new(),
         }
     }
 
@@ -95,22 +106,37 @@ impl Valkey {
         connection.set_read_timeout(Some(TIMEOUT))?;
         connection.set_write_timeout(Some(TIMEOUT))?;
         // A managed service may not answer this.
-        let persistence = (redis::cmd("INFO").arg("persistence")).query::<String>(&mut connection);
-        if persistence.is_ok_and(|facts| facts.contains("aof_enabled:0")) {
-            tracing::warn!(
-                "the store may lose recent changes in a crash; set `appendonly yes` there"
-            );
+        let facts: String = redis::cmd("INFO")
+            .query(&mut connection)
+            .unwrap_or_default();
+        let fact = |name| facts.lines().find_map(|line| line.strip_prefix(name));
+        let run_id = fact("run_id:").map_or_else(random_name, str::to_owned);
+        if std::mem::replace(&mut self.run_id, run_id) != self.run_id {
+            if fact("aof_enabled:") == Some("0") {
+                tracing::warn!(
+                    "the store may lose recent changes in a crash; set `appendonly yes` there"
+                );
+            }
+            if fact("maxmemory_policy:allkeys").is_some() {
+                tracing::warn!(
+                    "the store may evict bans; set `maxmemory-policy volatile-ttl` there"
+                );
+            }
         }
         self.has_reconnected = true;
         Ok(connection)
     }
 
-    /// A connection that has failed is dropped, since a late answer would be taken for the next.
+    /// A connection without an answer is dropped, since a late one would be taken for the next. So is
+    /// one to a server that is no longer the primary.
     fn run<T: FromRedisValue>(&mut self, script: &mut ScriptInvocation<'_>) -> anyhow::Result<T> {
         let mut connection = self.connect()?;
-        let answer = script.key(&KEYS).invoke(&mut connection)?;
-        self.connection = Some(connection);
-        Ok(answer)
+        let answer = script.key(&KEYS).invoke(&mut connection);
+        let refusal = answer.as_ref().err().map(redis::RedisError::code);
+        if !matches!(refusal, Some(None | Some("READONLY"))) {
+            self.connection = Some(connection);
+        }
+        Ok(answer?)
     }
 }
 
@@ -122,15 +148,20 @@ impl Backend for Valkey {
         } else {
             &since.epoch
         };
-        let (format, epoch, revision, is_whole, rows): (Option<u32>, _, _, _, _) =
+        let (format, epoch, revision, floor, is_whole, rows): (Option<u32>, _, _, _, _, _) =
             self.run(CHANGES.arg(epoch).arg(since.revision))?;
         format.map_or(Ok(()), backend::expect_format)?;
         self.has_reconnected = false;
         Ok(Changes {
             position: Position { epoch, revision },
+            floor,
             is_whole,
             rows,
         })
+    }
+
+    fn incarnation(&self) -> &str {
+        &self.run_id
     }
 
     fn commit(&mut self, epoch: &str, writes: &[Write]) -> anyhow::Result<bool> {

@@ -120,7 +120,7 @@ fn gateway(
     learned: &Learned,
     staging: &Staging,
 ) -> Snapshot {
-    let mut snapshot = match config.has_waf_profiles {
+    let mut snapshot = match config.has_waf_profiles || !staging.inspected.is_empty() {
         true => with_waf(config, waf, &Feed::Gateway, staging),
         false => without_waf(config),
     };
@@ -136,7 +136,7 @@ fn gateway(
     compression::insert(config, &mut snapshot);
     tracing::insert(config, &mut snapshot);
     listener::insert(config, learned, &mut snapshot);
-    route::insert(config, learned, staging.inspect_limit, &mut snapshot);
+    route::insert(config, learned, staging, &mut snapshot);
     let refreshes = encoding::route_table(refresh::table(config));
     snapshot.insert_optional(Kind::Routes, refresh::NAME, refreshes);
     snapshot

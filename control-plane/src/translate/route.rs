@@ -20,6 +20,7 @@ use super::{
     matching, security_headers,
 };
 use crate::config::{Config, HostPattern, Route};
+use crate::rollout::Staging;
 use crate::state::Learned;
 use crate::xds::{Kind, Snapshot};
 
@@ -31,15 +32,17 @@ pub const REDIRECTS: &str = "redirects";
 /// as the connection's buffer. With this room, a 413 is always the WAF's own.
 const BUFFER_HEADROOM: u64 = 2 * CONNECTION_BUFFER as u64;
 
-/// During a roll-out, another policy than the file's may hold up to `inspect_limit` bytes of a body.
-pub fn insert(config: &Config, learned: &Learned, inspect_limit: u64, snapshot: &mut Snapshot) {
+pub fn insert(config: &Config, learned: &Learned, staging: &Staging, snapshot: &mut Snapshot) {
     let mut main = table(config, learned);
+    // During a roll-out, another policy than the file's may want a route, or more of a body.
     let entries = main
         .virtual_hosts
         .iter_mut()
         .flat_map(|host| &mut host.routes);
-    for limit in entries.flat_map(|entry| &mut entry.request_body_buffer_limit) {
-        limit.value = limit.value.max(inspect_limit + BUFFER_HEADROOM);
+    for entry in entries.filter(|entry| staging.inspected.contains(&entry.name)) {
+        entry.typed_per_filter_config.remove(filter::WAF);
+        let limit = entry.request_body_buffer_limit.get_or_insert_default();
+        limit.value = limit.value.max(staging.inspect_limit + BUFFER_HEADROOM);
     }
     snapshot.insert_encoded(Kind::Routes, TABLE, encoding::route_table(main));
     if let (Some(_), Some(https)) = (config.server.http, config.server.https) {
@@ -47,6 +50,7 @@ pub fn insert(config: &Config, learned: &Learned, inspect_limit: u64, snapshot: 
         let mut first = acme::routes(config, learned);
         first.iter_mut().for_each(gates::exempt);
         first.push(limits::long_uri(config));
+        gates::bans::apply_to_table(config, &mut table);
         table.virtual_hosts[0].routes.splice(..0, first);
         snapshot.insert_encoded(Kind::Routes, REDIRECTS, encoding::route_table(table));
     }

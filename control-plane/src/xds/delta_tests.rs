@@ -78,9 +78,9 @@ fn only_a_change_is_sent_and_nothing_that_runs_is_removed() {
     let mut peer = Peer::with_waf();
     assert_eq!(peer.publish(0), NOTHING);
     assert_eq!(peer.publish(1), ["waf"]);
-    assert!(!peer.session.has_filter("waf"));
+    assert!(peer.session.progress_of_filter("waf") != Some(Progress::Accepted));
     assert_eq!(peer.reply(None), NOTHING);
-    assert!(peer.session.has_filter("waf"));
+    assert!(peer.session.progress_of_filter("waf") == Some(Progress::Accepted));
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn a_stale_nonce_acknowledges_nothing_but_its_names_count() {
         ..subscribe(&["cache"])
     };
     assert_eq!(peer.send(stale), NOTHING);
-    assert!(!peer.session.has_filter("waf"));
+    assert!(peer.session.progress_of_filter("waf") != Some(Progress::Accepted));
     assert_eq!(peer.reply(None), ["cache"]);
 }
 
@@ -119,7 +119,10 @@ fn a_reconnected_node_gets_only_what_it_lacks_whatever_its_nonce() {
             ..subscribe(&["waf"])
         };
         assert_eq!(peer.send(first), expected);
-        assert_eq!(peer.session.has_filter("waf"), expected.is_empty());
+        assert_eq!(
+            peer.session.progress_of_filter("waf") == Some(Progress::Accepted),
+            expected.is_empty()
+        );
     }
 }
 

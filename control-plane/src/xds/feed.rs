@@ -185,6 +185,16 @@ impl History {
         if self.served.generation != of.generation || !self.is_unproven(of) {
             return None;
         }
+        // A node that keeps rejecting its listener must not take each later rollback from the others.
+        let of_kind = |publication: &Publication| version(publication.configured.resources(kind));
+        if kind != Kind::Filter
+            && self
+                .good
+                .as_ref()
+                .is_some_and(|good| of_kind(good) == of_kind(of))
+        {
+            return None;
+        }
         self.rejection = Some(rejection);
         let good = self.good.clone()?;
         let filters = filter_version(&of.configured);

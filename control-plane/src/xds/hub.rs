@@ -212,6 +212,11 @@ impl Hub {
         followers.collect()
     }
 
+    /// The ids of the nodes that take filters by standalone ECDS, and no bans.
+    pub fn without_bans(&self) -> Vec<String> {
+        self.state().roster.without_bans()
+    }
+
     /// The streams that a roll-out can try a policy on.
     pub fn candidates(&self) -> Vec<Candidate> {
         self.state().roster.candidates()

@@ -167,7 +167,7 @@ fn a_nodes_streams_make_one_node_that_is_as_far_as_the_slowest() {
     waf(Progress::Accepted);
     cache(Progress::Accepted);
     assert_eq!(nodes(), [(Progress::Accepted, Some(1))]);
-    assert_eq!(hub.cache_streams().len(), 1);
+    assert_eq!(hub.candidates().len(), 1);
 
     hub.publish(groups(1, 0)).unwrap();
     cache(Progress::Accepted);

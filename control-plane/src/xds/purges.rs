@@ -13,6 +13,8 @@ const MAX_BYTES: usize = 256 << 10;
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Purges {
     log: PurgeLog,
+    /// That of the store in which the log got its name.
+    incarnation: String,
 }
 
 impl Record for Purges {
@@ -30,6 +32,13 @@ impl Purges {
     /// earlier state needs another, or its purges would be taken for ones that were applied.
     pub fn rename(&mut self) {
         self.log.id = random_name();
+    }
+
+    /// For a log that a store is about to take.
+    pub fn continue_in(&mut self, incarnation: String) {
+        if std::mem::replace(&mut self.incarnation, incarnation) != self.incarnation {
+            self.rename();
+        }
     }
 
     /// Nothing before the first purge, so that equal files give equal versions in every process.

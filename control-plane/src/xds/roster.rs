@@ -196,6 +196,22 @@ impl Roster {
         recent.map(|(refusal, _)| refusal.clone()).collect()
     }
 
+    pub fn without_bans(&self) -> Vec<String> {
+        let mut nodes = BTreeMap::new();
+        for Stream { caller, topics, .. } in self
+            .streams
+            .values()
+            .filter(|s| s.caller.service == Service::Ecds)
+        {
+            let key = (&caller.id, &caller.identity, caller.address);
+            *nodes.entry(key).or_insert(false) |= topics.contains_key(&Topic::Bans);
+        }
+        let unwired = nodes
+            .into_iter()
+            .filter(|(_, has_bans): &(_, bool)| !has_bans);
+        unwired.map(|((id, ..), _)| id.clone()).collect()
+    }
+
     /// A node that has never accepted anything may just lack the module's file.
     pub fn candidates(&self) -> Vec<Candidate> {
         let feeds = (self.streams.values()).flat_map(|s| s.feeds.iter().map(move |feed| (s, feed)));

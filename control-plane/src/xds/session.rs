@@ -105,7 +105,10 @@ impl Session {
             // Envoy acknowledges clusters only once they have their endpoints.
             let starved = (self.subscriptions.get(&kind)).is_some_and(Subscription::is_starved);
             if earlier_accepted || starved || kind == Kind::Endpoints {
-                responses.extend(self.respond(kind));
+                responses.extend(self.respond(kind, |_| true));
+            } else if kind == Kind::Filter {
+                // Bans refer to nothing, and must reach a node that rejects a cluster.
+                responses.extend(self.respond(kind, |filter| filter.optional));
             }
             earlier_accepted &= self.progress_of(kind) == Progress::Accepted;
         }
@@ -120,8 +123,9 @@ impl Session {
         self.stale_until
     }
 
-    fn respond(&mut self, kind: Kind) -> Option<Response> {
-        let mut resources = self.subscriptions.get(&kind)?.due(self.available(kind))?;
+    fn respond(&mut self, kind: Kind, may_go: fn(&Resource) -> bool) -> Option<Response> {
+        let available = self.available(kind).filter(|resource| may_go(resource));
+        let mut resources = self.subscriptions.get(&kind)?.due(available)?;
         self.responses += 1;
         let nonce = self.responses.to_string();
         let missing = (self.subscriptions.get_mut(&kind)?).record_response(&nonce, &mut resources);

@@ -168,7 +168,7 @@ fn a_purge_reaches_a_node_without_the_filter_that_it_rejected() {
     purged.insert_encoded(Filter, "cache", vec![1]);
     assert_eq!(peer.publish(purged), ["ECDS cache"]);
     assert_eq!(peer.ask(Filter, FILTERS), NOTHING);
-    assert!(peer.session.has_filter("cache"));
+    assert!(peer.session.progress_of_filter("cache") == Some(Progress::Accepted));
     assert!(matches!(peer.session.progress(), Progress::Rejected { .. }));
 }
 
@@ -289,10 +289,10 @@ fn versions_are_per_type_and_equal_for_equal_content() {
 fn a_filter_counts_as_accepted_once_acknowledged_whatever_becomes_of_the_routes() {
     let mut peer = Peer::in_sync();
     peer.publish(site("a", 0, 1, 1));
-    assert!(!peer.session.has_filter("waf"));
+    assert!(peer.session.progress_of_filter("waf") != Some(Progress::Accepted));
     peer.ask(Filter, FILTERS);
     peer.reject(Routes, &["routes"]);
-    assert!(peer.session.has_filter("waf"));
+    assert!(peer.session.progress_of_filter("waf") == Some(Progress::Accepted));
 }
 
 #[test]

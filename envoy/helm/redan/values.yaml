@@ -33,7 +33,7 @@ admin:
   tokenSecret: redan-admin
 
 state:
-  # Your PersistentVolumeClaim for ACME's accounts and certificates. It allows one replica.
+  # Your PersistentVolumeClaim for bans, roll-outs and ACME. It allows one replica; several need [store].
   existingClaim: ""
 
 controlPlane:

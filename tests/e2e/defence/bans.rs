@@ -18,7 +18,7 @@ async fn a_ban_reaches_every_route_and_open_connection_and_reloads_nothing() {
     let site = site(&config);
     site.write(
         "list.txt",
-        "\u{feff}# ours\r\n127.0.0.64/28 ; why\r\n\r\n2001:DB8::/32\r\n",
+        "\u{feff}# ours\r\n127.0.0.64/28 ; why\r\n\r\n2001:DB8::/32\r\n::/8\r\n::ffff:0:0/96",
     );
     let redan = site.serve().await;
     let (envoy, at) = (Envoy::start(&redan.bootstrap("one")).await, redan.http);
@@ -63,6 +63,7 @@ async fn a_ban_reaches_every_route_and_open_connection_and_reloads_nothing() {
     for (peer, client, expected) in [
         (9, "127.0.0.2", 403),
         (9, "::ffff:127.0.0.2", 403),
+        (9, "::ffff:127.0.0.3", 200),
         (9, "2001:db8::7", 403),
         (9, "2001:db9::7", 200),
         (2, "192.0.2.1", 403),

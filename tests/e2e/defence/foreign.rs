@@ -10,7 +10,7 @@ fn policy(word: &str) -> String {
     format!(
         "# There is no [server].\n[xds]\nlisten = '$XDS'\n\
          [waf_profile.default]\nmode = 'off'\ndeny_patterns = ['{word}']\n\
-         [reputation]\nproxies = []\nban_above = 3\nupdate_secs = 1\n[rollout]\n"
+         [reputation]\nproxies = []\nban_above = 3\nupdate_secs = 1\n[rollout]\nmax_new_blocks_percent = 100\n"
     )
 }
 

@@ -3,7 +3,7 @@
 mod bans;
 mod foreign;
 mod limits;
-mod maxmind;
+pub mod maxmind;
 mod origins;
 mod reputation;
 mod rollout;

@@ -52,7 +52,7 @@ async fn tags_reach_the_upstream_the_log_the_metrics_and_the_rules_and_deny_only
     );
     site.write("tor.txt", "192.0.2.200\r\n2001:db8:1::/48\r\n");
     site.write("relays.txt", "198.51.100.1");
-    site.write("worst.txt", "203.0.113.66");
+    site.write("worst.txt", "203.0.113.66\n::/8\n::ffff:0:0/96");
     let redan = site.run().await;
     let ask = async |client, target| {
         from(
@@ -117,7 +117,10 @@ async fn tags_reach_the_upstream_the_log_the_metrics_and_the_rules_and_deny_only
         &["--client", "2001:db8::1", "http://localhost/geo"],
     )
     .await;
-    assert!(explained.contains("451"), "{explained}");
+    assert!(
+        explained.contains("451") && explained.contains("GEO"),
+        "{explained}"
+    );
 
     redan.write(
         "country.mmdb",

@@ -16,6 +16,8 @@ async fn blocks_anywhere_add_up_to_a_score_and_a_ban_of_the_right_client() {
         ];
         gateway(&origin, "trusted_proxies = 1", &routes)
             + "[waf_profile.main]\nmode = 'off'\ndeny_patterns = ['forbidden-word']\n\
+               directives = ['SecRule RESPONSE_STATUS \"@eq 200\" \"id:1,phase:3,deny,chain\"',\
+                             'SecRule ARGS:page \"@streq leaky\" \"\"']\n\
                [bans]\nallow = ['127.0.0.7']\n[reputation]\nproxies = ['127.0.0.9']\nupdate_secs = 1\n"
             + reputation
     };
@@ -62,6 +64,7 @@ async fn blocks_anywhere_add_up_to_a_score_and_a_ban_of_the_right_client() {
     attack(10, 7, &[]).await;
     attack(10, 9, &[]).await;
     for _ in 0..10 {
+        assert_ne!(from(6, nodes[0], "/?page=leaky", &[]).await.status, 200);
         assert_eq!(
             from(6, nodes[0], "/shadow?q=forbidden-word", &[])
                 .await

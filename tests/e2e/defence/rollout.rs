@@ -51,7 +51,7 @@ async fn blocked_on(count: usize, nodes: [SocketAddr; 2], word: &str) {
 #[tokio::test]
 async fn a_policy_goes_through_its_stages_and_a_bad_one_never_reaches_both_nodes() {
     let origin = Origin::saying("ok").await;
-    let manual = "manual = true\nmin_requests = 1000";
+    let manual = "manual = true\nmin_requests = 1000\nmax_new_blocks_percent = 100";
     let Some(pair) = Pair::start(&config(&origin, "old", manual)).await else {
         return;
     };
@@ -179,6 +179,13 @@ async fn a_policy_goes_through_its_stages_and_a_bad_one_never_reaches_both_nodes
         &["--to", history[0]["release"].as_str().unwrap()],
     )
     .await;
+    blocked_on(2, nodes, "old").await;
+
+    // The route keeps its WAF although the file takes it away, until that release is live.
+    pair.save(&(gateway(&origin, "", &[("/", "")]) + "[rollout]\nshadow_secs = 0\n"));
+    running(a, "share", 1).await;
+    blocked_on(1, nodes, "old").await;
+    cli(a, "rollback", &[]).await;
     blocked_on(2, nodes, "old").await;
     assert!(
         cli_error(a, "rollout", &["advance"])

@@ -14,6 +14,7 @@ use tempfile::TempDir;
 use toml::{Table, Value, toml};
 
 use crate::REDAN;
+use crate::defence::maxmind::database;
 
 const PROFILES: [&str; 4] = [
     "waf_profile",
@@ -157,13 +158,17 @@ fn furnish(folder: &Path, key: &str, value: &mut Value) {
     let name = match value {
         Value::Table(table) => {
             for (inner, value) in table.iter_mut() {
-                let is_log = key == "access_log" && inner == "path";
-                furnish(folder, if is_log { "log_path" } else { inner }, value);
+                let kind = match (key, inner.as_str()) {
+                    ("access_log", "path") => "log_path",
+                    ("tags", _) => "list_paths",
+                    (_, inner) => inner,
+                };
+                furnish(folder, kind, value);
             }
             return;
         }
         Value::Array(items) => return items.iter_mut().for_each(|item| furnish(folder, key, item)),
-        Value::String(name) if key.ends_with("_path") || ["rules", "root"].contains(&key) => name,
+        Value::String(name) if key.contains("_path") || ["rules", "root"].contains(&key) => name,
         _ => return,
     };
     *name = name.trim_start_matches('/').to_owned();
@@ -184,6 +189,11 @@ fn furnish(folder: &Path, key: &str, value: &mut Value) {
         "ca_path" | "client_ca_path" => authority().pem(),
         "client_crl_path" => revocations(),
         "rules" => rule(name),
+        "list_paths" => "192.0.2.200".to_owned(),
+        "maxmind_paths" => {
+            let place = serde_json::json!({"country": {"iso_code": "NZ"}});
+            return fs::write(path, database(&[("192.0.2.0", 24, place)])).unwrap();
+        }
         _ => "0123456789abcdef".repeat(4),
     };
     fs::write(path, content).unwrap();

@@ -70,6 +70,7 @@ fn it_passes_lint_and_names_values_that_cannot_work() {
         ("--set=gateway.enabled=true", "does not listen on it"),
         ("--set=config=[XDS]", "the chart adds [xds]"),
         ("--set=config=[acme]", "state.existingClaim"),
+        ("--set=config=[rollout]", "add [store]"),
         ("--set=state.existingClaim=a", "cannot share"),
         ("--set=existingConfigMap=a,files.b=c", "have no effect"),
     ] {

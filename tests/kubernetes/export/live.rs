@@ -35,13 +35,20 @@ async fn the_exported_rules_hold_until_the_control_plane_sends_its_own() {
     );
 
     let fixed = project.documents(&format!("envoy --module-dir {folder}"));
-    let chains = [
-        [0, 1].map(|n| &fixed[0]["http_filters"][n]),
-        [0, 1].map(|n| &envoy[0]["http_filters"][n]),
-        [1, 2].map(|n| &istio[n]["spec"]["configPatches"][0]["patch"]["value"]),
-        [0, 1].map(|n| &gateway[1]["spec"]["jsonPatches"][n]["operation"]["value"]),
-    ];
-    let chains = chains.map(|chain| chain.map(Value::clone).into());
+    let values = |patches: &Value, key: &str| {
+        let patches = patches.as_array().unwrap().iter();
+        Vec::from_iter(patches.map(|patch| patch[key]["value"].clone()))
+    };
+    // Each patch but the cache's inserts its filter first.
+    let mut by_istio = values(&istio[1]["spec"]["configPatches"], "patch");
+    by_istio.reverse();
+    by_istio.extend(values(&istio[2]["spec"]["configPatches"], "patch"));
+    let mut by_gateway = values(&gateway[1]["spec"]["jsonPatches"], "operation");
+    let cache = by_gateway.remove(1);
+    by_gateway.reverse();
+    by_gateway.push(cache);
+    let listed = |snippets: &Value| snippets["http_filters"].as_array().unwrap().clone();
+    let chains = [listed(&fixed[0]), listed(&envoy[0]), by_istio, by_gateway];
     let proxy = Proxy::start(chains.into(), vec![cluster.clone()]).await;
     proxy.expect_policies().await;
 
@@ -62,4 +69,19 @@ async fn the_exported_rules_hold_until_the_control_plane_sends_its_own() {
         .await;
     }
     assert_eq!(get(proxy.listeners[0], &attack).await.status, 403);
+
+    assert!(
+        project
+            .redan("ban 127.0.0.1")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    for &address in &proxy.listeners[1..] {
+        until("the ban", async || {
+            get(address, &attack).await.status == 403
+        })
+        .await;
+    }
 }

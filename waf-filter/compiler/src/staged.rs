@@ -13,8 +13,8 @@ const FORMAT: u32 = 1;
 
 /// The property in which a request carries a [`Tally`] to the access log.
 pub const TALLY_PROPERTY: &str = "redan_tally";
-/// The property of a request that only the policy on trial has blocked.
-pub const UNPROVEN_PROPERTY: &str = "redan_unproven";
+/// The property of a request whose block must not count against its client.
+pub const BLAMELESS_PROPERTY: &str = "redan_blameless";
 
 /// Each policy is a bundle.
 #[derive(Serialize, Deserialize)]

@@ -102,6 +102,14 @@ impl Reputation {
             return Err(Fault::new(at![TABLE], message)
                 .help("list their networks in `proxies`, or write `proxies = []` for none"));
         }
+        let is_last_unseen = by_count && server.proxy_protocol.is_some();
+        if written.ban_above.is_some()
+            && (is_last_unseen || matches!(server.trusted_proxies, TrustedProxies::Hops(2..)))
+        {
+            let message = "a client that skips one of these proxies could get any address banned";
+            return Err(Fault::new(at![TABLE, "ban_above"], message)
+                .help("list their networks in `trusted_proxies`, in place of their number"));
+        }
         if written.ban_secs.is_some() && written.ban_above.is_none() {
             return Err(Fault::new(
                 at![TABLE, "ban_secs"],

@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 
 use crate::config::diagnostic::{Fault, at, suggest};
 use crate::config::{Inputs, network, schema};
-use crate::locked;
+use crate::{locked, networks};
 
 /// MaxMind's database of cities has about half as many.
 const MAX_NETWORKS: usize = 12_000_000;
@@ -67,7 +67,10 @@ impl Origins {
             let tag = tag(name).map_err(|message| Fault::new(place.clone(), message))?;
             hash.update(format!("\n{tag}"));
             let tag = builder.tag(&tag);
-            for network in network::read_list(path, place, folder, inputs)? {
+            for network in network::read_list(path, place, folder, inputs)?
+                .into_iter()
+                .flat_map(networks::proper)
+            {
                 hash.update(format!(" {network}"));
                 builder.add(network.addr(), network.prefix_len(), tag);
             }

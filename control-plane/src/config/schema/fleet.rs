@@ -88,7 +88,7 @@ pub struct Rollout {
     pub share_secs: Option<u32>,
     /// How long it can still roll back by itself once all nodes enforce it. Default: 300.
     pub watch_secs: Option<u32>,
-    /// How many requests a stage compares before it is judged. Default: 100.
+    /// How many requests a stage compares before it can end. Default: 100.
     pub min_requests: Option<u32>,
     /// Rolls back if the new policy blocks more than this share of the requests, beyond those that
     /// the live one blocks. Default: 1.

@@ -1,4 +1,4 @@
-//! Bans, as two RBAC filters whose rules come by ECDS. Envoy compares each ban's end with the
+//! Bans, as RBAC filters whose rules come by ECDS. Envoy compares each ban's end with the
 //! request's time, so bans end on a node that has lost its control plane.
 
 use std::collections::BTreeMap;
@@ -7,6 +7,7 @@ use envoy_types::pb::cel::expr::constant::ConstantKind;
 use envoy_types::pb::cel::expr::expr::{Call, ExprKind, Ident, Select};
 use envoy_types::pb::cel::expr::{Constant, Expr, ParsedExpr};
 use envoy_types::pb::envoy::config::rbac::v3::rbac::Action as Verdict;
+use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
 use envoy_types::pb::envoy::extensions::filters::http::rbac::v3::Rbac;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
 use envoy_types::pb::xds::r#type::matcher::v3::matcher::matcher_list::Predicate;
@@ -17,12 +18,16 @@ use ipnet::IpNet;
 use prost::{Message, Name};
 
 use super::rules::{self, both, client_in, first_of, single, verdict};
+use crate::config::Config;
 use crate::translate::{filter, proto};
 use crate::xds::Resource;
 
-/// The settled bans, which are many and seldom change, and the recent ones. A gateway gets its
-/// filters in the order of their names, so a ban that moves to the first is never in neither.
-pub const FILTERS: [&str; 2] = ["redan.bans.list", "redan.bans.recent"];
+/// The settled bans, which are many and seldom change, the recent ones, and the block lists. A gateway
+/// gets its filters in the order of their names, so a ban that moves to the first is never in neither.
+pub const FILTERS: [&str; 3] = [SETTLED, RECENT, LISTS];
+pub const SETTLED: &str = "redan.bans.all";
+pub const RECENT: &str = "redan.bans.recent";
+pub const LISTS: &str = "redan.block_lists";
 
 /// The reason in the access log.
 pub const POLICY: &str = "banned";
@@ -33,17 +38,28 @@ pub const FOREVER: u64 = u64::MAX;
 /// Envoy's lookup table takes 262,144 networks, and gets each IPv4 network in two spellings.
 const PER_TABLE: usize = 100_000;
 
+/// Bans can come at any time. Block lists come with the file, whose route table switches them on.
 pub fn http_filters() -> Vec<HttpFilter> {
-    FILTERS
-        .map(|name| filter::discovered_as(name, vec![Rbac::type_url()]))
-        .into()
+    let filter = |name| HttpFilter {
+        disabled: name == LISTS,
+        ..filter::discovered_as(name, vec![Rbac::type_url()])
+    };
+    FILTERS.map(filter).into()
+}
+
+pub fn apply_to_table(config: &Config, table: &mut RouteConfiguration) {
+    let lists = (!config.fleet.bans.listed.is_empty()).then(|| super::switched_on(LISTS));
+    table.typed_per_filter_config.extend(lists);
 }
 
 /// `by_end` has the networks by the second at which their bans end.
 pub fn resource(name: &str, by_end: &BTreeMap<u64, Vec<IpNet>>) -> Resource {
     let deny = |predicate| (predicate, verdict(POLICY, Verdict::Deny));
-    let tables = |networks: &[IpNet]| Vec::from_iter(networks.chunks(PER_TABLE).map(client_in));
-    let (mut cases, mut ending, mut all_ending) = (Vec::new(), Vec::new(), Vec::new());
+    // A network inside another would take up a row of Envoy's table for each bit between the two.
+    let tables = |networks: &Vec<IpNet>| {
+        Vec::from_iter(IpNet::aggregate(networks).chunks(PER_TABLE).map(client_in))
+    };
+    let (mut cases, mut ending, mut all_ending) = (Vec::new(), Vec::new(), Vec::<IpNet>::new());
     for (&end, networks) in by_end {
         let tables = tables(networks).into_iter();
         if end == FOREVER {

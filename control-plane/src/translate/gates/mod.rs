@@ -73,6 +73,7 @@ pub fn apply_to_table(config: &Config, table: &mut envoy::RouteConfiguration) {
         headers::of_table(gates),
     ];
     (table.typed_per_filter_config).extend(filters.into_iter().flatten());
+    bans::apply_to_table(config, table);
     login::add_routes(gates, table);
 }
 

@@ -4,8 +4,9 @@
 {{- if and $claim (gt (int .Values.controlPlane.replicas) 1) }}
 {{- fail "replicas cannot share a state folder; set controlPlane.replicas to 1" }}
 {{- end }}
-{{- if and (not $claim) (not .Values.existingConfigMap) (regexMatch `(?im)^\s*\[\s*acme\s*\]` .Values.config) }}
-{{- fail "[acme] must keep its certificates; set state.existingClaim" }}
+{{- $keepsState := or $claim .Values.existingConfigMap (regexMatch `(?im)^\s*\[\s*store\s*\]` .Values.config) }}
+{{- if and (not $keepsState) (regexMatch `(?im)^\s*\[\s*(acme|rollout)\s*\]` .Values.config) }}
+{{- fail "[acme] and [rollout] must keep their state; set state.existingClaim, or add [store]" }}
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -97,7 +98,7 @@ metadata:
 spec:
   selector:
     {{- include "redan.workload.selector" $workload | nindent 4 }}
-  # The admin port is left out: status, metrics and purges belong to one replica each.
+  # The admin port is left out: status and metrics belong to one replica each.
   ports:
     # Redan checks the client's certificate itself, so a mesh must pass the bytes through.
     - {name: tcp-xds, port: 18000, targetPort: xds}
