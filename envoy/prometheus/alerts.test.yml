@@ -236,4 +236,4 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: redan, instance: bad}
             exp_annotations:
-              summary: "The file's WAF policy was rolled back. `redan rollout` says why."
+              summary: "The WAF policy in the file of bad was rolled back. `redan rollout` says why."

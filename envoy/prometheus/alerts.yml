@@ -41,7 +41,7 @@ groups:
         expr: redan_rollout_rolled_back == 1
         labels: {severity: warning}
         annotations:
-          summary: "The file's WAF policy was rolled back. `redan rollout` says why."
+          summary: "The WAF policy in the file of {{ $labels.instance }} was rolled back. `redan rollout` says why."
       - alert: RedanManyErrors
         expr: |
           sum by (job, instance, route) (rate(redan_http_requests_total{class="5xx"}[5m]))

@@ -127,10 +127,8 @@ impl Rollouts {
                 .all(|other| Some(&other.file) == id)
         };
         let is_last = id.is_some() && state.offered.as_ref() == id;
-        self.store.is_shared()
-            && !is_new
-            && !is_last
-            && !(since.elapsed() > ROLL_CALL && all_agree())
+        let is_current = is_new || is_last || (since.elapsed() > ROLL_CALL && all_agree());
+        self.store.is_shared() && !is_current
     }
 
     fn offer(&self, file: &Edition, state: &mut State, step: &Step<'_>) -> anyhow::Result<()> {

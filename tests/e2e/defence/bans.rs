@@ -114,6 +114,16 @@ async fn a_ban_reaches_every_route_and_open_connection_and_reloads_nothing() {
     let refusals = r#"redan_gate_refusals_total{route="/moved",gate="ban",node="one"}"#;
     until("the metric", async || redan.metric(refusals).await == 1).await;
 
+    // A node that rejects a listener still takes bans.
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    redan.save(&config.replace("$HTTP", &taken.local_addr().unwrap().to_string()));
+    until("the rejection", async || {
+        !redan.status().await["rejection"].is_null()
+    })
+    .await;
+    cli(&redan, "ban", &["127.0.0.6"]).await;
+    becomes(403, 6, at).await;
+
     let from_a_page = [("host", "page.test"), ("content-type", "application/json")];
     let ban = request(
         "POST",

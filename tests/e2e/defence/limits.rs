@@ -4,9 +4,10 @@ use std::net::SocketAddr;
 
 use redan_harness::http::HeaderValue;
 use redan_harness::{Envoy, Origin, Signal, Valkey, get, request, send, until};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Pair, XFF, cli, from, gateway, status};
+use crate::edge::gates::issuer::Key;
 use crate::site;
 
 /// No test here is about how quickly a busy machine answers.
@@ -190,4 +191,26 @@ async fn one_machine_needs_no_store_and_an_older_bootstrap_will_do() {
         envoy.stat("listener_manager.listener_modified").await,
         Some(0)
     );
+}
+
+#[tokio::test]
+async fn a_limit_by_claim_counts_each_verified_subject_from_any_address() {
+    let (origin, key) = (Origin::saying("ok").await, Key::generate());
+    let route = budget(2) + "rate_limit_key = 'claim:sub'\nauth_profile = 'api'\n" + CLOSED;
+    let profile = "[auth_profile.api]\nissuer = 'https://issuer.test'\naudience = '*'\njwks_path = 'keys.json'\n";
+    let site =
+        site(&(gateway(&origin, &format!("{PATIENT}workers = 1"), &[("/", &route)]) + profile));
+    site.write("keys.json", key.jwks());
+    let redan = site.run().await;
+    for (peer, subject, expected) in [
+        (2, "ann", 200),
+        (3, "ann", 200),
+        (4, "ann", 429),
+        (4, "bob", 200),
+    ] {
+        let token = key.bearer(json!({"iss": "https://issuer.test", "sub": subject}));
+        let reply = from(peer, redan.http, "/", &[("authorization", &token)]).await;
+        assert_eq!(reply.status, expected, "{peer} {subject}");
+    }
+    assert_eq!(status(2, redan.http).await, 401);
 }

@@ -100,7 +100,7 @@ async fn tags_reach_the_upstream_the_log_the_metrics_and_the_rules_and_deny_only
     assert_eq!(ask("203.0.113.66", "/").await.status, 403);
     assert_eq!(
         redan
-            .metric(r#"redan_origin_requests_total{tag="country:NZ"}"#)
+            .metric(r#"redan_origin_requests_total{tag="country_NZ"}"#)
             .await,
         6
     );

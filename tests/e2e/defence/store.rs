@@ -98,3 +98,49 @@ async fn the_store_is_verified_and_its_password_reaches_no_log() {
         "{log}"
     );
 }
+
+#[tokio::test]
+async fn a_state_folder_that_cannot_be_written_is_reported_and_stops_no_purge() {
+    let origin = Origin::saying("ok").await;
+    let config = gateway(&origin, "state_dir = 'tls.crt/state'", &[("/", "")]);
+    let redan = site(&config).serve().await;
+    assert!(
+        cli_error(&redan, "ban", &["192.0.2.1"])
+            .await
+            .contains("cannot use the store")
+    );
+    assert!(
+        cli(&redan, "status", &[])
+            .await
+            .contains("cannot use the store")
+    );
+    cli(&redan, "purge", &["/a"]).await;
+    assert_eq!(redan.metric("redan_purges_accepted_total").await, 1);
+    redan.save(&(config + "[rollout]\n"));
+    until("the refusal", async || {
+        cli(&redan, "status", &[])
+            .await
+            .contains("[rollout] needs the store")
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn files_in_one_folder_keep_their_bans_apart() {
+    let origin = Origin::saying("ok").await;
+    let (config, other) = (gateway(&origin, "", &[("/", "")]), site(""));
+    let redan = site(&config).serve().await;
+    cli(&redan, "ban", &["192.0.2.1"]).await;
+    redan.write("staging.toml", other.expand(&config));
+    let mut command = std::process::Command::new(crate::REDAN);
+    let mut staging = Process::spawn(
+        command
+            .args(["serve", "--config"])
+            .arg(redan.path("staging.toml")),
+    );
+    staging.ready(other.admin, "/readyz").await;
+    assert_eq!(
+        get(other.admin, "/bans").await.json()["bans"],
+        serde_json::json!([])
+    );
+}

@@ -1,7 +1,7 @@
 //! What the gateway does as an edge proxy.
 
 mod compression;
-mod gates;
+pub mod gates;
 mod limits;
 mod routes;
 mod security_headers;

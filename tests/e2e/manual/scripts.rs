@@ -51,6 +51,7 @@ fn workplace(origin: &Origin) -> Site {
     fs::copy(site.path("redan.toml"), site.path("new.toml")).unwrap();
     let line = "192.0.2.1 - - [01/Jan/2026:00:00:00 +0000] \"GET /?q=shoes HTTP/1.1\" 200 5 \"-\" \"curl\"\n";
     site.write("access.log", line);
+    site.write("scanners.txt", "192.0.2.1\n");
     let suite = page("docs/testing-rules.md")
         .blocks
         .into_iter()
@@ -66,7 +67,12 @@ fn workplace(origin: &Origin) -> Site {
 fn can_run(args: &[String]) -> bool {
     match &*args[0] {
         "run" | "serve" | "auto" | "demo" | "top" => false,
-        "status" | "ready" | "purge" => args.iter().any(|arg| arg == "--config"),
+        // `defence::rollout` has a roll-out to steer.
+        "rollback" => false,
+        "rollout" if args[1] == "advance" => false,
+        "status" | "ready" | "purge" | "ban" | "unban" | "bans" | "rollout" => {
+            args.iter().any(|arg| arg == "--config")
+        }
         _ => true,
     }
 }

@@ -72,7 +72,7 @@ async fn the_exported_rules_hold_until_the_control_plane_sends_its_own() {
 
     assert!(
         project
-            .redan("ban 127.0.0.1")
+            .redan("ban 127.0.0.1 --config redan.toml")
             .output()
             .unwrap()
             .status

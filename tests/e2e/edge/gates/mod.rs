@@ -2,7 +2,7 @@
 
 mod addresses;
 mod cors;
-mod issuer;
+pub mod issuer;
 mod login;
 mod providers;
 mod rates;

@@ -7,6 +7,7 @@ mod policy;
 mod robustness;
 mod seclang;
 mod streams;
+mod trial;
 
 use redan_host::{Level, Outcome, Proxy, Request, Response};
 use serde_json::{Value, json};
