@@ -37,8 +37,8 @@ pub const HEADERS: [&str; 2] = [FETCH_SITE, EARLY_DATA];
 /// The details of a request whose Wasm filter has trapped.
 pub const TRAP: &str = "wasm_fail_stream";
 
-/// Envoy sends a batch once it has 16 KiB, and keeps adding to one that it cannot send.
-const MAX_BYTES: usize = 4 << 20;
+/// Envoy sends a batch once it has 16 KiB. The last entry may add the largest head that a request has.
+const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
 pub struct Service {
