@@ -54,6 +54,20 @@ impl Series {
         self.0.iter().copied().fold(0.0, f64::max)
     }
 
+    /// The median, with the range in which that of all possible runs lies at 95% confidence. It
+    /// assumes no distribution, so with fewer than six runs it is their whole range, and less sure.
+    pub fn estimate(&self) -> [f64; 3] {
+        let mut sorted = self.0.clone();
+        sorted.sort_by(f64::total_cmp);
+        let count = sorted.len() as f64;
+        let outside = (count / 2.0 - 0.98 * count.sqrt()).max(0.0) as usize;
+        [
+            self.median(),
+            sorted[outside],
+            sorted[sorted.len() - 1 - outside],
+        ]
+    }
+
     pub fn over(&self, other: &Self) -> Self {
         Self(self.0.iter().zip(&other.0).map(|(a, b)| a / b).collect())
     }
@@ -84,6 +98,13 @@ pub fn figure(value: f64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_interval_of_a_median_narrows_with_the_runs() {
+        let estimate = |count| Series((1..=count).rev().map(f64::from).collect()).estimate();
+        assert_eq!(estimate(5), [3.0, 1.0, 5.0]);
+        assert_eq!(estimate(101), [51.0, 41.0, 61.0]);
+    }
 
     #[test]
     fn ratios_are_taken_within_each_run() {

@@ -1,5 +1,6 @@
 //! CPU time per request with each feature, against the same route without it.
 
+use std::borrow::Cow;
 use std::fs;
 use std::thread::sleep;
 use std::time::Duration;
@@ -8,49 +9,36 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::{Bench, MANY, strangers};
-use crate::client::{self, Connection};
-use crate::load::Load;
+use crate::client::{self, Connection, Response};
 use crate::plan::{BALANCED, Cell, GET, PLAIN};
 use crate::process;
 use crate::proxy::Proxy;
 use crate::race::{Pace, Runner, Series, race};
+use crate::through::{CONNECTIONS, Script, Source, Through};
 use crate::{check, report};
 
 const PLAIN_ROUTE: &str = include_str!("../../setups/plain.toml");
 const WAF_ROUTE: &str = include_str!("../../setups/balanced.toml");
-const SLICE_SECS: u32 = 1;
+/// Short, since a few percent are to be told apart on a machine whose speed drifts.
+const SLICE: Duration = Duration::from_millis(40);
 
 struct Side<'a> {
     name: &'a str,
-    bench: &'a Bench<'a>,
     proxy: Proxy,
-    cell: Cell,
-    load: Load,
     /// Valkey's process, if it has one.
     store: Option<u32>,
-    /// Microseconds per request in the control plane, and in the store.
-    others: [Series; 2],
 }
 
 impl<'a> Side<'a> {
-    fn start(bench: &'a Bench, name: &'a str, config: &str) -> Result<Self> {
+    fn start(bench: &Bench, name: &'a str, config: &str) -> Result<Self> {
         let setup = if config.contains("waf_profile") {
             &BALANCED
         } else {
             &PLAIN
         };
-        let (proxy, cell) = (bench.redan(config)?, Cell::new(&GET, setup));
-        check::verify(&cell, proxy.address, bench.origin)?;
-        let (load, store, others) = (Load::new(16)?, None, Default::default());
-        Ok(Self {
-            name,
-            bench,
-            proxy,
-            cell,
-            load,
-            store,
-            others,
-        })
+        let (proxy, store) = (bench.redan(config)?, None);
+        check::verify(&Cell::new(&GET, setup), proxy.address, bench.origin)?;
+        Ok(Self { name, proxy, store })
     }
 
     fn expect_metric(&self, series: &str, least: u64) -> Result<()> {
@@ -58,60 +46,69 @@ impl<'a> Side<'a> {
         ensure!(found >= least, "{}: {series} is {found}", self.name);
         Ok(())
     }
+
+    /// The microseconds that the control plane and the store have spent.
+    fn others(&self) -> Result<[f64; 2]> {
+        let store = self.store.map(process::coarse_cpu_time).transpose()?;
+        let times = [
+            process::coarse_cpu_time(self.proxy.id())?,
+            store.unwrap_or_default(),
+        ];
+        Ok(times.map(|time| time.as_secs_f64() * 1e6))
+    }
 }
 
-impl Runner for Side<'_> {
-    fn work(&mut self, _: Duration) -> Result<f64> {
-        let pids = [Some(self.proxy.id()), self.store];
-        let times = || pids.map(|pid| pid.and_then(|pid| process::coarse_cpu_time(pid).ok()));
-        let before = times();
-        let sample = self
-            .load
-            .run(&self.cell, &self.proxy, self.bench.origin, SLICE_SECS)?;
-        for ((series, before), after) in self.others.iter_mut().zip(before).zip(times()) {
-            let spent = after
-                .unwrap_or_default()
-                .saturating_sub(before.unwrap_or_default());
-            series
-                .0
-                .push(spent.as_secs_f64() * 1e6 / (sample.per_second * f64::from(SLICE_SECS)));
-        }
-        Ok(sample.micros)
+struct Searches<'a>(&'a [Vec<u8>]);
+
+impl Script for Searches<'_> {
+    fn request(&self, index: usize) -> Cow<'_, [u8]> {
+        self.0[index % self.0.len()].as_slice().into()
+    }
+
+    fn check(&self, _: usize, response: &Response) -> Result<Source> {
+        check::is_page(response, GET.response_bytes).map(|()| Source::Origin)
     }
 }
 
 /// The first side is the baseline.
-fn table<const N: usize>(title: &str, sides: &mut [Side<'_>; N]) -> Result<(String, [Series; N])> {
-    let pace = |runs| Pace {
-        runs,
-        slice: Duration::ZERO,
+fn table<const N: usize>(
+    bench: &Bench,
+    title: &str,
+    sides: &[Side<'_>; N],
+) -> Result<(String, [Series; N])> {
+    let requests = Vec::from_iter((0..GET.distinct).map(|index| GET.request(index).to_bytes()));
+    let mut runners = Vec::new();
+    for side in sides {
+        let mut runner = Through::new(&side.proxy, bench.origin, CONNECTIONS, Searches(&requests))?;
+        runner.advance_to(requests.len())?;
+        runners.push(runner);
+    }
+    let mut each = runners.iter_mut();
+    let lanes = std::array::from_fn(|_| each.next().expect("one for each side") as &mut dyn Runner);
+    let pace = Pace {
+        runs: bench.options.runs,
+        slice: SLICE,
         patience: Duration::MAX,
     };
-    let runs = sides[0].bench.options.runs;
-    race(
-        pace(1),
-        sides.each_mut().map(|side| side as &mut dyn Runner),
-    )?;
-    let times = race(
-        pace(runs),
-        sides.each_mut().map(|side| side as &mut dyn Runner),
-    )?;
+    let times: [Series; N] = race(pace, lanes)?;
     let ratios = times.each_ref().map(|own| own.over(&times[0]));
     let mut text = format!(
-        "### {title}\n\n| Set-up | Envoy, µs | Ratio | Control plane, µs | Store, µs | Envoy's RSS | Control plane's |\n\
+        "### {title}\n\n| Set-up | Envoy, µs | Ratio (95%) | Control plane, µs | Store, µs | Envoy's RSS | Control plane's |\n\
          |---|--:|--:|--:|--:|--:|--:|\n"
     );
-    for ((side, time), ratio) in sides.iter().zip(&times).zip(&ratios) {
-        let [own, store] = side.others.each_ref().map(Series::median);
-        let (envoy, redan) = (
-            side.proxy.resident_kib()?,
-            process::resident_kib(side.proxy.id())?,
-        );
+    for (index, (side, runner)) in sides.iter().zip(&mut runners).enumerate() {
+        // In one stretch, or the time of the others' turns would count as idle work.
+        let (before, count) = (side.others()?, 20_000);
+        runner.advance_to(runner.position() + count)?;
+        let after = side.others()?;
+        let [own, store] = [0, 1].map(|part| (after[part] - before[part]) / count as f64);
+        let [ratio, least, most] = ratios[index].estimate();
         text += &format!(
-            "| {} | {time} | {ratio:.3} | {own:.1} | {store:.1} | {} MiB | {} MiB |\n",
+            "| {} | {:.0} | {ratio:.3} ({least:.3}–{most:.3}) | {own:.1} | {store:.1} | {} MiB | {} MiB |\n",
             side.name,
-            envoy / 1024,
-            redan / 1024,
+            times[index].median(),
+            side.proxy.resident_kib()? / 1024,
+            process::resident_kib(side.proxy.id())? / 1024,
         );
     }
     Ok((text, ratios))
@@ -123,10 +120,11 @@ pub fn bans(bench: &Bench) -> Result<String> {
         "{PLAIN_ROUTE}[bans]\nlist_paths = ['{}']\n",
         bench.list(&strangers)?
     );
-    let mut sides = [
+    let sides = [
         Side::start(bench, "No bans", PLAIN_ROUTE)?,
         Side::start(bench, "100,000 in a block list", &listed)?,
         Side::start(bench, "100,000 bans with 50 ends", PLAIN_ROUTE)?,
+        Side::start(bench, "No bans again, to show the noise", PLAIN_ROUTE)?,
     ];
     for (hours, addresses) in (1..).zip(strangers.chunks(MANY / 50)) {
         let ban =
@@ -136,7 +134,7 @@ pub fn bans(bench: &Bench) -> Result<String> {
     // A few addresses are drawn twice.
     sides[1].expect_metric(r#"redan_bans{source="list"}"#, MANY as u64 - 10)?;
     sides[2].expect_metric(r#"redan_bans{source="operator"}"#, MANY as u64 - 10)?;
-    let (text, ratios) = table("Bans", &mut sides)?;
+    let (text, ratios) = table(bench, "Bans", &sides)?;
     let is_met = ratios.iter().all(|ratio| ratio.median() <= 1.05);
     Ok(format!(
         "{text}\nAt most 1.05: {}\n",
@@ -167,7 +165,7 @@ pub fn limits(bench: &Bench) -> Result<String> {
         Side::start(bench, "A tarpit", &format!("{PLAIN_ROUTE}[tarpit]\n"))?,
     ];
     sides[3].store = Some(valkey.process.0.id());
-    let (text, _) = table("Limits, tags and the tarpit", &mut sides)?;
+    let (text, _) = table(bench, "Limits, tags and the tarpit", &sides)?;
     for side in &sides[2..4] {
         side.expect_metric(r#"redan_global_limit_checks_total{result="allowed"}"#, 1000)?;
     }
@@ -176,7 +174,7 @@ pub fn limits(bench: &Bench) -> Result<String> {
 }
 
 pub fn waf(bench: &Bench) -> Result<String> {
-    let mut sides = [
+    let sides = [
         Side::start(bench, "The balanced WAF", WAF_ROUTE)?,
         Side::start(
             bench,
@@ -196,7 +194,7 @@ pub fn waf(bench: &Bench) -> Result<String> {
     );
     fs::write(file, edited)?;
     sleep(Duration::from_secs(4));
-    let (text, _) = table("Reputation and roll-outs", &mut sides)?;
+    let (text, _) = table(bench, "Reputation and roll-outs", &sides)?;
     sides[2].expect_metric(r#"redan_waf_compared_total{blocked_by="neither"}"#, 1000)?;
 
     let (proxy, blocks) = (&sides[1].proxy, 20_000);

@@ -28,8 +28,8 @@ pub struct Options {
     /// The valkey-server binary
     #[arg(long, value_name = "FILE", env = "REDAN_VALKEY")]
     valkey: PathBuf,
-    /// Timed runs of each side
-    #[arg(long, default_value_t = 9, value_parser = value_parser!(u32).range(1..))]
+    /// Timed slices of each side
+    #[arg(long, default_value_t = 201, value_parser = value_parser!(u32).range(1..))]
     runs: u32,
 }
 

@@ -24,19 +24,22 @@ pub fn delay(bench: &Bench) -> Result<String> {
     let mut text = "### From asking for a ban to the first 403, in ms\n\n\
                     | Other bans | The replica that was asked | The other | Within 1 s |\n|--:|--:|--:|---|\n"
         .to_owned();
+    let mut loading = 0.0;
     for others in [Vec::new(), strangers()] {
         if !others.is_empty() {
+            let started = Instant::now();
             client::post(
                 asked.admin()?,
                 "/bans",
                 &json!({"addresses": others, "timeout_secs": 50}),
             )?;
+            loading = started.elapsed().as_secs_f64();
             sleep(Duration::from_secs(10));
         }
         let mut times = [Series::default(), Series::default()];
-        for run in 0..bench.options.runs {
+        for run in 0..9 {
             // Out of step with the replicas' polling.
-            sleep(Duration::from_millis(200 + 37 * u64::from(run)));
+            sleep(Duration::from_millis(200 + 37 * run));
             for (series, millis) in times.iter_mut().zip(change(&asked, &other, "/bans", 403)?) {
                 series.0.push(millis);
             }
@@ -50,7 +53,9 @@ pub fn delay(bench: &Bench) -> Result<String> {
             times[1]
         );
     }
-    Ok(text)
+    Ok(format!(
+        "{text}\nTo store those and load them into an Envoy took {loading:.1} s.\n"
+    ))
 }
 
 /// The milliseconds until each Envoy gives this machine the status.
