@@ -31,14 +31,16 @@ pub struct Series(pub Vec<f64>);
 /// Microseconds of CPU per request, for each side.
 pub fn race<const N: usize>(pace: Pace, sides: [&mut dyn Runner; N]) -> Result<[Series; N]> {
     let mut lanes = sides.map(|side| (side, Series::default()));
-    let start = Instant::now();
+    let (start, mut rng) = (Instant::now(), fastrand::Rng::with_seed(1));
+    let mut order: [usize; N] = std::array::from_fn(|turn| turn);
     for run in 0..pace.runs {
         if run >= FEWEST_RUNS && start.elapsed() > pace.patience {
             break;
         }
-        // The order alternates, so that a steady drift favours nobody.
-        for turn in 0..N {
-            let (side, series) = &mut lanes[if run % 2 == 0 { turn } else { N - 1 - turn }];
+        // Neither a steady drift nor the warm caches of two turns in a row may favour one side.
+        rng.shuffle(&mut order);
+        for turn in order {
+            let (side, series) = &mut lanes[turn];
             series.0.push(side.work(pace.slice)?);
         }
     }

@@ -53,8 +53,15 @@ pub fn delay(bench: &Bench) -> Result<String> {
             times[1]
         );
     }
+    let started = Instant::now();
+    client::post(
+        asked.admin()?,
+        "/unban",
+        &json!({"addresses": [strangers()[0]], "timeout_secs": 50}),
+    )?;
+    let lifting = started.elapsed().as_secs_f64();
     Ok(format!(
-        "{text}\nTo store those and load them into an Envoy took {loading:.1} s.\n"
+        "{text}\nTo store those and load them took {loading:.1} s, and to lift one {lifting:.1} s.\n"
     ))
 }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Filter, Settings, wasm};
 use crate::net::Endpoint;
 use crate::translate::link::{self, Link, LinkTls};
-use crate::translate::{BAN_FILTERS, SCORES, clients};
+use crate::translate::{BAN_FILTERS, SCORES, bans, clients};
 
 #[derive(Args)]
 pub struct Live {
@@ -75,7 +75,11 @@ impl Wiring {
     pub fn client_filters(&self, settings: &Settings) -> Vec<Value> {
         let no_bans =
             json!({"@type": "type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC"});
-        let bans = BAN_FILTERS.map(|name| Self::discovered(name, no_bans.clone()));
+        let bans = BAN_FILTERS.map(|name| {
+            let mut entry = Self::discovered(name, no_bans.clone());
+            entry["config_discovery"]["type_urls"] = json!(bans::type_urls());
+            entry
+        });
         let scores = (settings.has_scores).then(|| Self::discovered(SCORES, clients::no_scores()));
         bans.into_iter().chain(scores).collect()
     }

@@ -1,6 +1,8 @@
 //! The logger by which a node reports blocks, traps and a roll-out's tallies to the control plane.
 
-use envoy_types::pb::envoy::config::accesslog::v3::{AccessLog, access_log::ConfigType};
+use envoy_types::pb::envoy::config::accesslog::v3::{
+    AccessLog, access_log::ConfigType, comparison_filter::Op,
+};
 use envoy_types::pb::envoy::config::core::v3::ApiVersion;
 use envoy_types::pb::envoy::extensions::access_loggers::filters::cel::v3::ExpressionFilter;
 use envoy_types::pb::envoy::extensions::access_loggers::grpc::v3::{
@@ -11,7 +13,7 @@ use prost::Name;
 use serde_json::{Value, json};
 
 use super::link;
-use super::proto::{cel_filter, grpc, millis};
+use super::proto::{cel_filter, grpc, millis, status_and};
 use crate::config::Config;
 use crate::events::{FILTERS_LOG, GATEWAY_LOG, HEADERS, STATES, TALLY, TRAP, VERDICT};
 
@@ -39,9 +41,14 @@ pub fn logger(config: &Config) -> Option<AccessLog> {
         additional_request_headers_to_log: HEADERS.map(str::to_owned).into(),
         ..Default::default()
     };
+    let filter = match config.fleet.rollout {
+        Some(_) => cel_filter(selection()),
+        // Only a tally comes with a success.
+        None => status_and(Op::Ge, 300, selection()),
+    };
     config.fleet.wants_events().then(|| AccessLog {
         name: NAME.to_owned(),
-        filter: Some(cel_filter(selection())),
+        filter: Some(filter),
         config_type: Some(ConfigType::TypedConfig(pack_any(settings))),
     })
 }

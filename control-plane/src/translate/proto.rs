@@ -1,6 +1,8 @@
 //! Short ways to write Envoy's most common messages.
 
-use envoy_types::pb::envoy::config::accesslog::v3 as accesslog;
+use envoy_types::pb::envoy::config::accesslog::v3::{
+    self as accesslog, access_log_filter::FilterSpecifier, comparison_filter::Op,
+};
 use envoy_types::pb::envoy::config::core::v3 as core;
 use envoy_types::pb::envoy::extensions::access_loggers::filters::cel::v3::ExpressionFilter;
 use envoy_types::pb::envoy::r#type::matcher::v3 as matcher;
@@ -136,8 +138,29 @@ pub fn cel_filter(expression: String) -> accesslog::AccessLogFilter {
         config_type: Some(accesslog::extension_filter::ConfigType::TypedConfig(config)),
     };
     accesslog::AccessLogFilter {
-        filter_specifier: Some(
-            accesslog::access_log_filter::FilterSpecifier::ExtensionFilter(filter),
-        ),
+        filter_specifier: Some(FilterSpecifier::ExtensionFilter(filter)),
+    }
+}
+
+pub fn status_filter(op: Op, status: u32) -> accesslog::AccessLogFilter {
+    let comparison = Some(accesslog::ComparisonFilter {
+        op: op.into(),
+        value: Some(core::RuntimeUInt32 {
+            default_value: status,
+            runtime_key: String::new(),
+        }),
+    });
+    let filter = FilterSpecifier::StatusCodeFilter(accesslog::StatusCodeFilter { comparison });
+    accesslog::AccessLogFilter {
+        filter_specifier: Some(filter),
+    }
+}
+
+/// The status is cheap to test, and spares most requests the expression.
+pub fn status_and(op: Op, status: u32, expression: String) -> accesslog::AccessLogFilter {
+    let filters = vec![status_filter(op, status), cel_filter(expression)];
+    let filter = FilterSpecifier::AndFilter(accesslog::AndFilter { filters });
+    accesslog::AccessLogFilter {
+        filter_specifier: Some(filter),
     }
 }

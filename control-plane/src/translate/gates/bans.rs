@@ -8,8 +8,11 @@ use envoy_types::pb::cel::expr::expr::{Call, ExprKind, Ident, Select};
 use envoy_types::pb::cel::expr::{Constant, Expr, ParsedExpr};
 use envoy_types::pb::envoy::config::rbac::v3::rbac::Action as Verdict;
 use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
+use envoy_types::pb::envoy::extensions::common::matching::v3::ExtensionWithMatcher;
+use envoy_types::pb::envoy::extensions::filters::common::matcher::action::v3::SkipFilter;
 use envoy_types::pb::envoy::extensions::filters::http::rbac::v3::Rbac;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
+use envoy_types::pb::xds::r#type::matcher::v3::Matcher;
 use envoy_types::pb::xds::r#type::matcher::v3::matcher::matcher_list::Predicate;
 use envoy_types::pb::xds::r#type::matcher::v3::matcher::matcher_list::predicate::single_predicate::Matcher as Test;
 use envoy_types::pb::xds::r#type::matcher::v3::matcher::{OnMatch, on_match};
@@ -17,7 +20,7 @@ use envoy_types::pb::xds::r#type::v3::CelExpression;
 use ipnet::IpNet;
 use prost::{Message, Name};
 
-use super::rules::{self, both, client_in, first_of, single, verdict};
+use super::rules::{self, both, client_in, first_of, not, single, verdict};
 use crate::config::Config;
 use crate::translate::{filter, proto};
 use crate::xds::Resource;
@@ -38,11 +41,15 @@ pub const FOREVER: u64 = u64::MAX;
 /// Envoy's lookup table takes 262,144 networks, and gets each IPv4 network in two spellings.
 const PER_TABLE: usize = 100_000;
 
+pub fn type_urls() -> Vec<String> {
+    vec![Rbac::type_url(), ExtensionWithMatcher::type_url()]
+}
+
 /// Bans can come at any time. Block lists come with the file, whose route table switches them on.
 pub fn http_filters() -> Vec<HttpFilter> {
     let filter = |name| HttpFilter {
         disabled: name == LISTS,
-        ..filter::discovered_as(name, vec![Rbac::type_url()])
+        ..filter::discovered_as(name, type_urls())
     };
     FILTERS.map(filter).into()
 }
@@ -54,36 +61,57 @@ pub fn apply_to_table(config: &Config, table: &mut RouteConfiguration) {
 
 /// `by_end` has the networks by the second at which their bans end.
 pub fn resource(name: &str, by_end: &BTreeMap<u64, Vec<IpNet>>) -> Resource {
-    let deny = |predicate| (predicate, verdict(POLICY, Verdict::Deny));
-    // A network inside another would take up a row of Envoy's table for each bit between the two.
-    let tables = |networks: &Vec<IpNet>| {
-        Vec::from_iter(IpNet::aggregate(networks).chunks(PER_TABLE).map(client_in))
+    let filter = match by_end.is_empty() {
+        true => proto::extension(name, Rbac::default()),
+        false => proto::extension(name, only_for_listed(by_end)),
     };
-    let (mut cases, mut ending, mut all_ending) = (Vec::new(), Vec::new(), Vec::<IpNet>::new());
-    for (&end, networks) in by_end {
-        let tables = tables(networks).into_iter();
-        if end == FOREVER {
-            cases.extend(tables.map(deny));
-        } else {
-            ending.extend(tables.map(|table| deny(both(table, before(end)))));
-            all_ending.extend(networks);
-        }
-    }
-    // Only a banned client pays for more than a few lookups.
-    if ending.len() <= 3 {
-        cases.extend(ending);
-    } else {
-        let nested = OnMatch {
-            on_match: Some(on_match::OnMatch::Matcher(first_of(ending).into())),
-            ..Default::default()
-        };
-        cases.push((rules::any(tables(&all_ending)), nested));
-    }
+    Resource::optional(name, filter.encode_to_vec())
+}
+
+/// RBAC writes down its verdict for each request, which costs more than the lookup. So it is skipped
+/// for a client that no ban names.
+fn only_for_listed(by_end: &BTreeMap<u64, Vec<IpNet>>) -> ExtensionWithMatcher {
+    let deny = || verdict(POLICY, Verdict::Deny);
+    let case = |(&end, networks): (&u64, &Vec<IpNet>)| match (end, by_end.len()) {
+        (FOREVER, _) => (among(networks), deny()),
+        (_, 1) => (before(end), deny()),
+        _ => (both(among(networks), before(end)), deny()),
+    };
+    let matcher = match by_end.keys().eq([&FOREVER]) {
+        // Every client that comes this far is banned.
+        true => Matcher {
+            matcher_type: None,
+            on_no_match: Some(deny().into()),
+        },
+        false => first_of(by_end.iter().map(case).collect()),
+    };
     let rbac = Rbac {
-        matcher: (!cases.is_empty()).then(|| first_of(cases)),
+        matcher: Some(matcher),
         ..Default::default()
     };
-    Resource::optional(name, proto::extension(name, rbac).encode_to_vec())
+    let skip = OnMatch {
+        on_match: Some(on_match::OnMatch::Action(rules::extension(SkipFilter {}))),
+        ..Default::default()
+    };
+    let all = by_end.values().flatten().copied().collect();
+    ExtensionWithMatcher {
+        xds_matcher: Some(Matcher {
+            on_no_match: None,
+            ..first_of(vec![(not(among(&all)), skip)])
+        }),
+        extension_config: Some(proto::extension("rbac", rbac)),
+        ..Default::default()
+    }
+}
+
+/// A network inside another would take up a row of Envoy's table for each bit between the two.
+fn among(networks: &Vec<IpNet>) -> Predicate {
+    rules::any(
+        IpNet::aggregate(networks)
+            .chunks(PER_TABLE)
+            .map(client_in)
+            .collect(),
+    )
 }
 
 /// `int(request.time) < end`. Envoy 1.37 takes only a parsed expression.

@@ -1,14 +1,10 @@
 //! What a refused client reads. Envoy's own texts name filters, profiles and the cause of a failure.
 
-use envoy_types::pb::envoy::config::accesslog::v3::{
-    AccessLogFilter, AndFilter, ComparisonFilter, StatusCodeFilter,
-    access_log_filter::FilterSpecifier, comparison_filter::Op,
-};
-use envoy_types::pb::envoy::config::core::v3::RuntimeUInt32;
+use envoy_types::pb::envoy::config::accesslog::v3::comparison_filter::Op;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::ResponseMapper;
 
 use super::claims;
-use crate::translate::proto::{cel_filter, count, set_header, text};
+use crate::translate::proto::{count, set_header, status_and, text};
 
 const CHALLENGE: &str = "www-authenticate";
 
@@ -56,7 +52,11 @@ pub fn reply_mappers() -> Vec<ResponseMapper> {
         (401, jwt(""), invalid()),
     ];
     let mapper = |(status, details, reply): (_, String, _)| ResponseMapper {
-        filter: Some(refusal(status, &details)),
+        filter: Some(status_and(
+            Op::Eq,
+            status,
+            format!("response.code_details.startsWith('{details}')"),
+        )),
         ..reply
     };
     cases.map(mapper).into()
@@ -70,25 +70,4 @@ fn reply(status: u32, body: &str, header: Option<(&str, &str)>) -> ResponseMappe
     };
     (mapper.headers_to_add).extend(header.map(|(name, value)| set_header(name, value)));
     mapper
-}
-
-/// A cache hit is a local reply too, so the cheap test comes first.
-fn refusal(status: u32, details: &str) -> AccessLogFilter {
-    let filter = |specifier| AccessLogFilter {
-        filter_specifier: Some(specifier),
-    };
-    let comparison = Some(ComparisonFilter {
-        op: Op::Eq.into(),
-        value: Some(RuntimeUInt32 {
-            default_value: status,
-            runtime_key: String::new(),
-        }),
-    });
-    let filters = vec![
-        filter(FilterSpecifier::StatusCodeFilter(StatusCodeFilter {
-            comparison,
-        })),
-        cel_filter(format!("response.code_details.startsWith('{details}')")),
-    ];
-    filter(FilterSpecifier::AndFilter(AndFilter { filters }))
 }

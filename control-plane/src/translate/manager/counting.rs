@@ -4,10 +4,8 @@
 //! router, and costs ten statistics for each route, used or not. These appear on first use.
 
 use envoy_types::pb::envoy::config::accesslog::v3::{
-    AccessLog, AccessLogFilter, AndFilter, ComparisonFilter, StatusCodeFilter, access_log,
-    access_log_filter::FilterSpecifier, comparison_filter::Op,
+    AccessLog, AccessLogFilter, access_log, comparison_filter::Op,
 };
-use envoy_types::pb::envoy::config::core::v3::RuntimeUInt32;
 use envoy_types::pb::envoy::extensions::access_loggers::stats::v3::Config;
 use envoy_types::pb::envoy::extensions::access_loggers::stats::v3::config::{
     Counter, Histogram, Stat, Tag, histogram::Unit,
@@ -15,7 +13,7 @@ use envoy_types::pb::envoy::extensions::access_loggers::stats::v3::config::{
 use envoy_types::pb::google::protobuf::UInt64Value;
 use envoy_types::util::pack_any;
 
-use crate::translate::proto::cel_filter;
+use crate::translate::proto::{status_and, status_filter};
 
 /// How the details of each gate's refusal start. The first that matches applies.
 const GATES: [(&str, &str); 8] = [
@@ -46,17 +44,18 @@ fn latency() -> AccessLog {
         ..Default::default()
     };
     // A request whose client left first has status 0, and no such time.
-    logger(Some(status_from(100)), config)
+    logger(Some(status_filter(Op::Ge, 100)), config)
 }
 
 fn refusals() -> AccessLog {
     let is = |details| format!("response.code_details.startsWith('{details}')");
     let choices = GATES.map(|(details, gate)| format!("{} ? '{gate}' : ", is(details)));
     let gate = format!("%CEL({}'')%", choices.concat());
-    let any_gate = cel_filter(GATES.map(|(details, _)| is(details)).join(" || "));
-    // The cheap test comes first, and spares most requests the other.
-    let filters = vec![status_from(401), any_gate];
-    let refused = filter(FilterSpecifier::AndFilter(AndFilter { filters }));
+    let refused = status_and(
+        Op::Ge,
+        401,
+        GATES.map(|(details, _)| is(details)).join(" || "),
+    );
     logger(Some(refused), by_route("refusals", "gate", &gate))
 }
 
@@ -92,24 +91,5 @@ fn logger(filter: Option<AccessLogFilter>, mut config: Config) -> AccessLog {
         name: "envoy.access_loggers.stats".to_owned(),
         filter,
         config_type: Some(access_log::ConfigType::TypedConfig(pack_any(config))),
-    }
-}
-
-fn status_from(least: u32) -> AccessLogFilter {
-    let comparison = Some(ComparisonFilter {
-        op: Op::Ge.into(),
-        value: Some(RuntimeUInt32 {
-            default_value: least,
-            runtime_key: String::new(),
-        }),
-    });
-    filter(FilterSpecifier::StatusCodeFilter(StatusCodeFilter {
-        comparison,
-    }))
-}
-
-fn filter(specifier: FilterSpecifier) -> AccessLogFilter {
-    AccessLogFilter {
-        filter_specifier: Some(specifier),
     }
 }
