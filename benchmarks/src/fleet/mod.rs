@@ -89,7 +89,13 @@ async fn measure(
 ) -> Result<String> {
     let mut fleet = Fleet::start(options, stage, service, modules).await?;
     fleet.join(Habit::Keeps);
-    (1..options.clients).for_each(|_| fleet.join(Habit::Checks));
+    for number in 1..options.clients {
+        fleet.join(Habit::Checks);
+        // The port closes connections when too many are opening, and these clients do not try again.
+        if number % 1000 == 0 {
+            sleep(5 * REST).await;
+        }
+    }
     let (_, length) = fleet.receive().await?;
 
     let (mut first, mut all) = (Vec::new(), [Vec::new(), Vec::new()]);
