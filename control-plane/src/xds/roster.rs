@@ -16,6 +16,8 @@ use crate::stats::Stats;
 /// A refused Envoy tries again within 30 s, so one that stays away for this long has left.
 const REFUSAL_MEMORY: Duration = Duration::from_secs(90);
 const MAX_REFUSALS: usize = 1000;
+/// The streams of an exported node come back one by one, each within 3 s.
+const RECONNECTION: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -197,18 +199,25 @@ impl Roster {
     }
 
     pub fn without_bans(&self) -> Vec<String> {
-        let mut nodes = BTreeMap::new();
-        for Stream { caller, topics, .. } in self
-            .streams
-            .values()
-            .filter(|s| s.caller.service == Service::Ecds)
-        {
-            let key = (&caller.id, &caller.identity, caller.address);
-            *nodes.entry(key).or_insert(false) |= topics.contains_key(&Topic::Bans);
+        // Whether each has bans, and whether it has had the time to ask for them.
+        let mut nodes = BTreeMap::<_, (bool, bool)>::new();
+        for stream in self.streams.values() {
+            let Caller {
+                id,
+                identity,
+                address,
+                service,
+                ..
+            } = &stream.caller;
+            if *service == Service::Ecds {
+                let (has_bans, has_settled) = nodes.entry((id, identity, address)).or_default();
+                *has_bans |= stream.topics.contains_key(&Topic::Bans);
+                *has_settled |= stream.connected.elapsed() > RECONNECTION;
+            }
         }
         let unwired = nodes
             .into_iter()
-            .filter(|(_, has_bans): &(_, bool)| !has_bans);
+            .filter(|(_, (has_bans, has_settled))| *has_settled && !has_bans);
         unwired.map(|((id, ..), _)| id.clone()).collect()
     }
 

@@ -70,14 +70,7 @@ async fn the_exported_rules_hold_until_the_control_plane_sends_its_own() {
     }
     assert_eq!(get(proxy.listeners[0], &attack).await.status, 403);
 
-    assert!(
-        project
-            .redan("ban 127.0.0.1 --config redan.toml")
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
+    output(&mut project.redan("ban 127.0.0.1 --timeout 60 --config redan.toml")).unwrap();
     for &address in &proxy.listeners[1..] {
         until("the ban", async || {
             get(address, &attack).await.status == 403
