@@ -70,6 +70,23 @@ pub struct Entry {
     pub reason: String,
 }
 
+impl Outcome {
+    async fn once_delivered(
+        admin: &Admin,
+        changed: usize,
+        serial: u64,
+        timeout_secs: Option<u16>,
+    ) -> Self {
+        Self {
+            report: acknowledgements(&admin.hub, Topic::Bans, serial, timeout_secs).await,
+            changed,
+            until: None,
+            still_banned_by: Vec::new(),
+            unwired: admin.hub.without_bans(),
+        }
+    }
+}
+
 impl Entry {
     fn of((network, ban): (IpNet, Option<Ban>)) -> Self {
         let source = ban.as_ref().map_or("list", |ban| match ban.source {
@@ -89,12 +106,8 @@ impl Entry {
 type Answer = Result<(StatusCode, Json<Outcome>), Refusal>;
 
 pub(super) async fn add(State(admin): State<Arc<Admin>>, Json(request): Json<Addition>) -> Answer {
-    let ban = Ban {
-        since: clock::now(),
-        until: (request.duration_secs).map(|secs| clock::exact().ceil() as u64 + u64::from(secs)),
-        reason: request.reason.trim().to_owned(),
-        source: Source::Operator,
-    };
+    let reason = request.reason.trim().to_owned();
+    let ban = Ban::starting_now(request.duration_secs, reason, Source::Operator);
     let networks = attempt(|| parse(&request.addresses))?;
     let serial = attempt(|| {
         ensure!(request.duration_secs != Some(0), "a ban lasts at least 1 s");
@@ -110,18 +123,10 @@ pub(super) async fn add(State(admin): State<Arc<Admin>>, Json(request): Json<Add
         named(&networks),
         printable(&format!("{:?}", ban.reason))
     );
-    let report = acknowledgements(&admin.hub, Topic::Bans, serial, request.timeout_secs).await;
-    let (changed, until, still_banned_by) = (networks.len(), ban.until, Vec::new());
-    Ok((
-        report.status(),
-        Json(Outcome {
-            changed,
-            until,
-            still_banned_by,
-            unwired: admin.hub.without_bans(),
-            report,
-        }),
-    ))
+    let mut outcome =
+        Outcome::once_delivered(&admin, networks.len(), serial, request.timeout_secs).await;
+    outcome.until = ban.until;
+    Ok((outcome.report.status(), Json(outcome)))
 }
 
 pub(super) async fn remove(
@@ -135,18 +140,10 @@ pub(super) async fn remove(
     }
     let covering = networks.iter().flat_map(|network| bans.covering(*network));
     let still_banned_by = attempt(|| Ok(covering.take(100).map(Entry::of).collect()))?;
-    let report = acknowledgements(&admin.hub, Topic::Bans, serial, request.timeout_secs).await;
-    let (changed, until) = (removed.len(), None);
-    Ok((
-        report.status(),
-        Json(Outcome {
-            changed,
-            until,
-            still_banned_by,
-            unwired: admin.hub.without_bans(),
-            report,
-        }),
-    ))
+    let mut outcome =
+        Outcome::once_delivered(&admin, removed.len(), serial, request.timeout_secs).await;
+    outcome.still_banned_by = still_banned_by;
+    Ok((outcome.report.status(), Json(outcome)))
 }
 
 pub(super) async fn list(

@@ -47,6 +47,16 @@ impl Record for Ban {
 }
 
 impl Ban {
+    /// Its end is rounded up, so it lasts no less than was asked.
+    pub fn starting_now(secs: Option<u32>, reason: String, source: Source) -> Self {
+        Self {
+            since: clock::now(),
+            until: secs.map(|secs| clock::exact().ceil() as u64 + u64::from(secs)),
+            reason,
+            source,
+        }
+    }
+
     fn end(&self) -> u64 {
         self.until.unwrap_or(FOREVER)
     }
@@ -184,8 +194,7 @@ impl Bans {
     pub fn covering(&self, network: IpNet) -> Vec<(IpNet, Option<Ban>)> {
         let (state, now, mut found) = (locked(&self.state), clock::now(), Vec::new());
         let own = &state.config.fleet.bans;
-        let first = Some(network).filter(|network| !own.exempt.covers(*network));
-        for wider in std::iter::successors(first, IpNet::supernet) {
+        for wider in own.could_cover(network) {
             let ban = state.stored.get(&wider).filter(|ban| ban.end() > now);
             found.extend(ban.map(|ban| (wider, Some(ban.clone()))));
             found.extend(own.listed.contains(&wider).then_some((wider, None)));

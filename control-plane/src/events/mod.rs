@@ -13,12 +13,11 @@ use tonic::server::{ClientStreamingService, Grpc, NamedService};
 use tonic::{Request, Response, Status, Streaming};
 use tonic_prost::ProstCodec;
 
-use crate::auth::{Identity, Peer};
-use crate::config::printable;
+use crate::auth::Peer;
 use crate::reputation::{Block, Reputation};
 use crate::rollout::Rollouts;
 use crate::translate::WAF;
-use crate::xds::{self, Feed, Hub};
+use crate::xds::{self, Caller, Feed, Hub};
 use wire::{Batch, Entry};
 
 /// The logs of Redan's own gateways, and of the Envoys that take only filters.
@@ -53,17 +52,19 @@ impl Service {
             return Ok(());
         };
         let identifier = batch.identifier.take().unwrap_or_default();
-        let id = printable(&format!("{:.1024}", identifier.node.id));
-        let address = peer.address().map(|address| address.ip());
-        let rank = xds::rank(&id, peer.name().as_deref(), address);
+        let service = match identifier.log_name.as_str() {
+            GATEWAY_LOG => xds::Service::Ads,
+            _ => xds::Service::Ecds,
+        };
+        let caller = Caller::new(&peer, &identifier.node.id, service);
         loop {
-            let feed = self.admit(&peer, &id, &identifier.log_name)?;
+            let feed = self.admit(&peer, &caller)?;
             let entries = &batch.entries.list;
             if entries
                 .iter()
                 .any(|entry| entry.details() == TRAP.as_bytes())
             {
-                self.rollouts.note_trap(&feed, rank, &id);
+                self.rollouts.note_trap(&feed, caller.rank(), &caller.id);
             }
             let tallies = entries
                 .iter()
@@ -79,13 +80,11 @@ impl Service {
     }
 
     /// Only a node that may have a policy may report on it.
-    fn admit(&self, peer: &Peer, id: &str, log: &str) -> Result<Feed, Status> {
-        if log == GATEWAY_LOG {
+    fn admit(&self, peer: &Peer, caller: &Caller) -> Result<Feed, Status> {
+        if caller.service == xds::Service::Ads {
             return peer.require_gateway().map(|()| Feed::Gateway);
         }
-        let names =
-            (peer.identities()).map_or_else(|| Vec::from_iter(Identity::parse(id)), Vec::from);
-        let group = self.hub.served().membership.group_of(&names);
+        let group = self.hub.served().membership.group_of(&caller.names);
         (group.map(|group| Feed::Filter(group, WAF)))
             .ok_or_else(|| peer.refuse("no [nodes] group matches, so its events do not count"))
     }

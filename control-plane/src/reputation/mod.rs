@@ -20,7 +20,7 @@ use crate::bans::{Ban, Bans, Source};
 use crate::config::{Config, fleet};
 use crate::store::{Board, Record, Store, Unavailable};
 use crate::xds::Hub;
-use crate::{clock, locked, networks, translate};
+use crate::{locked, networks, translate};
 use scores::Scores;
 
 const PERIOD: Duration = Duration::from_millis(500);
@@ -207,12 +207,8 @@ impl Reputation {
         let (Some(first), Some(most)) = (clients.first(), settings.ban_above) else {
             return;
         };
-        let ban = Ban {
-            since: clock::now(),
-            until: Some(clock::exact().ceil() as u64 + u64::from(settings.ban_secs)),
-            reason: format!("score above {most}"),
-            source: Source::Reputation,
-        };
+        let reason = format!("score above {most}");
+        let ban = Ban::starting_now(Some(settings.ban_secs), reason, Source::Reputation);
         match self.bans.add(&clients, &ban) {
             Ok(_) => {
                 self.banned.fetch_add(clients.len() as u64, Relaxed);

@@ -27,7 +27,7 @@ pub use feed::{Feed, Offer, Publication, Rejection};
 pub use hub::{Hub, Revised, Served};
 pub use overlay::Topic;
 pub use purges::Purges;
-pub use roster::{Candidate, Node, Refusal, Service, rank};
+pub use roster::{Caller, Candidate, Node, Refusal, Service};
 pub use server::serve;
 pub use session::Progress;
 pub use snapshot::{Canary, Kind, PolicyVersions, Resource, Snapshot, abbreviate};

@@ -10,7 +10,8 @@ use sha2::{Digest, Sha256};
 
 use super::hub::Report;
 use super::{Feed, PolicyVersions, Progress, Topic};
-use crate::auth::Identity;
+use crate::auth::{Identity, Peer};
+use crate::config::printable;
 use crate::stats::Stats;
 
 /// A refused Envoy tries again within 30 s, so one that stays away for this long has left.
@@ -45,6 +46,23 @@ pub struct Caller {
 pub(super) type Reporter = (String, Option<String>);
 
 impl Caller {
+    /// A node that has said no more of itself than its id.
+    pub fn new(peer: &Peer, id: &str, service: Service) -> Self {
+        let id = printable(&format!("{id:.1024}"));
+        Self {
+            identity: peer.name(),
+            names: match peer.identities() {
+                Some(proven) => proven.to_vec(),
+                None => Vec::from_iter(Identity::parse(&id)),
+            },
+            id,
+            address: peer.address().map(|address| address.ip()),
+            service,
+            envoy_version: None,
+            lacks_v8: false,
+        }
+    }
+
     fn reporter(&self) -> Reporter {
         (self.id.clone(), self.identity.clone())
     }
@@ -55,7 +73,7 @@ impl Caller {
 }
 
 /// Orders the nodes in the same way on every replica. The lowest try a new policy first.
-pub fn rank(id: &str, identity: Option<&str>, address: Option<IpAddr>) -> u32 {
+fn rank(id: &str, identity: Option<&str>, address: Option<IpAddr>) -> u32 {
     let address = address.map(|address| address.to_canonical().to_string());
     let parts = [
         id,

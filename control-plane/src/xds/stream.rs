@@ -15,7 +15,7 @@ use super::roster::Caller;
 use super::session::Session;
 use super::wire::{self, Form};
 use super::{Feed, Hub, Kind, Progress, Publication, Served, Service, Snapshot, Topic};
-use crate::auth::{Identity, Peer};
+use crate::auth::Peer;
 use crate::config::printable;
 use crate::translate::{BAN_FILTERS, CACHE, SCORES, WAF};
 
@@ -187,19 +187,11 @@ impl<R: Request> Stream<R> {
             _ => None,
         };
         let has_v8 = (node.extensions.iter()).any(|found| found.name == "envoy.wasm.runtime.v8");
-        let id = printable(&format!("{:.1024}", node.id));
         Caller {
-            identity: self.peer.name(),
-            names: match self.peer.identities() {
-                Some(proven) => proven.to_vec(),
-                None => Vec::from_iter(Identity::parse(&id)),
-            },
-            id,
-            address: self.peer.address().map(|address| address.ip()),
-            service: self.service,
             envoy_version: version
                 .map(|v| format!("{}.{}.{}", v.major_number, v.minor_number, v.patch)),
             lacks_v8: !has_v8 && !node.extensions.is_empty(),
+            ..Caller::new(&self.peer, &node.id, self.service)
         }
     }
 }

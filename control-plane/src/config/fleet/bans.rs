@@ -37,8 +37,14 @@ pub struct Reputation {
 impl Bans {
     /// Whether a block list keeps this client out.
     pub fn lists(&self, client: IpAddr) -> bool {
-        let own = Some(IpNet::from(client.to_canonical())).filter(|own| !self.exempt.covers(*own));
-        std::iter::successors(own, IpNet::supernet).any(|network| self.listed.contains(&network))
+        self.could_cover(client.to_canonical().into())
+            .any(|network| self.listed.contains(&network))
+    }
+
+    /// The entries that would keep all of a network out: itself and each wider one, unless it is exempt.
+    pub fn could_cover(&self, network: IpNet) -> impl Iterator<Item = IpNet> {
+        let own = Some(network).filter(|own| !self.exempt.covers(*own));
+        std::iter::successors(own, IpNet::supernet)
     }
 
     pub(super) fn validate(
