@@ -7,6 +7,7 @@ source "$(dirname "$0")/common.sh"
 
 (($# == 3)) || fail "usage: $0 ARCHIVE PROFILE TARGET_DIR"
 archive=$(realpath "$1") profile=$2 target_dir=$(realpath "$3")
+sbom=${archive%.tar.gz}.cdx.json
 scratch=$(mktemp -d)
 # Cargo names its copies of a repository after it, so this name tells ours from the user's.
 repository=redan-test-dist-$$
@@ -68,6 +69,33 @@ expect_simd() {
     done
 }
 
+expect_sbom() {
+    cmp "$sbom" unpacked/sbom.cdx.json || fail "the SBOM beside the archive is not the one in it."
+    if grep -F -e "$root/" -e "${CARGO_HOME:-$HOME/.cargo}/" -e file:// -e registry+ -e sparse+ \
+        "$sbom" unpacked/notices/crates.txt; then
+        fail "those lines name a folder or a registry of the building machine."
+    fi
+    python3 - "$sbom" unpacked/notices/crates.txt <<'PYTHON' || fail "the SBOM or the notices are wrong."
+import json, sys
+
+sbom = json.load(open(sys.argv[1], encoding="utf-8"))
+notices = open(sys.argv[2], encoding="utf-8").read()
+parts = [sbom["metadata"]["component"], *sbom["components"]]
+names = {part["name"] for part in parts}
+modules = {f"redan-{name}" for name in ("waf", "cache", "site", "connections", "clients")}
+# Only the binary links tokio, and only the modules link proxy-wasm.
+missing = (modules | {"redan", "tokio", "proxy-wasm", "sqlite", "rust-std"}) - names
+assert not missing, f"it lacks {missing}"
+extra = names & {"wasmtime", "criterion", "proptest", "redan-harness", "cc", "serde_derive"}
+assert not extra, f"it lists {extra}, which do not ship"
+for part in parts:
+    name, version, licence = part["name"], part["version"], part["licenses"][0]["expression"]
+    assert version and licence, f"{name} has no version or no licence"
+    assert "purl" not in part or f"\n{name} {version} (" in notices, f"{name} has no notice"
+PYTHON
+    say "ok: the SBOM lists the crates of the binary and its modules, and each has a notice"
+}
+
 cd "$scratch"
 cp "$REDAN_ENVOY" envoy
 mkdir site unpacked
@@ -76,13 +104,14 @@ origin=$(free_address)
 python3 -m http.server --bind 127.0.0.1 --directory site "${origin#*:}" >/dev/null 2>&1 &
 await get "http://$origin/page" || fail "the origin did not start."
 
-(cd "$(dirname "$archive")" && sha256sum --check --quiet "$archive.sha256")
+(cd "$(dirname "$archive")" && sha256sum --check --quiet "$archive.sha256" "$sbom.sha256")
 tar -xzf "$archive" -C unpacked --strip-components 1
 (cd unpacked && sha256sum --check --quiet SHA256SUMS)
 for file in LICENSE README.md envoy/redan.service schemas/{waf,cache}.schema.json \
     completions/{redan.bash,redan.fish,_redan}; do
     [[ -s unpacked/$file ]] || fail "the archive lacks $file."
 done
+expect_sbom
 expect_simd unpacked/modules/redan-{waf,cache}.wasm
 expect_protection unpacked/bin/redan
 
