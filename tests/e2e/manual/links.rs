@@ -1,4 +1,6 @@
-//! Relative links and their anchors.
+//! Relative links, their anchors, and the functions that they name.
+
+use std::fs;
 
 use super::pages::{Page, page, pages, root};
 
@@ -45,4 +47,35 @@ fn every_relative_link_and_anchor_resolves() {
         }
     }
     assert!(broken.is_empty() && count > 100, "of {count}: {broken:#?}");
+}
+
+/// The name and the target of each link whose text is a function's name and whose target is Rust.
+fn function_links(line: &str) -> impl Iterator<Item = (&str, &str)> {
+    line.split("[`").skip(1).filter_map(|rest| {
+        let (name, rest) = rest.split_once("`](")?;
+        let (target, _) = rest.split_once(')')?;
+        let is_snake_case = name
+            .chars()
+            .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'));
+        let is_source = target.ends_with(".rs") && !target.contains("://");
+        (is_snake_case && is_source).then_some((name, target))
+    })
+}
+
+#[test]
+fn every_linked_function_is_in_its_file() {
+    let (mut count, mut missing) = (0, Vec::new());
+    for from in pages() {
+        let folder = from.name.rsplit_once('/').map_or(".", |(folder, _)| folder);
+        for line in &from.prose {
+            for (name, target) in function_links(line) {
+                let source = fs::read_to_string(root().join(folder).join(target));
+                if !source.is_ok_and(|text| text.contains(&format!("fn {name}("))) {
+                    missing.push(format!("{}: {name} in {target}", from.name));
+                }
+                count += 1;
+            }
+        }
+    }
+    assert!(missing.is_empty() && count > 40, "of {count}: {missing:#?}");
 }
