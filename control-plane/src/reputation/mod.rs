@@ -129,20 +129,22 @@ impl Reputation {
     /// Never ends.
     pub async fn follow(self: Arc<Self>) -> anyhow::Result<()> {
         let (mut aged, mut sent) = (Instant::now(), Instant::now());
+        let mut hub_has_scores = false;
         loop {
             sleep(PERIOD).await;
             let elapsed = std::mem::replace(&mut aged, Instant::now()).elapsed();
             let config = self.configs.borrow().clone();
             let Some(settings) = &config.fleet.reputation else {
                 *locked(&self.state) = State::default();
-                self.hub
-                    .set_filters(vec![translate::clients::scores(&BTreeMap::new())]);
+                if std::mem::take(&mut hub_has_scores) {
+                    self.send(Vec::new());
+                }
                 continue;
             };
             let highest = block_in_place(|| self.round(settings, elapsed));
             if sent.elapsed().as_secs() >= settings.update_secs.into() {
                 self.send(highest);
-                sent = Instant::now();
+                (sent, hub_has_scores) = (Instant::now(), true);
             }
         }
     }
