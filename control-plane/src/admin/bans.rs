@@ -162,7 +162,7 @@ pub(super) async fn list(
         };
         Ok(Json(Listing {
             bans: found.into_iter().map(Entry::of).collect(),
-            block_list_entries: bans.counts()[2],
+            block_list_entries: bans.listed(),
         }))
     })
 }

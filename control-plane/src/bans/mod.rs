@@ -190,6 +190,11 @@ impl Bans {
         ]
     }
 
+    /// How many entries the block lists have.
+    pub fn listed(&self) -> usize {
+        locked(&self.state).config.fleet.bans.listed.len()
+    }
+
     /// The entries that keep all of a network out: each with its ban, or none if it is a block list's.
     pub fn covering(&self, network: IpNet) -> Vec<(IpNet, Option<Ban>)> {
         let (state, now, mut found) = (locked(&self.state), clock::now(), Vec::new());
