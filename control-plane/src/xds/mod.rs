@@ -2,7 +2,7 @@
 //!
 //! `subscription` and `session` hold the protocol and do no I/O. `hub` is what all streams share,
 //! with `feed` for what is served and `roster` for who is there. `stream` joins the two, and
-//! `grpc`, `wire` and `server` connect it to the network.
+//! `grpc`, `wire` and `server` connect it to the network. `metrics` takes the nodes' statistics.
 
 #[cfg(test)]
 mod delta_tests;
@@ -11,6 +11,7 @@ mod grpc;
 mod hub;
 #[cfg(test)]
 mod hub_tests;
+mod metrics;
 mod overlay;
 mod purges;
 mod roster;

@@ -1,22 +1,16 @@
-//! The gRPC server, and the sink for Envoy's statistics.
+//! The gRPC server, with all the services of the xDS port.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use envoy_types::pb::envoy::service::metrics::v3::metrics_service_server::{
-    MetricsService, MetricsServiceServer,
-};
-use envoy_types::pb::envoy::service::metrics::v3::{StreamMetricsMessage, StreamMetricsResponse};
-use envoy_types::pb::io::prometheus::client::MetricFamily;
+use envoy_types::pb::envoy::service::metrics::v3::metrics_service_server::MetricsServiceServer;
 use tokio_stream::StreamExt;
 use tonic::transport::Server;
-use tonic::{Request, Status, Streaming};
 
 use super::Hub;
 use super::grpc::{Ads, Ecds};
-use crate::auth::{Incoming, Peer};
-use crate::config::printable;
-use crate::stats::{Histogram, Ledger, Stats, histogram};
+use super::metrics::Sink;
+use crate::auth::Incoming;
 use crate::{events, limits};
 
 /// A large Envoy's statistics exceed tonic's default of 4 MiB.
@@ -28,7 +22,7 @@ pub async fn serve(
     limits: limits::Service,
     events: events::Service,
 ) -> anyhow::Result<()> {
-    let metrics = MetricsServiceServer::new(Service(hub.clone()));
+    let metrics = MetricsServiceServer::new(Sink(hub.clone()));
     let router = Server::builder()
         // A worker has one for each request that waits for a global limit.
         .max_concurrent_streams(1000)
@@ -44,52 +38,4 @@ pub async fn serve(
     let incoming = incoming.map(Ok::<_, std::io::Error>);
     router.serve_with_incoming(incoming).await?;
     Ok(())
-}
-
-struct Service(Arc<Hub>);
-
-#[tonic::async_trait]
-impl MetricsService for Service {
-    async fn stream_metrics(
-        &self,
-        request: Request<Streaming<StreamMetricsMessage>>,
-    ) -> Result<tonic::Response<StreamMetricsResponse>, Status> {
-        let peer = Peer::of(&request)?;
-        peer.require_gateway()?;
-        let identity = peer.name();
-        let mut messages = request.into_inner();
-        let mut id = String::new();
-        let (mut ledger, mut latency) = (Ledger::default(), None::<Histogram>);
-        while let Some(message) = messages.message().await? {
-            // Only a stream's first message names the node.
-            if let Some(node) = message.identifier.and_then(|identifier| identifier.node) {
-                id = printable(&node.id);
-            }
-            let values = message.envoy_metrics.iter().filter_map(|family| {
-                let metric = family.metric.first()?;
-                let counter = metric.counter.as_ref().and_then(|counter| counter.value);
-                let value = counter.or(metric.gauge.as_ref().and_then(|gauge| gauge.value))?;
-                Some((family.name(), value as u64))
-            });
-            let mut stats = Stats::with_traffic(&Vec::from_iter(values), &mut ledger);
-            if let Some(more) = message.envoy_metrics.iter().find_map(new_latencies) {
-                latency.get_or_insert_default().add(more);
-            }
-            stats.latency.clone_from(&latency);
-            self.0.record_stats((id.clone(), identity.clone()), stats);
-        }
-        Ok(tonic::Response::new(StreamMetricsResponse {}))
-    }
-}
-
-/// Unlike a counter, a histogram holds only what has happened since the last message.
-fn new_latencies(family: &MetricFamily) -> Option<Histogram> {
-    let metric = (family.metric.first()).filter(|_| family.name() == histogram::STAT)?;
-    let sent = metric.histogram.as_ref()?;
-    let buckets = (sent.bucket.iter()).map(|b| (b.upper_bound(), b.cumulative_count()));
-    Some(Histogram::from_micros(
-        buckets,
-        sent.sample_count(),
-        sent.sample_sum(),
-    ))
 }
