@@ -7,6 +7,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use super::diagnostic::{Fault, at};
+use super::place::Place;
 use super::{Inputs, Process, schema, tls};
 use crate::auth::{Door, IdentityPattern, Port, Tls, Token};
 
@@ -187,7 +188,7 @@ impl PortFiles {
         warnings: &mut Vec<Fault>,
     ) -> Result<Tls, Fault> {
         let port = self.port;
-        let pem = tls::load_pair(table(port), pair, Path::new(""), inputs)?;
+        let pem = tls::load_pair(&Place(at![table(port)]), pair, Path::new(""), inputs)?;
         let chain = certificates(&pem.chain);
         let key = PrivateKeyDer::from_pem_slice(pem.key.as_bytes())
             .map_err(|_| fault(port, "key_path", "the key cannot be read"))?;

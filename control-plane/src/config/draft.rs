@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::diagnostic::at;
+use super::place::Place;
 use super::source::Source;
 use super::{Certificate, Diagnostic, Inputs, Process, Server, Upstream};
 use super::{schema, state, tls, upstream};
@@ -42,7 +44,8 @@ impl Draft {
 
     /// The error says why the two files are no chain with its key.
     pub fn pair(&self, pair: &schema::Pair) -> Result<Certificate, String> {
-        tls::load_pair("tls", pair, self.folder(), &mut Inputs::default())
+        let place = Place(at!["tls"]);
+        tls::load_pair(&place, pair, self.folder(), &mut Inputs::default())
             .map_err(|fault| fault.message)
     }
 }

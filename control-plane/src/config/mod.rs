@@ -14,6 +14,7 @@ pub mod gates;
 mod inputs;
 mod network;
 mod nodes;
+mod place;
 mod policies;
 #[cfg(test)]
 mod policies_tests;

@@ -8,7 +8,7 @@ use std::path::Path;
 
 pub use clients::Clients;
 pub use pem::Certificate;
-pub(super) use pem::read_roots;
+pub(super) use pem::{load_pair, read_roots};
 
 use super::diagnostic::{Fault, at};
 pub use super::schema::{ClientAuth, TlsVersion};
@@ -61,15 +61,6 @@ pub(super) fn validate(
         resumption: resumption(&table, &file.server, warnings)?,
         clients,
     }))
-}
-
-pub(super) fn load_pair(
-    table: &str,
-    pair: &schema::Pair,
-    folder: &Path,
-    inputs: &mut Inputs,
-) -> Result<Certificate, Fault> {
-    pem::load_pair_at(&[table.into()], pair, folder, inputs)
 }
 
 fn resumption(

@@ -6,8 +6,8 @@ use http::HeaderName;
 
 use super::Handler;
 use crate::config::diagnostic::Fault;
+use crate::config::place::Place;
 use crate::config::schema;
-use crate::config::upstream::Place;
 
 /// Escaping can make a value four times as long, and Envoy takes 16 KiB.
 const MAX_VALUE: usize = 4000;

@@ -12,9 +12,10 @@ pub use redirect::{Redirect, Target};
 pub use template::{Part, Template};
 
 use super::diagnostic::{Fault, at, look_up};
+use super::place::Place;
 use super::schema::{self, RouteMode};
 use super::site;
-use super::upstream::{Place, host_header};
+use super::upstream::host_header;
 
 pub struct Action {
     pub handler: Handler,

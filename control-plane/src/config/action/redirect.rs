@@ -2,7 +2,8 @@
 
 use super::template::{Template, encoded};
 use crate::config::diagnostic::Fault;
-use crate::config::upstream::{Endpoint, Place};
+use crate::config::place::Place;
+use crate::config::upstream::Endpoint;
 
 pub struct Redirect {
     /// 301, 302, 303, 307 or 308.

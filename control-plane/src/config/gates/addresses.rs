@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::Table;
+use super::Place;
 use crate::config::diagnostic::{Fault, at};
 use crate::config::{Server, TrustedProxies, network, schema};
 use crate::networks::canonical;
@@ -39,7 +39,7 @@ impl Addresses {
     }
 
     pub(super) fn validate(
-        table: &Table,
+        table: &Place,
         allow: &Option<Vec<String>>,
         deny: &Option<Vec<String>>,
     ) -> Result<Self, Fault> {
@@ -57,7 +57,7 @@ pub(super) fn internal(
     warnings: &mut Vec<Fault>,
 ) -> Result<Vec<IpNet>, Fault> {
     const KEY: &str = "internal_networks";
-    let table = Table(at!["server"]);
+    let table = Place(at!["server"]);
     let first_use = file.route.iter().position(|route| route.internal_only);
     let local = server.addresses().all(|address| address.ip().is_loopback());
     match (&file.server.internal_networks, first_use) {
@@ -79,7 +79,7 @@ pub(super) fn internal(
     admitted(&table, KEY, written.unwrap_or(&default))
 }
 
-fn admitted(table: &Table, key: &str, list: &[String]) -> Result<Vec<IpNet>, Fault> {
+fn admitted(table: &Place, key: &str, list: &[String]) -> Result<Vec<IpNet>, Fault> {
     if list.is_empty() {
         let fault = table.fault(key, format!("`{key}` is empty, which would admit no one"));
         return Err(fault.help("list the networks, or leave it out"));
@@ -87,7 +87,7 @@ fn admitted(table: &Table, key: &str, list: &[String]) -> Result<Vec<IpNet>, Fau
     networks(table, key, list)
 }
 
-fn networks(table: &Table, key: &str, list: &[String]) -> Result<Vec<IpNet>, Fault> {
+fn networks(table: &Place, key: &str, list: &[String]) -> Result<Vec<IpNet>, Fault> {
     let parsed = network::parse_all(list, &table.at(key))?;
     let merged = IpNet::aggregate(&parsed.into_iter().map(canonical).collect());
     if merged.len() > MAX_NETWORKS {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::{
-    Claim, Endpoint, Login, Scalar, Table, claims, header_name, is_plain_name, jwks, kind_and_name,
+    Claim, Endpoint, Login, Place, Scalar, claims, header_name, is_plain_name, jwks, kind_and_name,
 };
 use crate::config::diagnostic::{Fault, at};
 use crate::config::schema::gates::{self as schema, Audience};
@@ -49,7 +49,7 @@ impl Auth {
         inputs: &mut Inputs,
         warnings: &mut Vec<Fault>,
     ) -> Result<Self, Fault> {
-        let table = Table(at!["auth_profile", name]);
+        let table = Place(at!["auth_profile", name]);
         if !is_plain_name(name) {
             let message =
                 format!("the name `{name}` may hold only letters, digits, `-`, `_` and `.`");
@@ -62,7 +62,7 @@ impl Auth {
             .map_err(|cause| table.fault("ca_path", cause))?;
         let login = written.login.as_ref();
         let login =
-            login.map(|login| Login::validate(&Table(table.at("login")), login, folder, inputs));
+            login.map(|login| Login::validate(&table.within("login"), login, folder, inputs));
         let sources = sources(&table, written, warnings)?;
         let auth = Self {
             issuer: written.issuer.trim().to_owned(),
@@ -104,7 +104,7 @@ impl Auth {
 }
 
 fn keys(
-    table: &Table,
+    table: &Place,
     written: &schema::Auth,
     roots: Option<&str>,
     folder: &Path,
@@ -132,7 +132,7 @@ fn keys(
     }
 }
 
-fn audiences(table: &Table, written: &schema::Auth) -> Result<Vec<String>, Fault> {
+fn audiences(table: &Place, written: &schema::Auth) -> Result<Vec<String>, Fault> {
     let names: Vec<_> = match (&written.audience, &written.login) {
         (Some(Audience::One(name)), _) => vec![name.trim()],
         (Some(Audience::Several(names)), _) => names.iter().map(|name| name.trim()).collect(),
@@ -149,7 +149,7 @@ fn audiences(table: &Table, written: &schema::Auth) -> Result<Vec<String>, Fault
 }
 
 fn sources(
-    table: &Table,
+    table: &Place,
     written: &schema::Auth,
     warnings: &mut Vec<Fault>,
 ) -> Result<Vec<TokenSource>, Fault> {
@@ -186,7 +186,7 @@ fn sources(
     Ok(sources)
 }
 
-fn seconds(table: &Table, key: &str, written: Option<u32>, default: u32) -> Result<u32, Fault> {
+fn seconds(table: &Place, key: &str, written: Option<u32>, default: u32) -> Result<u32, Fault> {
     match written.unwrap_or(default) {
         seconds @ 1..=86_400 => Ok(seconds),
         _ => Err(table.fault(key, format!("`{key}` must be between 1 and 86400"))),

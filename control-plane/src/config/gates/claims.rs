@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Table, TokenSource, header_name};
+use super::{Place, TokenSource, header_name};
 use crate::config::diagnostic::Fault;
 
 /// What frames, routes or describes a request. A claim's header is removed from every request.
@@ -44,12 +44,12 @@ impl Claim {
 
 /// Each claim with the values of which it needs one.
 pub(super) fn required(
-    table: &Table,
+    table: &Place,
     written: &BTreeMap<String, Value>,
 ) -> Result<Vec<(Claim, Vec<Scalar>)>, Fault> {
     let mut found = Vec::new();
     for (name, value) in written {
-        let table = Table(table.at("require_claims"));
+        let table = table.within("require_claims");
         collect(&[], name, value, &mut found).map_err(|cause| table.fault(name, cause))?;
     }
     Ok(found)
@@ -86,7 +86,7 @@ fn scalar(value: &Value) -> Option<Scalar> {
 }
 
 /// RFC 6749, 3.3.
-pub(super) fn scopes(table: &Table, key: &str, written: &[String]) -> Result<Vec<String>, Fault> {
+pub(super) fn scopes(table: &Place, key: &str, written: &[String]) -> Result<Vec<String>, Fault> {
     let scope = |text: &String| match text.trim() {
         scope if !scope.is_empty() && scope.bytes().all(|byte| byte.is_ascii_graphic()) => {
             Ok(scope.to_owned())
@@ -98,11 +98,11 @@ pub(super) fn scopes(table: &Table, key: &str, written: &[String]) -> Result<Vec
 }
 
 pub(super) fn headers(
-    table: &Table,
+    table: &Place,
     written: &BTreeMap<String, String>,
     sources: &[TokenSource],
 ) -> Result<BTreeMap<String, Claim>, Fault> {
-    let table = Table(table.at("claim_headers"));
+    let table = table.within("claim_headers");
     let mut headers = BTreeMap::new();
     for (key, claim) in written {
         let fault = |message| table.fault(key, message);

@@ -4,7 +4,7 @@ use std::net::Ipv6Addr;
 
 use redan_routing::is_dns_name;
 
-use super::{Table, header_name, is_plain_name};
+use super::{Place, header_name, is_plain_name};
 use crate::config::diagnostic::Fault;
 use crate::config::schema;
 
@@ -30,7 +30,7 @@ pub enum Origin {
 }
 
 impl Cors {
-    pub(super) fn validate(table: &Table, written: &schema::gates::Cors) -> Result<Self, Fault> {
+    pub(super) fn validate(table: &Place, written: &schema::gates::Cors) -> Result<Self, Fault> {
         let origins = list(table, "origins", &written.origins, written, |text| {
             parse_origin(text).map_err(|cause| format!("the origin `{text}` {cause}"))
         })?;
@@ -72,14 +72,14 @@ impl Cors {
 }
 
 fn list<T>(
-    table: &Table,
+    table: &Place,
     key: &str,
     entries: &[String],
     profile: &schema::gates::Cors,
     parse: impl Fn(&str) -> Result<T, String>,
 ) -> Result<Vec<T>, Fault> {
     let entry = |(index, text): (usize, &String)| {
-        let fault = |message| Fault::new([table.at(key), vec![index.into()]].concat(), message);
+        let fault = |message| Fault::new(table.within(key).within(index).0, message);
         match text.trim() {
             "*" if profile.credentials => {
                 let message = format!("`{key}` cannot hold `*` with `credentials = true`");

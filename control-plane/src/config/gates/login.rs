@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Auth, Table, claims};
+use super::{Auth, Place, claims};
 use crate::config::diagnostic::{Fault, at};
 use crate::config::{Inputs, schema};
 
@@ -17,7 +17,7 @@ pub struct Login {
 
 impl Login {
     pub(super) fn validate(
-        table: &Table,
+        table: &Place,
         written: &schema::gates::Login,
         folder: &Path,
         inputs: &mut Inputs,
@@ -57,7 +57,7 @@ impl Login {
 }
 
 fn path(
-    table: &Table,
+    table: &Place,
     key: &str,
     written: &Option<String>,
     default: &str,

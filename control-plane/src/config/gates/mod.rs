@@ -16,7 +16,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use ipnet::IpNet;
-use redan_compiler::Step;
 use redan_engine::exclusion::glob;
 
 pub use addresses::Addresses;
@@ -29,6 +28,7 @@ pub use rate::{Rate, RateKey, RateLimit};
 
 use super::diagnostic::{Fault, at, look_up};
 use super::fleet::Origins;
+use super::place::Place;
 use super::{Inputs, Route, schema};
 
 pub struct Gates {
@@ -69,8 +69,8 @@ impl Gates {
         origins: Option<&Origins>,
         warnings: &mut Vec<Fault>,
     ) -> Result<(), Fault> {
-        let mut tags = |table: Table, written: &Option<Vec<String>>| {
-            let place = |index: usize| [table.at("deny_tags"), at![index]].concat();
+        let mut tags = |table: Place, written: &Option<Vec<String>>| {
+            let place = |index: usize| table.within("deny_tags").within(index).0;
             let tag = |(index, name): (usize, &String)| match origins {
                 Some(origins) => origins.look_up(name, place(index), warnings),
                 None => Err(table.fault("deny_tags", "`deny_tags` needs [origins]")),
@@ -82,26 +82,13 @@ impl Gates {
                 .map(tag)
                 .collect::<Result<_, _>>()
         };
-        self.addresses.deny_tags = tags(Table(at!["server"]), &file.server.deny_tags)?;
+        self.addresses.deny_tags = tags(Place(at!["server"]), &file.server.deny_tags)?;
         for (index, (written, route)) in file.route.iter().zip(routes).enumerate() {
             if let Some(own) = self.routes.get_mut(&route.name) {
-                own.addresses.deny_tags = tags(Table(at!["route", index]), &written.deny_tags)?;
+                own.addresses.deny_tags = tags(Place(at!["route", index]), &written.deny_tags)?;
             }
         }
         Ok(())
-    }
-}
-
-/// The path of a table in the file.
-struct Table(Vec<Step>);
-
-impl Table {
-    fn at(&self, key: &str) -> Vec<Step> {
-        [self.0.as_slice(), &[Step::from(key)]].concat()
-    }
-
-    fn fault(&self, key: &str, message: impl Into<String>) -> Fault {
-        Fault::new(self.at(key), message)
     }
 }
 
@@ -114,7 +101,7 @@ pub(super) fn validate(
     server: &super::Server,
     routes: &[Route],
 ) -> Result<Gates, Fault> {
-    let (written, table) = (&file.server, Table(at!["server"]));
+    let (written, table) = (&file.server, Place(at!["server"]));
     let mut gates = Gates {
         addresses: Addresses::validate(&table, &written.allow, &written.deny)?,
         internal_networks: addresses::internal(file, server, warnings)?,
@@ -126,7 +113,7 @@ pub(super) fn validate(
         routes: BTreeMap::new(),
     };
     for (name, written) in &file.cors_profile {
-        let table = Table(at!["cors_profile", name.as_str()]);
+        let table = Place(at!["cors_profile", name.as_str()]);
         let profile = Cors::validate(&table, written)?;
         match (file.route.iter()).any(|route| route.cors_profile.as_ref() == Some(name)) {
             true => gates.cors.extend([(name.clone(), profile)]),
@@ -147,7 +134,7 @@ pub(super) fn validate(
     }
     login::refuse_several(&gates.auth)?;
     for (index, (written, route)) in file.route.iter().zip(routes).enumerate() {
-        let of_route = route_gates(file, &Table(at!["route", index]), written, &gates)?;
+        let of_route = route_gates(file, &Place(at!["route", index]), written, &gates)?;
         gates.routes.insert(route.name.clone(), of_route);
     }
     Ok(gates)
@@ -155,7 +142,7 @@ pub(super) fn validate(
 
 fn route_gates(
     file: &schema::File,
-    table: &Table,
+    table: &Place,
     written: &schema::Route,
     gates: &Gates,
 ) -> Result<RouteGates, Fault> {
@@ -194,7 +181,7 @@ fn route_gates(
 /// The cache never sees a token that is not forwarded, so it cannot tell users apart by it.
 fn refuse_blind_cache(
     file: &schema::File,
-    table: &Table,
+    table: &Place,
     written: &schema::Route,
     gates: &Gates,
 ) -> Result<(), Fault> {
@@ -225,7 +212,7 @@ fn refuse_blind_cache(
 }
 
 fn named<T>(
-    table: &Table,
+    table: &Place,
     key: &str,
     name: &Option<String>,
     defined: &BTreeMap<String, T>,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Auth, Claim, Table, claims, header_name, kind_and_name};
+use super::{Auth, Claim, Place, claims, header_name, kind_and_name};
 use crate::config::diagnostic::Fault;
 use crate::config::schema::{
     self,
@@ -58,7 +58,7 @@ impl Rate {
 }
 
 pub(super) fn of_server(
-    table: &Table,
+    table: &Place,
     written: &schema::Server,
 ) -> Result<Option<RateLimit>, Fault> {
     let rate = rate(
@@ -77,7 +77,7 @@ pub(super) fn of_server(
 }
 
 pub(super) fn of_route(
-    table: &Table,
+    table: &Place,
     written: &schema::Route,
     profiles: &BTreeMap<String, Auth>,
 ) -> Result<Option<RateLimit>, Fault> {
@@ -103,7 +103,7 @@ pub(super) fn of_route(
 }
 
 fn global(
-    table: &Table,
+    table: &Place,
     rate: Option<Rate>,
     scope: Option<Scope>,
     on_failure: Option<OnFailure>,
@@ -119,7 +119,7 @@ fn global(
     }
 }
 
-pub(super) fn timeout(table: &Table, file: &schema::File) -> Result<Duration, Fault> {
+pub(super) fn timeout(table: &Place, file: &schema::File) -> Result<Duration, Fault> {
     let scopes = file.route.iter().map(|route| route.rate_limit_scope);
     let mut scopes = scopes.chain([file.server.rate_limit_scope]);
     match file.server.rate_limit_timeout_ms {
@@ -134,7 +134,7 @@ pub(super) fn timeout(table: &Table, file: &schema::File) -> Result<Duration, Fa
     }
 }
 
-fn rate(table: &Table, rps: Option<f64>, window: Option<u32>) -> Result<Option<Rate>, Fault> {
+fn rate(table: &Place, rps: Option<f64>, window: Option<u32>) -> Result<Option<Rate>, Fault> {
     let rps = match (rps, window) {
         (None, None) => return Ok(None),
         (None, Some(_)) => return Err(table.fault(WINDOW, format!("`{WINDOW}` needs `{RPS}`"))),
@@ -159,7 +159,7 @@ fn rate(table: &Table, rps: Option<f64>, window: Option<u32>) -> Result<Option<R
 }
 
 fn key(
-    table: &Table,
+    table: &Place,
     written: &schema::Route,
     profiles: &BTreeMap<String, Auth>,
 ) -> Result<RateKey, Fault> {

@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use redan_compiler::Step;
 use rustls::crypto::ring::sign::any_supported_type;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::ParsedCertificate;
 
 use crate::config::diagnostic::Fault;
+use crate::config::place::Place;
 use crate::config::{Inputs, schema};
 
 /// A chain and its key, as PEM. It has no `Debug`, so that the key cannot reach a log.
@@ -18,18 +18,14 @@ pub struct Certificate {
     pub key: String,
 }
 
-pub(super) fn key_in(table: &[Step], key: &str) -> Vec<Step> {
-    [table, &[Step::from(key)]].concat()
-}
-
-pub(super) fn load_pair_at(
-    place: &[Step],
+pub fn load_pair(
+    place: &Place,
     tls: &schema::Pair,
     folder: &Path,
     inputs: &mut Inputs,
 ) -> Result<Certificate, Fault> {
-    let in_chain = |message: String| Fault::new(key_in(place, "cert_path"), message);
-    let in_key = |message: String| Fault::new(key_in(place, "key_path"), message);
+    let in_chain = |message: String| place.fault("cert_path", message);
+    let in_key = |message: String| place.fault("key_path", message);
     let (chain_path, key_path) = (folder.join(&tls.cert_path), folder.join(&tls.key_path));
 
     let chain = read(&chain_path, inputs).map_err(in_chain)?;

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use redan_compiler::Step;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use x509_parser::prelude::{GeneralName, X509Certificate, parse_x509_certificate};
 
-use super::pem::{Certificate, key_in, load_pair_at};
+use super::pem::{Certificate, load_pair};
 use crate::config::diagnostic::{Fault, at};
+use crate::config::place::Place;
 use crate::config::{Inputs, schema};
 
 /// The extension that demands a stapled OCSP response (RFC 7633).
@@ -24,12 +24,12 @@ pub(super) fn load(
     inputs: &mut Inputs,
     warnings: &mut Vec<Fault>,
 ) -> Result<Vec<Certificate>, Fault> {
-    let default = default_pair(table)?.map(|pair| (at!["tls"], pair));
+    let default = default_pair(table)?.map(|pair| (Place(at!["tls"]), pair));
     let listed = (table.certificates.iter().cloned().enumerate())
-        .map(|(index, pair)| (at!["tls", "certificates", index], pair));
+        .map(|(index, pair)| (Place(at!["tls", "certificates", index]), pair));
     let (mut certificates, mut claimed) = (Vec::new(), BTreeSet::new());
     for (place, pair) in default.into_iter().chain(listed) {
-        let certificate = load_pair_at(&place, &pair, folder, inputs)?;
+        let certificate = load_pair(&place, &pair, folder, inputs)?;
         inspect(&certificate, &place, &mut claimed, warnings)?;
         certificates.push(certificate);
     }
@@ -56,11 +56,11 @@ fn default_pair(table: &schema::Tls) -> Result<Option<schema::Pair>, Fault> {
 
 fn inspect(
     certificate: &Certificate,
-    place: &[Step],
+    place: &Place,
     claimed: &mut BTreeSet<Claim>,
     warnings: &mut Vec<Fault>,
 ) -> Result<(), Fault> {
-    let fault = |message: &str| Fault::new(key_in(place, "cert_path"), message);
+    let fault = |message: &str| place.fault("cert_path", message);
     let der = CertificateDer::from_pem_slice(certificate.chain.as_bytes()).ok();
     let leaf = der
         .as_ref()

@@ -2,7 +2,6 @@
 
 mod endpoint;
 mod health;
-mod place;
 mod tls;
 
 use std::collections::BTreeMap;
@@ -13,11 +12,11 @@ use redan_routing::is_dns_name;
 
 pub use endpoint::{Endpoint, Host, MAX_ENDPOINTS, Scheme, Tier};
 pub use health::{Breaker, HealthCheck, Probe, Retries};
-pub(super) use place::Place;
 pub use tls::{Identities, Trust};
 
 use super::Inputs;
 use super::diagnostic::{Fault, at};
+use super::place::Place;
 use super::schema::{self, Protocol};
 
 pub struct Upstream {

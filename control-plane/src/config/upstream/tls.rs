@@ -81,12 +81,7 @@ fn client(
             key_path,
         },
     };
-    let in_this_table = |mut fault: Fault| {
-        fault.path.splice(..1, place.0.clone());
-        fault
-    };
-    let loaded = load_pair("upstreams", &pair, folder, inputs);
-    loaded.map(Some).map_err(in_this_table)
+    load_pair(place, &pair, folder, inputs).map(Some)
 }
 
 pub(super) fn system_roots() -> Result<Trust, String> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use redan_compiler::Step;
 
-use crate::config::diagnostic::Fault;
+use super::diagnostic::Fault;
 
 /// Thirty days.
 const MAX_SECONDS: f64 = 2_592_000.0;
@@ -17,8 +17,12 @@ impl Place {
         Self([self.0.clone(), vec![step.into()]].concat())
     }
 
+    pub fn at(&self, key: &str) -> Vec<Step> {
+        self.within(key).0
+    }
+
     pub fn fault(&self, key: &str, message: impl Into<String>) -> Fault {
-        Fault::new(self.within(key).0, message)
+        Fault::new(self.at(key), message)
     }
 
     /// Refuses the first of the keys that is written. `why` completes a sentence that it begins.
