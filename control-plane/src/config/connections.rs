@@ -1,6 +1,7 @@
 //! Limits on connections.
 
 use super::diagnostic::{Fault, at};
+use super::place::Place;
 use super::{Server, TrustedProxies, schema};
 
 /// Where the bootstrap stops Envoy in any case.
@@ -16,12 +17,9 @@ pub(super) fn validate(
     server: &Server,
     warnings: &mut Vec<Fault>,
 ) -> Result<Connections, Fault> {
-    let limit = |key: &str, written: Option<u32>| match written {
-        None | Some(1..=CEILING) => Ok(written),
-        Some(_) => {
-            let message = format!("`{key}` must be between 1 and {CEILING}");
-            Err(Fault::new(at!["server", key], message).help("leave it out for no limit"))
-        }
+    let limit = |key: &str, written: Option<u32>| {
+        let checked = Place(at!["server"]).between(key, written, 1..=CEILING);
+        checked.map_err(|fault| fault.help("leave it out for no limit"))
     };
     let total = limit("max_connections", file.server.max_connections)?;
     let mut per_client = limit("max_connections_per_ip", file.server.max_connections_per_ip)?;

@@ -1,5 +1,6 @@
 //! A table of the file, for faults in its keys and for numbers that have a range.
 
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -33,16 +34,36 @@ impl Place {
         }
     }
 
-    pub fn number<T: PartialOrd + std::fmt::Display>(
+    pub fn between<T: PartialOrd + Display>(
         &self,
         key: &str,
         written: Option<T>,
         range: RangeInclusive<T>,
     ) -> Result<Option<T>, Fault> {
+        self.in_range(key, written, range, ["between", "and"])
+    }
+
+    /// The same in the words of upstreams and routes.
+    pub fn number<T: PartialOrd + Display>(
+        &self,
+        key: &str,
+        written: Option<T>,
+        range: RangeInclusive<T>,
+    ) -> Result<Option<T>, Fault> {
+        self.in_range(key, written, range, ["from", "to"])
+    }
+
+    fn in_range<T: PartialOrd + Display>(
+        &self,
+        key: &str,
+        written: Option<T>,
+        range: RangeInclusive<T>,
+        [from, to]: [&str; 2],
+    ) -> Result<Option<T>, Fault> {
         match written {
             Some(number) if !range.contains(&number) => {
                 let (least, most) = range.into_inner();
-                Err(self.fault(key, format!("`{key}` must be from {least} to {most}")))
+                Err(self.fault(key, format!("`{key}` must be {from} {least} {to} {most}")))
             }
             _ => Ok(written),
         }

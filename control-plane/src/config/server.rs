@@ -9,6 +9,7 @@ pub use tcp::Tcp;
 
 use super::diagnostic::{Fault, at};
 use super::network;
+use super::place::Place;
 use super::schema::{self, Proxies, XffMode};
 use crate::net::parse_listen_address;
 
@@ -49,12 +50,9 @@ pub enum TrustedProxies {
 
 impl Process {
     pub(super) fn validate(file: &schema::File) -> Result<Self, Fault> {
-        let workers = file.server.workers;
-        if workers.is_some_and(|count| !(1..=MAX_WORKERS).contains(&count)) {
-            let message = format!("`workers` must be between 1 and {MAX_WORKERS}");
-            let fault = Fault::new(at!["server", "workers"], message);
-            return Err(fault.help("leave it out for one worker per core"));
-        }
+        let workers = Place(at!["server"])
+            .between("workers", file.server.workers, 1..=MAX_WORKERS)
+            .map_err(|fault| fault.help("leave it out for one worker per core"))?;
         Ok(Self {
             workers,
             admin: address("admin", "listen", &file.admin.listen)?,
@@ -188,11 +186,6 @@ fn alt_svc_port(server: &schema::Server, https: Option<SocketAddr>) -> Result<Op
 }
 
 fn ipv6_prefix(file: &schema::File) -> Result<u8, Fault> {
-    match file.server.ipv6_prefix.unwrap_or(64) {
-        bits @ 1..=128 => Ok(bits),
-        _ => Err(Fault::new(
-            at!["server", "ipv6_prefix"],
-            "`ipv6_prefix` must be between 1 and 128",
-        )),
-    }
+    let bits = Place(at!["server"]).between("ipv6_prefix", file.server.ipv6_prefix, 1..=128)?;
+    Ok(bits.unwrap_or(64))
 }

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::config::diagnostic::{Fault, at};
+use crate::config::place::Place;
 use crate::config::schema;
 
 /// Envoy hands a Wasm filter at most 1,024 fields.
@@ -61,12 +62,7 @@ pub(super) fn validate(written: &schema::edge::Limits) -> Result<Limits, Fault> 
 }
 
 fn size(key: &str, written: Option<u32>, range: RangeInclusive<u32>) -> Result<Option<u32>, Fault> {
-    if written.is_some_and(|size| !range.contains(&size)) {
-        let (least, most) = range.into_inner();
-        let message = format!("`{key}` must be between {least} and {most}");
-        return Err(Fault::new(at!["limits", key], message));
-    }
-    Ok(written)
+    Place(at!["limits"]).between(key, written, range)
 }
 
 fn time(key: &str, seconds: Option<f64>) -> Result<Option<Duration>, Fault> {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::config::diagnostic::{Fault, at};
+use crate::config::place::Place;
 pub use crate::config::schema::edge::{LogFormat, OtlpProtocol};
 use crate::config::{Inputs, Protocol, Upstream, schema, tls};
 
@@ -84,11 +85,8 @@ pub(super) fn tracing(
     let Some(written) = &file.tracing else {
         return Ok(None);
     };
-    let sample_percent = written.sample_percent.unwrap_or(100.0);
-    if !(0.0..=100.0).contains(&sample_percent) {
-        let message = "`sample_percent` must be between 0 and 100";
-        return Err(Fault::new(at!["tracing", "sample_percent"], message));
-    }
+    let table = Place(at!["tracing"]);
+    let percent = table.between("sample_percent", written.sample_percent, 0.0..=100.0)?;
     Ok(Some(Tracing {
         collector: collector(written, folder, inputs)?,
         service_name: written
@@ -96,7 +94,7 @@ pub(super) fn tracing(
             .as_deref()
             .unwrap_or("redan")
             .to_owned(),
-        sample_percent,
+        sample_percent: percent.unwrap_or(100.0),
     }))
 }
 

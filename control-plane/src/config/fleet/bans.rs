@@ -6,8 +6,8 @@ use std::path::Path;
 
 use ipnet::IpNet;
 
-use super::within;
 use crate::config::diagnostic::{Fault, at};
+use crate::config::place::Place;
 use crate::config::{Inputs, Server, TrustedProxies, network, schema};
 use crate::networks::Networks;
 
@@ -128,19 +128,16 @@ impl Reputation {
                 "there is no WAF profile, so nobody gets a score",
             ));
         }
-        let seconds = |key, value: Option<u32>, default| {
-            within(TABLE, key, value.unwrap_or(default), 1..=YEAR)
-        };
+        let table = Place(at![TABLE]);
+        let seconds = |key: &str, value: Option<u32>| table.between(key, value, 1..=YEAR);
         Ok(Self {
-            half_life_secs: seconds("half_life_secs", written.half_life_secs, 600)?,
-            ban_above: (written.ban_above)
-                .map(|score| within(TABLE, "ban_above", score, 1..=1_000_000))
-                .transpose()?,
-            ban_secs: seconds("ban_secs", written.ban_secs, 3600)?,
+            half_life_secs: seconds("half_life_secs", written.half_life_secs)?.unwrap_or(600),
+            ban_above: table.between("ban_above", written.ban_above, 1..=1_000_000)?,
+            ban_secs: seconds("ban_secs", written.ban_secs)?.unwrap_or(3600),
             proxies: proxies(file, server)?.into_iter().collect(),
             lists_proxies: written.proxies.is_some(),
             count_cross_site: written.count_cross_site,
-            update_secs: seconds("update_secs", written.update_secs, 2)?,
+            update_secs: seconds("update_secs", written.update_secs)?.unwrap_or(2),
         })
     }
 }

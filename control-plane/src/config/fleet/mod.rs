@@ -5,8 +5,6 @@ mod origins;
 mod rollout;
 mod tarpit;
 
-use std::fmt::Display;
-use std::ops::RangeInclusive;
 use std::path::Path;
 
 pub use bans::{Bans, MAX_BANS, Reputation};
@@ -62,21 +60,4 @@ pub(super) fn validate(
             .transpose()?,
         rollout: file.rollout.as_ref().map(Rollout::validate).transpose()?,
     })
-}
-
-fn within<T: PartialOrd + Display>(
-    table: &str,
-    key: &str,
-    value: T,
-    range: RangeInclusive<T>,
-) -> Result<T, Fault> {
-    if range.contains(&value) {
-        return Ok(value);
-    }
-    let message = format!(
-        "`{key}` must be between {} and {}",
-        range.start(),
-        range.end()
-    );
-    Err(Fault::new(at![table, key], message))
 }

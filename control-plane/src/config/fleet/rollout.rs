@@ -1,7 +1,7 @@
 //! `[rollout]`.
 
-use super::within;
-use crate::config::diagnostic::Fault;
+use crate::config::diagnostic::{Fault, at};
+use crate::config::place::Place;
 use crate::config::schema;
 
 #[derive(Clone, Copy)]
@@ -17,17 +17,17 @@ pub struct Rollout {
 
 impl Rollout {
     pub fn validate(written: &schema::fleet::Rollout) -> Result<Self, Fault> {
-        let percent = |key, value| within("rollout", key, value, 0.0..=100.0);
+        let table = Place(at!["rollout"]);
+        let percent = |key: &str, value: Option<f64>| table.between(key, value, 0.0..=100.0);
+        let share = percent("share_percent", written.share_percent)?;
+        let new_blocks = percent("max_new_blocks_percent", written.max_new_blocks_percent)?;
         Ok(Self {
-            share_percent: percent("share_percent", written.share_percent.unwrap_or(10.0))?,
+            share_percent: share.unwrap_or(10.0),
             shadow_secs: written.shadow_secs.unwrap_or(300),
             share_secs: written.share_secs.unwrap_or(300),
             watch_secs: written.watch_secs.unwrap_or(300),
             min_requests: written.min_requests.unwrap_or(100),
-            max_new_blocks_percent: percent(
-                "max_new_blocks_percent",
-                written.max_new_blocks_percent.unwrap_or(1.0),
-            )?,
+            max_new_blocks_percent: new_blocks.unwrap_or(1.0),
             manual: written.manual,
         })
     }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::within;
 use crate::config::diagnostic::{Fault, at};
+use crate::config::place::Place;
 use crate::config::schema::{self, fleet::Refusal};
 
 pub struct Tarpit {
@@ -17,31 +17,24 @@ impl Tarpit {
         file: &schema::File,
         written: &schema::fleet::Tarpit,
     ) -> Result<Self, Fault> {
+        let table = Place(at!["tarpit"]);
         let usual = [Refusal::Waf, Refusal::Ban, Refusal::Address, Refusal::Tag];
         let hold = written.hold.clone().unwrap_or(usual.into());
         if hold.is_empty() {
-            let fault = Fault::new(at!["tarpit", "hold"], "`hold` is empty, so nothing is held");
+            let fault = table.fault("hold", "`hold` is empty, so nothing is held");
             return Err(fault.help("list the refusals, or leave it out"));
         }
-        let max_held = within(
-            "tarpit",
-            "max_held",
-            written.max_held.unwrap_or(1000),
-            1..=1_000_000,
-        )?;
+        let max_held = table.between("max_held", written.max_held, 1..=1_000_000)?;
+        let max_held = max_held.unwrap_or(1000);
         if let Some(all) = file.server.max_connections.filter(|all| *all <= max_held) {
             let message = format!("{max_held} held requests could take all {all} connections");
-            return Err(Fault::new(at!["tarpit", "max_held"], message)
+            return Err(table
+                .fault("max_held", message)
                 .help("set `max_held` well below `max_connections`"));
         }
-        let delay = within(
-            "tarpit",
-            "delay_secs",
-            written.delay_secs.unwrap_or(5.0),
-            0.1..=60.0,
-        )?;
+        let delay = table.between("delay_secs", written.delay_secs, 0.1..=60.0)?;
         Ok(Self {
-            delay: Duration::from_secs_f64(delay),
+            delay: Duration::from_secs_f64(delay.unwrap_or(5.0)),
             max_held,
             hold,
         })

@@ -187,8 +187,5 @@ fn sources(
 }
 
 fn seconds(table: &Place, key: &str, written: Option<u32>, default: u32) -> Result<u32, Fault> {
-    match written.unwrap_or(default) {
-        seconds @ 1..=86_400 => Ok(seconds),
-        _ => Err(table.fault(key, format!("`{key}` must be between 1 and 86400"))),
-    }
+    Ok(table.between(key, written, 1..=86_400)?.unwrap_or(default))
 }

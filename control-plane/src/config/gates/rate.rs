@@ -122,16 +122,13 @@ fn global(
 pub(super) fn timeout(table: &Place, file: &schema::File) -> Result<Duration, Fault> {
     let scopes = file.route.iter().map(|route| route.rate_limit_scope);
     let mut scopes = scopes.chain([file.server.rate_limit_scope]);
-    match file.server.rate_limit_timeout_ms {
-        Some(_) if !scopes.any(|scope| scope == Some(Scope::Global)) => Err(table.fault(
-            TIMEOUT,
-            format!("`{TIMEOUT}` needs a limit with `{SCOPE} = \"global\"`"),
-        )),
-        Some(0 | 10_001..) => {
-            Err(table.fault(TIMEOUT, format!("`{TIMEOUT}` must be between 1 and 10000")))
-        }
-        millis => Ok(Duration::from_millis(millis.unwrap_or(100).into())),
+    let written = file.server.rate_limit_timeout_ms;
+    if written.is_some() && !scopes.any(|scope| scope == Some(Scope::Global)) {
+        let message = format!("`{TIMEOUT}` needs a limit with `{SCOPE} = \"global\"`");
+        return Err(table.fault(TIMEOUT, message));
     }
+    let millis = table.between(TIMEOUT, written, 1..=10_000)?.unwrap_or(100);
+    Ok(Duration::from_millis(millis.into()))
 }
 
 fn rate(table: &Place, rps: Option<f64>, window: Option<u32>) -> Result<Option<Rate>, Fault> {
@@ -144,10 +141,7 @@ fn rate(table: &Place, rps: Option<f64>, window: Option<u32>) -> Result<Option<R
         let fault = table.fault(RPS, format!("`{RPS}` must be between 0.00001 and 1000000"));
         return Err(fault.help("leave it out for no limit"));
     }
-    let window = window.unwrap_or(1);
-    if !(1..=DAY).contains(&window) {
-        return Err(table.fault(WINDOW, format!("`{WINDOW}` must be between 1 and {DAY}")));
-    }
+    let window = table.between(WINDOW, window, 1..=DAY)?.unwrap_or(1);
     let requests = (rps * f64::from(window)).round().max(1.0);
     if requests > 1e9 {
         return Err(table.fault(WINDOW, "a window may hold at most 1000000000 requests"));

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::config::diagnostic::{Fault, at};
+use crate::config::place::Place;
 use crate::config::schema;
 
 /// Linux's limits. Past them, Envoy would fail to open the socket.
@@ -66,11 +67,7 @@ fn keepalive(tcp: &schema::Tcp) -> Result<Option<Keepalive>, Fault> {
 }
 
 fn within(key: &str, value: Option<u32>, range: RangeInclusive<u32>) -> Result<Option<u32>, Fault> {
-    if value.is_some_and(|value| !range.contains(&value)) {
-        let (least, most) = range.into_inner();
-        return Err(fault(key, &format!("must be between {least} and {most}")));
-    }
-    Ok(value)
+    Place(at!["server", "tcp"]).between(key, value, range)
 }
 
 fn fault(key: &str, problem: &str) -> Fault {
