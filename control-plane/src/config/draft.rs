@@ -35,7 +35,7 @@ impl Draft {
     }
 
     pub fn upstreams(&self) -> Option<BTreeMap<String, Upstream>> {
-        upstream::validate(&self.file, self.folder(), &mut Inputs::default(), &mut []).ok()
+        upstream::validate(&self.file, self.folder(), &mut Inputs::default()).ok()
     }
 
     pub fn state_dir(&self) -> Option<PathBuf> {

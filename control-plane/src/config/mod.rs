@@ -182,7 +182,7 @@ impl Config {
         let mut gates = gates::validate(file, folder, inputs, &mut warnings, &server, &routes)?;
         gates.deny_tags(file, &routes, fleet.origins.as_ref(), &mut warnings)?;
         let state_dir = state::folder(file, folder)?;
-        let upstreams = upstream::validate(file, folder, inputs, &mut warnings)?;
+        let upstreams = upstream::validate(file, folder, inputs)?;
         let edge = edge::validate(file, &routes, folder, inputs, &mut warnings)?;
         let membership = Membership::validate(file)?;
 

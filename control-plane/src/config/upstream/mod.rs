@@ -94,7 +94,6 @@ pub(super) fn validate(
     file: &schema::File,
     folder: &Path,
     inputs: &mut Inputs,
-    _warnings: &mut [Fault],
 ) -> Result<BTreeMap<String, Upstream>, Fault> {
     let mut upstreams = BTreeMap::new();
     for (name, schema::UpstreamEntry(written)) in &file.upstreams {
