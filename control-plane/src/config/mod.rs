@@ -231,7 +231,7 @@ impl Config {
             modules: modules(file)?,
             sites: site::load(file, &routes, folder, inputs, &mut warnings)?,
             routes,
-            warnings: warnings.into_iter().map(|w| source.locate(w)).collect(),
+            warnings: source.locate_all(warnings),
         })
     }
 }

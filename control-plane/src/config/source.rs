@@ -1,5 +1,6 @@
 //! The file's text: parsing it, and finding a value's place in it.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -60,7 +61,24 @@ impl Source {
     }
 
     pub fn locate(&self, fault: Fault) -> Diagnostic {
-        let mut span = self.span_of(&fault.path);
+        self.locate_in(self.tree().as_ref(), fault)
+    }
+
+    /// Parses the text once for them all, since a file may have a warning for each route.
+    pub fn locate_all(&self, faults: Vec<Fault>) -> Vec<Diagnostic> {
+        let tree = LazyCell::new(|| self.tree());
+        let locate = |fault: Fault| self.locate_in(LazyCell::force(&tree).as_ref(), fault);
+        faults.into_iter().map(locate).collect()
+    }
+
+    fn tree(&self) -> Option<DeValue<'_>> {
+        Some(DeValue::Table(
+            DeTable::parse(&self.text).ok()?.into_inner(),
+        ))
+    }
+
+    fn locate_in(&self, tree: Option<&DeValue<'_>>, fault: Fault) -> Diagnostic {
+        let mut span = tree.and_then(|root| span_of(root, &fault.path));
         if let Some(location) = &fault.source {
             let file = self.folder().join(&location.file);
             if !fault.path.contains(&Step::from("directives")) || file.is_file() {
@@ -76,22 +94,21 @@ impl Source {
         }
         Diagnostic::new(&self.path, fault.message, fault.help).pointing_at(&self.text, span)
     }
+}
 
-    /// The span of the deepest value on the path that the user wrote.
-    fn span_of(&self, path: &[Step]) -> Option<Range<usize>> {
-        let root = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
-        let (mut value, mut span) = (&root, None);
-        for step in path {
-            let child = match (value, step) {
-                (DeValue::Table(table), Step::Key(key)) => child(table, key),
-                (DeValue::Array(items), Step::Index(index)) => items.get(*index),
-                _ => None,
-            };
-            let Some(child) = child else { break };
-            (value, span) = (child.get_ref(), Some(child.span()));
-        }
-        span
+/// The span of the deepest value on the path that the user wrote.
+fn span_of(root: &DeValue<'_>, path: &[Step]) -> Option<Range<usize>> {
+    let (mut value, mut span) = (root, None);
+    for step in path {
+        let child = match (value, step) {
+            (DeValue::Table(table), Step::Key(key)) => child(table, key),
+            (DeValue::Array(items), Step::Index(index)) => items.get(*index),
+            _ => None,
+        };
+        let Some(child) = child else { break };
+        (value, span) = (child.get_ref(), Some(child.span()));
     }
+    span
 }
 
 fn child<'t, 'i>(table: &'t DeTable<'i>, key: &str) -> Option<&'t toml::Spanned<DeValue<'i>>> {
