@@ -1,4 +1,4 @@
-//! How `redan status` and `redan purge` reach an admin port.
+//! How a command reaches the admin port of a running instance.
 
 use std::io;
 use std::path::Path;

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::Port;
 use crate::config::printable;
+use crate::locked;
 
 const WINDOW: Duration = Duration::from_secs(60);
 const LINES_PER_WINDOW: usize = 20;
@@ -16,9 +17,7 @@ pub fn log(port: Port, from: Option<SocketAddr>, cause: &str) {
     static WINDOWS: [Mutex<Window>; 2] = [const { Mutex::new(Window::new()) }; 2];
     let cause: String = printable(cause).chars().take(MAX_CAUSE_CHARS).collect();
     let ip = from.map(|address| address.ip());
-    let room = (WINDOWS[port as usize].lock())
-        .unwrap_or_else(PoisonError::into_inner)
-        .admit(ip, &cause, Instant::now());
+    let room = locked(&WINDOWS[port as usize]).admit(ip, &cause, Instant::now());
     let Some(room) = room else { return };
     let who = ip.map_or("a client".to_owned(), |ip| ip.to_string());
     tracing::warn!("the {port} port refused {who}: {cause}");

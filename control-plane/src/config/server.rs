@@ -1,4 +1,4 @@
-//! `[server]`, `[admin]` and `[xds]`.
+//! `[server]`, and the addresses of `[admin]` and `[xds]`.
 
 mod tcp;
 

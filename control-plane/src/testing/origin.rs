@@ -3,13 +3,14 @@
 
 use std::io::{self, BufReader, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 use http::{HeaderName, HeaderValue};
 
 use super::format::WrittenResponse;
 use super::message::{Head, Response, first};
+use crate::locked;
 
 pub fn answer(method: &[u8], target: &[u8], body: &[u8], planned: Option<Response>) -> Response {
     let path = target.split(|byte| *byte == b'?').next();
@@ -81,7 +82,7 @@ impl Server {
 
     /// Sets the answer to the next request, and returns the one that was set.
     pub fn plan(&self, response: Option<Response>) -> Option<Response> {
-        let mut planned = self.planned.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut planned = locked(&self.planned);
         std::mem::replace(&mut planned, response)
     }
 
