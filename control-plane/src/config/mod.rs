@@ -14,6 +14,7 @@ pub mod gates;
 mod inputs;
 mod network;
 mod nodes;
+mod place;
 mod policies;
 #[cfg(test)]
 mod policies_tests;
@@ -181,7 +182,7 @@ impl Config {
         let mut gates = gates::validate(file, folder, inputs, &mut warnings, &server, &routes)?;
         gates.deny_tags(file, &routes, fleet.origins.as_ref(), &mut warnings)?;
         let state_dir = state::folder(file, folder)?;
-        let upstreams = upstream::validate(file, folder, inputs, &mut warnings)?;
+        let upstreams = upstream::validate(file, folder, inputs)?;
         let edge = edge::validate(file, &routes, folder, inputs, &mut warnings)?;
         let membership = Membership::validate(file)?;
 
@@ -230,7 +231,7 @@ impl Config {
             modules: modules(file)?,
             sites: site::load(file, &routes, folder, inputs, &mut warnings)?,
             routes,
-            warnings: warnings.into_iter().map(|w| source.locate(w)).collect(),
+            warnings: source.locate_all(warnings),
         })
     }
 }

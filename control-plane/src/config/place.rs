@@ -1,11 +1,12 @@
 //! A table of the file, for faults in its keys and for numbers that have a range.
 
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use redan_compiler::Step;
 
-use crate::config::diagnostic::Fault;
+use super::diagnostic::Fault;
 
 /// Thirty days.
 const MAX_SECONDS: f64 = 2_592_000.0;
@@ -17,8 +18,12 @@ impl Place {
         Self([self.0.clone(), vec![step.into()]].concat())
     }
 
+    pub fn at(&self, key: &str) -> Vec<Step> {
+        self.within(key).0
+    }
+
     pub fn fault(&self, key: &str, message: impl Into<String>) -> Fault {
-        Fault::new(self.within(key).0, message)
+        Fault::new(self.at(key), message)
     }
 
     /// Refuses the first of the keys that is written. `why` completes a sentence that it begins.
@@ -29,16 +34,36 @@ impl Place {
         }
     }
 
-    pub fn number<T: PartialOrd + std::fmt::Display>(
+    pub fn between<T: PartialOrd + Display>(
         &self,
         key: &str,
         written: Option<T>,
         range: RangeInclusive<T>,
     ) -> Result<Option<T>, Fault> {
+        self.in_range(key, written, range, ["between", "and"])
+    }
+
+    /// The same in the words of upstreams and routes.
+    pub fn number<T: PartialOrd + Display>(
+        &self,
+        key: &str,
+        written: Option<T>,
+        range: RangeInclusive<T>,
+    ) -> Result<Option<T>, Fault> {
+        self.in_range(key, written, range, ["from", "to"])
+    }
+
+    fn in_range<T: PartialOrd + Display>(
+        &self,
+        key: &str,
+        written: Option<T>,
+        range: RangeInclusive<T>,
+        [from, to]: [&str; 2],
+    ) -> Result<Option<T>, Fault> {
         match written {
             Some(number) if !range.contains(&number) => {
                 let (least, most) = range.into_inner();
-                Err(self.fault(key, format!("`{key}` must be from {least} to {most}")))
+                Err(self.fault(key, format!("`{key}` must be {from} {least} {to} {most}")))
             }
             _ => Ok(written),
         }
