@@ -167,10 +167,7 @@ impl Remedy {
             rules,
             fields,
         );
-        let path = event.path.to_ascii_lowercase();
-        let is_plain = !["/..", "//", "%2e", "%2f", "%5c", "%25"]
-            .iter()
-            .any(|odd| path.contains(odd));
+        let is_plain = redan_engine::exclusion::is_plain(event.path.as_bytes());
         let is_valid = |exemption: &Exemption| is_plain && exemption.exclusion().compiled().is_ok();
         match !objection.exemptions.is_empty() && objection.exemptions.iter().all(is_valid) {
             true => Self::Exclude(objection.exemptions),

@@ -35,9 +35,15 @@ pub struct Session {
     target: Arc<Snapshot>,
     subscriptions: BTreeMap<Kind, Subscription>,
     /// Earlier snapshots' clusters and endpoints, which the node's routes may still name.
-    stale: Vec<(Kind, Arc<Resource>)>,
-    stale_until: Option<Instant>,
+    stale: Vec<Stale>,
     responses: u64,
+}
+
+struct Stale {
+    kind: Kind,
+    resource: Arc<Resource>,
+    /// Set once the node has routes without it. Later changes do not prolong it.
+    until: Option<Instant>,
 }
 
 impl Session {
@@ -46,7 +52,6 @@ impl Session {
             target,
             subscriptions: BTreeMap::new(),
             stale: Vec::new(),
-            stale_until: None,
             responses: 0,
         }
     }
@@ -77,28 +82,25 @@ impl Session {
         if Arc::ptr_eq(&self.target, &next) {
             return;
         }
-        // Only a cluster that goes now needs its grace anew. Purges must not keep old ones forever.
-        let stays = |cluster: &Arc<Resource>| next.contains(Kind::Cluster, &cluster.name);
-        if !self.target.resources(Kind::Cluster).all(stays) {
-            self.stale_until = None;
-        }
         for kind in [Kind::Cluster, Kind::Endpoints] {
             let rejected = (self.subscriptions.get(&kind))
                 .is_some_and(|s| matches!(s.reply(), Reply::Rejected(_)));
             if !rejected {
-                let outgoing = self.target.resources(kind).map(|r| (kind, r.clone()));
+                let outgoing = self.target.resources(kind).map(|resource| Stale {
+                    kind,
+                    resource: resource.clone(),
+                    until: None,
+                });
                 self.stale.extend(outgoing);
             }
         }
-        (self.stale).retain(|(_, resource)| !next.contains(Kind::Cluster, &resource.name));
+        (self.stale).retain(|stale| !next.contains(Kind::Cluster, &stale.resource.name));
         self.target = next;
     }
 
     /// The responses to send now, in order. A type waits until the node has accepted those before it.
     pub fn poll(&mut self, now: Instant) -> Vec<Response> {
-        if self.stale_until.take_if(|until| *until <= now).is_some() {
-            self.stale.clear();
-        }
+        (self.stale).retain(|stale| stale.until.is_none_or(|until| now < until));
         let mut responses = Vec::new();
         let mut earlier_accepted = true;
         for kind in Kind::ALL {
@@ -112,15 +114,15 @@ impl Session {
             }
             earlier_accepted &= self.progress_of(kind) == Progress::Accepted;
         }
-        if earlier_accepted && !self.stale.is_empty() {
-            self.stale_until.get_or_insert(now + CLUSTER_GRACE);
+        for stale in self.stale.iter_mut().filter(|_| earlier_accepted) {
+            stale.until.get_or_insert(now + CLUSTER_GRACE);
         }
         responses
     }
 
     /// When to poll again even if nothing happens.
     pub fn deadline(&self) -> Option<Instant> {
-        self.stale_until
+        self.stale.iter().filter_map(|stale| stale.until).min()
     }
 
     fn respond(&mut self, kind: Kind, may_go: fn(&Resource) -> bool) -> Option<Response> {
@@ -150,8 +152,8 @@ impl Session {
     }
 
     fn available(&self, kind: Kind) -> impl Iterator<Item = &Arc<Resource>> {
-        let stale = self.stale.iter().filter(move |(of, _)| *of == kind);
-        (self.target.resources(kind)).chain(stale.map(|(_, resource)| resource))
+        let stale = self.stale.iter().filter(move |stale| stale.kind == kind);
+        (self.target.resources(kind)).chain(stale.map(|stale| &stale.resource))
     }
 
     fn progress_of(&self, kind: Kind) -> Progress {

@@ -308,3 +308,16 @@ fn updates_that_remove_no_cluster_do_not_prolong_an_old_ones_grace() {
     peer.now += CLUSTER_GRACE / 2;
     assert_eq!(peer.poll(), ["CDS b", "EDS b"]);
 }
+
+#[test]
+fn old_clusters_do_not_pile_up_while_others_keep_going() {
+    let mut peer = Peer::in_sync();
+    for (name, held) in [("b", &["a", "b"][..]), ("c", &["a", "b", "c"])] {
+        peer.publish(site(name, 0, 0, 0));
+        peer.ask(Endpoints, held);
+        peer.ask(Cluster, &[]);
+        peer.ask(Endpoints, held);
+        peer.now += CLUSTER_GRACE / 2;
+    }
+    assert_eq!(peer.poll(), ["CDS c b", "EDS c b"]);
+}

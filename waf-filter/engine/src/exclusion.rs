@@ -75,7 +75,7 @@ impl PathPattern {
 
 /// Whether every server takes a path for what it looks like. Any other spelling gets no
 /// exclusion, so `/public/..;/admin` cannot borrow those of `/public`.
-fn is_plain(path: &[u8]) -> bool {
+pub fn is_plain(path: &[u8]) -> bool {
     let has = |needle: &[u8]| {
         path.windows(needle.len())
             .any(|w| w.eq_ignore_ascii_case(needle))

@@ -4,6 +4,7 @@
 //! with that byte is released only after the message has its verdict.
 
 use super::{Extent, Fault};
+use crate::transform::Transform;
 
 const HEADER_LEN: usize = 5;
 
@@ -76,6 +77,21 @@ impl Frames {
 
 fn take<'a>(chunk: &mut &'a [u8], most: usize) -> &'a [u8] {
     chunk.split_off(..most.min(chunk.len())).unwrap_or_default()
+}
+
+/// gRPC-Web's text form. A client may encode each write by itself, so padding can stand anywhere.
+pub(crate) fn from_text(text: &[u8]) -> Result<Vec<u8>, Fault> {
+    let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=\r\n".contains(byte);
+    if !text.iter().all(is_base64) {
+        return Err(Fault::Malformed("not Base64"));
+    }
+    let (mut frames, mut piece) = (Vec::new(), Vec::new());
+    for encoded in text.split(|&byte| byte == b'=') {
+        if Transform::Base64DecodeExt.apply(encoded, &mut piece) {
+            frames.extend_from_slice(&piece);
+        }
+    }
+    Ok(frames)
 }
 
 #[cfg(test)]

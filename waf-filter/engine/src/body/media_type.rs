@@ -50,7 +50,7 @@ impl MediaType {
                     .filter(|b| !b.is_empty())?
                     .to_vec(),
             },
-            ("application", "grpc-web-text" | "grpc-web-text+proto") => Format::Text,
+            ("application", _) if subtype.starts_with("grpc-web-text") => Format::GrpcText,
             ("application", _)
                 if subtype.starts_with("grpc") || subtype.starts_with("connect+") =>
             {

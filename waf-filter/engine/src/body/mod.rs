@@ -30,6 +30,8 @@ pub(crate) enum Format {
     Protobuf,
     /// Length-prefixed messages.
     Grpc,
+    /// The same in Base64.
+    GrpcText,
     Text,
     /// Images, archives and the like.
     Binary,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Exchange, Step};
-use crate::body::grpc::Frames;
+use crate::body::grpc::{self, Frames};
 use crate::body::{self, Extent, Fault, Format};
 use crate::finding::Gate;
 use crate::inspection::BodyKind;
@@ -150,12 +150,11 @@ impl Exchange {
             self.inspection
                 .fault(Fault::Malformed("the host did not give the body"));
         } else if kind.format == Format::Grpc {
-            if self
-                .messages(kind, Frames::default(), &bytes, Some(extent))
-                .is_none()
-            {
-                self.inspection.body(bytes, &Format::Text, &[], extent);
-            }
+            self.held_messages(kind, bytes, extent);
+        } else if kind.format == Format::GrpcText {
+            let format = Format::Grpc;
+            let frames = grpc::from_text(&bytes).map_err(|fault| self.inspection.fault(fault));
+            self.held_messages(BodyKind { format, ..kind }, frames.unwrap_or(bytes), extent);
         } else {
             self.inspection
                 .body(bytes, &kind.format, &kind.codings, extent);
@@ -164,6 +163,12 @@ impl Exchange {
             self.inspection.truncated();
         }
         State::Passing
+    }
+
+    fn held_messages(&mut self, kind: BodyKind, bytes: Vec<u8>, extent: Extent) {
+        if (self.messages(kind, Frames::default(), &bytes, Some(extent))).is_none() {
+            self.inspection.body(bytes, &Format::Text, &[], extent);
+        }
     }
 
     /// Inspects the messages that `chunk` completes. `None` if it is no gRPC after all.
@@ -189,6 +194,9 @@ impl Exchange {
                 break;
             };
             self.check_size(message.len as u64);
+            if message.compressed && kind.codings.is_empty() {
+                self.inspection.fault(Fault::UnknownEncoding);
+            }
             let codings = if message.compressed {
                 kind.codings.as_slice()
             } else {

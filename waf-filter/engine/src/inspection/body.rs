@@ -69,8 +69,17 @@ impl Inspection {
             Some(Processor::Multipart) => self.fault(Fault::Malformed("no multipart boundary")),
             None => {}
         }
+        let is_connect = |kind: &[u8]| {
+            kind.to_ascii_lowercase()
+                .starts_with(b"application/connect")
+        };
         let header = match format {
-            Format::Grpc if self.request.header("grpc-encoding").is_some() => "grpc-encoding",
+            Format::Grpc if self.request.header("content-type").is_some_and(is_connect) => {
+                "connect-content-encoding"
+            }
+            Format::Grpc | Format::GrpcText if self.request.header("grpc-encoding").is_some() => {
+                "grpc-encoding"
+            }
             _ => "content-encoding",
         };
         let codings = coding::parse(self.request.headers(header)).unwrap_or_else(|fault| {

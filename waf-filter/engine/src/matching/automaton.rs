@@ -59,10 +59,9 @@ impl Automaton {
             groups: vec![0],
             overlap: literals
                 .iter()
-                .map(|(literal, _)| literal.len())
+                .map(|(literal, _)| literal.len().saturating_sub(1))
                 .max()
-                .unwrap_or(1)
-                - 1,
+                .unwrap_or(0),
         };
         automaton.fill(literals, states)?;
         for next in &mut automaton.next {
@@ -178,6 +177,12 @@ pub fn count_states<'a>(sorted: impl Iterator<Item = &'a [u8]>) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_crafted_bundles_empty_literal_overflows_nothing() {
+        let automaton = Automaton::new(&[(Vec::new(), vec![0])]).unwrap();
+        assert_eq!(automaton.overlap, 0);
+    }
 
     #[test]
     fn every_literal_is_found_in_every_short_text() {

@@ -1,5 +1,9 @@
 //! gRPC and WebSocket flow, and claiming to be them switches nothing off.
 
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use redan_host::{Request, Response};
 use serde_json::json;
 
@@ -85,4 +89,40 @@ fn claiming_an_upgrade_or_an_event_stream_hides_no_body() {
         status(&proxy, &hostile().header("accept", "text/event-stream")),
         400
     );
+}
+
+#[test]
+fn a_compressed_message_is_read_by_its_protocols_own_header_or_refused() {
+    let proxy = waf(json!({}));
+    let compressed = |text: &str| {
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::best());
+        gzip.write_all(json!({ "q": text.repeat(3) }).to_string().as_bytes())
+            .unwrap();
+        let bytes = gzip.finish().unwrap();
+        [&[1, 0, 0, 0, bytes.len() as u8], &bytes[..]].concat()
+    };
+    let connect =
+        |text, header| post("application/connect+json", compressed(text)).header(header, "gzip");
+    assert_eq!(
+        status(&proxy, &connect("tea", "connect-content-encoding")),
+        200
+    );
+    assert_eq!(
+        status(&proxy, &connect(ATTACK, "connect-content-encoding")),
+        400
+    );
+    assert_eq!(status(&proxy, &connect(ATTACK, "grpc-encoding")), 415);
+}
+
+#[test]
+fn grpc_web_text_is_decoded_wherever_its_padding_stands() {
+    let proxy = waf(json!({}));
+    let passes = |body: &str| {
+        let outcome = send(&proxy, &post("application/grpc-web-text", body));
+        outcome.upstream.body == body.as_bytes()
+    };
+    // The messages of `tea` and of the attack.
+    let (tea, attack) = ("AAAAAAUKA3RlYQ==", "AAAAAAwKCicgb3IgMT0xLS0=");
+    assert!(passes(&tea.repeat(2)));
+    assert!(!passes(attack) && !passes(&[tea, attack].concat()) && !passes(ATTACK));
 }
