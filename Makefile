@@ -8,6 +8,7 @@ REDAN := $(TARGET_DIR)/release/redan
 
 .PHONY: build run test cache-conformance lint lint-js bench bench-cache bench-fleet bench-rules bench-micro
 .PHONY: bench-defence lint-others test-oldest-envoy dist test-dist
+.PHONY: bench-quick bench-scale chaos soak fuzz lint-licences
 
 build:
 	$(CARGO) build --release --locked --package redan
@@ -44,23 +45,54 @@ lint: lint-others
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
 
 # All but clippy on native code, which `.ci/run` has the tests' own build do.
-lint-others:
+lint-others: lint-licences
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --package redan-waf --package redan-cache --package redan-site \
-		--package redan-connections --package redan-clients \
+		--package redan-connections --package redan-clients --package redan-empty-filter \
 		--locked --target wasm32-unknown-unknown -- -D warnings
 	shellcheck --external-sources .ci/run scripts/*.sh
-	$(WITH_AIOQUIC) ruff check --no-cache tests
-	$(WITH_AIOQUIC) ruff format --no-cache --check tests
+	$(WITH_AIOQUIC) ruff check --no-cache tests scripts
+	$(WITH_AIOQUIC) ruff format --no-cache --check tests scripts
+
+lint-licences:
+	scripts/with-rust.sh scripts/with-cargo-deny.sh cargo deny --locked check licenses sources
 
 lint-js:
 	scripts/with-cache-tests.sh oxlint --deny-warnings tests/cache-conformance
 	scripts/with-cache-tests.sh tsc --project tests/cache-conformance
 
-# `make bench BENCH_ARGS=--help` lists the options.
+# These two drive the release build from the end-to-end tests.
+RELIABILITY := REDAN_BINARY="$(abspath $(REDAN))" $(WITH_VALKEY) $(WITH_ENVOY) $(CARGO) test --workspace --locked \
+	--test e2e -- --nocapture --include-ignored --test-threads 1
+
+chaos: build
+	$(RELIABILITY) chaos:: --skip chaos::soak
+
+MINUTES := 30
+
+soak: build
+	REDAN_SOAK_SECS=$$(($(MINUTES) * 60)) $(RELIABILITY) chaos::soak
+
+# Needs REDAN_CRS_DIR and a C++ compiler. `make fuzz FUZZ_SECONDS=60 TARGETS=bodies` runs less.
+FUZZ_SECONDS := 600
+
+fuzz:
+	scripts/with-rust.sh scripts/fuzz.sh $(FUZZ_SECONDS) $(TARGETS)
+
+# `make bench BENCH_ARGS=--help` lists the options. Needs the peers in docs/performance.md.
 bench: build
 	$(CARGO) build --release --locked --package redan-bench
-	exec $(WITH_ENVOY) "$(TARGET_DIR)/release/redan-bench" --redan "$(REDAN)" $(BENCH_ARGS)
+	$(CARGO) build --profile wasm --target wasm32-unknown-unknown --locked \
+		--package redan-empty-filter --target-dir "$(TARGET_DIR)/modules"
+	exec $(WITH_ENVOY) "$(TARGET_DIR)/release/redan-bench" --redan "$(REDAN)" --out "$(TARGET_DIR)/bench" \
+		--modules "$(TARGET_DIR)/modules/wasm32-unknown-unknown/wasm" $(BENCH_ARGS)
+
+bench-quick:
+	$(MAKE) bench BENCH_ARGS="--quick $(BENCH_ARGS)"
+
+# Needs REDAN_CRS_DIR.
+bench-scale:
+	$(MAKE) bench BENCH_ARGS="scale $(BENCH_ARGS)"
 
 # Needs nginx, varnishd and wrk.
 bench-cache:

@@ -1,24 +1,42 @@
 //! Proves that a set-up does its work before it is timed. An error page is fast too.
 
+use std::cell::RefCell;
 use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
 
 use crate::client::{Connection, Response};
 use crate::origin::{self, Origin, Received};
-use crate::plan::{Cell, Duty};
-use crate::workload::Request;
+use crate::proxy::Proxy;
+use crate::tls::Tls;
+use crate::workload::{Request, Workload};
 
 const SAMPLE: usize = 10;
 /// What a set-up must serve to count as started.
 pub const READY_PATH: &str = "1/ready";
 
-/// Checks a cell, and leaves a cache filled with all of its requests.
-pub fn verify(cell: &Cell, proxy: SocketAddr, origin: &Origin) -> Result<()> {
-    let workload = cell.workload;
+/// The work that a set-up must be seen to do before its time counts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Duty {
+    Forward,
+    Inspect,
+    ServeHits,
+    ServeFiles,
+}
+
+impl Duty {
+    pub fn forwards(self) -> bool {
+        matches!(self, Self::Forward | Self::Inspect)
+    }
+}
+
+/// It leaves a cache filled with all of the workload's requests.
+pub fn verify(workload: &Workload, duty: Duty, proxy: &Proxy, origin: &Origin) -> Result<()> {
+    let connection = RefCell::new(proxy.connect()?);
+    let exchange = |request: &Request| connection.borrow_mut().exchange(&request.to_bytes());
     let fetch = |request: &Request| -> Result<Received> {
         origin.take_received();
-        is_page(&exchange(proxy, request)?, workload.response_bytes)?;
+        is_page(&exchange(request)?, workload.response_bytes)?;
         Ok(origin.take_received())
     };
     let forward = |request: &Request| -> Result<()> {
@@ -35,7 +53,10 @@ pub fn verify(cell: &Cell, proxy: SocketAddr, origin: &Origin) -> Result<()> {
     };
     let requests = (0..workload.distinct).map(|index| workload.request(index));
 
-    match cell.setup.duty {
+    match duty {
+        Duty::ServeFiles => requests
+            .into_iter()
+            .try_for_each(|request| fetch(&request).map(drop)),
         Duty::Forward => requests
             .take(SAMPLE)
             .try_for_each(|request| forward(&request)),
@@ -43,7 +64,7 @@ pub fn verify(cell: &Cell, proxy: SocketAddr, origin: &Origin) -> Result<()> {
             requests
                 .take(SAMPLE)
                 .try_for_each(|request| forward(&request))?;
-            let status = exchange(proxy, &workload.attack(0))?.status;
+            let status = exchange(&workload.attack(0))?.status;
             ensure!(
                 matches!(status, 400 | 403) && origin.take_received().requests == 0,
                 "an injection in the last field was not blocked (status {status})"
@@ -51,7 +72,7 @@ pub fn verify(cell: &Cell, proxy: SocketAddr, origin: &Origin) -> Result<()> {
             Ok(())
         }
         Duty::ServeHits => requests.into_iter().try_for_each(|request| {
-            forward(&request)?;
+            fetch(&request)?;
             ensure!(
                 fetch(&request)?.requests == 0,
                 "a repeated request was not a cache hit"
@@ -72,13 +93,8 @@ pub fn is_page(response: &Response, size: usize) -> Result<()> {
     Ok(())
 }
 
-/// Sends the same bytes that wrk does.
-fn exchange(proxy: SocketAddr, request: &Request) -> Result<Response> {
-    Connection::open(proxy)?.exchange(&request.to_bytes())
-}
-
 /// Whether the proxy reaches the origin yet.
-pub fn is_serving(proxy: SocketAddr) -> bool {
+pub fn is_serving(proxy: SocketAddr, tls: Option<&Tls>) -> bool {
     let request = Request {
         head: format!(
             "GET /{READY_PATH} HTTP/1.1\r\nHost: store.example.com\r\n\
@@ -86,5 +102,7 @@ pub fn is_serving(proxy: SocketAddr) -> bool {
         ),
         body: Vec::new(),
     };
-    matches!(exchange(proxy, &request), Ok(Response { status: 200, .. }))
+    let response =
+        Connection::secured(proxy, tls).and_then(|mut c| c.exchange(&request.to_bytes()));
+    matches!(response, Ok(Response { status: 200, .. }))
 }

@@ -6,9 +6,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::tls::Tls;
+
 const LIMIT: Duration = Duration::from_secs(60);
 
-pub struct Connection(BufReader<TcpStream>);
+pub struct Connection(BufReader<Box<dyn Stream>>);
+
+trait Stream: Read + Write + Send {}
+
+impl<T: Read + Write + Send> Stream for T {}
 
 pub struct Response {
     pub status: u16,
@@ -33,10 +39,22 @@ pub fn post(admin: SocketAddr, path: &str, body: &serde_json::Value) -> Result<s
 
 impl Connection {
     pub fn open(proxy: SocketAddr) -> Result<Self> {
+        Self::secured(proxy, None)
+    }
+
+    pub fn secured(proxy: SocketAddr, tls: Option<&Tls>) -> Result<Self> {
         let stream = TcpStream::connect(proxy)?;
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(LIMIT))?;
         stream.set_write_timeout(Some(LIMIT))?;
+        let stream: Box<dyn Stream> = match tls {
+            Some(tls) => {
+                let mut client = tls.client()?;
+                client.complete_io(&mut &stream)?;
+                Box::new(rustls::StreamOwned::new(client, stream))
+            }
+            None => Box::new(stream),
+        };
         Ok(Self(BufReader::with_capacity(16 * 1024, stream)))
     }
 

@@ -12,8 +12,8 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use tempfile::TempDir;
 
-use crate::origin::Origin;
-use crate::plan::{Cell, Duty};
+use crate::check::Duty;
+use crate::origin::{self, Origin};
 use crate::proxy::Proxy;
 use crate::workload::Workload;
 
@@ -22,9 +22,9 @@ const SETTLE: Duration = Duration::from_millis(100);
 
 pub struct Load {
     folder: TempDir,
-    connections: u16,
-    /// Requests answered so far by cell, so that each run goes on where the last one stopped.
-    positions: BTreeMap<String, u64>,
+    pub connections: u16,
+    /// Requests answered so far by workload and proxy, so that each run goes on where the last one stopped.
+    positions: BTreeMap<(&'static str, u32), u64>,
 }
 
 /// What one run measured.
@@ -62,25 +62,30 @@ impl Load {
 
     pub fn run(
         &mut self,
-        cell: &Cell,
+        (workload, duty): (&Workload, Duty),
         proxy: &Proxy,
         origin: &Origin,
         seconds: u32,
     ) -> Result<Sample> {
-        let requests = self.requests_file(cell.workload)?;
-        let position = self.positions.entry(cell.name()).or_default();
+        let (requests, page) = (
+            self.requests_file(workload)?,
+            self.folder.path().join("page"),
+        );
+        fs::write(&page, origin::page(workload.response_bytes))?;
+        let position = self
+            .positions
+            .entry((workload.name, proxy.id()))
+            .or_default();
         let mut wrk = Command::new("wrk");
         wrk.args(["--threads", "1", "--timeout", "30s"])
             .args(["--connections", &self.connections.to_string()])
             .args(["--duration", &format!("{seconds}s")])
             .arg("--script")
             .arg(self.folder.path().join("replay.lua"))
-            .args([&format!("http://{}", proxy.address), "--"])
+            .args([&proxy.url(), "--"])
             .arg(requests)
-            .args([
-                position.to_string(),
-                cell.workload.response_bytes.to_string(),
-            ]);
+            .arg(position.to_string())
+            .arg(page);
 
         origin.take_received();
         let before = proxy.cpu_time()?;
@@ -92,7 +97,7 @@ impl Load {
         let stdout = String::from_utf8_lossy(&output.stdout);
         let summary: Summary = serde_json::from_str(stdout.lines().last().unwrap_or_default())
             .with_context(|| format!("wrk failed: {}", String::from_utf8_lossy(&output.stderr)))?;
-        summary.verify(cell.setup.duty, origin.take_received().requests)?;
+        summary.verify(duty, origin.take_received().requests)?;
         *position += summary.answered;
         let answered = summary.answered as f64;
         Ok(Sample {
@@ -128,14 +133,16 @@ impl Summary {
         ensure!(answered > 0, "no request was answered");
         ensure!(
             wrong == 0,
-            "{wrong} of {answered} responses had the wrong status or length"
+            "{wrong} of {answered} responses had the wrong status or bytes"
         );
         ensure!(
             socket_errors == 0,
             "{socket_errors} requests failed or timed out"
         );
         match duty {
-            Duty::ServeHits => ensure!(forwarded == 0, "{forwarded} requests missed the cache"),
+            Duty::ServeHits | Duty::ServeFiles => {
+                ensure!(forwarded == 0, "{forwarded} requests missed the cache")
+            }
             Duty::Forward | Duty::Inspect => {
                 ensure!(
                     forwarded >= answered,

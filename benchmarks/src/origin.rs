@@ -88,6 +88,14 @@ async fn answer(
         .nth(1)
         .unwrap_or_default()
         .parse()?;
+    let kind = match request.uri().path().rsplit('.').next() {
+        Some("html") => "text/html",
+        Some("js") => "text/javascript",
+        Some("css") => "text/css",
+        Some("png") => "image/png",
+        Some("woff2") => "font/woff2",
+        _ => "application/octet-stream",
+    };
     let mut body = request.into_body();
     let mut body_bytes = 0;
     while let Some(frame) = body.frame().await {
@@ -98,8 +106,7 @@ async fn answer(
     received.requests += 1;
     received.body_bytes += body_bytes;
     Ok(Response::builder()
-        // A type that no proxy compresses, so that all of them send the same bytes.
-        .header("content-type", "application/octet-stream")
+        .header("content-type", kind)
         .header("cache-control", "public, max-age=86400")
         .body(Full::new(Bytes::from_static(page(size))))?)
 }

@@ -6,7 +6,8 @@ use std::process::{Child, Command};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use rustix::process::{Pid, Signal, kill_process};
+use redan_harness::memory;
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
 
 /// The proxy has one core to itself. The load and the origin share another.
 #[derive(Clone, Copy)]
@@ -117,29 +118,22 @@ fn run_time(thread: &Path) -> Result<Duration> {
 }
 
 pub fn resident_kib(pid: u32) -> Result<u64> {
-    status_field(pid, "VmRSS:")
+    Ok(memory::resident(pid)? >> 10)
 }
 
 pub fn peak_resident_kib(pid: u32) -> Result<u64> {
-    status_field(pid, "VmHWM:")
+    Ok(memory::peak_resident(pid)? >> 10)
 }
 
-/// The size of the largest Wasm VM's memory, which never shrinks. V8 follows each such memory with
-/// a reserved range that reaches past all that a 32-bit address and offset can name.
 pub fn largest_wasm_memory(pid: u32) -> Result<u64> {
-    let maps = fs::read_to_string(format!("/proc/{pid}/maps"))?;
-    let parse = |line: &str| {
-        let (start, rest) = line.split_once('-')?;
-        let (end, rest) = rest.split_once(' ')?;
-        let [start, end] = [start, end].map(|hex| u64::from_str_radix(hex, 16).ok());
-        Some((end? - start?, rest.starts_with("rw")))
-    };
-    let ranges: Vec<_> = maps.lines().filter_map(parse).collect();
-    let memory = |pair: &[(u64, bool)]| match *pair {
-        [(size, true), (guard, false)] if guard > 4 << 30 && size % (64 << 10) == 0 => Some(size),
-        _ => None,
-    };
-    (ranges.windows(2).filter_map(memory).max()).context("Envoy has no Wasm memory")
+    (memory::wasm(pid)?.into_iter().max()).context("Envoy has no Wasm memory")
+}
+
+/// Lets this process and its children open as many files as they may.
+pub fn allow_many_files() -> Result<()> {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let current = maximum;
+    Ok(setrlimit(Resource::Nofile, Rlimit { current, maximum })?)
 }
 
 fn status_field(pid: u32, name: &str) -> Result<u64> {

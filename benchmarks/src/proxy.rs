@@ -9,21 +9,29 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use redan_harness::memory;
 use tempfile::TempDir;
 
 use crate::check;
 use crate::client::Connection;
-use crate::plan::{Program, Setup};
 use crate::process::{self, Cores, Running};
+use crate::tls::Tls;
 
 pub const RULE_FILE: &str = "rules.conf";
-const START_LIMIT: Duration = Duration::from_secs(60);
+pub const ENVOY_CACHE: &str = "- {name: envoy.filters.http.cache, typed_config: {\
+    '@type': type.googleapis.com/envoy.extensions.filters.http.cache.v3.CacheConfig, \
+    typed_config: {'@type': \
+    type.googleapis.com/envoy.extensions.http.cache.simple_http_cache.v3.SimpleHttpCacheConfig}}}";
+const START_LIMIT: Duration = Duration::from_secs(120);
 
 pub struct Proxy {
     pub address: SocketAddr,
     /// The processes that handle requests. For Redan that is Envoy, without the control plane.
     pub workers: Vec<u32>,
+    tls: Option<Tls>,
     admin: Option<SocketAddr>,
+    /// What it passes requests on to, whose workers count as its own.
+    _behind: Option<Box<Self>>,
     process: Running,
     folder: TempDir,
 }
@@ -36,6 +44,7 @@ pub struct Stage<'a> {
     pub cores: Cores,
     /// Envoy's worker threads.
     pub workers: usize,
+    pub tls: Option<&'a Tls>,
 }
 
 /// Which of a program's processes handle requests.
@@ -47,19 +56,12 @@ enum Workers {
 }
 
 impl Proxy {
-    pub fn start(setup: &Setup, stage: &Stage) -> Result<Self> {
-        match setup.program {
-            Program::Redan(routes) => Self::redan(stage, stage.cores.on_proxy_core(), routes),
-            Program::Envoy(config) => Self::envoy_with(stage, config),
-        }
-    }
-
     /// `redan run` with these profiles and routes, which may name the empty [`Self::rule_file`].
     pub fn redan(stage: &Stage, mut command: Command, routes: &str) -> Result<Self> {
         let folder = TempDir::new()?;
         let [address, admin, xds] = free_addresses()?;
-        let config = [include_str!("../setups/server.toml"), routes]
-            .concat()
+        let config = stage
+            .secured(&[include_str!("../setups/server.toml"), routes].concat())
             .replace("@PROXY@", &address.to_string())
             .replace("@WORKERS@", &stage.workers.to_string())
             .replace("@ADMIN@", &admin.to_string())
@@ -74,7 +76,7 @@ impl Proxy {
             .arg(std::path::absolute(stage.redan)?)
             .args(["run", "--config"])
             .arg(path);
-        let proxy = Self::spawn(command, address, folder, Workers::Children)?;
+        let proxy = Self::spawn(stage, command, address, folder, Workers::Children)?;
         Ok(Self {
             admin: Some(admin),
             ..proxy
@@ -104,7 +106,13 @@ impl Proxy {
             .args(["nginx", "-e", "stderr", "-c", "nginx.conf", "-p"])
             .arg(folder.path());
         // The cache's loader is a child too, and ends after a minute.
-        Self::spawn(command, address, folder, Workers::Titled("nginx: worker"))
+        Self::spawn(
+            stage,
+            command,
+            address,
+            folder,
+            Workers::Titled("nginx: worker"),
+        )
     }
 
     /// Envoy without Redan, with these HTTP filters before its router.
@@ -113,7 +121,7 @@ impl Proxy {
         Self::envoy_with(stage, &config)
     }
 
-    fn envoy_with(stage: &Stage, config: &str) -> Result<Self> {
+    pub fn envoy_with(stage: &Stage, config: &str) -> Result<Self> {
         let config = config.replace("@ORIGIN_PORT@", &stage.origin.port().to_string());
         let (address, folder) = stage.prepare("envoy.yaml", &config)?;
         let mut command = stage.cores.on_proxy_core();
@@ -122,27 +130,50 @@ impl Proxy {
             .args(["--config-path", "envoy.yaml", "--disable-hot-restart"])
             .args(["--log-level", "warn", "--concurrency"])
             .arg(stage.workers.to_string());
-        Self::spawn(command, address, folder, Workers::Itself)
+        Self::spawn(stage, command, address, folder, Workers::Itself)
     }
 
-    /// Varnish, with all its threads on the proxy's core.
-    pub fn varnish(stage: &Stage) -> Result<Self> {
-        let config = include_str!("../setups/varnish.vcl");
+    /// HAProxy, with these lines in its `listen` section.
+    pub fn haproxy(stage: &Stage, lines: &str) -> Result<Self> {
+        let config = [include_str!("../setups/haproxy.cfg"), lines, "\n"].concat();
+        let (address, folder) = stage.prepare("haproxy.cfg", &config)?;
+        let mut command = stage.cores.on_proxy_core();
+        command.args(["haproxy", "-db", "-f", "haproxy.cfg"]);
+        Self::spawn(stage, command, address, folder, Workers::Itself)
+    }
+
+    /// Varnish, with all its threads on the proxy's core. It has no TLS, so HAProxy does that for it.
+    pub fn varnish(stage: &Stage, config: &str) -> Result<Self> {
+        if stage.tls.is_some() {
+            let varnish = Self::varnish(
+                &Stage {
+                    tls: None,
+                    ..*stage
+                },
+                config,
+            )?;
+            let mut front = Self::haproxy(stage, &format!("server varnish {}", varnish.address))?;
+            front.workers.extend(&varnish.workers);
+            front._behind = Some(varnish.into());
+            return Ok(front);
+        }
         let (address, folder) = stage.prepare("varnish.vcl", config)?;
         let mut command = stage.cores.on_proxy_core();
         command
             .args(["varnishd", "-F", "-j", "none", "-T", "none"])
             .args(["-s", "malloc,256m", "-p", "thread_pools=1"])
+            .args(["-p", "feature=+http2"])
             // Its connections wait while the other sides work.
             .args(["-p", "timeout_idle=3600"])
             .args(["-a", &address.to_string(), "-f"])
             .arg(folder.path().join("varnish.vcl"))
             .arg("-n")
             .arg(folder.path().join("state"));
-        Self::spawn(command, address, folder, Workers::Children)
+        Self::spawn(stage, command, address, folder, Workers::Children)
     }
 
     fn spawn(
+        stage: &Stage,
         mut command: Command,
         address: SocketAddr,
         folder: TempDir,
@@ -161,7 +192,7 @@ impl Proxy {
                 .context("running taskset (from util-linux)")?,
         );
         let deadline = Instant::now() + START_LIMIT;
-        while !check::is_serving(address) {
+        while !check::is_serving(address, stage.tls) {
             if process.0.try_wait()?.is_some() || Instant::now() > deadline {
                 bail!(
                     "it does not serve. Its log:\n{}",
@@ -176,10 +207,21 @@ impl Proxy {
         Ok(Self {
             address,
             workers,
+            tls: stage.tls.cloned(),
             admin: None,
+            _behind: None,
             process,
             folder,
         })
+    }
+
+    pub fn connect(&self) -> Result<Connection> {
+        Connection::secured(self.address, self.tls.as_ref())
+    }
+
+    pub fn url(&self) -> String {
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        format!("{scheme}://{}", self.address)
     }
 
     /// For Redan, the control plane's.
@@ -215,14 +257,29 @@ impl Proxy {
             .map(|&pid| process::resident_kib(pid))
             .sum()
     }
+
+    /// The workers' highest RSS since the last call, in MiB.
+    pub fn take_peak_mib(&self) -> Result<f64> {
+        let mut bytes = 0;
+        for &pid in &self.workers {
+            bytes += memory::peak_resident(pid)?;
+            memory::reset_peak(pid)?;
+        }
+        Ok(bytes as f64 / f64::from(1 << 20))
+    }
 }
 
 impl Stage<'_> {
+    fn secured(&self, config: &str) -> String {
+        self.tls.map_or(config.to_owned(), |tls| tls.secure(config))
+    }
+
     /// Chooses a peer's address, and writes its configuration into a new folder.
     fn prepare(&self, name: &str, config: &str) -> Result<(SocketAddr, TempDir)> {
         let folder = TempDir::new()?;
         let [address, ..] = free_addresses()?;
-        let config = config
+        let config = self
+            .secured(config)
             .replace("@PROXY@", &address.to_string())
             .replace("@PROXY_PORT@", &address.port().to_string())
             .replace("@ORIGIN@", &self.origin.to_string());

@@ -6,8 +6,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::report::median;
-
 const FEWEST_RUNS: u32 = 3;
 
 pub trait Runner {
@@ -29,22 +27,26 @@ pub struct Pace {
 pub struct Series(pub Vec<f64>);
 
 /// Microseconds of CPU per request, for each side.
-pub fn race<const N: usize>(pace: Pace, sides: [&mut dyn Runner; N]) -> Result<[Series; N]> {
-    let mut lanes = sides.map(|side| (side, Series::default()));
+pub fn race<const N: usize>(pace: Pace, mut sides: [&mut dyn Runner; N]) -> Result<[Series; N]> {
+    let mut series = race_all(pace, &mut sides)?.into_iter();
+    Ok(std::array::from_fn(|_| series.next().unwrap_or_default()))
+}
+
+pub fn race_all(pace: Pace, sides: &mut [&mut dyn Runner]) -> Result<Vec<Series>> {
+    let mut series = vec![Series::default(); sides.len()];
     let (start, mut rng) = (Instant::now(), fastrand::Rng::with_seed(1));
-    let mut order: [usize; N] = std::array::from_fn(|turn| turn);
+    let mut order = Vec::from_iter(0..sides.len());
     for run in 0..pace.runs {
         if run >= FEWEST_RUNS && start.elapsed() > pace.patience {
             break;
         }
         // Neither a steady drift nor the warm caches of two turns in a row may favour one side.
         rng.shuffle(&mut order);
-        for turn in order {
-            let (side, series) = &mut lanes[turn];
-            series.0.push(side.work(pace.slice)?);
+        for &turn in &order {
+            series[turn].0.push(sides[turn].work(pace.slice)?);
         }
     }
-    Ok(lanes.map(|(_, series)| series))
+    Ok(series)
 }
 
 impl Series {
@@ -86,6 +88,16 @@ impl fmt::Display for Series {
         let [median, least, most] = [self.median(), least, self.most()].map(show);
         write!(f, "{median} ({least}–{most})")
     }
+}
+
+pub fn median(runs: &[f64]) -> f64 {
+    let mut sorted = runs.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
+}
+
+pub fn verdict(is_met: bool) -> &'static str {
+    if is_met { "met" } else { "**missed**" }
 }
 
 pub fn figure(value: f64) -> String {

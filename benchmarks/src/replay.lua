@@ -1,6 +1,6 @@
 -- A wrk script that replays a file of raw requests, each after a line with its length.
--- Arguments: the file, the index of the first request to send, and the expected body length.
-local requests, position, body_length = {}, 0, 0
+-- Arguments: the file, the index of the first request to send, and a file with the expected body.
+local requests, position, page = {}, 0, nil
 local threads = {}
 wrong, cpu_at_start = 0, 0
 
@@ -14,7 +14,7 @@ function init(args)
     table.insert(requests, file:read(tonumber(length)))
   end
   file:close()
-  position, body_length = tonumber(args[2]), tonumber(args[3])
+  position, page = tonumber(args[2]), assert(io.open(args[3], "rb")):read("*a")
   cpu_at_start = os.clock()
 end
 
@@ -25,7 +25,7 @@ end
 
 -- wrk's own count of bad responses leaves out redirects.
 function response(status, _, body)
-  if status ~= 200 or #body ~= body_length then
+  if status ~= 200 or body ~= page then
     wrong = wrong + 1
   end
 end

@@ -1,5 +1,5 @@
-//! A proxy as a side of a race. It sends a request on each connection, and then reads all the
-//! answers. Unlike wrk, it can run for a fraction of a second and leaves no request in flight.
+//! A proxy as a side of a race. It sends a request on each of the next 16 connections, and then reads
+//! all the answers. Unlike wrk, it can run for a fraction of a second and leaves no request in flight.
 
 use std::borrow::Cow;
 use std::thread::sleep;
@@ -7,10 +7,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::check::{self, Duty};
 use crate::client::{Connection, Response};
 use crate::origin::Origin;
 use crate::proxy::Proxy;
 use crate::race::Runner;
+use crate::workload::Workload;
 
 pub const CONNECTIONS: usize = 16;
 /// The kernel adds to a thread's run time when the thread stops running.
@@ -29,6 +31,38 @@ pub enum Source {
     Proxy,
 }
 
+/// A workload's requests in rotation.
+pub struct Rotation {
+    requests: Vec<Vec<u8>>,
+    response_bytes: usize,
+    source: Source,
+}
+
+impl Rotation {
+    pub fn new(workload: &Workload, duty: Duty) -> Self {
+        let requests = (0..workload.distinct).map(|index| workload.request(index).to_bytes());
+        Self {
+            requests: requests.collect(),
+            response_bytes: workload.response_bytes,
+            source: if duty.forwards() {
+                Source::Origin
+            } else {
+                Source::Proxy
+            },
+        }
+    }
+}
+
+impl Script for Rotation {
+    fn request(&self, index: usize) -> Cow<'_, [u8]> {
+        Cow::from(&self.requests[index % self.requests.len()])
+    }
+
+    fn check(&self, _: usize, response: &Response) -> Result<Source> {
+        check::is_page(response, self.response_bytes).map(|()| self.source)
+    }
+}
+
 pub struct Through<'a, S> {
     proxy: &'a Proxy,
     origin: &'a Origin,
@@ -45,7 +79,7 @@ impl<'a, S: Script> Through<'a, S> {
         script: S,
     ) -> Result<Self> {
         let connections = (0..connections)
-            .map(|_| Connection::open(proxy.address))
+            .map(|_| proxy.connect())
             .collect::<Result<_>>()?;
         Ok(Self {
             proxy,
@@ -64,21 +98,23 @@ impl<'a, S: Script> Through<'a, S> {
     /// Sends the script up to this position, untimed.
     pub fn advance_to(&mut self, end: usize) -> Result<()> {
         while self.position < end {
-            self.wave(self.connections.len().min(end - self.position))?;
+            self.wave(end - self.position)?;
         }
         Ok(())
     }
 
-    fn wave(&mut self, width: usize) -> Result<()> {
+    fn wave(&mut self, most: usize) -> Result<()> {
         self.origin.take_received();
+        let count = self.connections.len();
+        let width = most.min(count).min(CONNECTIONS);
         let indices = self.position..self.position + width;
-        for (index, connection) in indices.clone().zip(&mut self.connections) {
-            connection.send(&self.script.request(index))?;
+        for index in indices.clone() {
+            self.connections[index % count].send(&self.script.request(index))?;
         }
         let mut due = 0;
-        for (index, connection) in indices.zip(&mut self.connections) {
-            let source = self.script.check(index, &connection.receive()?)?;
-            due += u64::from(source == Source::Origin);
+        for index in indices {
+            let response = self.connections[index % count].receive()?;
+            due += u64::from(self.script.check(index, &response)? == Source::Origin);
         }
         self.position += width;
         let seen = self.origin.take_received().requests;
@@ -94,7 +130,7 @@ impl<S: Script> Runner for Through<'_, S> {
     fn work(&mut self, slice: Duration) -> Result<f64> {
         let (start, before, first) = (Instant::now(), self.proxy.cpu_time()?, self.position);
         while self.position == first || start.elapsed() < slice {
-            self.wave(self.connections.len())?;
+            self.wave(CONNECTIONS)?;
         }
         sleep(SETTLE);
         let spent = self.proxy.cpu_time()?.checked_sub(before);

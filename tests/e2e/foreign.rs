@@ -29,7 +29,11 @@ pub fn filter(name: &str, mut config: Value) -> Value {
 }
 
 pub fn cluster(name: &str, origin: &Origin) -> Value {
-    let endpoints = json!([{"lb_endpoints": [{"endpoint": {"address": socket(origin.address)}}]}]);
+    cluster_at(name, origin.address)
+}
+
+fn cluster_at(name: &str, address: SocketAddr) -> Value {
+    let endpoints = json!([{"lb_endpoints": [{"endpoint": {"address": socket(address)}}]}]);
     json!({"name": name, "load_assignment": {"cluster_name": name, "endpoints": endpoints}})
 }
 
@@ -39,10 +43,14 @@ fn socket(at: SocketAddr) -> Value {
 
 impl Layout {
     pub fn new(origin: &Origin) -> Self {
+        Self::to(origin.address)
+    }
+
+    pub fn to(app: SocketAddr) -> Self {
         Self {
             filters: Vec::new(),
             routes: vec![json!({"match": {"prefix": "/"}, "route": {"cluster": "app"}})],
-            clusters: vec![cluster("app", origin)],
+            clusters: vec![cluster_at("app", app)],
             buffer: 1 << 20,
             modules: Vec::new(),
         }

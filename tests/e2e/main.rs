@@ -1,6 +1,7 @@
 //! Tests of the `redan` binary with a real Envoy, which `REDAN_ENVOY` or PATH must provide.
 
 mod cache;
+mod chaos;
 mod defence;
 mod edge;
 mod fleet;
@@ -27,8 +28,10 @@ use redan_harness::{Origin, Redan, Site};
 
 const REDAN: &str = env!("CARGO_BIN_EXE_redan");
 
+/// `make chaos` and `make soak` name the release build in `REDAN_BINARY`.
 fn site(config: &str) -> Site {
-    Site::new(REDAN, config)
+    let binary = std::env::var_os("REDAN_BINARY");
+    Site::new(binary.unwrap_or(REDAN.into()), config)
 }
 
 /// Starts `redan run`. See [`Site`] for what the configuration may leave out.

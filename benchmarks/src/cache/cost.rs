@@ -4,9 +4,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::assets::{Assets, Pattern, Probe};
 use super::{Bench, CACHED_ROUTE, NEEDS_NGINX, cached_route};
-use crate::proxy::Proxy;
+use crate::proxy::{ENVOY_CACHE, Proxy};
+use crate::race::verdict;
 use crate::race::{Series, race};
-use crate::report::verdict;
 use crate::through::{CONNECTIONS, Through};
 
 const SIZE: usize = 4096;
@@ -16,17 +16,13 @@ const MISS_TARGET: f64 = 2.0;
 /// A quarter of the default, as it must be filled first.
 const FULL_BUDGET_MIB: u32 = 64;
 
-const ENVOY_CACHE: &str = "- {name: envoy.filters.http.cache, typed_config: {\
-    '@type': type.googleapis.com/envoy.extensions.filters.http.cache.v3.CacheConfig, \
-    typed_config: {'@type': \
-    type.googleapis.com/envoy.extensions.http.cache.simple_http_cache.v3.SimpleHttpCacheConfig}}}";
-
 pub fn measure(bench: &Bench) -> Result<()> {
     let stage = bench.stage;
     let envoy = |filters| Proxy::envoy(stage, filters).context("starting Envoy");
     let nginx = Proxy::nginx(stage, include_str!("../../setups/nginx-cache.conf"));
     let nginx = nginx.context(NEEDS_NGINX)?;
-    let varnish = Proxy::varnish(stage).context("starting Varnish (Debian's package: varnish)")?;
+    let varnish = Proxy::varnish(stage, include_str!("../../setups/varnish.vcl"))
+        .context("starting Varnish (Debian's package: varnish)")?;
     let (envoy_cache, envoy_plain) = (envoy(ENVOY_CACHE)?, envoy("")?);
     let cache = bench.redan(CACHED_ROUTE)?;
     let full = bench.redan(&cached_route(FULL_BUDGET_MIB))?;

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::assets::{Asset, Assets, Pattern, Probe};
 use super::{Bench, DEFAULT_BUDGET_MIB, cached_route};
-use crate::report::verdict;
+use crate::race::verdict;
 use crate::through::Through;
 
 /// Small, so that what each URL leaves behind weighs the most.

@@ -11,7 +11,7 @@ use super::{Bench, cached_route};
 use crate::client::Connection;
 use crate::origin::Origin;
 use crate::proxy::{Proxy, Stage};
-use crate::report::verdict;
+use crate::race::verdict;
 
 const BUDGET_MIB: u32 = 16;
 /// Each row's skew, and whether it has scans.

@@ -16,8 +16,8 @@ use super::{Bench, NEEDS_NGINX, content};
 use crate::check::READY_PATH;
 use crate::client::{Connection, Response};
 use crate::proxy::Proxy;
+use crate::race::verdict;
 use crate::race::{Runner, race};
-use crate::report::verdict;
 use crate::through::{CONNECTIONS, Script, Source, Through};
 
 const FILES_OF_A_KIND: usize = 50;

@@ -3,32 +3,26 @@
 use anyhow::{Context, Result, ensure};
 
 use super::{Bench, CACHED_ROUTE};
-use crate::check;
+use crate::check::{self, Duty};
 use crate::load::{Load, Sample};
-use crate::plan::{ASSET_4K, Cell, Duty, Program, Setup};
 use crate::process::thread_times;
 use crate::proxy::{Proxy, Stage};
 use crate::race::Series;
+use crate::workload::ASSET_4K;
 
 /// The kernel deals connections to workers by a hash, which comes out even only for many.
 const CONNECTIONS: u16 = 64;
 const SECONDS: u32 = 1;
 
-static CACHE: Setup = Setup {
-    name: "cache",
-    program: Program::Redan(CACHED_ROUTE),
-    duty: Duty::ServeHits,
-};
-
 pub fn measure(bench: &Bench) -> Result<()> {
     let mut load = Load::new(CONNECTIONS)?;
-    let cell = Cell::new(&ASSET_4K, &CACHE);
+    let cell = (&ASSET_4K, Duty::ServeHits);
     let two_workers = Stage {
         workers: 2,
         ..*bench.stage
     };
     let proxies = [
-        Proxy::start(&CACHE, bench.stage)?,
+        bench.redan(CACHED_ROUTE)?,
         Proxy::redan(
             &two_workers,
             two_workers.cores.on_both_cores(),
@@ -36,8 +30,8 @@ pub fn measure(bench: &Bench) -> Result<()> {
         )?,
     ];
     for proxy in &proxies {
-        check::verify(&cell, proxy.address, bench.origin)?;
-        load.run(&cell, proxy, bench.origin, SECONDS)?;
+        check::verify(cell.0, cell.1, proxy, bench.origin)?;
+        load.run(cell, proxy, bench.origin, SECONDS)?;
     }
 
     let worker_times = || thread_times(proxies[1].workers[0], "wrk:worker_");
@@ -45,7 +39,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
     let mut samples = [Vec::new(), Vec::new()];
     for _ in 0..bench.options.runs.div_ceil(3) {
         for (proxy, samples) in proxies.iter().zip(&mut samples) {
-            samples.push(load.run(&cell, proxy, bench.origin, SECONDS)?);
+            samples.push(load.run(cell, proxy, bench.origin, SECONDS)?);
         }
     }
     let spent: Vec<_> = (worker_times()?.iter().zip(before))

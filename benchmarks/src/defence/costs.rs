@@ -9,13 +9,13 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::{Bench, MANY, strangers};
+use crate::check;
 use crate::client::{self, Connection, Response};
-use crate::plan::{BALANCED, Cell, GET, PLAIN};
 use crate::process;
 use crate::proxy::Proxy;
 use crate::race::{Pace, Runner, Series, race};
 use crate::through::{CONNECTIONS, Script, Source, Through};
-use crate::{check, report};
+use crate::workload::GET;
 
 const PLAIN_ROUTE: &str = include_str!("../../setups/plain.toml");
 const WAF_ROUTE: &str = include_str!("../../setups/balanced.toml");
@@ -31,13 +31,13 @@ struct Side<'a> {
 
 impl<'a> Side<'a> {
     fn start(bench: &Bench, name: &'a str, config: &str) -> Result<Self> {
-        let setup = if config.contains("waf_profile") {
-            &BALANCED
+        let duty = if config.contains("waf_profile") {
+            check::Duty::Inspect
         } else {
-            &PLAIN
+            check::Duty::Forward
         };
         let (proxy, store) = (bench.redan(config)?, None);
-        check::verify(&Cell::new(&GET, setup), proxy.address, bench.origin)?;
+        check::verify(&GET, duty, &proxy, bench.origin)?;
         Ok(Self { name, proxy, store })
     }
 
@@ -138,7 +138,7 @@ pub fn bans(bench: &Bench) -> Result<String> {
     let is_met = ratios.iter().all(|ratio| ratio.median() <= 1.05);
     Ok(format!(
         "{text}\nAt most 1.05: {}\n",
-        report::verdict(is_met)
+        crate::race::verdict(is_met)
     ))
 }
 

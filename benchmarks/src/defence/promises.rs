@@ -9,10 +9,10 @@ use serde_json::json;
 
 use super::{Bench, strangers};
 use crate::client::{self, Connection};
-use crate::plan::GET;
 use crate::proxy::Proxy;
 use crate::race::Series;
-use crate::report::verdict;
+use crate::race::verdict;
+use crate::workload::GET;
 
 const ROUTE: &str = include_str!("../../setups/plain.toml");
 const GIVE_UP: Duration = Duration::from_secs(30);

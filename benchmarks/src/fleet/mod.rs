@@ -20,7 +20,7 @@ use tokio::time::{sleep, timeout};
 use self::client::{Arrival, Client, Habit};
 use crate::process::{self, Running};
 use crate::proxy::{RULE_FILE, Stage, free_addresses};
-use crate::report::{median, verdict};
+use crate::race::{median, verdict};
 
 const TARGET_SECS: f64 = 5.0;
 const TARGET_MIB: u64 = 512;

@@ -7,8 +7,8 @@ use super::Bench;
 use super::bodies::{Bodies, CONTENTS, Content, LAYOUTS, Layout};
 use super::runner::{Expect, InProcess, blocks_injection, finds_injection, through};
 use crate::proxy::Proxy;
+use crate::race::verdict;
 use crate::race::{Series, figure, race};
-use crate::report::verdict;
 
 const SIZES: [(&str, usize); 3] = [("10 KB", 10_000), ("100 KB", 100_000), ("1 MB", 1_000_000)];
 /// Of distinct bodies, in each row.

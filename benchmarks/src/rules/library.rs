@@ -5,9 +5,9 @@ use redan_differential::{Engine, Library, Redan, Settings};
 
 use super::Bench;
 use super::runner::{Expect, InProcess, finds_injection};
-use crate::plan::{GET, JSON_1K, JSON_100K};
+use crate::race::verdict;
 use crate::race::{Runner, figure, race};
-use crate::report::verdict;
+use crate::workload::{GET, JSON_1K, JSON_100K};
 use crate::workload::{Request, Workload};
 
 const TARGET: f64 = 50.0;

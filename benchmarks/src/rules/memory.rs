@@ -6,11 +6,11 @@ use super::bodies::{Bodies, CONTENTS, LAYOUTS};
 use super::runner::Expect;
 use super::{Bench, host, paranoia};
 use crate::client::Connection;
-use crate::plan::{GET, JSON_1K, JSON_100K};
 use crate::process::largest_wasm_memory;
 use crate::proxy::Proxy;
-use crate::report::verdict;
+use crate::race::verdict;
 use crate::workload::Request;
+use crate::workload::{GET, JSON_1K, JSON_100K};
 
 const PROFILES: u32 = 40;
 const TARGET_MIB: f64 = 32.0;

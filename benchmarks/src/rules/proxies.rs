@@ -5,11 +5,11 @@ use redan_differential::Settings;
 
 use super::Bench;
 use super::runner::{Expect, blocks_injection, through};
-use crate::plan::{GET, JSON_1K, JSON_100K};
 use crate::proxy::Proxy;
+use crate::race::verdict;
 use crate::race::{Runner, figure, race};
-use crate::report::verdict;
 use crate::workload::Workload;
+use crate::workload::{GET, JSON_1K, JSON_100K};
 
 static TARGETS: [(&Workload, f64); 3] = [(&GET, 12.0), (&JSON_1K, 25.0), (&JSON_100K, 40.0)];
 

@@ -10,11 +10,11 @@ use super::Bench;
 use super::bodies::{Bodies, Content, Layout};
 use super::runner::Expect;
 use crate::client::Connection;
-use crate::plan::{GET, JSON_1K};
 use crate::proxy::Proxy;
 use crate::race::Series;
-use crate::report::verdict;
+use crate::race::verdict;
 use crate::workload::Request;
+use crate::workload::{GET, JSON_1K};
 
 const PAUSE_TARGET_MS: f64 = 100.0;
 const SAVE_TARGET_MS: f64 = 2000.0;

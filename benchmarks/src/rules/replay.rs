@@ -10,9 +10,9 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use super::Bench;
-use crate::plan::GET;
 use crate::process::{Running, peak_resident_kib};
 use crate::proxy::RULE_FILE;
+use crate::workload::GET;
 
 const LINES: [usize; 2] = [100_000, 1_000_000];
 /// One line in so many is an injection, which the report must show as blocked.

@@ -119,10 +119,9 @@ impl Client {
             Version::Http2 => "h2",
         };
         let name = "localhost".try_into().unwrap();
-        let stream = trusted
-            .connector(alpn)
-            .connect(name, tcp(address).await)
-            .await?;
+        let stream = TcpStream::connect(address).await?;
+        stream.set_nodelay(true)?;
+        let stream = trusted.connector(alpn).connect(name, stream).await?;
         if stream.get_ref().1.alpn_protocol() != Some(alpn.as_bytes()) {
             return Err(io::Error::other(format!(
                 "the server did not choose {alpn}"
@@ -136,21 +135,31 @@ impl Client {
     where
         S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
     {
+        Self::try_over(stream, version, scheme).await.unwrap()
+    }
+
+    pub async fn try_over<S>(
+        stream: S,
+        version: Version,
+        scheme: &'static str,
+    ) -> hyper::Result<Self>
+    where
+        S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    {
         let io = TokioIo::new(stream);
         let sender = match version {
             Version::Http1 => {
-                let (sender, connection) = http1::handshake(io).await.unwrap();
+                let (sender, connection) = http1::handshake(io).await?;
                 tokio::spawn(connection);
                 Sender::Http1(sender)
             }
             Version::Http2 => {
-                let (sender, connection) =
-                    http2::handshake(TokioExecutor::new(), io).await.unwrap();
+                let (sender, connection) = http2::handshake(TokioExecutor::new(), io).await?;
                 tokio::spawn(connection);
                 Sender::Http2(sender)
             }
         };
-        Self { sender, scheme }
+        Ok(Self { sender, scheme })
     }
 
     pub async fn get(&mut self, target: &str) -> Reply {

@@ -5,6 +5,7 @@
 
 mod body;
 mod client;
+pub mod memory;
 mod origin;
 mod process;
 mod raw;

@@ -12,7 +12,9 @@ use tokio::net::TcpStream;
 
 use crate::{eventually, free_address, get, until};
 
-/// Is stopped when dropped, and shows its log if the test failed.
+const LOG_LINES: usize = 100;
+
+/// Is stopped when dropped, and shows the end of its log if the test failed.
 pub struct Process {
     child: Child,
     output: TempDir,
@@ -100,7 +102,12 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         if thread::panicking() {
-            eprintln!("--- log of process {} ---\n{}", self.id(), self.stderr());
+            let log = self.stderr();
+            let end = log
+                .rmatch_indices('\n')
+                .nth(LOG_LINES)
+                .map_or(0, |(at, _)| at);
+            eprintln!("--- log of process {} ---\n{}", self.id(), &log[end..]);
         }
         // A second signal skips redan's drain, and lets it remove its temporary folder.
         let deadline = Instant::now() + Duration::from_secs(5);

@@ -27,6 +27,10 @@ impl Certificate {
         CertificateDer::from_pem_slice(self.pem.as_bytes()).unwrap()
     }
 
+    pub fn client_config(&self, alpn: &str) -> Arc<ClientConfig> {
+        self.connector(alpn).config().clone()
+    }
+
     /// Speaks TLS 1.3 only, and trusts this certificate alone.
     pub(crate) fn connector(&self, alpn: &str) -> TlsConnector {
         let mut roots = RootCertStore::empty();

@@ -1,9 +1,13 @@
 //! Generates a shop's traffic. Requests differ in their arguments, cookies and bodies, so that
 //! no warm automaton or remembered value flatters a filter.
 
+mod named;
+
 use fastrand::Rng;
 use redan_differential::Message;
 use serde::Serialize;
+
+pub use self::named::*;
 
 pub const INJECTION: &str = "x' UNION SELECT name, password FROM accounts--";
 const WORDS: &[&str] = &[
@@ -25,6 +29,7 @@ const PLATFORMS: &[&str] = &[
     "X11; Linux x86_64",
 ];
 
+#[derive(Clone, Copy)]
 pub struct Workload {
     pub name: &'static str,
     pub shape: Shape,
@@ -33,13 +38,17 @@ pub struct Workload {
     pub response_bytes: usize,
 }
 
+#[derive(Clone, Copy, PartialEq)]
 pub enum Shape {
     /// A GET with four arguments.
     Search,
     /// A POST of JSON, with as many items as it takes to reach this size.
     Order { bytes: usize },
-    /// A GET of a fingerprinted file.
-    Asset,
+    /// A GET of a fingerprinted file with this extension.
+    Asset(&'static str),
+    /// A GET of a static site's page, from a client that takes no compression, so that every
+    /// server sends the same bytes.
+    SitePage,
 }
 
 /// An HTTP/1.1 request as it goes on the wire.
@@ -70,6 +79,10 @@ impl Workload {
         self.build(&mut rng, &last_field)
     }
 
+    pub fn target(&self, index: usize) -> String {
+        self.request(index).to_message().target
+    }
+
     /// A request whose last field is an injection, which only a complete inspection finds.
     pub fn attack(&self, index: usize) -> Request {
         let injection = format!("{index}{INJECTION}");
@@ -94,9 +107,15 @@ impl Workload {
                 format!("POST /{size}/orders"),
                 order(rng, bytes, last_field),
             ),
-            Shape::Asset => {
+            Shape::SitePage => {
+                let line = format!("GET /{size}/{:08x}.html", rng.u32(..));
+                let mut request = Request::new(rng, &line, "", Vec::new());
+                request.head = request.head.replace("gzip, deflate, br, zstd", "identity");
+                return request;
+            }
+            Shape::Asset(extension) => {
                 let name = form_encode(last_field, "%20");
-                let line = format!("GET /{size}/assets/{:08x}/{name}.css", rng.u32(..));
+                let line = format!("GET /{size}/assets/{:08x}/{name}.{extension}", rng.u32(..));
                 (line, String::new())
             }
         };
@@ -216,11 +235,10 @@ mod tests {
     use std::collections::HashSet;
 
     use super::*;
-    use crate::plan::CELLS;
 
     #[test]
     fn requests_differ_and_can_be_repeated() {
-        for workload in CELLS.iter().map(|cell| cell.workload) {
+        for workload in [&GET, &JSON_1K, &ASSET_4K, &SITE] {
             let requests: HashSet<_> = (0..10).map(|i| workload.request(i).to_bytes()).collect();
             assert_eq!(requests.len(), 10, "{}", workload.name);
             assert!(requests.contains(&workload.request(3).to_bytes()));

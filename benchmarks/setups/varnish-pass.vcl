@@ -1,0 +1,9 @@
+vcl 4.1;
+
+backend origin {
+    .host = "@ORIGIN@";
+}
+
+sub vcl_recv {
+    return (pass);
+}

@@ -1,0 +1,89 @@
+//! Envoy's shared data, and a request's way through a cache on it.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use redan_cache_core::{
+    Cache, Decision, Fields, Handling, Hit, Request, Routes, SharedData, Trouble,
+};
+
+use crate::input::Message;
+use crate::waf::facts;
+
+/// The time that the seeds' `date` gives.
+pub const START: Duration = Duration::from_secs(1_000_000_000);
+
+type Versioned = (Vec<u8>, u32);
+
+#[derive(Clone, Default)]
+pub struct Memory(pub Rc<RefCell<BTreeMap<Vec<u8>, Versioned>>>);
+
+impl SharedData for Memory {
+    fn get(&self, key: &[u8]) -> Option<Versioned> {
+        Some(self.0.borrow().get(key).cloned().unwrap_or_default())
+    }
+
+    fn set(&self, key: &[u8], value: &[u8], expected: Option<u32>) -> bool {
+        let mut values = self.0.borrow_mut();
+        let current = values.entry(key.to_vec()).or_default();
+        let is_unchanged = expected.is_none_or(|cas| cas == current.1);
+        if is_unchanged {
+            *current = (value.to_vec(), current.1 + 1);
+        }
+        is_unchanged
+    }
+}
+
+impl Memory {
+    pub fn worker(&self, number: u64, now: Duration) -> Option<Cache<Self>> {
+        Cache::join(self.clone(), [number << 32, number, 7], 1, now)
+    }
+}
+
+/// What the cache serves, if it serves anything. The origin would send `response`.
+pub fn fetch(
+    cache: &mut Cache<Memory>,
+    routes: &Routes,
+    (asked, response): (&Message, &Message),
+    now: Duration,
+) -> Option<Hit> {
+    let (profile, upstream) = routes.get(routes.choose(&facts(asked)));
+    let request = Request {
+        headers: Fields(&asked.headers),
+        has_body: false,
+        route: b"route",
+        upstream,
+        cluster: b"",
+        profile,
+        key_rules: routes.key_rules(),
+        can_call: false,
+    };
+    let mut forward = match cache.on_request(&request, now) {
+        Decision::Hit(hit) | Decision::Refresh(hit, _) => return Some(hit),
+        Decision::Forward(forward) => forward,
+        Decision::Wait(_) | Decision::Unsatisfiable => return None,
+    };
+    forward.validate(&request, |_| {});
+    let head = Fields(&response.headers);
+    let status = head.status().unwrap_or_default();
+    let stale = Trouble::of(status, false)
+        .and_then(|trouble| cache.on_failure(&mut forward, &request, (status, trouble), now));
+    if stale.is_some() {
+        return stale;
+    }
+    match cache.on_response(forward, &request, head, now) {
+        Handling::Replace(hit) | Handling::Confirmed(hit) => return Some(hit),
+        Handling::Fill(mut fill) => {
+            match cache.append(&mut fill, response.body.len(), || {
+                Some(response.body.into())
+            }) {
+                Ok(()) => _ = cache.commit(*fill, now),
+                Err(why) => cache.give_up(*fill, why, now),
+            }
+        }
+        Handling::Ignore | Handling::Refuse(_) => {}
+    }
+    None
+}
