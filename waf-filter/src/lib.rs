@@ -24,6 +24,11 @@ use redan_filter_support::{Level, log, log_panics, plugin_configuration};
 use crate::filter::Filter;
 use crate::policy::Policy;
 
+/// Inside Envoy it is quicker than Rust's own. See docs/performance.md.
+#[cfg(target_family = "wasm")]
+#[global_allocator]
+static ALLOCATOR: talc::wasm::WasmDynamicTalc = talc::wasm::new_wasm_dynamic_allocator();
+
 proxy_wasm::main! {{
     log_panics();
     proxy_wasm::set_root_context(|_| Box::new(Root(None)));

@@ -17,6 +17,7 @@ mod entropy;
 mod evidence;
 mod exchange;
 pub mod exclusion;
+mod familiar;
 mod finding;
 mod host;
 mod inspection;

@@ -129,6 +129,10 @@ impl Chosen {
         &self.plan
     }
 
+    pub(crate) fn shared_plan(&self) -> &Arc<Plan> {
+        &self.plan
+    }
+
     pub fn binding(&self) -> Binding {
         self.binding
     }

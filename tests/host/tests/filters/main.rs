@@ -1,4 +1,5 @@
 //! The built modules, run in the test host.
 
 mod cache;
+mod fuel;
 mod waf;

@@ -2,12 +2,13 @@
 
 mod corpus;
 mod policy;
+mod repeats;
 mod seclang;
 mod signatures;
 
 use std::sync::Arc;
 
-use redan_engine::plan::Chosen;
+use redan_engine::plan::{Binding, Chosen};
 use redan_engine::request::Request;
 use redan_engine::{Budget, Exchange, Finding, Offline, Plan};
 
@@ -28,12 +29,22 @@ impl Waf {
     }
 
     pub fn exchange(&self, target: &str, headers: &[(&str, &str)], body: &[u8]) -> Exchange {
+        self.exchange_as(self.0.fallback, target, headers, body)
+    }
+
+    pub fn exchange_as(
+        &self,
+        binding: Binding,
+        target: &str,
+        headers: &[(&str, &str)],
+        body: &[u8],
+    ) -> Exchange {
         let pseudo = [(":method", "POST"), (":path", target)];
         let pairs = pseudo
             .iter()
             .chain(headers)
             .map(|(n, v)| (n.as_bytes(), v.as_bytes()));
-        let chosen = Chosen::new(&self.0, self.0.fallback).unwrap();
+        let chosen = Chosen::new(&self.0, binding).unwrap();
         let mut exchange = Exchange::new(
             chosen,
             Request::from_headers(pairs),

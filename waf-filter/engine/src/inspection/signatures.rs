@@ -1,10 +1,12 @@
 //! The built-in signatures, the deny patterns and the entropy gate, over a request's fields.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use super::Inspection;
 use crate::evidence::Evidence;
 use crate::exclusion::Exclusion;
+use crate::familiar::{Familiar, Question, is_familiar};
 use crate::finding::{Finding, Findings, Gate};
 use crate::matching::Recent;
 use crate::plan::Chosen;
@@ -14,6 +16,11 @@ use crate::{entropy, mask};
 
 /// Scanning stops at this many findings.
 const MAX_FINDINGS: usize = 16;
+
+thread_local! {
+    /// Headers in which a profile finds nothing.
+    static CLEAN: RefCell<Familiar<()>> = RefCell::default();
+}
 
 impl Inspection {
     pub(super) fn scans(&self) -> bool {
@@ -40,7 +47,14 @@ impl Inspection {
         let (mut denied, mut clean_names) = (false, Recent::new());
         let threshold = profile.entropy_threshold.map(entropy::Threshold::new);
         for field in request.fields().iter().skip(first) {
+            let question = question(&self.chosen, request, field);
+            if question.is_some_and(|asked| CLEAN.with_borrow(|clean| clean.get(asked).is_some())) {
+                continue;
+            }
             scan_field(&mut scanner, request, field, &mut clean_names);
+            if let Some(asked) = question.filter(|_| scanner.is_clean_anywhere()) {
+                CLEAN.with_borrow_mut(|clean| clean.insert(asked, ()));
+            }
             if let Some(hits) = scanner.take_hits() {
                 denied |= hits
                     .iter()
@@ -85,6 +99,17 @@ impl Inspection {
             );
         }
     }
+}
+
+#[inline]
+fn question<'a>(chosen: &'a Chosen, request: &'a Request, field: &Field) -> Option<Question<'a>> {
+    let name = (field.place == Place::Header).then(|| request.name(field))?;
+    is_familiar(name).then(|| Question {
+        chosen,
+        judge: chosen.binding().profile,
+        name,
+        value: request.value(field),
+    })
 }
 
 fn scan_field<'r>(

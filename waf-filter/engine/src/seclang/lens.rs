@@ -9,6 +9,7 @@ use std::cell::RefCell;
 use serde::{Deserialize, Serialize};
 
 use super::{Rulebook, Side, Source};
+use crate::familiar::{Familiar, Question};
 use crate::matching::{Bits, Classes, Screen, Sighting};
 use crate::transform::Transform;
 
@@ -120,6 +121,9 @@ struct Form {
 #[derive(Debug, Default)]
 pub(super) struct Viewer {
     seen: Sighting,
+    /// The current value's candidates, some of them more than once.
+    found: Vec<u32>,
+    familiar: Familiar<Box<[u32]>>,
     /// The first `live` are forms of the current value.
     forms: Vec<Form>,
     live: usize,
@@ -150,23 +154,42 @@ impl Viewer {
         });
     }
 
+    /// `question` is given for a value that is worth remembering.
     #[inline]
-    pub fn look(&mut self, view: &View<'_>, candidates: &mut Candidates) {
+    pub fn look(
+        &mut self,
+        view: &View<'_>,
+        question: Option<Question<'_>>,
+        candidates: &mut Candidates,
+    ) {
+        let mut add = |operators: &[u32]| {
+            for &operator in operators {
+                candidates.add(operator, view.item);
+            }
+        };
+        if let Some(known) = question.and_then(|asked| self.familiar.get(asked)) {
+            return add(known);
+        }
+        self.screen(view);
+        add(&self.found);
+        if let Some(asked) = question {
+            self.found.sort_unstable();
+            self.found.dedup();
+            self.familiar.insert(asked, self.found.as_slice().into());
+        }
+    }
+
+    #[inline]
+    fn screen(&mut self, view: &View<'_>) {
         view.screen
             .scan(view.value, &view.lens.operators, &mut self.seen);
-        for &operator in &self.seen.candidates {
-            candidates.add(operator, view.item);
-        }
+        self.found.clear();
+        self.found.extend(&self.seen.candidates);
         let classes = self.seen.classes | Classes::ANY_VALUE;
         if classes.meets(view.lens.trigger) {
             self.live = 0;
             self.known.clear();
-            self.walk(
-                view,
-                &view.lens.nodes,
-                (None, classes, view.value.len()),
-                candidates,
-            );
+            self.walk(view, &view.lens.nodes, (None, classes, view.value.len()));
         }
     }
 
@@ -175,7 +198,6 @@ impl Viewer {
         view: &View<'_>,
         mut nodes: &[Node],
         input: (Option<usize>, Classes, usize),
-        candidates: &mut Candidates,
     ) {
         let (from, classes, len) = input;
         while let Some((node, rest)) = nodes.split_first() {
@@ -211,11 +233,11 @@ impl Viewer {
                 });
                 for &operator in &form.operators {
                     if node.operators.contains(operator as usize) {
-                        candidates.add(operator, view.item);
+                        self.found.push(operator);
                     }
                 }
                 let output = (to, classes, form.bytes.len());
-                self.walk(view, below, output, candidates);
+                self.walk(view, below, output);
             }
             if view.value.len() > MAX_SHARED_LEN {
                 self.live = kept.0;

@@ -9,6 +9,7 @@ use super::state::State;
 use super::tables::{BodyReport, Tables};
 use super::{Mode, Processor, Program, Rulebook, Side, Source};
 use crate::body::{Extent, Fault, coding};
+use crate::familiar::{Question, is_familiar};
 use crate::finding::Findings;
 use crate::host::Host;
 use crate::plan::Chosen;
@@ -271,6 +272,14 @@ impl Transaction {
                 for (lens, value, side) in sides {
                     if let Some(lens) = lens {
                         let item = item(index, side);
+                        let recurs =
+                            source == Source::Headers && (side == Side::Name || is_familiar(name));
+                        let question = recurs.then(|| Question {
+                            chosen: cx.chosen,
+                            judge: std::ptr::from_ref(lens).addr(),
+                            name: &[],
+                            value,
+                        });
                         viewer.look(
                             &View {
                                 screen,
@@ -278,6 +287,7 @@ impl Transaction {
                                 value,
                                 item,
                             },
+                            question,
                             candidates,
                         );
                     }

@@ -42,6 +42,8 @@ pub(crate) struct Scanner<'p> {
     /// The signatures in `hits`.
     matched: Bits,
     hits: Vec<Hit<'p>>,
+    /// A match was let off for what another of the request's headers says.
+    has_let_off: bool,
 }
 
 /// What is being scanned.
@@ -68,7 +70,13 @@ impl<'p> Scanner<'p> {
             spare: Vec::new(),
             matched: Bits::default(),
             hits: Vec::new(),
+            has_let_off: false,
         }
+    }
+
+    /// Whether what was last scanned would have no hit in another request either.
+    pub fn is_clean_anywhere(&self) -> bool {
+        self.hits.is_empty() && !self.has_let_off
     }
 
     /// The hits since the last call, each rule once.
@@ -232,8 +240,11 @@ impl<'p> Scanner<'p> {
                 && !self.matched.contains(index)
                 && let Some(signature) = set.signatures.get(index)
                 && let Some(range) = confirm(signature, text, subject.field_name)
-                && !(signature.except_own_host && is_own_url(text, self.request))
             {
+                if signature.except_own_host && is_own_url(text, self.request) {
+                    self.has_let_off = true;
+                    continue;
+                }
                 self.matched.insert(index);
                 self.hits
                     .push(hit(Matcher::Signature(signature), text, range));
