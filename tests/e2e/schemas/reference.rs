@@ -120,6 +120,7 @@ fn kind(root: &Value, schema: &Value) -> String {
             // One that may hold itself stands for one value or a list of them.
             "array" if forms(root, &form["items"]).contains(&form) => kinds.push("a list".into()),
             "array" => kinds.push(format!("list of {}", kind(root, &form["items"]))),
+            "object" if form["additionalProperties"] == true => kinds.push("table".into()),
             "object" => kinds.push(format!(
                 "table of {}",
                 kind(root, &form["additionalProperties"])

@@ -82,9 +82,9 @@ pub struct Rollout {
     /// The share of the nodes that try a new policy first. At least one does, and of several never
     /// all. Default: 10.
     pub share_percent: Option<f64>,
-    /// How long they run it in shadow. 0 skips the stage. Default: 300.
+    /// How long the share of the nodes runs a new policy in shadow. 0 skips the stage. Default: 300.
     pub shadow_secs: Option<u32>,
-    /// How long they alone enforce it. 0 skips the stage. Default: 300.
+    /// How long that share alone enforces it. 0 skips the stage. Default: 300.
     pub share_secs: Option<u32>,
     /// How long it can still roll back by itself once all nodes enforce it. Default: 300.
     pub watch_secs: Option<u32>,

@@ -58,7 +58,7 @@ pub struct File {
     pub auth_profile: BTreeMap<String, gates::Auth>,
     /// What all cache profiles share.
     pub cache: Cache,
-    /// The port for probes, metrics, status and purges.
+    /// The port for probes, metrics, status, purges, bans and roll-outs.
     pub admin: Admin,
     /// The port from which Envoys get their configuration.
     pub xds: Xds,

@@ -35,8 +35,8 @@ pub struct Server {
     pub xff_mode: XffMode,
     /// Who may speak for a client: a list of addresses and networks, or a number of hops.
     pub trusted_proxies: Option<Proxies>,
-    /// The folder for what Redan must keep across restarts, such as bans and certificates. Default:
-    /// `$STATE_DIRECTORY`, or else `redan-state` beside this file.
+    /// The folder for what Redan must keep across restarts, such as bans and certificates. A change
+    /// needs a restart. Default: `$STATE_DIRECTORY`, or else `redan-state` beside this file.
     pub state_dir: Option<PathBuf>,
     /// The most connections that one Envoy keeps open. Default: no limit.
     pub max_connections: Option<u32>,
