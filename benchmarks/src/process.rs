@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use redan_harness::memory;
-use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit, setrlimit};
 
 /// The proxy has one core to itself. The load and the origin share another.
 #[derive(Clone, Copy)]
@@ -127,6 +127,20 @@ pub fn peak_resident_kib(pid: u32) -> Result<u64> {
 
 pub fn largest_wasm_memory(pid: u32) -> Result<u64> {
     (memory::wasm(pid)?.into_iter().max()).context("Envoy has no Wasm memory")
+}
+
+/// Has the kernel refuse a running process the memory that would take its RSS past `mib`. The limit is
+/// on writable addresses, of which V8 has already reserved 512 MiB for each VM's code.
+pub fn cap_memory(pid: u32, mib: u64) -> Result<()> {
+    ensure!(
+        peak_resident_kib(pid)? <= mib << 10,
+        "it took more than {mib} MiB to start"
+    );
+    let kib = status_field(pid, "VmData:")? + (mib << 10) - resident_kib(pid)?;
+    let [current, maximum] = [Some(kib << 10); 2];
+    let pid = Pid::from_raw(pid.try_into()?).context("no such process")?;
+    prlimit(Some(pid), Resource::Data, Rlimit { current, maximum })?;
+    Ok(())
 }
 
 /// Lets this process and its children open as many files as they may.

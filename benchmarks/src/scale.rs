@@ -15,7 +15,7 @@ use crate::check::{self, Duty};
 use crate::origin::Origin;
 use crate::parts;
 use crate::peers::crs_route;
-use crate::process::{coarse_cpu_time, peak_resident_kib};
+use crate::process::{cap_memory, coarse_cpu_time, peak_resident_kib};
 use crate::proxy::{Proxy, Stage};
 use crate::race::{Pace, figure, race};
 use crate::through::{CONNECTIONS, Rotation, Through};
@@ -156,10 +156,10 @@ fn cache(budget_mib: usize) -> Job {
 
 fn compare(title: &str, jobs: [Job; 2], stage: &Stage, origin: &Origin) -> Result<()> {
     let [usual, large] = jobs.each_ref().map(|job| -> Result<_> {
-        let mut command = stage.cores.on_proxy_core();
-        // V8 reserves terabytes of addresses, so the cap is on writable memory.
-        command.args(["prlimit", &format!("--data={}", job.cap_mib << 20)]);
-        let proxy = Proxy::redan(stage, command, &job.config)?;
+        let proxy = Proxy::redan(stage, stage.cores.on_proxy_core(), &job.config)?;
+        for pid in [proxy.id(), proxy.workers[0]] {
+            cap_memory(pid, job.cap_mib as u64)?;
+        }
         let start = coarse_cpu_time(proxy.id())? + coarse_cpu_time(proxy.workers[0])?;
         check::verify(&job.workload, job.duty, &proxy, origin)?;
         Ok((proxy, start.as_secs_f64()))

@@ -49,12 +49,9 @@ pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
         for (size, connections, setup, samples) in &mut lanes {
             load.connections = *connections;
             let proxy = &proxies[&*setup.name];
-            let sample = load.run(
-                (size, setup.duty),
-                proxy,
-                bench.origin,
-                bench.options.seconds,
-            );
+            // The handshakes are part of a run, so one with many is longer.
+            let seconds = bench.options.seconds * u32::from(1 + *connections / 128);
+            let sample = load.run((size, setup.duty), proxy, bench.origin, seconds);
             let sample =
                 sample.with_context(|| format!("{} through {}", size.name, setup.label))?;
             samples.extend((round > 0).then_some(sample));

@@ -1,7 +1,5 @@
 //! Envoy's end, and its certificate's.
 
-use std::time::Duration;
-
 use redan_harness::{Certificate, Client, Signal, Version, until};
 
 use super::load::{Got, Kind, Load, Way};
@@ -37,11 +35,7 @@ async fn a_certificate_is_swapped_one_file_at_a_time_and_no_request_fails() {
     let redan = run(&(gateway(&app, "word") + tls)).await;
     let renewed = [(); 3].map(|()| Certificate::new("localhost"));
     let all = [std::slice::from_ref(&redan.certificate), &renewed].concat();
-    let mut load = Load::paced(
-        &Way::Tls(redan.https, all),
-        USUAL,
-        Duration::from_millis(10),
-    );
+    let mut load = Load::by(&Way::Tls(redan.https, all), USUAL);
     for certificate in &renewed {
         let is_served = async || {
             Client::connect_tls(redan.https, Version::Http1, certificate)

@@ -16,6 +16,7 @@ use super::app::{FORBIDDEN, page};
 pub const BANNED: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 66);
 /// So many requests of each client make a window.
 const WINDOW: u64 = 20;
+const PAUSE: Duration = Duration::from_millis(10);
 const INJECTION: &str = "1' UNION SELECT password FROM users--";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,7 +56,7 @@ type Tally = BTreeMap<(Kind, Got), u64>;
 #[derive(Clone)]
 pub enum Way {
     Plain(SocketAddr),
-    /// A new connection every ten requests, to a server with one of these certificates.
+    /// To a server with one of these certificates.
     Tls(SocketAddr, Vec<Certificate>),
 }
 
@@ -68,15 +69,15 @@ pub struct Load {
 
 impl Load {
     pub fn start(address: SocketAddr, kinds: &[Kind]) -> Self {
-        Self::paced(&Way::Plain(address), kinds, Duration::from_millis(10))
+        Self::by(&Way::Plain(address), kinds)
     }
 
-    pub fn paced(way: &Way, kinds: &[Kind], pause: Duration) -> Self {
+    pub fn by(way: &Way, kinds: &[Kind]) -> Self {
         let (mut tallies, mut clients) = (Vec::new(), JoinSet::new());
         for &kind in kinds {
             for version in [Version::Http1, Version::Http2] {
                 let tally = Arc::clone(tallies.push_mut(Arc::default()));
-                clients.spawn(client(way.clone(), version, kind, pause, tally));
+                clients.spawn(client(way.clone(), version, kind, tally));
             }
         }
         Self { tallies, clients }
@@ -137,8 +138,9 @@ impl Load {
     }
 }
 
-async fn client(way: Way, version: Version, kind: Kind, pause: Duration, tally: Arc<Mutex<Tally>>) {
+async fn client(way: Way, version: Version, kind: Kind, tally: Arc<Mutex<Tally>>) {
     let mut open = None;
+    let per_connection = if matches!(way, Way::Tls(..)) { 10 } else { 100 };
     for number in version as u64.. {
         if open.is_none() {
             open = connect(&way, version, kind).await;
@@ -150,12 +152,12 @@ async fn client(way: Way, version: Version, kind: Kind, pause: Duration, tally: 
             None => None,
         };
         let is_last = |reply: &Reply| reply.header("connection") == Some("close");
-        if reply.as_ref().is_none_or(is_last) || matches!(way, Way::Tls(..)) && number % 10 == 0 {
+        if reply.as_ref().is_none_or(is_last) || number % per_connection == 0 {
             open = None;
         }
         let got = reply.map_or(Got::Nothing, |reply| kind.judge(&path, &reply));
         *tally.lock().unwrap().entry((kind, got)).or_default() += 1;
-        tokio::time::sleep(pause).await;
+        tokio::time::sleep(PAUSE).await;
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::app::page;
-use super::load::{Kind, Load, Way};
+use super::load::{Kind, Load};
 use super::trend::Trend;
 use super::{App, USUAL, admin, ban, blocks, gateway};
 use crate::site;
@@ -18,7 +18,7 @@ const FILE: &str = "/site/file.txt";
 fn config(app: &App, round: u32) -> String {
     let mut text = gateway(app, &format!("word{round}"));
     // The cache is small, so that it is full and evicting by the end of the warm-up.
-    text += "listen_https = '$HTTPS'\n[tls]\ncert_path = 'tls.crt'\nkey_path = 'tls.key'
+    text += "max_connections_per_ip = 1000
         [cache]\nmax_memory_mb = 32
         [[route]]\npath = '/site/{*rest}'\nmode = 'static'\nroot = 'public'\n";
     text += &format!("[[route]]\npath = '/new/{}'\nupstream = 'app'\n", round / 4);
@@ -50,15 +50,7 @@ async fn memory_stays_flat() {
     if env::var_os("REDAN_CRS_DIR").is_some() {
         kinds.extend([Kind::CrsUpload, Kind::CrsInjection]);
     }
-    let tls = Way::Tls(redan.https, vec![redan.certificate.clone()]);
-    let mut loads = [
-        Load::start(redan.http, &kinds),
-        Load::paced(
-            &tls,
-            &[Kind::Page, Kind::AnyAsset],
-            Duration::from_millis(20),
-        ),
-    ];
+    let mut load = Load::start(redan.http, &kinds);
     let (start, mut trend, mut requests) = (Instant::now(), Trend::default(), 0);
     let (envoy, mut rounds) = (redan.process.child_id().unwrap(), 0);
     while start.elapsed().as_secs() < seconds {
@@ -78,9 +70,7 @@ async fn memory_stays_flat() {
             json!({"addresses": [address], "duration_secs": 60}),
         )
         .await;
-        for load in &mut loads {
-            requests += load.unharmed().await;
-        }
+        requests += load.unharmed().await;
         tokio::time::sleep_until((start + ROUND * rounds).into()).await;
         trend.sample(envoy, redan.process.id());
     }

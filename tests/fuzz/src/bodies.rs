@@ -14,7 +14,8 @@ static PLANS: LazyLock<[Arc<Plan>; 2]> = LazyLock::new(|| {
     let built_in = br#"{"hold_headers": true, "profiles": {"default":
         {"mode": "aggressive", "entropy_check": true, "deny_patterns": ["forbidden"]}}}"#;
     // Phase 2 runs for each message of a stream, so a stored count would depend on the cuts.
-    let rules = RULES.replace("|IP:n", "");
+    // And a stream with a bad head is refused before its first message could have it allowed.
+    let rules = RULES.replace("|IP:n", "").replace("allow:request", "pass");
     let rules = redan_compiler::compile(&policy("off", &rules)).unwrap();
     [&built_in[..], &rules.bundle].map(|policy| redan_compiler::load(policy).unwrap().plan.into())
 });
