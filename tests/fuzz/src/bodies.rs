@@ -26,7 +26,15 @@ pub fn check(input: &[u8]) -> bool {
         let [whole, cut] =
             [usize::MAX, 1 + input.len() % 13].map(|piece| judge(plan, &request, &response, piece));
         let is_refused = |verdict: &Option<Verdict>| Some(verdict.as_ref()?.refused.is_some());
-        assert_eq!(is_refused(&whole), is_refused(&cut), "{whole:?} {cut:?}");
+        // Rules may let a broken stream pass. It is then read as text, from the chunk with the fault.
+        let passed_broken = [&whole, &cut].into_iter().flatten().any(|verdict| {
+            let mut details = verdict.findings.iter().map(|finding| &finding.detail);
+            verdict.refused.is_none() && details.any(|detail| detail == "not a gRPC frame")
+        });
+        assert!(
+            passed_broken || is_refused(&whole) == is_refused(&cut),
+            "{whole:?} {cut:?}"
+        );
         whole.is_some()
     })
 }

@@ -61,6 +61,32 @@ fn a_body_that_only_claims_to_be_grpc_is_blocked_even_where_malformed_bodies_pas
     }
 }
 
+#[test]
+fn what_follows_a_broken_frame_is_read_wherever_the_stream_is_cut() {
+    let proxy = waf(json!({ "on_malformed_body": "allow" }));
+    let body = [&message("hello")[..], b"x ", ATTACK.as_bytes()].concat();
+    for request in post(GRPC, &body).splits() {
+        let outcome = send(&proxy, &request);
+        assert_eq!(outcome.header("grpc-status"), Some("7"));
+        assert!(outcome.upstream.body.len() < body.len());
+    }
+}
+
+#[test]
+fn a_stream_with_two_content_types_is_refused_wherever_it_is_cut() {
+    let proxy = waf(json!({}));
+    let twice = post(GRPC, message("hello")).header("content-type", GRPC);
+    for request in twice.splits() {
+        let outcome = send(&proxy, &request);
+        assert!(
+            outcome
+                .header("grpc-status")
+                .is_some_and(|status| status != "0")
+        );
+        assert!(outcome.upstream.body.is_empty());
+    }
+}
+
 fn upgrade(request: Request) -> Request {
     request
         .header("connection", "keep-alive, Upgrade")
