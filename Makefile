@@ -1,5 +1,6 @@
 # Every target installs the tools that it lacks; see scripts/.
 CARGO := scripts/with-rust.sh cargo
+CARGO_TEST := $(CARGO) test --workspace --locked $(TEST_FLAGS)
 WITH_AIOQUIC := scripts/with-aioquic.sh
 WITH_VALKEY := scripts/with-valkey.sh
 WITH_ENVOY := scripts/with-envoy.sh
@@ -17,11 +18,11 @@ run: build
 	exec $(WITH_ENVOY) "$(REDAN)" demo
 
 test:
-	$(WITH_AIOQUIC) $(WITH_VALKEY) $(WITH_ENVOY) $(CARGO) test --workspace --locked
+	$(WITH_AIOQUIC) $(WITH_VALKEY) $(WITH_ENVOY) $(CARGO_TEST)
 
 # `make test-oldest-envoy TESTS='waf:: sites::'` runs only the tests with such names.
 test-oldest-envoy:
-	$(WITH_AIOQUIC) $(WITH_VALKEY) $(WITH_ENVOY) --oldest $(CARGO) test --workspace --locked --test e2e -- $(TESTS)
+	$(WITH_AIOQUIC) $(WITH_VALKEY) $(WITH_ENVOY) --oldest $(CARGO_TEST) --test e2e -- $(TESTS)
 
 # `PROFILE=dev` is quicker, to try the packaging itself.
 PROFILE := release
@@ -38,7 +39,7 @@ test-dist: dist
 
 # Prints the counts of npm's http-cache-tests and each miss. Needs Node.js and npm.
 cache-conformance:
-	scripts/with-cache-tests.sh $(WITH_ENVOY) $(CARGO) test --workspace --locked \
+	scripts/with-cache-tests.sh $(WITH_ENVOY) $(CARGO_TEST) \
 		--test cache-conformance -- --nocapture
 
 lint: lint-others
@@ -62,7 +63,7 @@ lint-js:
 	scripts/with-cache-tests.sh tsc --project tests/cache-conformance
 
 # These two drive the release build from the end-to-end tests.
-RELIABILITY := REDAN_BINARY="$(abspath $(REDAN))" $(WITH_VALKEY) $(WITH_ENVOY) $(CARGO) test --workspace --locked \
+RELIABILITY := REDAN_BINARY="$(abspath $(REDAN))" $(WITH_VALKEY) $(WITH_ENVOY) $(CARGO_TEST) \
 	--test e2e -- --nocapture --include-ignored --test-threads 1
 
 chaos: build

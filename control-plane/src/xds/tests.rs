@@ -319,5 +319,5 @@ fn old_clusters_do_not_pile_up_while_others_keep_going() {
         peer.ask(Endpoints, held);
         peer.now += CLUSTER_GRACE / 2;
     }
-    assert_eq!(peer.poll(), ["CDS c b", "EDS c b"]);
+    assert_eq!(peer.poll(), ["CDS c,b", "EDS c,b"]);
 }
