@@ -41,19 +41,25 @@ pub struct Table<T> {
     hosts: BTreeMap<String, Tree>,
 }
 
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self {
+            values: Vec::new(),
+            routes: BTreeMap::new(),
+            route_prefixes: Vec::new(),
+            metadata: BTreeMap::new(),
+            hosts: BTreeMap::new(),
+        }
+    }
+}
+
 impl<T: Copy + PartialEq> Table<T> {
     /// `value` says what a rule stands for, or what is wrong with it.
     pub fn new(
         rules: &[Rule],
         mut value: impl FnMut(&Rule) -> Result<T, String>,
     ) -> Result<Self, RuleError> {
-        let mut table = Self {
-            values: Vec::new(),
-            routes: BTreeMap::new(),
-            route_prefixes: Vec::new(),
-            metadata: BTreeMap::new(),
-            hosts: BTreeMap::new(),
-        };
+        let mut table = Self::default();
         let mut prefixes = BTreeMap::new();
         for (index, rule) in rules.iter().enumerate() {
             let added = table

@@ -98,7 +98,7 @@ impl<'a> Judge<'a> {
         exclusion: &redan_compiler::Exclusion,
     ) -> anyhow::Result<()> {
         let compiled = exclusion.compiled()?;
-        let plan = Arc::get_mut(&mut self.plan).expect("no ruling is held");
+        let plan = Plan::edit(&mut self.plan).expect("no ruling is held");
         if let Some(profile) = plan.profiles.iter_mut().find(|own| own.name == profile) {
             profile.exclusions.push(compiled);
         }

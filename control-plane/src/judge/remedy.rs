@@ -1,10 +1,9 @@
 //! Finds the narrowest exclusions that let a request pass, by trying them.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use redan_engine::plan::Binding;
-use redan_engine::{Exchange, Gate};
+use redan_engine::{Exchange, Gate, Plan};
 
 use super::{Arrival, Detail, Exemption, Judge, Rulebook, Ruling};
 use crate::recording::{Event, Request};
@@ -82,7 +81,7 @@ impl Judge<'_> {
     }
 
     fn exclusions(&mut self, binding: Binding) -> &mut Vec<redan_engine::exclusion::Exclusion> {
-        let plan = Arc::get_mut(&mut self.plan).expect("no ruling is held");
+        let plan = Plan::edit(&mut self.plan).expect("no ruling is held");
         &mut plan.profiles[binding.profile].exclusions
     }
 }

@@ -11,7 +11,7 @@ use crate::matching::Literals;
 use crate::seclang::{Program, Rulebook};
 use crate::signatures::SignatureSet;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
     pub profiles: Vec<Profile>,
     /// By Envoy's name for the route.
@@ -34,7 +34,7 @@ pub struct Plan {
     pub max_buffered: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Binding {
     pub profile: usize,
     pub shadow: bool,
@@ -90,6 +90,13 @@ pub struct Chosen {
 }
 
 impl Plan {
+    /// For changing a plan that has judged requests, which the engine remembers by its address.
+    /// `None` while an exchange still uses it.
+    pub fn edit(plan: &mut Arc<Self>) -> Option<&mut Self> {
+        *plan = Arc::try_unwrap(std::mem::take(plan)).map_or_else(|shared| shared, Arc::new);
+        Arc::get_mut(plan)
+    }
+
     /// The binding of a route that the policy names.
     pub fn route(&self, name: &[u8]) -> Option<Binding> {
         self.routes.get(str::from_utf8(name).ok()?).copied()

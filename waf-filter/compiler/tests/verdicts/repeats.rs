@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use redan_engine::Plan;
 use redan_engine::plan::Binding;
 use serde_json::json;
 
@@ -54,6 +55,15 @@ fn each_profile_judges_a_header_for_itself() {
             assert_eq!(exchange.findings().len(), profile);
         }
     }
+}
+
+#[test]
+fn an_edited_plan_judges_a_known_header_afresh() {
+    let [[lax, strict], _] = pairs_of_profiles();
+    let mut waf = waf(json!({"default": lax, "strict": strict}));
+    assert_eq!(waf.judge("/", &AGENT, b""), []);
+    Plan::edit(&mut waf.0).unwrap().profiles.swap(0, 1);
+    assert_eq!(rules(&waf.judge("/", &AGENT, b"")), ["deny-pattern"]);
 }
 
 #[test]
