@@ -22,7 +22,7 @@ const SETTLE: Duration = Duration::from_millis(100);
 
 pub struct Load {
     folder: TempDir,
-    pub connections: u16,
+    connections: u16,
     /// Requests answered so far by workload and proxy, so that each run goes on where the last one stopped.
     positions: BTreeMap<(&'static str, u32), u64>,
 }

@@ -67,8 +67,27 @@ pub struct Through<'a, S> {
     proxy: &'a Proxy,
     origin: &'a Origin,
     connections: Vec<Connection>,
+    at_once: usize,
     script: S,
     position: usize,
+}
+
+/// What some requests took.
+#[derive(Clone, Copy, Default)]
+pub struct Spent {
+    requests: usize,
+    cpu: Duration,
+    clock: Duration,
+}
+
+impl Spent {
+    pub fn cpu_micros(&self) -> f64 {
+        self.cpu.as_secs_f64() * 1e6 / self.requests as f64
+    }
+
+    pub fn per_second(&self) -> f64 {
+        self.requests as f64 / self.clock.as_secs_f64()
+    }
 }
 
 impl<'a, S: Script> Through<'a, S> {
@@ -85,9 +104,30 @@ impl<'a, S: Script> Through<'a, S> {
             proxy,
             origin,
             connections,
+            at_once: CONNECTIONS,
             script,
             position: 0,
         })
+    }
+
+    /// Each wave uses every connection.
+    pub fn all_at_once(mut self) -> Self {
+        self.at_once = self.connections.len();
+        self
+    }
+
+    /// Sends waves for about this long, and at least one. Adds what they took to `spent`.
+    pub fn spend(&mut self, slice: Duration, spent: &mut Spent) -> Result<()> {
+        let (before, start, first) = (self.proxy.cpu_time()?, Instant::now(), self.position);
+        while self.position == first || start.elapsed() < slice {
+            self.wave(self.at_once)?;
+        }
+        spent.clock += start.elapsed();
+        spent.requests += self.position - first;
+        sleep(SETTLE);
+        let cpu = self.proxy.cpu_time()?.checked_sub(before);
+        spent.cpu += cpu.context("a thread of the proxy ended, and its CPU time was lost")?;
+        Ok(())
     }
 
     /// How many requests have been sent.
@@ -106,7 +146,7 @@ impl<'a, S: Script> Through<'a, S> {
     fn wave(&mut self, most: usize) -> Result<()> {
         self.origin.take_received();
         let count = self.connections.len();
-        let width = most.min(count).min(CONNECTIONS);
+        let width = most.min(count).min(self.at_once);
         let indices = self.position..self.position + width;
         for index in indices.clone() {
             self.connections[index % count].send(&self.script.request(index))?;
@@ -128,13 +168,8 @@ impl<'a, S: Script> Through<'a, S> {
 
 impl<S: Script> Runner for Through<'_, S> {
     fn work(&mut self, slice: Duration) -> Result<f64> {
-        let (start, before, first) = (Instant::now(), self.proxy.cpu_time()?, self.position);
-        while self.position == first || start.elapsed() < slice {
-            self.wave(CONNECTIONS)?;
-        }
-        sleep(SETTLE);
-        let spent = self.proxy.cpu_time()?.checked_sub(before);
-        let spent = spent.context("a thread of the proxy ended, and its CPU time was lost")?;
-        Ok(spent.as_secs_f64() * 1e6 / (self.position - first) as f64)
+        let mut spent = Spent::default();
+        self.spend(slice, &mut spent)?;
+        Ok(spent.cpu_micros())
     }
 }

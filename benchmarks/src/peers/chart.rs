@@ -4,9 +4,14 @@ use super::summary::Summary;
 use crate::race::figure;
 
 const WIDTH: f64 = 720.0;
-const LABELS: f64 = 170.0;
+/// Where the labels end, and where the bars start. The figures stand between.
+const LABELS: f64 = 165.0;
+const ZERO: f64 = 225.0;
 const BARS: f64 = 480.0;
+/// A scale ends at this many times its longest bar, so that one wild interval cannot shrink them all.
+const MAX_REACH: f64 = 1.25;
 const LINE: f64 = 20.0;
+const RIGHT: &str = r#"text-anchor="end""#;
 
 pub struct Panel<'a>(pub String, pub Vec<Bar<'a>>);
 
@@ -18,17 +23,13 @@ pub fn chart(title: &str, panels: &[Panel]) -> String {
     for Panel(title, bars) in panels {
         y += 1.5 * LINE;
         shapes += &text(12.0, y, r#"font-weight="bold""#, title);
-        let reach = |summary: &Summary| {
-            summary
-                .interval_95
-                .map_or(0.0, |[_, high]| high)
-                .max(summary.median)
+        let largest = |of: fn(&Summary) -> f64| {
+            (bars.iter().map(|bar| of(bar.1))).fold(f64::MIN_POSITIVE, f64::max)
         };
-        let most = bars
-            .iter()
-            .map(|bar| reach(bar.1))
-            .fold(f64::MIN_POSITIVE, f64::max);
-        let x = |value: f64| LABELS + BARS * value.max(0.0) / most;
+        let longest = largest(|summary| summary.median);
+        let reach = largest(|summary| summary.interval_95.map_or(0.0, |[_, high]| high));
+        let most = reach.clamp(longest, MAX_REACH * longest);
+        let x = |value: f64| (ZERO + BARS * value.max(0.0) / most).min(WIDTH);
         for Bar(label, summary) in bars {
             y += LINE;
             let fill = if label.starts_with("Redan") {
@@ -36,10 +37,11 @@ pub fn chart(title: &str, panels: &[Panel]) -> String {
             } else {
                 "#94a3b8"
             };
-            let (top, length) = (y - 12.0, x(summary.median) - LABELS);
-            shapes += &text(LABELS - 8.0, y, r#"text-anchor="end""#, label);
+            let (top, length) = (y - 12.0, x(summary.median) - ZERO);
+            shapes += &text(LABELS, y, RIGHT, label);
+            shapes += &text(ZERO - 8.0, y, RIGHT, &figure(summary.median));
             shapes += &format!(
-                "<rect x=\"{LABELS}\" y=\"{top}\" width=\"{length:.1}\" height=\"15\" fill=\"{fill}\"/>\n"
+                "<rect x=\"{ZERO}\" y=\"{top}\" width=\"{length:.1}\" height=\"15\" fill=\"{fill}\"/>\n"
             );
             if let Some([low, high]) = summary.interval_95.map(|bounds| bounds.map(x)) {
                 shapes += &format!(
@@ -47,7 +49,6 @@ pub fn chart(title: &str, panels: &[Panel]) -> String {
                     y - 4.5
                 );
             }
-            shapes += &text(x(reach(summary)) + 6.0, y, "", &figure(summary.median));
         }
     }
     let key = "Bars are medians, and lines the mean's 95% interval. Each panel has its own scale.";
@@ -82,5 +83,12 @@ mod tests {
         );
         assert!(svg.contains("width=\"120.0\"") && svg.contains("width=\"480.0\""));
         assert!(svg.contains(">&lt;a&amp;<"));
+    }
+
+    #[test]
+    fn a_wild_interval_runs_off_the_edge_and_leaves_the_bars_readable() {
+        let wild = Summary::from_iter([10.0, 10.0, 9000.0]);
+        let svg = chart("", &[Panel("".into(), vec![Bar("", &wild)])]);
+        assert!(svg.contains("width=\"384.0\"") && svg.contains("H720.0"));
     }
 }

@@ -1,4 +1,9 @@
 //! A response's size against the number of busy connections.
+//!
+//! The connections are open before the clock starts. wrk would time its own handshakes, and 256 of
+//! those can take it seconds.
+
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
@@ -6,11 +11,13 @@ use serde::Serialize;
 use super::summary::Summary;
 use super::{Bench, setups};
 use crate::check;
-use crate::load::Load;
+use crate::through::{Rotation, Spent, Through};
 use crate::workload::{Shape, Workload};
 
 const SETUPS: [&str; 3] = ["envoy", "balanced", "nginx"];
-const CONNECTIONS: [u16; 3] = [1, 16, 256];
+const CONNECTIONS: [usize; 3] = [1, 16, 256];
+/// The set-ups take this many turns in each second of a run.
+const SLICES: u32 = 5;
 static SIZES: [Workload; 3] = [
     Workload::new("1 KB", Shape::Search, 2000, 1 << 10),
     Workload::new("16 KB", Shape::Search, 2000, 16 << 10),
@@ -20,7 +27,7 @@ static SIZES: [Workload; 3] = [
 #[derive(Serialize)]
 pub struct Row {
     pub size: &'static str,
-    pub connections: u16,
+    pub connections: usize,
     pub label: String,
     pub requests_per_second: Summary,
     pub cpu_micros: Summary,
@@ -29,42 +36,36 @@ pub struct Row {
 pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
     let setups = Vec::from_iter(SETUPS.iter().filter_map(|name| bench.setups.get(name)));
     let proxies = setups::start(setups.iter().copied(), &bench.stage)?;
-    let mut lanes = Vec::new();
+    let mut rows = Vec::new();
     for size in &SIZES {
-        for setup in &setups {
-            check::verify(size, setup.duty, &proxies[&*setup.name], bench.origin)?;
-        }
         for connections in CONNECTIONS {
-            lanes.extend(
-                setups
-                    .iter()
-                    .map(|setup| (size, connections, *setup, Vec::new())),
-            );
+            eprintln!("Sweeping {} on {connections}", size.name);
+            let mut lanes = Vec::new();
+            for setup in &setups {
+                let proxy = &proxies[&*setup.name];
+                check::verify(size, setup.duty, proxy, bench.origin)?;
+                let script = Rotation::new(size, setup.duty);
+                let side = Through::new(proxy, bench.origin, connections, script)?;
+                // The first run is the warm-up.
+                let runs = vec![Spent::default(); 1 + bench.runs() as usize];
+                lanes.push((&setup.label, side.all_at_once(), runs));
+            }
+            for run in 0..=bench.runs() as usize {
+                for _ in 0..SLICES * bench.options.seconds {
+                    for (label, side, runs) in &mut lanes {
+                        (side.spend(Duration::from_secs(1) / SLICES, &mut runs[run]))
+                            .with_context(|| format!("{} through {label}", size.name))?;
+                    }
+                }
+            }
+            rows.extend(lanes.into_iter().map(|(label, _, runs)| Row {
+                size: size.name,
+                connections,
+                label: label.clone(),
+                requests_per_second: runs[1..].iter().map(Spent::per_second).collect(),
+                cpu_micros: runs[1..].iter().map(Spent::cpu_micros).collect(),
+            }));
         }
     }
-    let mut load = Load::new(1)?;
-    // The first round is the warm-up.
-    for round in 0..=bench.runs() {
-        eprintln!("Round {round} of the sweep");
-        for (size, connections, setup, samples) in &mut lanes {
-            load.connections = *connections;
-            let proxy = &proxies[&*setup.name];
-            // The handshakes are part of a run, so one with many is longer.
-            let seconds = bench.options.seconds * u32::from(1 + *connections / 128);
-            let sample = load.run((size, setup.duty), proxy, bench.origin, seconds);
-            let sample =
-                sample.with_context(|| format!("{} through {}", size.name, setup.label))?;
-            samples.extend((round > 0).then_some(sample));
-        }
-    }
-    let rows = lanes
-        .into_iter()
-        .map(|(size, connections, setup, samples)| Row {
-            size: size.name,
-            connections,
-            label: setup.label.clone(),
-            requests_per_second: samples.iter().map(|sample| sample.per_second).collect(),
-            cpu_micros: samples.iter().map(|sample| sample.micros).collect(),
-        });
-    Ok(rows.collect())
+    Ok(rows)
 }
