@@ -109,11 +109,10 @@ impl Terminal {
 
     pub async fn is_usable(&self, redan: &Redan) {
         let block = async || get(redan.http, &format!("/v1.route.x/a{ATTACK}")).await;
-        let screen = self.shows("degraded").await;
-        assert!(
-            screen.contains("in sync") && !screen.contains("[38;"),
-            "{screen}"
-        );
+        // tmux may show a frame that is half drawn, so each part is waited for.
+        self.shows("degraded").await;
+        let screen = self.shows("in sync").await;
+        assert!(!screen.contains("[38;"), "{screen}");
         self.press("r");
         self.shows("Blocks 0").await;
         self.press("p");
