@@ -31,7 +31,8 @@ static PLAN: [(&Workload, &[&str]); 10] = [
     (&ASSET_4K, &["plain", CACHES]),
     (&SITE, &["static nginx-static"]),
 ];
-const QUICK: &str = "get json-1k/balanced json-1k/crs json-1k/modsecurity asset-4k site";
+const QUICK: &str = "get/envoy get/empty get/plain get/balanced get/nginx get/crs get/modsecurity \
+    json-1k/balanced json-1k/crs json-1k/modsecurity asset-4k";
 
 #[derive(Clone)]
 pub struct Cell {
