@@ -1,5 +1,6 @@
-//! A proxy as a side of a race. It sends a request on each of the next 16 connections, and then reads
-//! all the answers. Unlike wrk, it can run for a fraction of a second and leaves no request in flight.
+//! A proxy as a side of a race. It sends a request on each of the next 16 connections, or on all,
+//! and then reads the answers. Unlike wrk, it can run for a fraction of a second and leaves no request
+//! in flight.
 
 use std::borrow::Cow;
 use std::thread::sleep;

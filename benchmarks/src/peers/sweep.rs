@@ -38,12 +38,14 @@ pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
     let proxies = setups::start(setups.iter().copied(), &bench.stage)?;
     let mut rows = Vec::new();
     for size in &SIZES {
+        for setup in &setups {
+            check::verify(size, setup.duty, &proxies[&*setup.name], bench.origin)?;
+        }
         for connections in CONNECTIONS {
             eprintln!("Sweeping {} on {connections}", size.name);
             let mut lanes = Vec::new();
             for setup in &setups {
                 let proxy = &proxies[&*setup.name];
-                check::verify(size, setup.duty, proxy, bench.origin)?;
                 let script = Rotation::new(size, setup.duty);
                 let side = Through::new(proxy, bench.origin, connections, script)?;
                 // The first run is the warm-up.
