@@ -8,7 +8,7 @@ TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 REDAN := $(TARGET_DIR)/release/redan
 
 .PHONY: build run test cache-conformance lint lint-js bench bench-cache bench-fleet bench-rules bench-micro
-.PHONY: bench-defence lint-others test-oldest-envoy dist test-dist
+.PHONY: bench-defence lint-others test-oldest-envoy test-mesh dist test-dist
 .PHONY: bench-quick bench-scale chaos soak fuzz lint-licences
 
 build:
@@ -23,6 +23,13 @@ test:
 # `make test-oldest-envoy TESTS='waf:: sites::'` runs only the tests with such names.
 test-oldest-envoy:
 	$(WITH_AIOQUIC) $(WITH_VALKEY) $(WITH_ENVOY) --oldest $(CARGO_TEST) --test e2e -- $(TESTS)
+
+# The exports under the real istiod and Envoy Gateway, whose first build takes over 20 minutes of CPU.
+# `make test-mesh TESTS=test_istio.Sidecar` runs less.
+test-mesh:
+	$(CARGO) build --locked --package redan
+	$(WITH_ENVOY) scripts/with-mesh-tools.sh scripts/with-controllers.sh \
+		scripts/test-mesh.sh "$(TARGET_DIR)/debug/redan" "$(TARGET_DIR)/mesh" $(TESTS)
 
 # `PROFILE=dev` is quicker, to try the packaging itself.
 PROFILE := release

@@ -93,6 +93,10 @@ impl FromIterator<IpNet> for Networks {
 }
 
 impl Networks {
+    pub fn as_slice(&self) -> &[IpNet] {
+        &self.0
+    }
+
     pub fn covers(&self, network: IpNet) -> bool {
         let after = self.0.partition_point(|own| own.addr() <= network.addr());
         self.0[..after]

@@ -237,7 +237,8 @@ impl Bans {
         }
         let changes = state.tiers.take_changes(&new.exempt, now);
         let changes = [bans::SETTLED, bans::RECENT].into_iter().zip(changes);
-        let filters = changes.filter_map(|(name, rules)| Some(bans::resource(name, &rules?)));
+        let filters =
+            changes.filter_map(|(name, rules)| Some(bans::resource(&state.config, name, &rules?)));
         let has_new_lists = is_exempt_new || (!std::ptr::eq(old, new) && old.listed != new.listed);
         let lists = has_new_lists.then(|| block_lists(&state.config));
         self.hub.set_filters(filters.chain(lists).collect())
@@ -272,5 +273,5 @@ fn block_lists(config: &Config) -> Resource {
         .iter()
         .map(|network| (*network, FOREVER))
         .collect();
-    bans::resource(bans::LISTS, &tiers::rules(&ends, &own.exempt, 0))
+    bans::resource(config, bans::LISTS, &tiers::rules(&ends, &own.exempt, 0))
 }

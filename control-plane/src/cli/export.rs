@@ -38,21 +38,21 @@ pub enum Export {
     /// Print the filters for your own Envoy's configuration
     Envoy {
         #[command(flatten)]
-        source: Source,
+        source: HostSource,
         #[command(flatten)]
         options: envoy::Options,
     },
     /// Print manifests for Istio
     Istio {
         #[command(flatten)]
-        source: Source,
+        source: HostSource,
         #[command(flatten)]
         options: istio::Options,
     },
     /// Print manifests for Envoy Gateway
     EnvoyGateway {
         #[command(flatten)]
-        source: Source,
+        source: HostSource,
         #[command(flatten)]
         options: envoy_gateway::Options,
     },
@@ -87,6 +87,26 @@ pub struct Source {
 impl Source {
     fn load(&self) -> anyhow::Result<Settings> {
         Settings::load(&self.file.config, self.nodes.as_deref())
+    }
+}
+
+/// A file whose filters are to run in someone else's proxy.
+#[derive(Args)]
+pub struct HostSource {
+    #[command(flatten)]
+    source: Source,
+    /// Export although routes have authentication or address lists, which your proxy must enforce
+    #[arg(long)]
+    without_gates: bool,
+}
+
+impl HostSource {
+    fn load(&self) -> anyhow::Result<Settings> {
+        let settings = self.source.load()?;
+        if !self.without_gates {
+            settings.refuse_gates()?;
+        }
+        Ok(settings)
     }
 }
 

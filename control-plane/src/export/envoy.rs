@@ -5,7 +5,6 @@ use serde_json::json;
 
 use super::live::Live;
 use super::{Filter, Settings, wasm, yaml};
-use crate::translate::events;
 
 #[derive(Args)]
 pub struct Options {
@@ -24,13 +23,13 @@ pub fn snippets(settings: &Settings, options: &Options) -> anyhow::Result<String
         text += "# In the bootstrap's static_resources.\n";
         text += &yaml(&json!({"clusters": [wiring.cluster]}))?;
     }
-    if wiring.is_some() && settings.wants_events {
+    if let Some(logger) = wiring.as_ref().and_then(|wiring| wiring.logger(settings)) {
         text += "# In the HTTP connection manager.\n";
-        text += &yaml(&json!({"access_log": [events::foreign_logger()]}))?;
+        text += &yaml(&json!({"access_log": [logger]}))?;
     }
     text += "http_filters:\n";
     if let Some(wiring) = &wiring {
-        text += "# First. Without `use_remote_address: true`, a banned client can name another address.\n";
+        text += "# First.\n";
         text += &yaml(&json!(wiring.client_filters(settings)))?;
     }
     for filter in settings.filters(wiring.is_some())? {

@@ -18,9 +18,9 @@ const LOCAL_REGISTRY: &str = "localhost:5000";
 
 #[derive(Args)]
 pub struct Placement {
-    /// What the objects' names start with
-    #[arg(long, default_value = "redan", value_parser = object_name)]
-    pub name: String,
+    /// What the objects' names start with [default: redan, and the target unless it is the default one]
+    #[arg(long, value_parser = object_name)]
+    name: Option<String>,
     /// The namespace of the objects, which is that of their target
     #[arg(short, long, value_parser = object_name)]
     pub namespace: Option<String>,
@@ -33,11 +33,10 @@ pub struct Placement {
     pub pull_secret: Option<String>,
     /// Instead of images, fetch the files of `redan export modules` from under this HTTP(S) URL
     #[arg(long, value_name = "URL", value_parser = web_url)]
-    #[arg(conflicts_with_all = ["registry", "pull_secret", "live"])]
+    #[arg(conflicts_with_all = ["registry", "pull_secret"])]
     module_url: Option<String>,
     /// With --live: the proxy has the modules in this folder, so mount no images
     #[arg(long, value_name = "DIR", requires = "live")]
-    #[arg(conflicts_with_all = ["registry", "pull_secret"])]
     module_dir: Option<String>,
     /// With --live: the Secret that holds the proxy's tls.crt and tls.key, and ca.crt
     #[arg(long, value_name = "NAME", default_value = "redan-client", value_parser = object_name)]
@@ -73,6 +72,21 @@ impl Mount {
 }
 
 impl Placement {
+    /// What the names of a target's objects start with. `None` is the default target.
+    pub fn name(&self, target: Option<&str>) -> String {
+        match (&self.name, target) {
+            (Some(name), _) => name.clone(),
+            (None, Some(target)) => format!("redan-{target}"),
+            (None, None) => "redan".to_owned(),
+        }
+    }
+
+    /// Whether the modules are anywhere but on the proxy's disk.
+    pub fn can_fetch(&self) -> bool {
+        let is_named = [&self.registry, &self.module_url, &self.pull_secret];
+        self.module_dir.is_none() || is_named.iter().any(|flag| flag.is_some())
+    }
+
     pub fn code(&self, filter: Filter) -> anyhow::Result<Code> {
         if let Some(base) = &self.module_url {
             return Ok(Code {
@@ -96,7 +110,7 @@ impl Placement {
     }
 
     pub fn note_default_registry(&self) {
-        if self.registry.is_none() && self.module_url.is_none() && self.module_dir.is_none() {
+        if self.registry.is_none() && self.module_url.is_none() && self.can_fetch() {
             note(&format!(
                 "the images are expected at {LOCAL_REGISTRY}; push those of `redan export oci` \
                  to your registry, and name it with --registry"
@@ -115,6 +129,10 @@ impl Placement {
     /// What a live proxy needs on its disk. A module is too large for a ConfigMap, and an init
     /// container would run after a sidecar has started, so the images themselves are mounted.
     pub fn mounts(&self, wiring: &Wiring, filters: &[Filter]) -> anyhow::Result<Vec<Mount>> {
+        ensure!(
+            self.module_url.is_none() || self.module_dir.is_some(),
+            "a pod cannot mount a URL: with --live, use --registry or add --module-dir"
+        );
         let mut mounts = Vec::from_iter(wiring.tls_folder.as_ref().map(|folder| Mount {
             name: "redan-tls".to_owned(),
             path: folder.to_owned(),

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Filter, Settings, wasm};
 use crate::net::Endpoint;
 use crate::translate::link::{self, Link, LinkTls};
-use crate::translate::{BAN_FILTERS, SCORES, bans, clients};
+use crate::translate::{BAN_FILTERS, SCORES, bans, clients, events};
 
 #[derive(Args)]
 pub struct Live {
@@ -33,6 +33,9 @@ pub struct Wiring {
     /// Envoy takes a config source's cluster from the bootstrap only.
     pub cluster: Value,
     pub tls_folder: Option<String>,
+    endpoint: Endpoint,
+    /// The `GrpcService` that leads to `redan serve`.
+    service: Value,
 }
 
 impl Live {
@@ -53,43 +56,78 @@ impl Live {
             sds_dir: None,
         });
         let cluster = Link {
-            endpoints: vec![endpoint],
+            endpoints: vec![endpoint.clone()],
             tls,
         }
         .cluster();
-        Ok(Some(Wiring {
-            cluster,
-            tls_folder,
-        }))
-    }
-}
-
-impl Wiring {
-    /// An entry of `http_filters`. `module` is the path of the module on the proxy.
-    pub fn http_filter(&self, settings: &Settings, filter: Filter, module: &str) -> Value {
-        let default = wasm::typed_config(settings, filter, wasm::local(module));
-        Self::discovered(filter.envoy_name(), default)
-    }
-
-    /// The entries that go before the WAF: bans, and scores if the file keeps them.
-    pub fn client_filters(&self, settings: &Settings) -> Vec<Value> {
-        let no_bans =
-            json!({"@type": "type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC"});
-        let bans = BAN_FILTERS.map(|name| {
-            let mut entry = Self::discovered(name, no_bans.clone());
-            entry["config_discovery"]["type_urls"] = json!(bans::type_urls());
-            entry
-        });
-        let scores = (settings.has_scores).then(|| Self::discovered(SCORES, clients::no_scores()));
-        bans.into_iter().chain(scores).collect()
-    }
-
-    fn discovered(name: &str, default: Value) -> Value {
         let service = json!({"envoy_grpc": {
             "cluster_name": link::CLUSTER,
             // By default, Envoy waits up to 30 s before it finds a restarted control plane.
             "retry_policy": {"retry_back_off": {"base_interval": "0.250s", "max_interval": "3s"}},
         }});
+        Ok(Some(Wiring {
+            cluster,
+            tls_folder,
+            endpoint,
+            service,
+        }))
+    }
+}
+
+impl Wiring {
+    /// For a proxy whose bootstrap is not ours to change. Envoy's other gRPC client needs no cluster.
+    pub fn without_cluster(self) -> Self {
+        let number = |value: i32| json!({"int_value": value});
+        let mut client = json!({
+            "target_uri": format!("dns:///{}", self.endpoint),
+            "stat_prefix": link::CLUSTER,
+            "channel_args": {"args": {
+                // The default is 4 MiB, which a module and its rules can exceed.
+                "grpc.max_receive_message_length": number(i32::MAX),
+                "grpc.max_reconnect_backoff_ms": number(3000),
+                // Without pings, a half-open link would serve old rules for hours.
+                "grpc.keepalive_time_ms": number(30_000),
+                "grpc.keepalive_timeout_ms": number(5000),
+                "grpc.http2.max_pings_without_data": number(0),
+            }},
+        });
+        if let Some(folder) = &self.tls_folder {
+            let file = |name| json!({"filename": Path::new(folder).join(name)});
+            client["channel_credentials"] = json!({"ssl_credentials": {
+                "root_certs": file("ca.crt"),
+                "cert_chain": file("tls.crt"),
+                "private_key": file("tls.key"),
+            }});
+        }
+        Self {
+            service: json!({"google_grpc": client}),
+            ..self
+        }
+    }
+
+    /// An entry of `http_filters`. `module` is the path of the module on the proxy.
+    pub fn http_filter(&self, settings: &Settings, filter: Filter, module: &str) -> Value {
+        let default = wasm::typed_config(settings, filter, wasm::local(module));
+        self.discovered(filter.envoy_name(), default)
+    }
+
+    /// The entries that go before the WAF: bans, and scores if the file keeps them.
+    pub fn client_filters(&self, settings: &Settings) -> Vec<Value> {
+        let bans = BAN_FILTERS.map(|name| {
+            let mut entry = self.discovered(name, wasm::nothing());
+            entry["config_discovery"]["type_urls"] = json!(bans::type_urls());
+            entry
+        });
+        let scores = (settings.has_scores).then(|| self.discovered(SCORES, clients::no_scores()));
+        bans.into_iter().chain(scores).collect()
+    }
+
+    /// The entry of `access_log` through which the node reports, if the file wants reports.
+    pub fn logger(&self, settings: &Settings) -> Option<Value> {
+        (settings.wants_events).then(|| events::foreign_logger(&self.service))
+    }
+
+    fn discovered(&self, name: &str, default: Value) -> Value {
         json!({
             "name": name,
             "config_discovery": {
@@ -100,7 +138,7 @@ impl Wiring {
                     "api_config_source": {
                         "api_type": "GRPC",
                         "transport_api_version": "V3",
-                        "grpc_services": [service],
+                        "grpc_services": [self.service],
                     },
                 },
                 "type_urls": [default["@type"]],

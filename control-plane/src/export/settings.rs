@@ -4,14 +4,24 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{anyhow, ensure};
+use ipnet::IpNet;
 use redan_compiler::{Exclusion, Policy};
 use redan_routing::Rule;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Filter, note};
-use crate::config::{Config, Inputs, RuleCompiler, printable};
+use crate::config::{Config, Inputs, RuleCompiler, TrustedProxies, printable};
 use crate::terminal;
+
+/// The keys of a route that say who may use it.
+const ACCESS_KEYS: [&str; 5] = [
+    "auth_profile",
+    "allow",
+    "deny",
+    "deny_tags",
+    "internal_only",
+];
 
 /// It assumes nothing about the host, and holds no value that is the default.
 pub struct Settings {
@@ -22,6 +32,10 @@ pub struct Settings {
     /// Whether nodes with live rules should report to the control plane.
     pub(super) wants_events: bool,
     has_block_lists: bool,
+    /// The networks that the file trusts to name a client.
+    pub(super) proxies: Vec<IpNet>,
+    /// A route that not every client may use.
+    restricted_route: Option<String>,
 }
 
 impl Settings {
@@ -41,13 +55,27 @@ impl Settings {
             Filter::Waf => is_used(&waf.profiles, &waf.select),
             Filter::Cache => is_used(&cache.profiles, &cache.select),
         });
+        let mut routes = config.routes.iter();
+        let restricted = routes.find(|r| r.gate_keys.iter().any(|key| ACCESS_KEYS.contains(key)));
         Ok(Self {
+            proxies: proxies(&config),
+            restricted_route: restricted.map(|route| route.name.clone()),
             used: used.collect(),
             has_scores: config.fleet.reputation.is_some(),
             wants_events: config.fleet.wants_events(),
             has_block_lists: !config.fleet.bans.listed.is_empty(),
             waf: minimal::<Policy, redan_compiler::Profile>(&waf),
             cache: minimal::<redan_cache_core::Config, redan_cache_core::Profile>(cache),
+        })
+    }
+
+    /// Gates are Envoy's own filters, which no export carries.
+    pub fn refuse_gates(&self) -> anyhow::Result<()> {
+        self.restricted_route.as_ref().map_or(Ok(()), |name| {
+            Err(anyhow!(printable(&format!(
+                "the export would leave the route `{name}` open to every client: \
+                 give your proxy the same checks, then add --without-gates"
+            ))))
         })
     }
 
@@ -79,6 +107,15 @@ impl Settings {
             ));
         }
         Ok(needed)
+    }
+}
+
+fn proxies(config: &Config) -> Vec<IpNet> {
+    match (&config.fleet.reputation, &config.server.trusted_proxies) {
+        // These include the server's.
+        (Some(reputation), _) => reputation.proxies.as_slice().to_vec(),
+        (None, TrustedProxies::Networks(networks)) => networks.clone(),
+        (None, _) => Vec::new(),
     }
 }
 

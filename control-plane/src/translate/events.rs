@@ -54,7 +54,7 @@ pub fn logger(config: &Config) -> Option<AccessLog> {
 }
 
 /// The same for someone else's Envoy, as an entry of `access_log`.
-pub fn foreign_logger() -> Value {
+pub fn foreign_logger(service: &Value) -> Value {
     json!({
         "name": NAME,
         "filter": {"extension_filter": {
@@ -65,7 +65,7 @@ pub fn foreign_logger() -> Value {
             "@type": HttpGrpcAccessLogConfig::type_url(),
             "common_config": {
                 "log_name": FILTERS_LOG,
-                "grpc_service": {"envoy_grpc": {"cluster_name": link::CLUSTER}},
+                "grpc_service": service,
                 "transport_api_version": "V3",
                 "buffer_flush_interval": format!("0.{FLUSH_MILLIS}s"),
                 "filter_state_objects_to_log": STATES,

@@ -82,7 +82,8 @@ impl Publication {
         if feed.has_waf() {
             let mut snapshot = Snapshot::clone(&self.purged);
             for filter in overlay.filters.values() {
-                snapshot.share(Kind::Filter, filter.clone());
+                let foreign = filter.foreign.as_ref().filter(|_| *feed != Feed::Gateway);
+                snapshot.share(Kind::Filter, foreign.unwrap_or(filter).clone());
             }
             self.for_canaries = snapshot.for_canaries().map(Arc::new);
             self.snapshot = Arc::new(snapshot);

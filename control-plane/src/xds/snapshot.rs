@@ -70,6 +70,8 @@ pub struct Resource {
     pub value: Bytes,
     /// Only some bootstraps refer to it, so a node can be up to date without it.
     pub optional: bool,
+    /// What an Envoy whose listeners are not ours gets in its place, if that differs.
+    pub foreign: Option<Arc<Resource>>,
 }
 
 impl Resource {
@@ -79,6 +81,7 @@ impl Resource {
             digest: Sha256::digest(&value).into(),
             value: value.into(),
             optional: false,
+            foreign: None,
         }
     }
 

@@ -11,6 +11,13 @@ use crate::export::{note, yaml};
 const BOOTSTRAP_FILE: &str = "custom_bootstrap.json";
 const BOOTSTRAP_FOLDER: &str = "/etc/redan/bootstrap";
 
+const UNPATCHED: &str = "the rules stay as exported, with no bans and no cache, until";
+
+/// The node metadata by which istiod knows a proxy that has our cluster.
+pub fn mark(options: &Options) -> Value {
+    json!({"REDAN_LIVE": options.prefix()})
+}
+
 pub fn config_maps(
     options: &Options,
     wiring: &Wiring,
@@ -21,7 +28,10 @@ pub fn config_maps(
         object["data"] = json!({key: text});
         object
     };
-    let bootstrap = json!({"static_resources": {"clusters": [wiring.cluster]}});
+    let bootstrap = json!({
+        "node": {"metadata": mark(options)},
+        "static_resources": {"clusters": [wiring.cluster]},
+    });
     let bootstrap = format!("{bootstrap:#}\n");
     let mut objects = vec![config_map("bootstrap", BOOTSTRAP_FILE, bootstrap)];
     if options.gateway.is_some() {
@@ -29,10 +39,12 @@ pub fn config_maps(
         objects.push(config_map("gateway", "deployment", yaml(patch)?));
         let name = options.name("gateway");
         note(&format!(
-            "in the Gateway, set spec.infrastructure.parametersRef to the ConfigMap {name}"
+            "{UNPATCHED} the Gateway's spec.infrastructure.parametersRef names the ConfigMap {name}"
         ));
     } else {
-        note("the proxy's Deployment needs the patch that this command prints with --patch");
+        note(&format!(
+            "{UNPATCHED} the Deployment has the patch that this command prints with --patch"
+        ));
     }
     Ok(objects)
 }

@@ -2,6 +2,7 @@
 //! request's time, so bans end on a node that has lost its control plane.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use envoy_types::pb::cel::expr::constant::ConstantKind;
 use envoy_types::pb::cel::expr::expr::{Call, ExprKind, Ident, Select};
@@ -20,7 +21,7 @@ use envoy_types::pb::xds::r#type::v3::CelExpression;
 use ipnet::IpNet;
 use prost::{Message, Name};
 
-use super::rules::{self, both, client_in, first_of, not, single, verdict};
+use super::rules::{self, both, client_in, first_of, not, peer_in, single, verdict};
 use crate::config::Config;
 use crate::translate::{filter, proto};
 use crate::xds::Resource;
@@ -59,18 +60,34 @@ pub fn apply_to_table(config: &Config, table: &mut RouteConfiguration) {
     table.typed_per_filter_config.extend(lists);
 }
 
+type Lookup = fn(&[IpNet]) -> Predicate;
+
 /// `by_end` has the networks by the second at which their bans end.
-pub fn resource(name: &str, by_end: &BTreeMap<u64, Vec<IpNet>>) -> Resource {
-    let filter = match by_end.is_empty() {
-        true => proto::extension(name, Rbac::default()),
-        false => proto::extension(name, only_for_listed(by_end)),
+///
+/// Someone else's Envoy may take any client's word for its address, as a sidecar does. So there a ban
+/// also holds for the other end of the connection.
+pub fn resource(config: &Config, name: &str, by_end: &BTreeMap<u64, Vec<IpNet>>) -> Resource {
+    if by_end.is_empty() {
+        return Resource::optional(
+            name,
+            proto::extension(name, Rbac::default()).encode_to_vec(),
+        );
+    }
+    let resource = |lookups: &[Lookup]| {
+        let filter = proto::extension(name, only_for_listed(by_end, lookups));
+        Resource::optional(name, filter.encode_to_vec())
     };
-    Resource::optional(name, filter.encode_to_vec())
+    let serves_foreign = !config.bundles.is_empty();
+    Resource {
+        foreign: serves_foreign.then(|| Arc::new(resource(&[client_in, peer_in]))),
+        ..resource(&[client_in])
+    }
 }
 
 /// RBAC writes down its verdict for each request, which costs more than the lookup. So it is skipped
 /// for a client that no ban names.
-fn only_for_listed(by_end: &BTreeMap<u64, Vec<IpNet>>) -> ExtensionWithMatcher {
+fn only_for_listed(by_end: &BTreeMap<u64, Vec<IpNet>>, lookups: &[Lookup]) -> ExtensionWithMatcher {
+    let among = |networks: &Vec<IpNet>| among(networks, lookups);
     let deny = || verdict(POLICY, Verdict::Deny);
     let case = |(&end, networks): (&u64, &Vec<IpNet>)| match (end, by_end.len()) {
         (FOREVER, _) => (among(networks), deny()),
@@ -105,13 +122,10 @@ fn only_for_listed(by_end: &BTreeMap<u64, Vec<IpNet>>) -> ExtensionWithMatcher {
 }
 
 /// A network inside another would take up a row of Envoy's table for each bit between the two.
-fn among(networks: &Vec<IpNet>) -> Predicate {
-    rules::any(
-        IpNet::aggregate(networks)
-            .chunks(PER_TABLE)
-            .map(client_in)
-            .collect(),
-    )
+fn among(networks: &Vec<IpNet>, lookups: &[Lookup]) -> Predicate {
+    let networks = IpNet::aggregate(networks);
+    let tables = |lookup| networks.chunks(PER_TABLE).map(lookup);
+    rules::any(lookups.iter().flat_map(tables).collect())
 }
 
 /// `int(request.time) < end`. Envoy 1.37 takes only a parsed expression.

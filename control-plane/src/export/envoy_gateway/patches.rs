@@ -1,0 +1,124 @@
+//! EnvoyPatchPolicies. There are objects for each listener, as each holds a copy of the rules.
+
+use serde_json::{Value, json};
+
+use super::{Options, proxy};
+use crate::export::kubernetes::gateway_reference;
+use crate::export::live::Wiring;
+use crate::export::{Filter, Settings, wasm};
+
+/// Applied after other patches, so that the filters which they add land between ours.
+const LAST: i32 = i32::MAX;
+
+/// The WAF from the proxy's own disk, where there is no module that Envoy Gateway could fetch.
+const LOCAL_WAF: &str = "redan.waf.exported";
+
+/// What an EnvoyExtensionPolicy cannot say: that its filters restart after a trap, and that the WAF
+/// also runs on routes that have a policy of their own.
+pub fn exported(
+    settings: &Settings,
+    extensions: &[Filter],
+    options: &Options,
+    listener: &str,
+) -> Value {
+    let mut operations = Vec::new();
+    for (index, &filter) in extensions.iter().enumerate() {
+        let entry = named("$..http_filters", &extension_name(options, index));
+        for (key, value) in wasm::restarting() {
+            operations.push(add(&entry, &format!("/typed_config/config/{key}"), value));
+        }
+        if filter == Filter::Waf {
+            operations.push(add(&entry, "/disabled", json!(false)));
+        }
+    }
+    if extensions.is_empty() {
+        let code = wasm::local(&options.placement.module_path(Filter::Waf));
+        let config = wasm::typed_config(settings, Filter::Waf, code);
+        let entry = json!({"name": LOCAL_WAF, "typed_config": config});
+        operations.push(add("$..http_filters", "/0", entry));
+    }
+    policy(options, listener, ("", LAST - 1), operations)
+}
+
+/// Exchanges the exported WAF for the live filters. Without the EnvoyProxy, a proxy would lack their
+/// files and refuse the listener, so there the paths match nothing and the policy's status says so.
+pub fn live(
+    settings: &Settings,
+    (filters, extensions): (&[Filter], &[Filter]),
+    options: &Options,
+    wiring: &Wiring,
+    listener: &str,
+) -> Value {
+    let managers = format!("$..filters[?({})].typed_config", proxy::LIVE_MARK);
+    let chains = format!("{managers}.http_filters");
+    let exported = match extensions {
+        [] => LOCAL_WAF.to_owned(),
+        _ => extension_name(options, 0),
+    };
+    let mut operations = vec![json!({"op": "remove", "jsonPath": named(&chains, &exported)})];
+    for &filter in filters {
+        let entry = wiring.http_filter(settings, filter, &options.placement.module_path(filter));
+        operations.push(match filter {
+            Filter::Waf => add(&chains, "/0", entry),
+            Filter::Cache => {
+                json!({"op": "add", "jsonPath": named(&chains, wasm::ROUTER), "value": entry})
+            }
+        });
+    }
+    // Each goes before those that were inserted earlier.
+    let before = wiring.client_filters(settings).into_iter().rev();
+    operations.extend(before.map(|entry| add(&chains, "/0", entry)));
+    let logger = wiring.logger(settings);
+    operations.extend(logger.map(|logger| add(&managers, "/access_log/-", logger)));
+    // The mark has done its work, and request ids go back to the default.
+    operations.push(json!({"op": "remove", "jsonPath": managers, "path": "/request_id_extension"}));
+    policy(options, listener, (".live", LAST), operations)
+}
+
+/// What Envoy Gateway calls an entry of our EnvoyExtensionPolicy.
+fn extension_name(options: &Options, index: usize) -> String {
+    let (namespace, name) = (options.namespace(), options.name());
+    format!("envoy.filters.http.wasm/envoyextensionpolicy/{namespace}/{name}/wasm/{index}")
+}
+
+fn named(chains: &str, name: &str) -> String {
+    format!("{chains}[?(@.name == '{name}')]")
+}
+
+/// A JSONPath reaches the default filter chain, which serves HTTP, and those that serve HTTPS.
+fn add(json_path: &str, path: &str, value: Value) -> Value {
+    json!({"op": "add", "jsonPath": json_path, "path": path, "value": value})
+}
+
+fn policy(
+    options: &Options,
+    listener: &str,
+    (suffix, priority): (&str, i32),
+    operations: Vec<Value>,
+) -> Value {
+    let resource = match options.xds_names_v2 {
+        true => listener.to_owned(),
+        false => format!("{}/{}/{listener}", options.namespace(), options.gateway),
+    };
+    let patch = |operation: Value| {
+        json!({
+            "type": "type.googleapis.com/envoy.config.listener.v3.Listener",
+            "name": resource,
+            "operation": operation,
+        })
+    };
+    let spec = json!({
+        "targetRef": gateway_reference(&options.gateway),
+        "type": "JSONPatch",
+        "priority": priority,
+        "jsonPatches": Vec::from_iter(operations.into_iter().map(patch)),
+    });
+    // With a dash, the Gateway `api` would clash with a listener `api-http` of the default one.
+    let name = options.name();
+    let joint = match name == options.placement.name(None) {
+        true => '-',
+        false => '.',
+    };
+    let name = format!("{name}{joint}{listener}{suffix}");
+    options.object("EnvoyPatchPolicy", &name, spec)
+}

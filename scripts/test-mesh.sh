@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Runs tests/mesh in namespaces of its own. The controllers bind wildcard addresses and look for cloud
+# metadata, so the network has only a loopback interface. Every process ends with the tests.
+# Usage: scripts/test-mesh.sh REDAN LOG_FOLDER [TEST...], under the scripts that `make test-mesh` names
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+PATH=$PATH:/usr/sbin:/sbin
+packages=()
+have bwrap || packages+=(bubblewrap)
+have ip || packages+=(iproute2)
+have openssl || packages+=(openssl)
+have python3 || packages+=(python3)
+if ((${#packages[@]})); then
+    { ((EUID == 0)) && have apt-get; } || fail "install ${packages[*]} first."
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${packages[@]}"
+fi
+
+mkdir -p "$2"
+REDAN_BINARY=$(realpath "$1")
+REDAN_MESH_LOGS=$(realpath "$2")
+rm -f "$REDAN_MESH_LOGS"/*.log
+export REDAN_BINARY REDAN_MESH_LOGS
+cd "$root/tests/mesh"
+exec unshare --map-root-user --net --mount --pid --fork --kill-child --mount-proc \
+    python3 -B -m unittest --verbose "${@:3}"
