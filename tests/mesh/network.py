@@ -6,6 +6,7 @@ import hmac
 import http.client
 import http.server
 import json
+import os
 import socket
 import socketserver
 import ssl
@@ -29,8 +30,8 @@ ISSUER = "https://issuer.test"
 
 def set_up(folder: Path) -> None:
     interfaces = [name for _, name in socket.if_nameindex()]
-    links = json.loads(run("ip", "-json", "link", "show", "up"))
-    assert not links, f"run this with `make test-mesh`, not beside {interfaces}"
+    is_alone = interfaces == ["lo"] and os.getpid() == 1
+    assert is_alone, "run this with `make test-mesh`, which gives it a network of its own"
     run("ip", "link", "set", "lo", "up")
     for network in [HOSTS, SERVICES]:
         run("ip", "address", "add", network.replace(".0/", ".1/"), "dev", "lo")

@@ -45,6 +45,7 @@ def setUpModule() -> None:
     env = {
         "KUBECONFIG": "/kubeconfig",
         "POD_NAMESPACE": SYSTEM,
+        "REVISION": "default",
         "CLOUD_PLATFORM": "none",
         "PILOT_ENABLE_AMBIENT": "true",
         # Only Istio's own build of Envoy has these filters.
