@@ -1,10 +1,11 @@
 //! A request's head, kept because Envoy no longer shows it when the response arrives.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
+use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use redan_cache_core::{Bound, Cache, Fields, Request};
+use redan_cache_core::{Bound, Cache, Fields, Request, forwards_certificate, shows_authentication};
 use redan_filter_support::{HeaderMap, Headers, Property, route_metadata};
 use redan_routing::Facts;
 
@@ -26,6 +27,8 @@ pub struct Asked {
     cluster: Vec<u8>,
     bound: Bound,
     has_body: bool,
+    authenticated: OnceCell<bool>,
+    client_address: OnceCell<String>,
 }
 
 impl Asked {
@@ -40,7 +43,9 @@ impl Asked {
         });
         // In a mesh, routes to different services can have one name, and clients choose `Host`.
         let cluster = match settings.routes.get(bound) {
-            (Some(_), None) => Property::CLUSTER_NAME.get().unwrap_or_default(),
+            (Some(_), listed) if listed.is_none_or(|route| route.upstream.is_none()) => {
+                Property::CLUSTER_NAME.get().unwrap_or_default()
+            }
             _ => Vec::new(),
         };
         let asked = Self {
@@ -50,6 +55,8 @@ impl Asked {
             cluster,
             bound,
             has_body,
+            authenticated: OnceCell::new(),
+            client_address: OnceCell::new(),
         };
         HELD.set(HELD.get() + asked.size());
         (HELD.get() <= MAX_HELD).then(|| Rc::new(asked))
@@ -60,19 +67,42 @@ impl Asked {
         action: impl FnOnce(&mut Cache<Envoy>, &Request<'_>, Duration) -> T,
     ) -> Option<T> {
         let routes = &self.settings.routes;
-        let (profile, upstream) = routes.get(self.bound);
+        let (profile, listed) = routes.get(self.bound);
         with_cache(|cache, now| {
             let request = Request {
                 headers: Fields(&self.headers.to_vec()),
                 has_body: self.has_body,
                 route: &self.route,
                 cluster: &self.cluster,
-                upstream,
+                upstream: listed.and_then(|route| route.upstream.as_deref()),
+                edits_caching: listed.is_some_and(|route| route.edits_caching),
                 profile,
                 key_rules: routes.key_rules(),
                 can_call: self.settings.refresh_cluster.is_some() && calls::are_possible(now),
+                authenticated: &|| self.is_authenticated(),
             };
             action(cache, &request, now)
+        })
+    }
+
+    /// Envoy can tell only in the request's own callbacks, so one of those must ask first.
+    pub fn is_authenticated(&self) -> bool {
+        let ask = || {
+            (Property::FILTER_METADATA.get()).is_some_and(|all| shows_authentication(&all))
+                || Property::CLIENT_CERTIFICATE
+                    .get()
+                    .is_some_and(|has| has == [1])
+                    && !forwards_certificate(Fields(&self.headers.to_vec()))
+        };
+        self.settings.detect_authentication && *self.authenticated.get_or_init(ask)
+    }
+
+    /// Without its port. The same holds for this.
+    pub fn client_address(&self) -> &str {
+        self.client_address.get_or_init(|| {
+            let peer = Property::SOURCE_ADDRESS.get().unwrap_or_default();
+            let peer = String::from_utf8_lossy(&peer).parse::<SocketAddr>();
+            peer.map_or_else(|_| String::new(), |peer| peer.ip().to_string())
         })
     }
 

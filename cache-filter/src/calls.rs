@@ -2,13 +2,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
 use proxy_wasm::hostcalls::dispatch_http_call;
 use redan_cache_core::{Answer, Call, Fields, Forward, Source};
-use redan_filter_support::{HeaderMap, Level, Property, answer_body, log, now};
+use redan_filter_support::{HeaderMap, Level, answer_body, log, now};
 
 use crate::asked::Asked;
 use crate::exchange::Handle;
@@ -56,6 +55,13 @@ pub fn start_later(asked: &Rc<Asked>, forward: Forward) {
     }
 }
 
+/// To be called after each response or answer that the cache has judged.
+pub fn fetch_anonymously_if_due(asked: &Rc<Asked>) {
+    if let Some(Some(forward)) = worker::with_cache(|cache, _| cache.take_anonymous_fetch()) {
+        start_later(asked, forward);
+    }
+}
+
 pub fn start_backlog() {
     for (asked, forward, call) in BACKLOG.take() {
         if let Err(forward) = dispatch(asked, forward, &call, None) {
@@ -65,9 +71,9 @@ pub fn start_backlog() {
 }
 
 fn prepare(asked: &Asked, forward: &Forward) -> Option<Call> {
-    let peer = Property::SOURCE_ADDRESS.get().unwrap_or_default();
-    let peer = String::from_utf8_lossy(&peer).parse::<SocketAddr>();
-    let address = peer.map_or_else(|_| String::new(), |peer| peer.ip().to_string());
+    // The answer may come to the root context, which knows nothing of the request.
+    asked.is_authenticated();
+    let address = asked.client_address();
     asked.with_cache(|_, request, _| forward.call(request, address.as_bytes()))
 }
 
@@ -123,6 +129,7 @@ pub fn answered(token: u32, header_count: usize, length: usize) {
     };
     let outcome =
         asked.with_cache(|cache, request, now| cache.on_answer(forward, request, answer, now));
+    fetch_anonymously_if_due(&asked);
     match (client, outcome) {
         (Some(client), outcome) => client.conclude(outcome),
         (None, Some(Err(forward))) => abandon(forward),

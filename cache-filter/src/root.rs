@@ -21,6 +21,7 @@ pub struct Settings {
     pub routes: Routes,
     pub refresh_cluster: Option<String>,
     pub direct_replies: bool,
+    pub detect_authentication: bool,
     pub purge_token_sha256: Option<String>,
 }
 
@@ -43,6 +44,7 @@ impl Root {
             routes,
             refresh_cluster: config.refresh_cluster,
             direct_replies: config.direct_replies,
+            detect_authentication: config.detect_authentication,
             purge_token_sha256: config.purge_token_sha256,
         }));
         self.set_tick_period(TICK);

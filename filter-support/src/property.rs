@@ -12,6 +12,10 @@ impl Property {
     /// `ip:port`, after Envoy has applied its trusted hops.
     pub const SOURCE_ADDRESS: Self = Self("source\0address");
     pub const REQUEST_PROTOCOL: Self = Self("request\0protocol");
+    /// All that the filters so far have put in the request's dynamic metadata, serialized.
+    pub const FILTER_METADATA: Self = Self("metadata\0filter_metadata");
+    /// One byte, which is 1 if the client has shown a certificate.
+    pub const CLIENT_CERTIFICATE: Self = Self("connection\0mtls");
 
     /// `via_upstream`, unless Envoy or a filter made the response.
     pub const RESPONSE_DETAILS: Self = Self("response\0code_details");

@@ -15,7 +15,8 @@ use crate::variant::Vary;
 
 pub(crate) type Headers = Vec<(Vec<u8>, Vec<u8>)>;
 
-/// All but the body. A change here needs a new `store::record::PART_VERSION`.
+/// All but the body. A change here, or to what may be stored, needs a new
+/// `store::record::PART_VERSION`.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub(crate) struct Head {
     pub key: Key,

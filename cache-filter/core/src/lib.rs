@@ -8,6 +8,7 @@
     clippy::unreachable
 )]
 
+mod authentication;
 mod cache;
 mod config;
 mod directives;
@@ -28,6 +29,7 @@ mod targeted;
 mod upstream;
 mod variant;
 
+pub use authentication::{forwards_certificate, shows_authentication};
 pub use cache::{Answer, Cache, Call, Decision, Fill, Forward, Handling, Wait};
 #[cfg(feature = "schema")]
 pub use config::schema;

@@ -1,60 +1,124 @@
-//! Whether a response that says nothing about caching may have been made for one user.
+//! Which of a request's headers may tell the origin who is asking.
 
-use crate::fields::{self, Fields};
+use crate::fields::{Field, Fields};
+use crate::variant::is_override;
 use crate::{KeyRules, Request, pattern};
 
 /// Parts of the names under which clients and gateways pass on who is asking. A false alarm costs
 /// only a miss.
-const CREDENTIALS: [&str; 18] = [
+const CREDENTIALS: [&str; 26] = [
     "account",
     "assertion",
     "auth",
     "cert",
+    "client-id",
     "cookie",
     "credential",
+    "customer",
     "email",
+    "group",
     "identity",
     "jwt",
     "key",
+    "login",
     "oidc",
     "pass",
     "principal",
+    "role",
     "secret",
     "session",
     "signature",
+    "subject",
+    "tenant",
     "token",
+    "uid",
     "user",
 ];
 
 /// Names that hold one of those parts, and that browsers send for everyone.
 const ANONYMOUS: [&[u8]; 3] = [b":authority", b"sec-fetch-user", b"user-agent"];
 
-/// The beginnings of the types that a page embeds. Any other may be a report or an API's answer.
-const ASSETS: [&str; 13] = [
-    "application/ecmascript",
-    "application/font-",
-    "application/javascript",
-    "application/vnd.ms-fontobject",
-    "application/wasm",
-    "application/x-font-",
-    "application/x-javascript",
-    "audio/",
-    "font/",
-    "image/",
-    "text/css",
-    "text/javascript",
-    "video/",
+/// What follows `x-` in the headers that proxies, tracers and browsers add to anyone's request.
+/// Any other extension header is the application's own, and may name a user.
+const PLUMBING: [&str; 18] = [
+    "amz-cf-id",
+    "amzn-trace-id",
+    "azure-",
+    "b3-",
+    "cloud-trace-context",
+    "correlation-id",
+    "datadog-",
+    "envoy-",
+    "forwarded-for",
+    "original-forwarded-for",
+    "ot-span-context",
+    "real-ip",
+    "redan-",
+    "request-id",
+    "request-start",
+    "requested-with",
+    "timer",
+    "varnish",
 ];
 
-/// What is in the key tells users apart already.
-pub(crate) fn may_be_personal(request: &Request<'_>, key: &KeyRules, response: Fields<'_>) -> bool {
-    let unkeyed = |cookie| !pattern::matches(&key.cookies, pattern::before(b"=", cookie));
-    let identifies = |name: &[u8]| {
-        is_credential(name)
-            && !pattern::matches(&key.headers, name)
-            && (name != b"cookie" || request.cookies().any(unkeyed))
+/// A mesh sets it on each request between workloads. It is always part of the key.
+pub(crate) const FORWARDED_CERTIFICATE: &str = "x-forwarded-client-cert";
+/// A gateway adds it for its rate limits, and takes it off before the upstream.
+const RATE_KEY: &str = "x-redan-rate-key";
+
+/// Whether the origin may answer this request differently from the same one by a stranger. What
+/// is in the key tells users apart already.
+pub(crate) fn may_identify(request: &Request<'_>, key: &KeyRules) -> bool {
+    let unkeyed = |cookie| !is_keyed(key, cookie);
+    (request.headers.0.iter()).any(|(name, _)| {
+        identifies(key, name) && (name != b"cookie" || request.cookies().any(unkeyed))
+    }) || request.is_authorized()
+}
+
+/// The request's headers as a stranger with the same key would send them.
+pub(crate) struct Anonymous<'a> {
+    headers: Vec<Field<'a>>,
+    cookies: Vec<u8>,
+}
+
+impl<'a> Anonymous<'a> {
+    pub fn new(request: &Request<'a>, key: &KeyRules) -> Self {
+        let is_kept = |(name, _): &Field<'_>| name != b"cookie" && !identifies(key, name);
+        let all_keyed = !identifies(key, b"cookie");
+        let cookies = request.cookies().filter(|c| all_keyed || is_keyed(key, c));
+        Self {
+            headers: request.headers.0.iter().copied().filter(is_kept).collect(),
+            cookies: Vec::from_iter(cookies).join(&b"; "[..]),
+        }
+    }
+
+    /// Runs `action` on the request, with these headers in the place of its own.
+    pub fn with<T>(&self, request: &Request<'_>, action: impl FnOnce(&Request<'_>) -> T) -> T {
+        let cookie = (!self.cookies.is_empty()).then_some((&b"cookie"[..], &self.cookies[..]));
+        let headers: Vec<_> = self.headers.iter().copied().chain(cookie).collect();
+        action(&Request {
+            headers: Fields(&headers),
+            authenticated: &|| false,
+            ..*request
+        })
+    }
+}
+
+fn is_keyed(key: &KeyRules, cookie: &[u8]) -> bool {
+    pattern::matches(&key.cookies, pattern::before(b"=", cookie))
+}
+
+fn identifies(key: &KeyRules, name: &[u8]) -> bool {
+    let is_applications = || match name {
+        [b'x', b'-' | b'_', rest @ ..] => {
+            !is_override(name) && !PLUMBING.iter().any(|p| rest.starts_with(p.as_bytes()))
+        }
+        _ => false,
     };
-    !is_asset(response) && request.headers.0.iter().any(|(name, _)| identifies(name))
+    (is_credential(name) || is_applications())
+        && name != FORWARDED_CERTIFICATE.as_bytes()
+        && name != RATE_KEY.as_bytes()
+        && !pattern::matches(&key.headers, name)
 }
 
 pub(crate) fn is_credential(name: &[u8]) -> bool {
@@ -62,63 +126,50 @@ pub(crate) fn is_credential(name: &[u8]) -> bool {
     !ANONYMOUS.contains(&name) && CREDENTIALS.iter().any(holds)
 }
 
-fn is_asset(response: Fields<'_>) -> bool {
-    let listed = |kind| ASSETS.iter().any(|asset| fields::starts_with(kind, asset));
-    let mut kinds = response.list("content-type").peekable();
-    kinds.peek().is_some() && kinds.all(listed)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn personal(request: &str, response: &str) -> bool {
-        let (request, response) = (fields::parse(request), fields::parse(response));
-        may_be_personal(
-            &Request::for_test(&request),
-            &KeyRules::default(),
-            Fields(&response),
-        )
-    }
+    use crate::fields;
 
     #[test]
-    fn with_a_cookie_only_assets_are_impersonal() {
-        for (kind, expected) in [
-            ("text/html", true),
-            ("text/csv", true),
-            ("text/x-component", true),
-            ("application/pdf", true),
-            ("application/xml", true),
-            ("application/vnd.api+json", true),
-            ("application/octet-stream", true),
-            ("image/png,text/html", true),
-            ("Text/CSS; charset=utf-8", false),
-            ("text/javascript", false),
-            ("font/woff2", false),
-            ("image/svg+xml", false),
-            ("audio/ogg", false),
-            ("video/mp4", false),
-            ("application/wasm", false),
-        ] {
-            let response = format!("content-type: {kind}");
-            assert_eq!(personal("cookie: a=1", &response), expected, "{kind}");
-        }
-        assert!(personal("cookie: a=1", "location: /users/ann"));
-    }
-
-    #[test]
-    fn a_credential_counts_as_a_cookie_and_a_browsers_own_headers_do_not() {
-        let json = "content-type: application/json";
+    fn credentials_and_an_applications_own_headers_may_identify() {
+        let identifying = |lines: &str| {
+            let headers = fields::parse(lines);
+            may_identify(&Request::for_test(&headers), &KeyRules::default())
+        };
         for name in [
+            "cookie",
             "x-api-key",
             "apikey",
             "private-token",
             "x_auth",
             "remote-user",
+            "x-sub",
+            "x-org",
+            "tenant",
+            "x-forwarded-user",
         ] {
-            assert!(personal(&format!("{name}: 1"), json), "{name}");
+            assert!(identifying(&format!("{name}: a=1")), "{name}");
         }
         let browser = ":authority: a\nuser-agent: b\nsec-fetch-user: ?1\naccept: */*\nreferer: /";
-        assert!(!personal(browser, json));
+        let proxies =
+            "x-forwarded-for: ::1\nx-forwarded-proto: http\nx-request-id: 1\nx-b3-spanid: 1";
+        assert!(!identifying(browser) && !identifying(proxies));
+    }
+
+    #[test]
+    fn an_anonymous_request_keeps_only_what_is_in_the_key() {
+        let key = KeyRules {
+            cookies: vec!["lang".into()],
+            headers: vec!["x-tenant".into()],
+            ..KeyRules::default()
+        };
+        let headers = fields::parse("cookie: sid=1; lang=de\nx-tenant: a\nx-sub: ann\naccept: */*");
+        let request = Request::for_test(&headers);
+        Anonymous::new(&request, &key).with(&request, |anonymous| {
+            let expected = fields::parse("x-tenant: a\naccept: */*\ncookie: lang=de");
+            assert_eq!(anonymous.headers.0, expected);
+            assert!(!may_identify(anonymous, &key));
+        });
     }
 }

@@ -10,16 +10,18 @@ pub(crate) const PARTIAL: [&str; 4] = ["if-none-match", "if-modified-since", "ra
 /// Set by a filter that has accepted a token, which may be in a cookie or gone by now.
 const AUTHENTICATED: &str = "x-redan-authenticated";
 /// Set by a listener that has verified a client certificate.
-const CERTIFICATE: &str = "x-client-cert-fingerprint";
+pub(crate) const CERTIFICATE: &str = "x-client-cert-fingerprint";
 
 /// A request's head, and where Envoy routed it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub headers: Fields<'a>,
     pub has_body: bool,
     pub route: &'a [u8],
     /// The upstream that the configuration names for the route.
     pub upstream: Option<&'a str>,
+    /// The route edits the response headers that say who may share a response.
+    pub edits_caching: bool,
     /// Envoy's cluster, where the configuration names no upstream.
     pub cluster: &'a [u8],
     /// `None` on a route that is not cached.
@@ -28,6 +30,9 @@ pub struct Request<'a> {
     pub key_rules: &'a [KeyRules],
     /// The host can send a request of its own while this one is answered.
     pub can_call: bool,
+    /// Whether Envoy has accepted credentials that the headers do not show. It asks the host, so it
+    /// is called only where the answer matters.
+    pub authenticated: &'a dyn Fn() -> bool,
 }
 
 impl<'a> Request<'a> {
@@ -65,7 +70,7 @@ impl<'a> Request<'a> {
         } else if !matches!(self.method(), b"GET" | b"HEAD") {
             Bypass::Method
         } else if has("proxy-authorization")
-            || self.has_token() && pattern::matches(&profile.bypass.headers, b"authorization")
+            || pattern::matches(&profile.bypass.headers, b"authorization") && self.has_token()
         {
             Bypass::Authorization
         } else if self.has_body {
@@ -113,7 +118,9 @@ impl<'a> Request<'a> {
     }
 
     fn has_token(&self) -> bool {
-        self.headers.has("authorization") || self.headers.has(AUTHENTICATED)
+        self.headers.has("authorization")
+            || self.headers.has(AUTHENTICATED)
+            || (self.authenticated)()
     }
 
     /// Whether the origin may answer with less than the whole response.
@@ -132,10 +139,12 @@ impl<'a> Request<'a> {
             has_body: false,
             route: b"route",
             upstream: None,
+            edits_caching: false,
             cluster: b"",
             profile: None,
             key_rules: &[],
             can_call: false,
+            authenticated: &|| false,
         }
     }
 }

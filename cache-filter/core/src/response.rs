@@ -78,7 +78,7 @@ impl Candidate<'_> {
     fn check_shareable(&self, directives: &Directives) -> Result<(), NotStored> {
         let response = self.headers;
         let bytes: usize = response.0.iter().map(|(n, v)| n.len() + v.len()).sum();
-        let refusal = if self.request.is_authorized() && !directives.overrides_authorization() {
+        let refusal = if !directives.overrides_authorization() && self.request.is_authorized() {
             NotStored::Authorization
         } else if is_about_the_request(self.status)
             || (response.all("content-range")).any(|range| fields::starts_with(range, "bytes"))
@@ -102,15 +102,16 @@ impl Candidate<'_> {
         Err(refusal)
     }
 
-    /// Only an origin that grants a lifetime, or says `public`, has thought about sharing.
+    /// Only an origin that grants a lifetime, or says `public`, has thought about sharing. Where
+    /// the route edits those headers, what the origin said is lost.
     fn check_lifetime(&self, freshness: &Freshness, terms: &Terms) -> Result<(), NotStored> {
         let inferred = || terms.inferred_lifetime(self.profile, freshness.received);
         let granted = match freshness.origin_lifetime {
             None => inferred().map(|_| false).ok_or(NotStored::NoLifetime)?,
             Some(lifetime) => !lifetime.is_zero(),
         };
-        let personal = || personal::may_be_personal(self.request, &self.profile.key, self.headers);
-        if !granted && !terms.directives.public && personal() {
+        let allowed = (granted || terms.directives.public) && !self.request.edits_caching;
+        if !allowed && personal::may_identify(self.request, &self.profile.key) {
             return Err(NotStored::Credentials);
         }
         Ok(())

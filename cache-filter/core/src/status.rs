@@ -61,7 +61,7 @@ named! {
         SetCookie = "set-cookie",
         /// For a request with `Authorization`, and not marked as shareable.
         Authorization = "authorization",
-        /// Not an asset, for a client with cookies or the like, and the origin gave no lifetime.
+        /// For a client with cookies or the like, and the origin did not say that it may be shared.
         Credentials = "credentials",
         /// From another upstream than the configuration names for the route.
         Upstream = "upstream",

@@ -152,7 +152,7 @@ fn names_a_hop(pair: &[u8]) -> bool {
         && pair.iter().filter(|&&b| b == b'=').count() == 1
 }
 
-fn is_override(name: &[u8]) -> bool {
+pub(crate) fn is_override(name: &[u8]) -> bool {
     match name.split_at_checked("x-forwarded-".len()) {
         Some((prefix, rest)) if is_alike(prefix, b"x-forwarded-") => rest != b"for",
         _ => (OVERRIDES.iter()).any(|wanted| is_alike(name, wanted.as_bytes())),

@@ -11,7 +11,7 @@ use redan_filter_support::{Body, HeaderMap, Headers, Property};
 
 use super::{Exchange, Phase, give_up};
 use crate::worker::with_cache;
-use crate::{metrics, replies};
+use crate::{calls, metrics, replies};
 
 impl Exchange {
     pub(super) fn response_headers(
@@ -38,6 +38,9 @@ impl Exchange {
         let headers = HeaderMap::Response.read().unwrap_or_default();
         let handling = self.judge(forward, &headers, end_of_stream);
         let asked = self.asked.take();
+        if let (Some(asked), Reason::Miss(_)) = (&asked, reason) {
+            calls::fetch_anonymously_if_due(asked);
+        }
         match handling.unwrap_or(Handling::Refuse(NotStored::Busy)) {
             Handling::Replace(hit) => return self.replace(hit, end_of_stream),
             Handling::Confirmed(hit) => {
@@ -53,9 +56,11 @@ impl Exchange {
             }
             Handling::Fill(fill) => {
                 pass_on(&reason.cache_status(None));
-                let vets = asked.is_some_and(|a| a.settings.direct_replies) && fill.wants_vetting()
-// The route would add it to a direct reply, from which nothing removes it.
-&& headers.get(UPSTREAM_HEADER).is_none();
+                // The route would add it to a direct reply, from which nothing removes it.
+                let is_stamped = headers.get(UPSTREAM_HEADER).is_some();
+                let vets = asked.is_some_and(|a| a.settings.direct_replies)
+                    && fill.wants_vetting()
+                    && !is_stamped;
                 self.phase = Phase::Filling(fill, vets.then_some(headers));
                 if end_of_stream {
                     self.commit();

@@ -69,7 +69,7 @@ pub(super) fn validate(
     }
     let cached = routes.iter().enumerate();
     let cached = cached.filter(|(_, route)| route.cache_profile.is_some());
-    warnings.extend(cached.filter_map(|(index, route)| misleading_edit(index, route)));
+    warnings.extend(cached.filter_map(|(index, route)| sets_cookie(index, route)));
     if !file.is_gateway() {
         // Its routes have no names in Envoy. `policies` selects them.
         config.routes.clear();
@@ -80,19 +80,21 @@ pub(super) fn validate(
 }
 
 /// The cache judges a response as the route has edited it.
-fn misleading_edit(index: usize, route: &Route) -> Option<Fault> {
+fn sets_cookie(index: usize, route: &Route) -> Option<Fault> {
+    let message = "every response of this route sets a cookie, so none is cached";
+    (route.action.response_headers.gives("set-cookie"))
+        .then(|| Fault::new(at!["route", index, "response_headers"], message))
+}
+
+/// Whether an edit can hide that the upstream made a response for one user.
+fn edits_caching(route: &Route) -> bool {
     let edits = &route.action.response_headers;
-    let mut guards = ["cache-control", "cdn-cache-control", "set-cookie", "vary"].into_iter();
-    let message = if edits.gives("set-cookie") {
-        "every response of this route sets a cookie, so none is cached".to_owned()
-    } else {
-        let overrules = |name: &str| name.ends_with("cache-control") && edits.gives(name);
-        let name = guards.find(|name| edits.replaces(name) || overrules(name))?;
-        format!(
-            "the cache obeys this edit of `{name}`, so it may share a response that the upstream made for one user"
-        )
-    };
-    Some(Fault::new(at!["route", index, "response_headers"], message))
+    let (grants, guards) = (
+        ["cache-control", "cdn-cache-control", "expires"],
+        ["set-cookie", "set-cookie2", "vary"],
+    );
+    (grants.iter()).any(|name| edits.gives(name) || edits.replaces(name))
+        || guards.iter().any(|name| edits.replaces(name))
 }
 
 fn binding(route: &Route) -> Option<redan_cache_core::Route> {
@@ -100,6 +102,7 @@ fn binding(route: &Route) -> Option<redan_cache_core::Route> {
         name: route.name.clone(),
         profile: route.cache_profile.as_ref()?.id(),
         upstream: None,
+        edits_caching: edits_caching(route),
     })
 }
 

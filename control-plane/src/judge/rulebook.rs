@@ -220,10 +220,12 @@ impl Rulebook {
             has_body: !request.body.is_empty(),
             route: b"",
             upstream: None,
+            edits_caching: false,
             cluster: b"",
             profile,
             key_rules: &[],
             can_call: false,
+            authenticated: &|| false,
         };
         request.bypass()
     }

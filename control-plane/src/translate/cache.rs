@@ -32,6 +32,8 @@ pub fn settings(config: &Config) -> redan_cache_core::Config {
     // Where that cluster is missing, a direct reply would get the route's stamps with no filter
     // left to remove them, and so show clients the upstream's address.
     settings.direct_replies = false;
+    // The gates and the listener mark what they authenticate with headers.
+    settings.detect_authentication = false;
     settings
 }
 

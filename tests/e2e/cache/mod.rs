@@ -3,6 +3,7 @@
 mod collapsing;
 mod keys;
 mod memory;
+mod personal;
 mod purge;
 mod purge_fleet;
 mod refresh;

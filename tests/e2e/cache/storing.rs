@@ -120,20 +120,6 @@ async fn a_response_streams_as_it_comes_and_is_not_stored_if_cut() {
 }
 
 #[tokio::test]
-async fn with_credentials_only_assets_get_the_default_lifetime() {
-    let (redan, _origin) = cached(|seen| answer(&[("content-type", &seen.target[1..])], "a")).await;
-    for (path, header, shared) in [
-        ("/text/csv", "cookie", false),
-        ("/application/json", "x-api-key", false),
-        ("/text/css", "cookie", true),
-        ("/application/pdf", "user-agent", true),
-    ] {
-        send(redan.http, request("GET", path, &[(header, "a=1")], "")).await;
-        assert_eq!(is_hit(&get(redan.http, path).await), shared, "{path}");
-    }
-}
-
-#[tokio::test]
 async fn a_body_that_ends_with_its_connection_is_not_stored() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();

@@ -49,16 +49,18 @@ pub fn fetch(
     (asked, response): (&Message, &Message),
     now: Duration,
 ) -> Option<Hit> {
-    let (profile, upstream) = routes.get(routes.choose(&facts(asked)));
+    let (profile, listed) = routes.get(routes.choose(&facts(asked)));
     let request = Request {
         headers: Fields(&asked.headers),
         has_body: false,
         route: b"route",
-        upstream,
+        upstream: listed.and_then(|route| route.upstream.as_deref()),
+        edits_caching: listed.is_some_and(|route| route.edits_caching),
         cluster: b"",
         profile,
         key_rules: routes.key_rules(),
         can_call: false,
+        authenticated: &|| false,
     };
     let mut forward = match cache.on_request(&request, now) {
         Decision::Hit(hit) | Decision::Refresh(hit, _) => return Some(hit),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use redan_http::conditional::weakly_equal;
 
+use super::anonymous::Likeness;
 use super::{Cache, Fill};
 use crate::directives::Directives;
 use crate::entry::{Entry, Head};
@@ -35,6 +36,8 @@ pub(super) struct Fetch {
     pub lock: Option<Lock>,
     /// The request's conditions are ours, not the client's.
     pub validating: bool,
+    /// Set on a fetch without the client's credentials, to what the client got with them.
+    pub anonymous: Option<Likeness>,
 }
 
 pub(super) struct Held {
@@ -139,10 +142,25 @@ impl Fetch {
 }
 
 impl<S: SharedData> Cache<S> {
-    /// Ends a request that got no response from the origin. One that waits for it takes over.
+    /// The entry may be evicted while a request holds it, so it counts as the worker's.
+    pub(super) fn hold(&mut self, stored: Stored) -> Option<Held> {
+        let mut claim = self.store.claim();
+        self.store.grow(&mut claim, stored.entry.footprint()).ok()?;
+        Some(Held {
+            stored,
+            _claim: claim,
+        })
+    }
+
+    /// Ends a request that got no response from the origin. One that waits for it takes over,
+    /// unless it was an anonymous fetch, which is not repeated for a while.
     pub fn abandon(&mut self, forward: Forward, now: Duration) {
         if let Plan::Fetch(mut fetch) = forward.0 {
-            self.land(&mut fetch, Landing::Done, now);
+            let landing = match fetch.anonymous {
+                Some(_) => Landing::Pass,
+                None => Landing::Done,
+            };
+            self.land(&mut fetch, landing, now);
         }
     }
 
@@ -180,7 +198,7 @@ impl<S: SharedData> Cache<S> {
         })
     }
 
-    /// For a response that is the origin's own.
+    /// For a response that is the origin's own. See also [`Self::take_anonymous_fetch`].
     pub fn on_response(
         &mut self,
         forward: Forward,
@@ -226,6 +244,9 @@ impl<S: SharedData> Cache<S> {
                     .filter(|_| replaced && !fresh && status != 304)
                 {
                     self.store.remove(stored);
+                }
+                if why == NotStored::Credentials && matches!(status, 200 | 206) {
+                    self.plan_anonymous_fetch(&mut fetch, (request, profile), response, now);
                 }
                 self.land(&mut fetch, landing(why), now);
                 Handling::Refuse(why)
@@ -273,8 +294,15 @@ impl<S: SharedData> Cache<S> {
                 })
             },
         );
-        if renewed.is_err() {
-            self.store.remove(stored);
+        match renewed {
+            Ok(_) => {}
+            // That it is current for this user says nothing about strangers, for or against.
+            Err(NotStored::Credentials) if !superseded => {
+                if old.head.status == 200 {
+                    self.plan_anonymous_fetch(fetch, (request, profile), Fields(&headers), now);
+                }
+            }
+            Err(_) => _ = self.store.remove(stored),
         }
         self.land(fetch, renewed.unwrap_or_else(landing), now);
         let source = Source::Revalidated(fetch.miss, renewed.err());
@@ -300,6 +328,10 @@ impl<S: SharedData> Cache<S> {
     }
 
     pub(super) fn land(&mut self, fetch: &mut Fetch, landing: Landing, now: Duration) {
+        let landing = match landing {
+            Landing::Released if fetch.anonymous.is_some() => Landing::Pass,
+            other => other,
+        };
         if let Some(lock) = fetch.lock.take() {
             self.store.land(lock, landing, now);
         }

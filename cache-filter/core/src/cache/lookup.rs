@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Cache;
-use super::forward::{Fetch, Forward, Held, Plan};
+use super::forward::{Fetch, Forward, Plan};
 use crate::directives::Directives;
 use crate::key::Key;
 use crate::reuse::Standing;
@@ -11,13 +11,13 @@ use crate::store::{Conflict, Found, SharedData, Signal, Stored, View};
 use crate::{Bypass, Excuse, Hit, Miss, Profile, Request, Source};
 
 /// How often to look again after another worker got in between, which means that it got on.
-const ATTEMPTS: usize = 256;
+pub(super) const ATTEMPTS: usize = 256;
 /// How many fetches a request sits through that outlast their lock or store nothing.
 const ROUNDS: u32 = 3;
 /// How soon a request notices that its signal was lost.
 const POLL: Duration = Duration::from_millis(500);
 /// The lock on a refresh that nobody waits for.
-const REFRESH_LEASE: Duration = Duration::from_secs(5);
+pub(super) const REFRESH_LEASE: Duration = Duration::from_secs(5);
 
 pub enum Decision {
     Hit(Hit),
@@ -111,7 +111,7 @@ impl<S: SharedData> Cache<S> {
         };
         let entry = stored.entry.clone();
         // What a stranger got is no answer for a user, unless the origin says that it is.
-        if request.is_authorized() && !entry.terms.directives.overrides_authorization() {
+        if !entry.terms.directives.overrides_authorization() && request.is_authorized() {
             return self.miss(lookup, Miss::Request, None, view);
         }
         let standing = lookup.standing(&stored);
@@ -208,24 +208,16 @@ impl<S: SharedData> Cache<S> {
         stored: Option<Stored>,
         view: &View,
     ) -> Fetch {
-        // The entry may be evicted while the request holds it, so it counts as the worker's.
-        let hold = |stored: Stored| {
-            let mut claim = self.store.claim();
-            self.store.grow(&mut claim, stored.entry.footprint()).ok()?;
-            Some(Held {
-                stored,
-                _claim: claim,
-            })
-        };
         Fetch {
             miss,
             key: lookup.key.clone(),
             ticket: view.ticket,
             requested: lookup.now,
             client: lookup.client,
-            held: stored.and_then(hold),
+            held: stored.and_then(|stored| self.hold(stored)),
             lock: None,
             validating: false,
+            anonymous: None,
         }
     }
 }

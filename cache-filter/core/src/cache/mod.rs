@@ -1,5 +1,6 @@
 //! A request's way through one worker's cache: look up, wait or forward, fill or revalidate.
 
+mod anonymous;
 mod fill;
 mod forward;
 mod lookup;
@@ -18,6 +19,8 @@ use crate::{KeyRules, Purge, PurgeLog};
 /// One worker's view of the cache. `now` is always the time since the Unix epoch.
 pub struct Cache<S> {
     store: Store<S>,
+    /// Until the host takes it.
+    anonymous_fetch: Option<Forward>,
 }
 
 impl<S: SharedData> Cache<S> {
@@ -25,7 +28,10 @@ impl<S: SharedData> Cache<S> {
     /// `random` must differ in each VM and be unknown to clients.
     pub fn open(shared: S, random: [u64; 3]) -> Option<Self> {
         let store = Store::open(shared, random)?;
-        Some(Self { store })
+        Some(Self {
+            store,
+            anonymous_fetch: None,
+        })
     }
 
     /// Opens the cache and joins the other workers.

@@ -10,6 +10,7 @@ use super::forward::{Plan, relay};
 use super::{Cache, Forward, Handling};
 use crate::entry;
 use crate::fields::{Field, Fields};
+use crate::personal::Anonymous;
 use crate::request::PARTIAL;
 use crate::store::SharedData;
 use crate::upstream::{CLIENT_HEADER, LOCAL_REPLY_HEADER, ROUTE_HEADER};
@@ -50,6 +51,23 @@ impl Forward {
 
     /// The client's request, but for the whole response unless the stored one is current.
     pub fn call(&self, request: &Request<'_>, client_address: &[u8]) -> Call {
+        match self.anonymous(request) {
+            Some(anonymous) => anonymous.with(request, |r| self.call_as(r, client_address)),
+            None => self.call_as(request, client_address),
+        }
+    }
+
+    /// The headers to ask with, if they are not the client's.
+    fn anonymous<'a>(&self, request: &Request<'a>) -> Option<Anonymous<'a>> {
+        match &self.0 {
+            Plan::Fetch(fetch) if fetch.anonymous.is_some() => {
+                Some(Anonymous::new(request, &request.profile?.key))
+            }
+            _ => None,
+        }
+    }
+
+    fn call_as(&self, request: &Request<'_>, client_address: &[u8]) -> Call {
         let stored = self.stored().map(|stored| &stored.entry.head);
         let ours: [Field<'_>; 3] = [
             GET,
@@ -74,6 +92,24 @@ impl Forward {
 impl<S: SharedData> Cache<S> {
     /// Gives the response for the client. Without one, its request must go to the origin after all.
     pub fn on_answer(
+        &mut self,
+        forward: Forward,
+        request: &Request<'_>,
+        answer: Answer<'_, impl FnOnce() -> Option<Vec<u8>>>,
+        now: Duration,
+    ) -> Result<Hit, Forward> {
+        if let Plan::Fetch(fetch) = &forward.0
+            && (fetch.anonymous.as_ref()).is_some_and(|l| !l.accepts(answer.headers, answer.length))
+        {
+            return Err(forward);
+        }
+        match forward.anonymous(request) {
+            Some(anonymous) => anonymous.with(request, |r| self.answer_as(forward, r, answer, now)),
+            None => self.answer_as(forward, request, answer, now),
+        }
+    }
+
+    fn answer_as(
         &mut self,
         mut forward: Forward,
         request: &Request<'_>,

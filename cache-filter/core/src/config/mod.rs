@@ -42,6 +42,10 @@ pub struct Config {
     /// Without that cluster, a stored response may replace the origin's 304 although it then skips
     /// the filters before the cache, provided that they once passed it unchanged.
     pub direct_replies: bool,
+    /// Ask Envoy whether one of its filters, or a client certificate, has authenticated a request.
+    /// Without this, only headers tell.
+    #[serde(skip_serializing_if = "Clone::clone")]
+    pub detect_authentication: bool,
     /// The SHA-256, in hexadecimal, of the token that a `PURGE` request must bear.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub purge_token_sha256: Option<String>,
@@ -59,6 +63,10 @@ pub struct Route {
     /// Only responses from this upstream are stored and served.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub upstream: Option<String>,
+    /// The route edits `Cache-Control`, `Expires`, `Vary` or `Set-Cookie`. No response to a request
+    /// that may identify a user is stored then.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub edits_caching: bool,
 }
 
 /// Why a configuration was refused.
@@ -93,6 +101,7 @@ impl Default for Config {
             select: Vec::new(),
             refresh_cluster: None,
             direct_replies: true,
+            detect_authentication: true,
             purge_token_sha256: None,
             purges: None,
         }

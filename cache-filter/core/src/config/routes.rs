@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 
 use redan_routing::{Choice, Facts, Rule, RuleError, Table};
 
-use super::{Config, KeyRules, Profile};
+use super::{Config, KeyRules, Profile, Route};
 
 /// What was chosen for a request. [`Routes::get`] spells it out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Bound {
     profile: Option<usize>,
-    upstream: Option<usize>,
+    route: Option<usize>,
 }
 
 #[derive(Debug)]
 pub struct Routes {
     /// In the configuration's order.
     profiles: Vec<Profile>,
-    upstreams: Vec<Option<String>>,
+    routes: Vec<Route>,
     listed: BTreeMap<Vec<u8>, Bound>,
     select: Option<Table<Bound>>,
     others: Bound,
@@ -33,9 +33,11 @@ impl Routes {
             others.profile = Some(0);
         }
         let listed = config.routes.iter().enumerate().map(|(index, route)| {
-            let upstream = Some(index);
-            let bound = bind(config, &route.profile);
-            (route.name.clone().into(), Bound { upstream, ..bound })
+            let bound = Bound {
+                route: Some(index),
+                ..bind(config, &route.profile)
+            };
+            (route.name.clone().into(), bound)
         });
         let mut key_rules = vec![KeyRules::default()];
         for Profile { key, .. } in &profiles {
@@ -45,7 +47,7 @@ impl Routes {
         }
         Self {
             profiles,
-            upstreams: config.routes.iter().map(|r| r.upstream.clone()).collect(),
+            routes: config.routes.clone(),
             listed: listed.collect(),
             select: table(config).ok(),
             others,
@@ -64,15 +66,17 @@ impl Routes {
         (self.listed.get(facts.route).copied().or_else(selected)).unwrap_or_default()
     }
 
-    /// The profile, and the upstream that the configuration names.
-    pub fn get(&self, bound: Bound) -> (Option<&Profile>, Option<&str>) {
+    /// The profile, and the route's entry in `routes`.
+    pub fn get(&self, bound: Bound) -> (Option<&Profile>, Option<&Route>) {
         let profile = bound.profile.and_then(|index| self.profiles.get(index));
-        let upstream = bound.upstream.and_then(|index| self.upstreams.get(index));
-        (profile, upstream.and_then(Option::as_deref))
+        (
+            profile,
+            bound.route.and_then(|index| self.routes.get(index)),
+        )
     }
 
     /// The same for a route's name alone, without `select`.
-    pub fn find(&self, route: &[u8]) -> (Option<&Profile>, Option<&str>) {
+    pub fn find(&self, route: &[u8]) -> (Option<&Profile>, Option<&Route>) {
         self.get(self.listed.get(route).copied().unwrap_or(self.others))
     }
 
@@ -85,7 +89,7 @@ impl Routes {
 fn bind(config: &Config, name: &str) -> Bound {
     Bound {
         profile: config.profiles.keys().position(|known| known == name),
-        upstream: None,
+        route: None,
     }
 }
 

@@ -6,7 +6,7 @@
 /// Records of version 1 are read too.
 const VERSION: u8 = 2;
 /// Of heads and bodies.
-const PART_VERSION: u8 = 1;
+const PART_VERSION: u8 = 2;
 
 /// A conflict means that another worker made progress, so a few attempts nearly always do.
 const ATTEMPTS: usize = 1000;

@@ -110,10 +110,6 @@ fn check_names_what_would_share_a_page_or_publish_a_secret() {
             "removes before the cache",
         ),
         (
-            format!("{cached}response_headers.add.cache-control = 'public'\n[cache_profile.c]"),
-            "obeys this edit",
-        ),
-        (
             format!("jwks_path = 'public/keys.json'\n{public}"),
             "the secret of an auth profile",
         ),

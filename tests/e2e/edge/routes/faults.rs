@@ -96,10 +96,10 @@ fn each_fault_names_its_line_and_cause() {
     let (passed, error) = check(&site);
     assert!(!passed && error.contains("without listeners"), "{error}");
 
-    let keys = "mode = 'static_cache'\nresponse_headers.remove = ['Set-Cookie']";
+    let keys = "mode = 'static_cache'\nresponse_headers.add.set-cookie = 'a=1'";
     site.save(&(APP.to_owned() + &route("/a", keys)));
     let (passed, warning) = check(&site);
-    assert!(passed && warning.contains("made for one user"), "{warning}");
+    assert!(passed && warning.contains("none is cached"), "{warning}");
 }
 
 #[test]

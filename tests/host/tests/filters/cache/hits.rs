@@ -51,6 +51,9 @@ fn a_hot_hit_reads_shared_data_twice_and_writes_none() {
         "proxy_get_current_time_nanoseconds",
         "proxy_get_shared_data",
         "proxy_get_shared_data",
+        // Whether Envoy authenticated the request, since the response is not `public`.
+        "proxy_get_property",
+        "proxy_get_property",
         "proxy_send_local_response",
         "proxy_increment_metric",
     ];

@@ -1,5 +1,6 @@
 //! The cache module.
 
+mod anonymous;
 mod collapsing;
 mod configuration;
 mod freshness;
@@ -93,6 +94,14 @@ fn fresh(body: impl AsRef<[u8]>) -> Response {
 
 fn controlled(body: impl AsRef<[u8]>, directives: &str) -> Response {
     ok(body).header("cache-control", directives)
+}
+
+/// As Envoy's JWT filter leaves a request in Istio and Envoy Gateway.
+fn with_accepted_token(request: Request) -> Request {
+    request.property(
+        "metadata.filter_metadata",
+        "envoy.filters.http.jwt_authn\0payload",
+    )
 }
 
 fn purge_request(path: &str) -> Request {

@@ -111,18 +111,60 @@ fn an_authorized_response_leaves_the_strangers_copy_in_place() {
 }
 
 #[test]
-fn a_page_for_a_client_with_cookies_gets_no_default_lifetime() {
+fn a_lifetime_is_guessed_for_no_response_to_a_request_that_may_identify_a_user() {
     let proxy = start();
-    for (kind, stored) in [
-        ("text/html", false),
-        ("application/json", false),
-        ("text/css", true),
-    ] {
-        let request = Request::get(format!("/{kind}")).route("static");
-        let response = ok("a").header("content-type", kind);
-        proxy.send(&request.clone().header("cookie", "session=1"), &response);
-        assert_eq!(is_hit(&proxy, &request), stored, "{kind}");
+    for kind in ["text/html", "application/json", "text/css", "image/png"] {
+        for (header, stored) in [
+            ("cookie", false),
+            ("x-api-key", false),
+            ("x-org", false),
+            ("x-request-id", true),
+        ] {
+            let request = Request::get(format!("/{kind}/{header}")).route("static");
+            let response = ok("a").header("content-type", kind);
+            proxy.send(&request.clone().header(header, "a=1"), &response);
+            assert_eq!(is_hit(&proxy, &request), stored, "{kind} {header}");
+        }
     }
+}
+
+#[test]
+fn what_envoy_authenticated_counts_as_authorization() {
+    let stranger = Request::get("/a");
+    let noted = |metadata| {
+        stranger
+            .clone()
+            .property("metadata.filter_metadata", metadata)
+    };
+    let certified = stranger.clone().property("connection.mtls", [1]);
+    for (user, is_user) in [
+        (with_accepted_token(stranger.clone()), true),
+        (noted("envoy.filters.http.ext_authz"), true),
+        (certified, true),
+        (noted("envoy.filters.http.rbac"), false),
+        (stranger.clone().property("connection.mtls", [0]), false),
+    ] {
+        for (directives, for_users) in [("max-age=60", false), ("s-maxage=60", true)] {
+            for (first, second) in [(&user, &stranger), (&stranger, &user), (&user, &user)] {
+                let proxy = start();
+                proxy.send(first, &controlled("a", directives));
+                assert_eq!(is_hit(&proxy, second), for_users || !is_user, "{user:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_routes_edit_does_not_speak_for_the_origin() {
+    let route = json!({"name": "default", "profile": "plain", "edits_caching": true});
+    let proxy = start_with(&json!({"profiles": {"plain": {}}, "routes": [route]}).to_string());
+    let (stranger, edited) = (Request::get("/a"), controlled("a", "public, max-age=60"));
+    for header in ["cookie", "authorization"] {
+        proxy.send(&stranger.clone().header(header, "a=1"), &edited);
+        assert!(!is_hit(&proxy, &stranger), "{header}");
+    }
+    proxy.send(&stranger, &edited);
+    assert!(is_hit(&proxy, &stranger));
 }
 
 #[test]

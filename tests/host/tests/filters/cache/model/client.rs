@@ -43,11 +43,13 @@ impl<'a> Client<'a> {
         let method = ["PUT", "HEAD", "HEAD"].get(rng.usize(..50));
         let method = method.unwrap_or(&"GET");
         let mut headers = Headers::default();
-        headers.add("x-client", id.to_string());
+        headers.add("x-correlation-id", id.to_string());
         headers.add("accept-language", ["de", "fr"][rng.usize(..2)]);
-        match rng.u8(..10) {
-            0 | 1 => headers.add("cookie", format!("session={}", rng.u8(..2))),
-            2 => headers.add("authorization", format!("Bearer {}", rng.u8(..2))),
+        match rng.u8(..12) {
+            0..3 => headers.add("cookie", format!("session={}", rng.u8(..2))),
+            3 => headers.add("authorization", format!("Bearer {}", rng.u8(..2))),
+            // Envoy has taken a token off, and left one of its claims.
+            4 => headers.add("x-sub", format!("user {}", rng.u8(..2))),
             _ => {}
         }
         match rng.u8(..24) {
@@ -62,6 +64,10 @@ impl<'a> Client<'a> {
             .set_header(":authority", target.host)
             .worker(rng.usize(..WORKERS));
         let request = (headers.0.iter()).fold(request, |r, (name, value)| r.header(name, value));
+        let request = match headers.get("x-sub") {
+            Some(_) => with_accepted_token(request),
+            None => request,
+        };
         headers.add(":method", method);
         Self {
             id,

@@ -13,6 +13,7 @@ use super::*;
 const WORKERS: usize = 3;
 const STEPS: usize = 1500;
 const COLLAPSE_TIMEOUT_SECS: u64 = 2;
+const DEFAULT_TTL_SECS: u64 = 5;
 const UNREACHABLE_SECS: u64 = 4;
 
 /// How often each thing happened, to show that the runs reach what they are meant to check.
@@ -48,7 +49,13 @@ fn explore(refresh: Refresh) {
         let count = tally.get(event).copied().unwrap_or(0);
         assert!(count >= runs, "{event}: only {count} in {runs} runs");
     }
-    assert_eq!(tally.contains_key("call"), refresh == Refresh::ByCall);
+    for event in ["call", "anonymous call"] {
+        assert_eq!(
+            tally.contains_key(event),
+            refresh == Refresh::ByCall,
+            "{event}"
+        );
+    }
 }
 
 #[test]

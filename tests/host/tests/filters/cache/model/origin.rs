@@ -17,6 +17,16 @@ pub enum Audience {
     ByCookie,
     /// Shared by strangers, and marked as personal for a client with a cookie.
     Account,
+    /// An image that is the same for all. The origin says nothing about caching it.
+    Logo,
+    /// An image that is each user's own. The origin says nothing about that either.
+    Avatar,
+}
+
+impl Audience {
+    fn has_guessed_lifetime(self) -> bool {
+        matches!(self, Self::Logo | Self::Avatar)
+    }
 }
 
 #[derive(Debug)]
@@ -42,7 +52,7 @@ pub struct Page {
 pub struct Label {
     pub page: usize,
     pub variant: String,
-    /// Set if the origin forbids sharing it.
+    /// Set if it is for that user alone.
     pub user: Option<String>,
     pub version: u32,
 }
@@ -67,23 +77,28 @@ pub struct Origin {
 
 impl Origin {
     pub fn new(rng: &mut Rng) -> Self {
-        use Audience::{Account, ByCookie, ByLanguage, Public};
+        use Audience::{Account, Avatar, ByCookie, ByLanguage, Logo, Public};
         let pages = [
             ("example.test", "/a/1", "red", Public, (4, 20)),
             ("other.test", "/a/1", "blue", Public, (0, 0)),
             ("example.test", "/a/1?x=1", "blue", ByLanguage, (0, 20)),
             ("example.test", "/a/2", "red", Account, (4, 0)),
             ("example.test", "/b", "green", ByCookie, (2, 6)),
+            ("example.test", "/logo.png", "green", Logo, (0, 0)),
+            ("example.test", "/a/me.png", "blue", Avatar, (0, 0)),
         ];
         let page = |(host, path, tag, audience, (while_revalidate, if_error))| Page {
             host,
             path,
             tag,
             audience,
-            max_age: rng.u64(2..8),
+            max_age: match Audience::has_guessed_lifetime(audience) {
+                true => DEFAULT_TTL_SECS,
+                false => rng.u64(2..8),
+            },
             while_revalidate,
             if_error,
-            must_revalidate: (while_revalidate, if_error) == (0, 0) && rng.bool(),
+            must_revalidate: audience == Public && while_revalidate == 0 && rng.bool(),
             size: rng.usize(100..20_000),
             version: 0,
             floor: 0,
@@ -103,12 +118,13 @@ impl Origin {
         let variant = match audience {
             Audience::ByLanguage => header("accept-language"),
             Audience::ByCookie => header("cookie"),
-            Audience::Public | Audience::Account => None,
+            _ => None,
         };
+        let token = header("authorization").or(header("x-sub"));
         let user = match audience {
-            Audience::Public => None,
-            Audience::Account => header("authorization").or(header("cookie")),
-            Audience::ByLanguage | Audience::ByCookie => header("authorization"),
+            Audience::Public | Audience::Logo => None,
+            Audience::Account | Audience::Avatar => token.or(header("cookie")),
+            Audience::ByLanguage | Audience::ByCookie => token,
         };
         Label {
             page,
@@ -135,7 +151,7 @@ impl Origin {
         let url = (request.get(":authority"), request.get(":path"));
         let is_asked = |page: &Page| url == (Some(page.host), Some(page.path));
         let page = self.pages.iter().position(is_asked).expect("a known URL");
-        let client = request.get("x-client").unwrap().parse().unwrap();
+        let client = request.get("x-correlation-id").unwrap().parse().unwrap();
         let (label, response) = match (request.get(":method").unwrap(), rng.u8(..20)) {
             ("PUT", _) => (None, answer(204)),
             (_, 0) => (None, answer(503).body("down")),
@@ -173,13 +189,20 @@ impl Origin {
         } else {
             ok(&body).chunked(body.len() / 3)
         };
-        response = (response.header("etag", etag))
-            .header("content-type", "text/html")
-            .header("surrogate-key", format!("site {}", page.tag))
+        response =
+            (response.header("etag", etag)).header("surrogate-key", format!("site {}", page.tag));
+        if page.audience.has_guessed_lifetime() {
+            return response.header("content-type", "image/png");
+        }
+        response = (response.header("content-type", "text/html"))
             .header("cache-control", page.directives());
-        let cookie = format!("for={}", request.get("x-client").unwrap());
-        // `Authorization` alone must keep an answer personal, with no help from the origin.
-        let needs_mark = label.user.is_some() && request.get("authorization").is_none();
+        let cookie = format!("for={}", request.get("x-correlation-id").unwrap());
+        // A token alone must keep an answer personal, with no help from the origin.
+        let has_token = request
+            .get("authorization")
+            .or(request.get("x-sub"))
+            .is_some();
+        let needs_mark = label.user.is_some() && !has_token;
         if needs_mark && rng.bool() {
             response = response.header("cache-control", "private");
         } else if needs_mark || rng.u8(..16) == 0 {
@@ -189,7 +212,7 @@ impl Origin {
             Audience::ByLanguage => response.header("vary", "Accept-Language"),
             Audience::ByCookie => response.header("vary", "Cookie"),
             Audience::Public => response.header("cache-control", "public"),
-            Audience::Account => response,
+            _ => response,
         }
     }
 }

@@ -241,6 +241,7 @@ impl<'a> World<'a> {
         self.budget_mb = 1 + usize::from(self.rng.u8(..4) == 0);
         let profile = json!({
             "collapse_timeout_secs": COLLAPSE_TIMEOUT_SECS,
+            "default_ttl_secs": DEFAULT_TTL_SECS,
             "stale_if_unreachable_secs": UNREACHABLE_SECS,
             "max_variants": self.rng.u8(2..5),
         });
@@ -265,6 +266,11 @@ impl<'a> World<'a> {
             let answer = self.origin.answer(&call.headers, now, &mut self.rng);
             self.note(format!("a call for {}", answer.client));
             self.count("call");
+            let lost_cookie =
+                |c: &Client<'_>| c.headers.get("cookie") != call.headers.get("cookie");
+            if (self.clients.iter()).any(|c| c.id == answer.client && lost_cookie(c)) {
+                self.count("anonymous call");
+            }
             let client = self.clients.iter_mut().find(|c| c.id == answer.client);
             client.into_iter().for_each(|c| c.reached_origin = true);
             self.calls.push((call, answer));
