@@ -25,9 +25,9 @@ test-oldest-envoy:
 	$(WITH_AIOQUIC) $(WITH_VALKEY) $(WITH_ENVOY) --oldest $(CARGO_TEST) --test e2e -- $(TESTS)
 
 # The exports under the real istiod and Envoy Gateway, whose first build takes over 20 minutes of CPU.
-# `make test-mesh TESTS=test_istio.Sidecar` runs less.
+# `make test-mesh TESTS=test_istio.Sidecar` runs less. `redan` is the one that `make test` builds.
 test-mesh:
-	$(CARGO) build --locked --package redan
+	$(CARGO_TEST) --test kubernetes --no-run
 	$(WITH_ENVOY) scripts/with-mesh-tools.sh scripts/with-controllers.sh \
 		scripts/test-mesh.sh "$(TARGET_DIR)/debug/redan" "$(TARGET_DIR)/mesh" $(TESTS)
 

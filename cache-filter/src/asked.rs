@@ -5,12 +5,12 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use redan_cache_core::{Bound, Cache, Fields, Request, forwards_certificate, shows_authentication};
+use redan_cache_core::{Bound, Cache, Fields, Profile, Request, forwards_certificate, may_be_authenticated_in_mesh, shows_authentication};
 use redan_filter_support::{HeaderMap, Headers, Property, route_metadata};
 use redan_routing::Facts;
 
 use crate::calls;
-use crate::root::Settings;
+use crate::root::{Order, Settings};
 use crate::worker::{Envoy, with_cache};
 
 /// Beyond this, a VM lets requests pass without the cache. It is 60,000 ordinary ones.
@@ -27,6 +27,8 @@ pub struct Asked {
     cluster: Vec<u8>,
     bound: Bound,
     has_body: bool,
+    /// Only [`Order::Marked`] asks for this.
+    passed_rbac: bool,
     authenticated: OnceCell<bool>,
     client_address: OnceCell<String>,
 }
@@ -42,12 +44,17 @@ impl Asked {
             target: headers.get(":path").unwrap_or_default(),
         });
         // In a mesh, routes to different services can have one name, and clients choose `Host`.
-        let cluster = match settings.routes.get(bound) {
+        let mut cluster = match settings.routes.get(bound) {
             (Some(_), listed) if listed.is_none_or(|route| route.upstream.is_none()) => {
                 Property::CLUSTER_NAME.get().unwrap_or_default()
             }
             _ => Vec::new(),
         };
+        // What was stored behind an RBAC filter is out of reach once the cache is ahead of it.
+        let passed_rbac = settings.order == Order::Marked && Property::RBAC_RESULT.get().is_some();
+        if passed_rbac {
+            cluster.extend(b"\0rbac");
+        }
         let asked = Self {
             settings,
             headers,
@@ -55,6 +62,7 @@ impl Asked {
             cluster,
             bound,
             has_body,
+            passed_rbac,
             authenticated: OnceCell::new(),
             client_address: OnceCell::new(),
         };
@@ -88,16 +96,29 @@ impl Asked {
     /// Envoy can tell only in the request's own callbacks, so one of those must ask first.
     pub fn is_authenticated(&self) -> bool {
         let ask = || {
-            (Property::FILTER_METADATA.get()).is_some_and(|all| shows_authentication(&all))
+            let fields = self.headers.to_vec();
+            let in_mesh = |profile: &Profile| {
+                let place = (&self.route[..], &self.cluster[..]);
+                may_be_authenticated_in_mesh(place, Fields(&fields), &profile.key)
+            };
+            self.settings.routes.get(self.bound).0.is_some_and(in_mesh)
+                || (Property::FILTER_METADATA.get()).is_some_and(|all| shows_authentication(&all))
                 || Property::CLIENT_CERTIFICATE
                     .get()
                     .is_some_and(|has| has == [1])
-                    && !forwards_certificate(Fields(&self.headers.to_vec()))
+                    && !forwards_certificate(Fields(&fields))
         };
         self.settings.detect_authentication && *self.authenticated.get_or_init(ask)
     }
 
-    /// Without its port. The same holds for this.
+    /// When the response has come: whether an RBAC filter judged the request only after the cache.
+    pub fn preceded_rbac(&self) -> bool {
+        self.settings.order == Order::Marked
+            && !self.passed_rbac
+            && Property::RBAC_RESULT.get().is_some()
+    }
+
+    /// Without its port. Envoy tells this, too, only in the request's own callbacks.
     pub fn client_address(&self) -> &str {
         self.client_address.get_or_init(|| {
             let peer = Property::SOURCE_ADDRESS.get().unwrap_or_default();

@@ -8,7 +8,7 @@ use std::time::Duration;
 use proxy_wasm::traits::{Context, HttpContext, RootContext};
 use proxy_wasm::types::ContextType;
 use redan_cache_core::{Config, Routes, Signal, config_version};
-use redan_filter_support::{Level, log, now, plugin_configuration};
+use redan_filter_support::{Level, has_env, log, now, plugin_configuration};
 
 use crate::exchange::Stream;
 use crate::{calls, metrics, waiters, worker};
@@ -22,7 +22,35 @@ pub struct Settings {
     pub refresh_cluster: Option<String>,
     pub direct_replies: bool,
     pub detect_authentication: bool,
+    pub order: Order,
     pub purge_token_sha256: Option<String>,
+}
+
+/// What tells the cache that it runs after authorization.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    /// Whoever configured the cache has also placed it.
+    Configured,
+    /// The variable of `requires_env`. It lasts as long as the process, and so can outlast the order.
+    Marked,
+    Unknown,
+}
+
+impl Order {
+    fn of(config: &Config) -> Self {
+        match &config.requires_env {
+            None => Self::Configured,
+            Some(name) if has_env(name) => Self::Marked,
+            Some(name) => {
+                let cause = format!(
+                    "redan-cache is idle, as a hit could skip authorization: the proxy lacks \
+                     {name:?}. Under Envoy Gateway, have the Gateway name the exported EnvoyProxy"
+                );
+                log(Level::Warn, cause);
+                Self::Unknown
+            }
+        }
+    }
 }
 
 #[derive(Default)]
@@ -42,6 +70,7 @@ impl Root {
         metrics::purges(purged.flatten().ok_or("the host's shared data failed")?);
         self.settings = Some(Rc::new(Settings {
             routes,
+            order: Order::of(&config),
             refresh_cluster: config.refresh_cluster,
             direct_replies: config.direct_replies,
             detect_authentication: config.detect_authentication,

@@ -75,6 +75,8 @@ unsafe extern "C" {
 #[link(wasm_import_module = "wasi_snapshot_preview1")]
 unsafe extern "C" {
     fn random_get(buffer: *mut u8, len: usize) -> u32;
+    fn environ_sizes_get(count: OutLen, len: OutLen) -> u32;
+    fn environ_get(starts: Out, buffer: *mut u8) -> u32;
 }
 
 fn check(status: u32) -> Result<()> {
@@ -114,6 +116,15 @@ pub fn random(buffer: &mut [u8]) -> Result<()> {
         0 => Ok(()),
         errno => Err(Error::Other(errno)),
     }
+}
+
+/// Each `NAME=value`, with a zero byte after it.
+pub fn environment() -> Result<Vec<u8>> {
+    let (mut count, mut len) = (0, 0);
+    check(unsafe { environ_sizes_get(&raw mut count, &raw mut len) })?;
+    let (mut starts, mut text) = (vec![ptr::null_mut(); count], vec![0; len]);
+    check(unsafe { environ_get(starts.as_mut_ptr(), text.as_mut_ptr()) })?;
+    Ok(text)
 }
 
 pub fn buffer(kind: u32, start: usize, max: usize) -> Result<Vec<u8>> {

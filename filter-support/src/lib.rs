@@ -30,6 +30,6 @@ pub use metric::Metric;
 pub use property::{Property, note_response_rules, route_metadata, set_property};
 pub use queue::Queue;
 pub use runtime::{
-    Level, fill_random, log, log_panics, now, plugin_configuration, set_tick_period,
+    Level, fill_random, has_env, log, log_panics, now, plugin_configuration, set_tick_period,
     vm_configuration,
 };

@@ -11,6 +11,11 @@ impl Property {
     pub const CLUSTER_NAME: Self = Self("xds\0cluster_name");
     /// `ip:port`, after Envoy has applied its trusted hops.
     pub const SOURCE_ADDRESS: Self = Self("source\0address");
+    /// `ip:port` of a sidecar's peer, if that is no proxy and so cannot name another client.
+    pub const UNTRUSTED_PEER: Self = Self("filter_state\0redan.client");
+    /// Present once an RBAC filter has judged the request.
+    pub const RBAC_RESULT: Self =
+        Self("metadata\0filter_metadata\0envoy.filters.http.rbac\0enforced_engine_result");
     pub const REQUEST_PROTOCOL: Self = Self("request\0protocol");
     /// All that the filters so far have put in the request's dynamic metadata, serialized.
     pub const FILTER_METADATA: Self = Self("metadata\0filter_metadata");

@@ -22,6 +22,12 @@ pub fn vm_configuration(part: Range<usize>) -> Result<Vec<u8>> {
     abi::buffer(VM_CONFIGURATION, part.start, part.len())
 }
 
+/// Whether the VM was given this environment variable, with a value that is not empty.
+pub fn has_env(name: &str) -> bool {
+    let is_set = |entry: &[u8]| matches!(entry.strip_prefix(name.as_bytes()), Some([b'=', _, ..]));
+    abi::environment().is_ok_and(|all| all.split(|&byte| byte == 0).any(is_set))
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
     Debug = 1,

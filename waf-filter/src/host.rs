@@ -19,11 +19,11 @@ pub enum Envoy {
 
 impl redan_engine::Host for Envoy {
     fn client(&self) -> Option<SocketAddr> {
-        address(Property::SOURCE_ADDRESS)
+        address(&client()?)
     }
 
     fn server(&self) -> Option<SocketAddr> {
-        address(Property::new("destination\0address"))
+        address(&Property::new("destination\0address").get()?)
     }
 
     fn protocol(&self) -> Vec<u8> {
@@ -62,8 +62,15 @@ impl redan_engine::Host for Envoy {
     }
 }
 
-fn address(property: Property) -> Option<SocketAddr> {
-    str::from_utf8(&property.get()?).ok()?.parse().ok()
+/// As `ip:port`. The port is 0 if Envoy took the address from a header, as a sidecar does from anyone.
+pub fn client() -> Option<Vec<u8>> {
+    let named = Property::SOURCE_ADDRESS.get()?;
+    let peer = named.ends_with(b":0").then(|| Property::UNTRUSTED_PEER.get());
+    Some(peer.flatten().unwrap_or(named))
+}
+
+fn address(text: &[u8]) -> Option<SocketAddr> {
+    str::from_utf8(text).ok()?.parse().ok()
 }
 
 impl Envoy {

@@ -32,7 +32,7 @@ pub fn event(exchange: &Exchange, policy_version: u64) -> String {
 pub fn audit(exchange: &Exchange, outcome: Outcome, policy_version: u64) -> String {
     let request_id = request_id(exchange.request().header("x-request-id"));
     let origin = Origin {
-        client: &Property::SOURCE_ADDRESS.get().unwrap_or_default(),
+        client: &crate::host::client().unwrap_or_default(),
         route: &Property::ROUTE_NAME.get().unwrap_or_default(),
         request_id: &request_id,
         policy_version,

@@ -16,6 +16,7 @@ mod entry;
 mod freshness;
 mod hit;
 mod key;
+mod mesh;
 mod pattern;
 mod personal;
 mod purge;
@@ -33,6 +34,7 @@ pub use authentication::{forwards_certificate, shows_authentication};
 pub use cache::{Answer, Cache, Call, Decision, Fill, Forward, Handling, Wait};
 #[cfg(feature = "schema")]
 pub use config::schema;
+pub use mesh::may_be_authenticated_in_mesh;
 pub use config::{
     Bound, BypassRules, Config, ConfigError, KeyRules, Profile, ProfileError, Purge, PurgeError,
     PurgeLog, Route, Routes, config_version,

@@ -108,7 +108,7 @@ fn is_keyed(key: &KeyRules, cookie: &[u8]) -> bool {
     pattern::matches(&key.cookies, pattern::before(b"=", cookie))
 }
 
-fn identifies(key: &KeyRules, name: &[u8]) -> bool {
+pub(crate) fn identifies(key: &KeyRules, name: &[u8]) -> bool {
     let is_applications = || match name {
         [b'x', b'-' | b'_', rest @ ..] => {
             !is_override(name) && !PLUMBING.iter().any(|p| rest.starts_with(p.as_bytes()))

@@ -34,6 +34,8 @@ named! {
         NoStore = "request-no-store",
         /// Too long, or not a URL at all.
         Url = "url",
+        /// Nothing shows that the cache runs after authorization.
+        FilterOrder = "filter-order",
         /// A host call failed, or the worker holds too many requests.
         Unavailable = "unavailable",
     }

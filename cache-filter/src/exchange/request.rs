@@ -8,11 +8,15 @@ use redan_filter_support::{HeaderMap, Property};
 
 use super::{Exchange, Handle, Phase};
 use crate::asked::Asked;
+use crate::root::Order;
 use crate::{calls, metrics, replies, waiters};
 
 impl Exchange {
     pub(super) fn begin(&mut self, handle: &Handle) -> Action {
         let asked = self.asked.as_deref();
+        if asked.is_some_and(|asked| asked.settings.order == Order::Unknown) {
+            return self.forward(Forward::bypass(Bypass::FilterOrder), handle);
+        }
         if asked.and_then(replies::purge).is_some() {
             return Action::Pause;
         }

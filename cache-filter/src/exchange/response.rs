@@ -95,6 +95,10 @@ impl Exchange {
                     cache.release(forward, now);
                     Handling::Refuse(NotStored::Status)
                 }
+                None if asked.preceded_rbac() => {
+                    cache.release(forward, now);
+                    Handling::Refuse(NotStored::Authorization)
+                }
                 None => cache.on_response(forward, request, response, now),
             }
         })

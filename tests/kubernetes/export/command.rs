@@ -79,12 +79,25 @@ fn it_says_what_it_leaves_out() {
 #[test]
 fn on_envoy_gateway_the_filters_go_first_only_without_a_cache() {
     let sides = |config| {
-        let proxy = &Project::new(config).documents("envoy-gateway --module-url http://m.test")[0];
+        let proxy = &Project::new(config).documents("envoy-gateway").into();
         ["before", "after"].map(|side| find(proxy, side).last().copied().cloned())
     };
     let gate = |name| Some(json!(format!("envoy.filters.http.{name}")));
     assert_eq!(sides("[waf_profile.default]"), [gate("ext_authz"), None]);
-    assert_eq!(sides(POLICIES), [None, gate("ratelimit")]);
+    assert_eq!(sides(POLICIES), [None, gate("bandwidth_limit")]);
+}
+
+#[test]
+fn a_route_that_would_lose_its_address_list_is_exported_only_on_request() {
+    let project = Project::new(
+        "[server]\nlisten_http = '127.0.0.1:8080'\n[upstreams]\napp = 'http://127.0.0.1:3000'\n\
+         [[route]]\npath = '/a'\nupstream = 'app'\nmode = 'static_cache'\nallow = ['10.0.0.0/8']",
+    );
+    for host in ["envoy", "istio", "envoy-gateway"] {
+        assert!(project.refusal(host).contains("--without-gates"), "{host}");
+        let exported = project.export(&format!("{host} --without-gates"));
+        assert!(exported.contains("static_cache"), "{host}");
+    }
 }
 
 #[test]
@@ -105,7 +118,10 @@ fn what_would_protect_nothing_is_refused() {
         ("istio --registry https://r.test", "write a host"),
         ("istio --module-url m.test/a", "http://"),
         ("istio --patch", "--live"),
-        ("envoy-gateway --listener https", "--live"),
+        ("istio --trusted-proxies 10.0.0.0/8", "for sidecars"),
+        ("istio --proxy sidecar --trusted-proxies ::/0", "every client"),
+        ("istio --proxy sidecar --trusted-proxies nginx", "spiffe://"),
+        ("istio --live r.test:1 --module-url http://m.test", "mount"),
         ("envoy --live redan.test", "with a port"),
         ("envoy --live redan.test:1 --plaintext", "loopback"),
         ("envoy --config missing.toml", "missing.toml"),

@@ -28,14 +28,14 @@ fn each_target_and_order(cluster: &Cluster, project: &Project) {
     let inbound = json!([{"mode": "SERVER"}]);
     let cases = [
         (
-            "istio".to_owned(),
+            "istio --kind wasm-plugin".to_owned(),
             "matchLabels",
             json!({"istio": "ingressgateway"}),
         ),
         (
-            format!("istio --proxy sidecar {URL}"),
-            "match",
-            inbound.clone(),
+            format!("istio --kind wasm-plugin --proxy sidecar {URL}"),
+            "context",
+            json!("SIDECAR_INBOUND"),
         ),
         (
             format!("istio --proxy waypoint {URL}"),
@@ -76,16 +76,18 @@ fn each_target_and_order(cluster: &Cluster, project: &Project) {
     for (index, (arguments, key, expected)) in cases.into_iter().enumerate() {
         let manifests = project.export(&format!("{arguments} --name case-{index}"));
         let stored = Value::from(cluster.apply(&manifests).expect(&arguments));
-        assert_eq!(find(&stored, key), [&expected; 2], "{arguments}");
+        let mut found = find(&stored, key);
+        found.dedup();
+        assert_eq!(found, [&expected], "{arguments}");
         if !manifests.contains("pluginConfig") {
             continue;
         }
         let phases = [0, 1].map(|filter| stored[filter]["spec"]["phase"].as_str());
         assert_eq!(phases, [Some("AUTHN"), None], "{arguments}");
         assert_eq!(find(&stored, "failStrategy"), ["FAIL_RELOAD"; 2]);
-        let matches = find(&stored, "match");
-        let expected = usize::from(arguments.contains("sidecar")) * 2;
-        assert_eq!(matches, vec![&inbound; expected], "{arguments}");
+        let matches = [0, 1].map(|filter| stored[filter]["spec"].get("match"));
+        let expected = arguments.contains("sidecar").then_some(&inbound);
+        assert_eq!(matches, [expected; 2], "{arguments}");
     }
 }
 
@@ -134,7 +136,7 @@ fn live_pods_have_the_files_that_envoy_reads(cluster: &Cluster, project: &Projec
 }
 
 fn a_wrong_field_is_refused(cluster: &Cluster, project: &Project) {
-    for (host, field) in [("istio", "failStrategy"), ("envoy-gateway", "bufferLimit")] {
+    for (host, field) in [("istio", "configPatches"), ("envoy-gateway", "mergeType")] {
         let manifests = project.export(&format!("{host} --name wrong {URL}"));
         let refusal = cluster.apply(&manifests.replace(field, "misspelt"));
         assert!(refusal.unwrap_err().contains("unknown field"), "{host}");
@@ -185,7 +187,7 @@ fn text_stays_text(cluster: &Cluster) {
     };
     let routes: String = texts.iter().map(route).collect();
     let project = Project::new(&format!("{routes}[waf_profile.on]\nmode = 'off'"));
-    let stored = cluster.apply(&project.export(&format!("istio --name text {URL}")));
+    let stored = cluster.apply(&project.export(&format!("istio --kind wasm-plugin --name text {URL}")));
     let stored = &stored.unwrap()[0]["spec"]["pluginConfig"];
     assert_eq!(find(stored, "value"), texts);
     assert_eq!(stored["profiles"], json!({"on": {"mode": "off"}}));
@@ -199,7 +201,7 @@ fn an_oversize_manifest_comes_with_a_remedy_that_works(cluster: &Cluster) {
             "[waf_profile.default]\ndirectives = '# {comment}'"
         ))
     };
-    let arguments = format!("istio --name large {URL}");
+    let arguments = format!("istio --kind wasm-plugin --name large {URL}");
     let (manifest, notes) = sized(255).export_with_notes(&arguments);
     assert!(!notes.contains("--server-side"), "{notes}");
     cluster.apply(&manifest).unwrap();

@@ -1,9 +1,11 @@
 //! `redan export`.
 
 mod command;
+mod controllers;
 mod images;
 mod live;
 mod manifests;
+mod order;
 mod proxy;
 mod stored;
 

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use redan_harness::http::Response;
-use redan_harness::{Envoy, Origin, free_address, get, request, send};
+use redan_harness::{Client, Envoy, Origin, Reply, Version, free_address, get, request, send};
 use serde_json::{Value, json};
 
 pub const ATTACK: &str = "q=%3Cscript%3Ealert(1)%3C/script%3E";
@@ -15,11 +15,12 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// The listeners have the small buffer of a mesh.
+    /// The listeners have the small buffer of a mesh, and believe `X-Forwarded-For` as a sidecar does.
     pub async fn start(chains: Vec<Vec<Value>>, mut clusters: Vec<Value>) -> Self {
-        let origin = Origin::scripted(|_| async {
+        let origin = Origin::scripted(|seen| async move {
+            let user = seen.header("x-sub").unwrap_or("ok").to_owned();
             let response = Response::builder().header("cache-control", "max-age=600");
-            response.body("ok".into()).unwrap()
+            response.body(user.into()).unwrap()
         });
         let origin = origin.await;
         let endpoints =
@@ -70,6 +71,12 @@ impl Proxy {
     }
 }
 
+/// A request from `127.0.0.PEER`.
+pub async fn from(peer: u8, to: SocketAddr, target: &str, headers: &[(&str, &str)]) -> Reply {
+    let mut client = Client::connect_from([127, 0, 0, peer].into(), to, Version::Http1).await;
+    client.send(request("GET", target, headers, "")).await
+}
+
 fn socket(at: SocketAddr) -> Value {
     json!({"socket_address": {"address": at.ip(), "port_value": at.port()}})
 }
@@ -83,7 +90,7 @@ pub fn filter(name: &str, mut config: Value) -> Value {
 
 fn listener((address, mut filters): (&SocketAddr, Vec<Value>)) -> Value {
     filters.push(filter("http.router.v3.Router", json!({})));
-    let route = json!({"match": {"prefix": "/"}, "route": {"cluster": "app"}});
+    let route = json!({"name": "httproute/default/app", "match": {"prefix": "/"}, "route": {"cluster": "app"}});
     let manager = filter(
         "network.http_connection_manager.v3.HttpConnectionManager",
         json!({

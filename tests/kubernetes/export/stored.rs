@@ -38,20 +38,23 @@ async fn what_the_api_server_stored_blocks_and_caches_in_envoy() {
         Vec::from_iter(configs.iter().enumerate().map(entry))
     };
 
-    let [plugins, gateway] = ["istio", "envoy-gateway"].map(store);
+    let [plugins, mut gateway] = ["istio --kind wasm-plugin", "envoy-gateway"].map(store);
     let plugins = find(&plugins, "pluginConfig");
+    let cache = gateway[1]["spec"]["wasm"][1]["config"].as_object_mut();
+    assert!(cache.unwrap().remove("requires_env").is_some());
     assert!(find(&gateway, "config") == plugins);
 
-    let patches = store("istio --kind envoy-filter");
+    let patches = store("istio");
+    let mut configs = find(&patches, "value");
+    configs.retain(|value| value.get("typed_config").is_some());
     let patched = [0, 1].map(|index| {
-        let [config, entry] = [0, 1].map(|n| &patches[index]["spec"]["configPatches"][n]);
-        let mut config = config["patch"]["value"].clone();
-        assert_eq!(config["name"], entry["patch"]["value"]["name"]);
+        let mut config = configs[index].clone();
         config["typed_config"]["config"]["vm_config"]["code"] = code(index);
         config
     });
     // The largest of all manifests, with both filters and their defaults.
     store("envoy-gateway --live redan.test:18000 --name live");
+    store("istio --live redan.test:18000 --name live");
 
     let chains = vec![as_a_mesh_does(&plugins), patched.into()];
     drop(cluster);

@@ -46,6 +46,10 @@ pub struct Config {
     /// Without this, only headers tell.
     #[serde(skip_serializing_if = "Clone::clone")]
     pub detect_authentication: bool,
+    /// The cache is idle unless its VM has this environment variable. Set it together with whatever
+    /// puts the cache after authorization.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requires_env: Option<String>,
     /// The SHA-256, in hexadecimal, of the token that a `PURGE` request must bear.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub purge_token_sha256: Option<String>,
@@ -102,6 +106,7 @@ impl Default for Config {
             refresh_cluster: None,
             direct_replies: true,
             detect_authentication: true,
+            requires_env: None,
             purge_token_sha256: None,
             purges: None,
         }

@@ -50,7 +50,7 @@ pub fn http_filter(proxies: impl Iterator<Item = TrustedProxy>) -> Value {
     if !ranges.is_empty() {
         let list = json!({"cidr_ranges": ranges, "stat_prefix": "redan_proxies"});
         tests.push(json!({"single_predicate": {
-            "input": extension("matching.common_inputs.network.v3.DirectSourceIpInput", json!({})),
+            "input": extension("matching.common_inputs.network.v3.DirectSourceIPInput", json!({})),
             "custom_match": extension("matching.input_matchers.ip.v3.Ip", list),
         }}));
     }
