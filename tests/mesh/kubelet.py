@@ -60,6 +60,7 @@ class Pod:
     def stop(self) -> None:
         self.stack.close()
         until("the proxy's end", lambda: not network.is_listening(self.admin))
+        self.admin = 0
 
     def kubectl(self, *arguments: str, stdin: str = "") -> str:
         return kubectl("-n", self.namespace, *arguments, stdin=stdin)
@@ -80,10 +81,12 @@ class Pod:
             self.admin, command = 19000, ["envoy", *args, "--disable-hot-restart"]
         else:
             self.admin, command = 15000, ["pilot-agent", *args]
-            # Only Istio's own build of Envoy has the extension for metadata discovery.
-            env.update(CLOUD_PLATFORM="none", PEER_METADATA_DISCOVERY="false")
+            env["CLOUD_PLATFORM"] = "none"
             mounts["/usr/local/bin/pilot-agent"] = CONTROLLERS / "pilot-agent"
-            template = Path(ISTIO_SOURCE, "tools/packaging/common/envoy_bootstrap.json")
+            # Only Istio's own build of Envoy has the extension that a waypoint asks for.
+            text = Path(ISTIO_SOURCE, "tools/packaging/common/envoy_bootstrap.json").read_text()
+            template = folder / "bootstrap.json"
+            template.write_text(text.replace("if .metadata_discovery", "if false"))
             mounts["/var/lib/istio/envoy/envoy_bootstrap_tmpl.json"] = template
         self.stack.enter_context(running(name, in_container(command, mounts, env)))
         until(f"the proxy {name}", lambda: network.is_listening(self.admin))

@@ -67,11 +67,10 @@ class Application(http.server.BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         if self.path.startswith("/check"):
-            user = self.headers.get("authorization", "").removeprefix("Ticket ")
-            user = user or self.headers.get("cookie", "").removeprefix("sid=")
-            self.answer(200 if user else 403, "", {"x-sub": user})
+            user = self.headers.get("cookie", "").removeprefix("sid=")
+            self.answer(200 if user else 403, "", {"caller": user})
             return
-        names = ["x-sub", "authorization", "cookie", "x-forwarded-client-cert"]
+        names = ["x-sub", "caller", "authorization", "cookie", "x-forwarded-client-cert"]
         user = next(filter(None, map(self.headers.get, names)), "nobody")
         sharing = "public, " if "/public/" in self.path else ""
         self.answer(200, user, {"cache-control": f"{sharing}max-age=600"})

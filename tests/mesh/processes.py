@@ -11,8 +11,9 @@ from typing import TypeVar
 T = TypeVar("T")
 Command = Sequence[str | Path]
 
-PATIENCE_SECS = 120
+PATIENCE_SECS = 90
 LOGS = Path(os.environ["REDAN_MESH_LOGS"])
+STARTED: dict[subprocess.Popen[bytes], str] = {}
 
 
 class Failed(AssertionError):
@@ -39,9 +40,11 @@ def run(*command: str | Path, stdin: str = "", cwd: Path | None = None) -> str:
 def running(name: str, command: Command, cwd: Path | None = None) -> Iterator[None]:
     with (LOGS / f"{name}.log").open("a") as log:
         process = subprocess.Popen(command, cwd=cwd, stdout=log, stderr=log)
+    STARTED[process] = name
     try:
         yield
     finally:
+        del STARTED[process]
         process.kill()
         process.wait()
 
@@ -57,7 +60,7 @@ def in_container(
     box += ["--tmpfs", "/tmp", "--tmpfs", "/usr/local/bin"]
     for path, source in sorted(mounts.items()):
         box += ["--bind", source, path]
-    for name, value in {"PATH": "/usr/local/bin:/usr/bin", **env}.items():
+    for name, value in {"PATH": "/usr/local/bin:/usr/bin", "HOME": "/tmp", **env}.items():
         box += ["--setenv", name, value]
     return [*box, *command]
 
@@ -67,6 +70,8 @@ def until(what: str, probe: Callable[[], T]) -> T:
     deadline = time.monotonic() + PATIENCE_SECS
     last: object = None
     while time.monotonic() < deadline:
+        ended = [name for process, name in STARTED.items() if process.poll() is not None]
+        assert not ended, f"{ended} ended; logs are in {LOGS}"
         try:
             if result := probe():
                 return result

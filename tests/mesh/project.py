@@ -135,8 +135,8 @@ class Project(unittest.TestCase):
         with self.subTest(prefix):
             until("a hit on a public response", lambda: ask("/public/logo", "ann").is_hit)
             replies = [ask("/me", user) for user in ["ann", "ann", "bob"]]
-            self.assertEqual([reply.is_hit for reply in replies], [False] * 3)
             self.assertNotEqual(replies[0].text, replies[2].text)
+            self.assertEqual([reply.is_hit for reply in replies], [False] * 3)
 
     def expect_ban(self, address: str) -> None:
         self.sh(f"redan ban --config served.toml --timeout 60 {address}")

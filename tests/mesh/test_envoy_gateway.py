@@ -56,7 +56,7 @@ def setUpModule() -> None:
         "provider": {"type": "Kubernetes", "kubernetes": provider},
         "admin": {"address": {"host": "127.0.0.1", "port": 19010}},
         "telemetry": {"metrics": {"prometheus": {"disable": True}}},
-        "extensionApis": {"enableEnvoyPatchPolicy": True},
+        "extensionApis": {"enableEnvoyPatchPolicy": True, "enableLua": True},
     }
     (folder / "settings.yaml").write_text(json.dumps(settings))
     mounts = {"/certs": folder, "/kubeconfig": kubeconfig, "/envoy-gateway": program}
@@ -237,6 +237,7 @@ class EnvoyGateway(Project):
 
         self.sh(next(line for line in self.guide(GUIDE, 0).splitlines() if "--attach" in line))
         self.sh(self.guide(GUIDE, 1).split("\n", 2)[2])
+        until("the old pod's refusal", lambda: "ca.crt" in json.dumps(pod.listeners()))
         self.assertEqual(self.get(ATTACK).status, EXPORTED)
         self.roll(pod, "redan-client")
         self.wait_for_waf(SERVED)
@@ -276,14 +277,14 @@ class EnvoyGateway(Project):
         app = [{"name": "app", "port": network.ORIGIN_PORT}]
 
         def api_key(**source: list[str]) -> Object:
-            forwarding = {"sanitize": True, "forwardClientIDHeader": "x-sub"}
+            forwarding = {"sanitize": True, "forwardClientIDHeader": "caller"}
             keys = {"credentialRefs": [{"name": "keys"}], "extractFrom": [source]}
             return {"apiKeyAuth": keys | forwarding}
 
         def basic(user: str) -> str:
             return "Basic " + base64.b64encode(f"{user}:secret".encode()).decode()
 
-        service = {"backendRefs": app, "path": "/check", "headersToBackend": ["x-sub"]}
+        service = {"backendRefs": app, "path": "/check", "headersToBackend": ["caller"]}
         provider = {
             "issuer": network.ISSUER,
             "authorizationEndpoint": f"{network.ISSUER}/authorize",

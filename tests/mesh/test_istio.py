@@ -37,7 +37,7 @@ def setUpModule() -> None:
         "port": network.ORIGIN_PORT,
         "pathPrefix": "/check",
         "includeRequestHeadersInCheck": ["cookie"],
-        "headersToUpstreamOnAllow": ["x-sub"],
+        "headersToUpstreamOnAllow": ["caller"],
     }
     mesh = {"extensionProviders": [{"name": "check", "envoyExtAuthzHttp": service}]}
     values = {"telemetry": {"enabled": False}, "meshConfig": mesh}

@@ -68,11 +68,29 @@ pub fn live(
     // Each goes before those that were inserted earlier.
     let before = wiring.client_filters(settings).into_iter().rev();
     operations.extend(before.map(|entry| add(&chains, "/0", entry)));
-    let logger = wiring.logger(settings);
-    operations.extend(logger.map(|logger| add(&managers, "/access_log/-", logger)));
+    if let Some(logger) = wiring.logger(settings) {
+        let guard = wiring.tls_folder.as_deref().map(certificate_guard);
+        let loggers = guard.into_iter().chain([logger]);
+        operations.extend(loggers.map(|logger| add(&managers, "/access_log/-", logger)));
+    }
     // The mark has done its work, and request ids go back to the default.
     operations.push(json!({"op": "remove", "jsonPath": managers, "path": "/request_id_extension"}));
     policy(options, listener, (".live", LAST), operations)
+}
+
+/// A logger that logs nothing, but reads a file of the Secret. A pod that is yet to be replaced lacks
+/// the Secret, and refuses the listener here. Our own logger would open the files on a worker, which
+/// ends the process.
+fn certificate_guard(tls_folder: &str) -> Value {
+    let status = json!({"default_value": 1000, "runtime_key": "redan.no_such_status"});
+    json!({
+        "name": "redan.certificate_guard",
+        "filter": {"status_code_filter": {"comparison": {"op": "EQ", "value": status}}},
+        "typed_config": {
+            "@type": "type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog",
+            "log_format": {"text_format_source": {"filename": format!("{tls_folder}/ca.crt")}},
+        },
+    })
 }
 
 /// What Envoy Gateway calls an entry of our EnvoyExtensionPolicy.
