@@ -17,7 +17,7 @@ stage=$scratch/$name
 
 mkdir -p "$stage"/{bin,completions,notices} "$output"
 cp "$binary" "$stage/bin/redan"
-cp -R "$root"/{LICENSE,README.md,docs,envoy,schemas} "$stage"
+cp -R "$root"/{LICENSE,README.md,CHANGELOG.md,docs,envoy,schemas} "$stage"
 "$binary" export modules "$stage/modules" >/dev/null
 "$binary" completions bash >"$stage/completions/redan.bash"
 "$binary" completions fish >"$stage/completions/redan.fish"

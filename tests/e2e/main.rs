@@ -13,6 +13,7 @@ mod mesh;
 mod offline;
 mod packaging;
 mod protocols;
+mod released;
 mod reload;
 mod routing;
 mod rules;

@@ -24,6 +24,13 @@ struct Stored {
     credentials: serde_json::Value,
 }
 
+impl Stored {
+    fn credentials(&self) -> anyhow::Result<AccountCredentials> {
+        serde_json::from_str(&self.credentials.to_string())
+            .map_err(|_| anyhow!("the stored account is damaged; remove it"))
+    }
+}
+
 impl Record for Stored {
     const KIND: &str = "acme/accounts";
     const VERSION: u32 = 1;
@@ -31,7 +38,7 @@ impl Record for Stored {
 
 /// The stored account, or a new one.
 pub async fn open(acme: &Acme, store: &Records) -> anyhow::Result<Account> {
-    let mut stored = match block_in_place(|| store.read::<Stored>(&name(acme))) {
+    let mut stored = match block_in_place(|| store.read::<Stored>(&name(&acme.directory))) {
         Ok(Some(stored)) => stored,
         Ok(None) => return register(acme, store).await,
         Err(Unreadable::Damaged(cause)) => {
@@ -40,15 +47,13 @@ pub async fn open(acme: &Acme, store: &Records) -> anyhow::Result<Account> {
         }
         Err(Unreadable::Foreign(cause)) => bail!(cause),
     };
-    let credentials: AccountCredentials = serde_json::from_str(&stored.credentials.to_string())
-        .map_err(|_| anyhow!("the stored account is damaged; remove it"))?;
-    let account = builder(acme)?.from_credentials(credentials).await;
+    let account = builder(acme)?.from_credentials(stored.credentials()?).await;
     let account = account.with_context(|| format!("cannot use {}", acme.directory))?;
     if stored.contact != acme.contact {
         let contact = Vec::from_iter(acme.contact.as_deref());
         account.update_contacts(&contact).await?;
         stored.contact.clone_from(&acme.contact);
-        block_in_place(|| store.write(&name(acme), &stored))?;
+        block_in_place(|| store.write(&name(&acme.directory), &stored))?;
     }
     Ok(account)
 }
@@ -68,13 +73,13 @@ pub async fn register(acme: &Acme, store: &Records) -> anyhow::Result<Account> {
         contact: acme.contact.clone(),
         credentials: serde_json::to_value(credentials)?,
     };
-    block_in_place(|| store.write(&name(acme), &stored))?;
+    block_in_place(|| store.write(&name(&acme.directory), &stored))?;
     Ok(account)
 }
 
 /// Each directory has its own account.
-fn name(acme: &Acme) -> String {
-    let digest = Sha256::digest(&acme.directory).into_iter().take(8);
+fn name(directory: &str) -> String {
+    let digest = Sha256::digest(directory).into_iter().take(8);
     digest.map(|byte| format!("{byte:02x}")).collect()
 }
 
@@ -95,4 +100,24 @@ fn builder(acme: &Acme) -> anyhow::Result<AccountBuilder> {
         .build();
     let client = Client::builder(TokioExecutor::new()).build(connector);
     Ok(Account::builder_with_http(Box::new(client)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_released_account_is_found_by_its_directory_and_opens() {
+        let folder = concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/../tests/released/afc308d/state"
+        );
+        let records = Records::new(folder.as_ref(), None);
+        let stored: Stored = records
+            .read(&name("https://localhost:9/dir"))
+            .unwrap()
+            .unwrap();
+        assert_eq!(stored.contact.as_deref(), Some("mailto:ops@redan.test"));
+        assert!(stored.credentials().is_ok());
+    }
 }

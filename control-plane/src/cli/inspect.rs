@@ -1,5 +1,6 @@
 //! The commands that print something and end.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -8,7 +9,7 @@ use serde_json::json;
 use super::instance::Instance;
 use super::link::LinkArgs;
 use super::{ConfigFile, Output};
-use crate::config::{Config, Inputs, RuleCompiler, printable};
+use crate::config::{Config, Inputs, Route, RuleCompiler, printable};
 use crate::terminal::{emit, show_json, warn};
 use crate::translate::bootstrap;
 
@@ -25,14 +26,25 @@ impl Check {
         let path = &self.file.config;
         let config = Config::load(path, &mut Inputs::default(), &mut RuleCompiler::default())?;
         config.warnings.iter().for_each(warn);
-        let (routes, upstreams) = (&config.routes, config.upstreams.len());
-        let with_waf = routes.iter().filter(|route| route.waf.is_some()).count();
-        let cached = routes.iter().filter(|r| r.cache_profile.is_some()).count();
+        let upstreams = config.upstreams.len();
+        // A route that inherits for only some of its requests is in the list more than once.
+        let count = |counts: fn(&Route) -> bool| {
+            let routes = config.routes.iter().filter(|route| counts(route));
+            BTreeSet::from_iter(routes.map(|route| route.index)).len()
+        };
+        let with_waf = count(|route| route.waf.is_some() || route.defers_waf);
+        let cached = count(|route| route.cache_profile.is_some());
+        let inherited = String::from_iter(config.inherited.iter().map(|entry| {
+            format!(
+                "\n  {}",
+                printable(&format!("{} inherits {entry}", entry.route))
+            )
+        }));
         let rest = match config.is_gateway() {
             true => format!("Upstreams: {upstreams}."),
             false => "No listeners: these are policies for your own Envoy.".to_owned(),
         };
-        let (file, routes) = (printable(&path.to_string_lossy()), routes.len());
+        let (file, routes) = (printable(&path.to_string_lossy()), count(|_| true));
         self.output.print(
             &json!({
                 "file": file,
@@ -41,9 +53,10 @@ impl Check {
                 "routes_with_waf": with_waf,
                 "routes_cached": cached,
                 "upstreams": upstreams,
+                "inherited": config.inherited,
                 "warnings": config.warnings,
             }),
-            &format!("{file} is valid. Routes: {routes} ({with_waf} with the WAF, {cached} cached). {rest}"),
+            &format!("{file} is valid. Routes: {routes} ({with_waf} with the WAF, {cached} cached). {rest}{inherited}"),
         )
     }
 }

@@ -67,9 +67,8 @@ pub(super) fn validate(
             warnings.push(warning.help(format!("add `cache_profile = \"{name}\"` to a route")));
         }
     }
-    let cached = routes.iter().enumerate();
-    let cached = cached.filter(|(_, route)| route.cache_profile.is_some());
-    warnings.extend(cached.filter_map(|(index, route)| sets_cookie(index, route)));
+    let cached = routes.iter().filter(|route| route.cache_profile.is_some());
+    warnings.extend(cached.filter_map(sets_cookie));
     if !file.is_gateway() {
         // Its routes have no names in Envoy. `policies` selects them.
         config.routes.clear();
@@ -80,10 +79,10 @@ pub(super) fn validate(
 }
 
 /// The cache judges a response as the route has edited it.
-fn sets_cookie(index: usize, route: &Route) -> Option<Fault> {
+fn sets_cookie(route: &Route) -> Option<Fault> {
     let message = "every response of this route sets a cookie, so none is cached";
     (route.action.response_headers.gives("set-cookie"))
-        .then(|| Fault::new(at!["route", index, "response_headers"], message))
+        .then(|| Fault::new(at!["route", route.index, "response_headers"], message))
 }
 
 /// Whether an edit can hide that the upstream made a response for one user.

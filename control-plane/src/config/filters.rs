@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use redan_compiler::{Compiled, Policy, Problem, Profile, Step};
 
 use super::diagnostic::{Fault, at, suggest};
+use super::overlap::common;
 use super::{Route, Segment, policies, schema};
 
 #[derive(Clone)]
@@ -130,24 +131,13 @@ fn is_served(paths: &[Segment], profile: &str, routes: &[Route]) -> bool {
                 other.path < route.path
                     && other.selector == route.selector
                     && other.nodes.is_empty()
+                    && !other.defers_waf
                     && common(&shared, other.path.segments()).as_ref() == Some(&shared)
             };
             let mut hosts = route.hosts.iter();
             hosts.any(|host| !(routes.iter()).any(|r| r.hosts.contains(host) && takes_all(r)))
         })
     })
-}
-
-/// The pattern of the paths that match both patterns, if there are any.
-pub fn common(a: &[Segment], b: &[Segment]) -> Option<Vec<Segment>> {
-    match (a, b) {
-        ([Segment::Rest, ..], other) | (other, [Segment::Rest, ..]) => Some(other.to_vec()),
-        ([], []) => Some(Vec::new()),
-        ([x, a @ ..], [y, b @ ..]) if x == y || x.max(y) == &Segment::Parameter => {
-            Some([vec![x.min(y).clone()], common(a, b)?].concat())
-        }
-        _ => None,
-    }
 }
 
 fn waf_route(route: &Route) -> Option<redan_compiler::Route> {

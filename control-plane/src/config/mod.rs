@@ -11,13 +11,16 @@ pub mod edge;
 mod filters;
 pub mod fleet;
 pub mod gates;
+mod inheritance;
 mod inputs;
 mod network;
 mod nodes;
+mod overlap;
 mod place;
 mod policies;
 #[cfg(test)]
 mod policies_tests;
+mod protection;
 pub mod route;
 mod rules;
 pub mod schema;
@@ -31,6 +34,7 @@ pub mod store;
 mod tests;
 pub mod tls;
 pub mod upstream;
+mod variables;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
@@ -40,12 +44,14 @@ pub use access::{Access, AccessFiles, PortFiles, read_ca, read_certificates, rea
 pub use cache::CacheProfile;
 pub use diagnostic::{Diagnostic, printable};
 use diagnostic::{Fault, at, suggest};
-pub use filters::{FilterConfig, common as common_paths};
+pub use filters::FilterConfig;
+pub use inheritance::fallbacks as host_fallbacks;
 pub use inputs::Inputs;
 pub use nodes::{Group, Membership};
+pub use overlap::common as common_paths;
 pub use policies::Policies;
 pub use redan_routing::{HostPattern, PathPattern, Segment};
-pub use route::Route;
+pub use route::{Inherited, Route};
 pub use rules::RuleCompiler;
 pub use schema::{Protocol, XffMode};
 pub use server::{Process, Server, TrustedProxies};
@@ -75,6 +81,7 @@ pub struct Config {
     pub edge: edge::Edge,
     pub upstreams: BTreeMap<String, Upstream>,
     pub routes: Vec<Route>,
+    pub inherited: Vec<Inherited>,
     /// Present exactly when the file describes a gateway.
     pub waf: Option<FilterConfig>,
     /// Without any, a gateway does not load the WAF.
@@ -165,7 +172,8 @@ impl Config {
     ) -> Result<Self, Fault> {
         let folder = source.folder();
         let mut warnings = Vec::new();
-        let routes = route::validate(file)?;
+        variables::check(file, &mut warnings)?;
+        let (routes, inherited) = route::validate(file)?;
         if role == Role::Run && !file.is_gateway() {
             let message = "this file has no listeners, so there is no Envoy to run";
             let help = "add [server] and [upstreams], or give its policies to your own Envoy \
@@ -182,6 +190,7 @@ impl Config {
         let mut gates = gates::validate(file, folder, inputs, &mut warnings, &server, &routes)?;
         gates.deny_tags(file, &routes, fleet.origins.as_ref(), &mut warnings)?;
         let state_dir = state::folder(file, folder)?;
+        gates.fingerprint_upstreams(&routes);
         let upstreams = upstream::validate(file, folder, inputs)?;
         let edge = edge::validate(file, &routes, folder, inputs, &mut warnings)?;
         let membership = Membership::validate(file)?;
@@ -231,6 +240,7 @@ impl Config {
             modules: modules(file)?,
             sites: site::load(file, &routes, folder, inputs, &mut warnings)?,
             routes,
+            inherited,
             warnings: source.locate_all(warnings),
         })
     }

@@ -26,8 +26,10 @@ pub(super) fn by_group(
 ) -> Result<BTreeMap<Group, Policies>, Fault> {
     let groups = file.nodes.keys().cloned().map(Some).chain([None]);
     let policies = groups.map(|group| {
-        let rules = selections(routes, &group);
-        let (waf, cache) = (waf(file, &rules)?, cache(file, &rules, settings)?);
+        // A route that sets no profile must not displace the common one that does.
+        let deciding = Vec::from_iter(routes.iter().filter(|route| !route.defers_waf));
+        let waf = waf(file, &selections(&deciding, &group))?;
+        let cache = cache(file, &selections(&Vec::from_iter(routes), &group), settings)?;
         Ok((group, Policies { waf, cache }))
     });
     policies.collect()
@@ -35,9 +37,9 @@ pub(super) fn by_group(
 
 /// The group's routes, each with a rule that selects its requests. Where a route of the group and
 /// one for all nodes select the same, the group's counts.
-fn selections<'a>(routes: &'a [Route], group: &Group) -> Vec<(&'a Route, Rule)> {
+fn selections<'a>(routes: &[&'a Route], group: &Group) -> Vec<(&'a Route, Rule)> {
     let is_own = |route: &Route| group.as_ref().is_some_and(|g| route.nodes.contains(g));
-    let own = routes.iter().filter(|route| is_own(route));
+    let own = routes.iter().copied().filter(|route| is_own(route));
     let taken: BTreeSet<_> = own.flat_map(Route::claims).collect();
     let select = |route: &'a Route| {
         let kept = (route.claims())
@@ -45,7 +47,7 @@ fn selections<'a>(routes: &'a [Route], group: &Group) -> Vec<(&'a Route, Rule)> 
         let hosts: Vec<_> = kept.map(|(_, host, _)| host).collect();
         (!hosts.is_empty()).then(|| (route, rule(route, &hosts)))
     };
-    let mut rules: Vec<_> = routes.iter().filter_map(select).collect();
+    let mut rules: Vec<_> = routes.iter().copied().filter_map(select).collect();
     // Only among metadata does the file's order decide, so only there may it change a version.
     rules.sort_by_key(|&(route, _)| match route.selector {
         Selector::Metadata(_) => None,

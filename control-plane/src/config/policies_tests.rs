@@ -70,7 +70,7 @@ fn a_group_gets_its_own_routes_before_the_common_ones_and_no_other_profile() {
     assert_eq!(
         shown(FILE, Some("rest")),
         [
-            "a.testb.test=common assets*=off",
+            "a.testb.test=common",
             "common",
             "a.testb.test=off assets*=pages",
             "pages"

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::diagnostic::{Fault, at};
+use super::protection::{Key, Sources};
 use super::schema::{self, RouteMode};
 use super::{Inputs, PathPattern, Route, Segment};
 use crate::sites::{Allowance, Folder, Mount, Sites};
@@ -65,11 +66,13 @@ pub(super) fn load(
     let mut sites = Sites::new();
     let mut folders = BTreeMap::<PathBuf, Arc<Folder>>::new();
     let mut allowance = Allowance::default();
-    for (index, (written, route)) in file.route.iter().zip(routes).enumerate() {
+    for route in routes {
+        let (index, written) = (route.index, &file.route[route.index]);
         let Some(root) = &written.root else { continue };
         let fault = |key: &str, message: String| Fault::new(at!["route", index, key], message);
-        let depth = depth(&route.path).ok_or_else(|| {
-            let start = route.written_path.as_deref().unwrap_or_default();
+        // A part of the route is narrower, and serves the same files at the same URLs.
+        let start = written.path.as_deref().unwrap_or_default().trim();
+        let depth = depth(start).ok_or_else(|| {
             let whole = format!("{}/{{*rest}}", start.trim_end_matches('/'));
             fault("path", "a static route's path ends with `/{*rest}`".into())
                 .help(format!("write `{whole}`"))
@@ -110,18 +113,22 @@ pub(super) fn load(
 pub(super) fn private_name(
     file: &schema::File,
     written: &schema::Route,
+    sources: &Sources,
     route: &str,
 ) -> Option<String> {
-    let is_private = written.auth_profile.is_some()
-        || written.internal_only
-        || written.allow.is_some()
-        || file.server.allow.is_some();
+    let server = &file.server;
+    let is_private = (Key::ALL.iter())
+        .any(|key| key.is_gate() && sources.value(file, *key).is_some())
+        || [&server.allow, &server.deny, &server.deny_tags]
+            .iter()
+            .any(|list| list.is_some());
     let root = written.root.as_ref().filter(|_| is_private)?;
     Some(format!("{route} {}", root.display()))
 }
 
 /// How many segments come before the rest.
-fn depth(path: &PathPattern) -> Option<usize> {
+fn depth(path: &str) -> Option<usize> {
+    let path: PathPattern = path.parse().ok()?;
     let (last, before) = path.segments().split_last()?;
     (*last == Segment::Rest).then_some(before.len())
 }

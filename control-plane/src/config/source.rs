@@ -1,6 +1,7 @@
 //! The file's text: parsing it, and finding a value's place in it.
 
 use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -68,7 +69,10 @@ impl Source {
     pub fn locate_all(&self, faults: Vec<Fault>) -> Vec<Diagnostic> {
         let tree = LazyCell::new(|| self.tree());
         let locate = |fault: Fault| self.locate_in(LazyCell::force(&tree).as_ref(), fault);
-        faults.into_iter().map(locate).collect()
+        // The parts of one route raise the same ones.
+        let mut seen = BTreeSet::new();
+        let distinct = (faults.into_iter()).filter(|fault| seen.insert(format!("{fault:?}")));
+        distinct.map(locate).collect()
     }
 
     fn tree(&self) -> Option<DeValue<'_>> {

@@ -157,7 +157,7 @@ fn an_exclusion_for_a_path_that_its_profile_never_sees_gets_a_warning() {
     ] {
         let text = format!(
             "{FILE}[[waf_profile.api.exclusions]]\npath = '{path}'\n\
-             [[route]]\npath = '/api/open/{{*rest}}'\nupstream = 'backend'\n"
+             [[route]]\npath = '/api/open/{{*rest}}'\nupstream = 'backend'\nwaf_profile = false\n"
         );
         let warnings = Config::from_text(&text).unwrap().warnings;
         assert_eq!(warnings.len(), usize::from(warns), "{path}");

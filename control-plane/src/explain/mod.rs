@@ -11,6 +11,7 @@ use serde::Serialize;
 
 pub use input::{Given, Subject};
 
+use crate::config::Inherited;
 use crate::judge::{Detail, Exemption, Judge, Remedy, Rulebook, Ruling, Verdict};
 use crate::recording::{Event, Request};
 use crate::terminal::visible;
@@ -26,6 +27,7 @@ pub struct Explanation {
     /// The path that routes, rules and the upstream see, where it differs.
     resolved_path: Option<String>,
     route: Option<String>,
+    inherited: Vec<Inherited>,
     profile: Option<String>,
     verdict: Verdict,
     status: Option<u16>,
@@ -81,6 +83,7 @@ impl Explanation {
         let ruling = judge.rule(request, Detail::Evidence);
         let (verdict, arrival) = (ruling.verdict(), &ruling.arrival);
         let bypass = rulebook.cache_bypass(arrival, request, ruling.route);
+        let (route, inherited) = rulebook.inherited(&ruling, request);
         let mut explanation = Self {
             request: visible(
                 [
@@ -92,7 +95,8 @@ impl Explanation {
                 .concat(),
             ),
             resolved_path: (arrival.target() != request.target).then(|| visible(arrival.path())),
-            route: ruling.route.map(str::to_owned),
+            route,
+            inherited,
             profile: ruling.profile().map(str::to_owned),
             verdict,
             status: ruling.status(),
@@ -174,6 +178,10 @@ impl Explanation {
             request: visible(format!("{} {}{}", event.method, event.host, event.path)),
             resolved_path: None,
             route: Some(event.route.clone()).filter(|route| !route.is_empty()),
+            inherited: (rulebook.config.inherited.iter())
+                .filter(|entry| entry.route == event.route)
+                .cloned()
+                .collect(),
             profile: Some(profile.clone()),
             verdict,
             status: event.status,

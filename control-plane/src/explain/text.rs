@@ -22,6 +22,9 @@ impl fmt::Display for Explanation {
         if self.route.is_some() || self.verdict != Verdict::Refuse {
             row(f, "Route", &or(&self.route, "none of this file"))?;
         }
+        for entry in &self.inherited {
+            row(f, "Inherits", &printable(&entry.to_string()))?;
+        }
         if self.verdict != Verdict::Refuse {
             row(
                 f,

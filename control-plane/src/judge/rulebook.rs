@@ -12,9 +12,10 @@ use redan_engine::Plan;
 use redan_engine::plan::{Binding, Selection};
 use redan_routing::{Choice, Facts, Rule};
 
+use super::Ruling;
 use super::arrival::{Arrival, Listener};
 use super::table::{self, Table};
-use crate::config::{Config, HostPattern, Inputs, Role, Route, RuleCompiler, printable};
+use crate::config::{Config, HostPattern, Inherited, Inputs, Role, Route, RuleCompiler, printable};
 use crate::recording::Request;
 use crate::translate;
 
@@ -59,6 +60,8 @@ enum Routing {
     Foreign {
         rules: redan_routing::Table<usize>,
         names: Vec<String>,
+        /// The same with the routes that leave the WAF's profile to another.
+        all: Option<Box<Self>>,
     },
 }
 
@@ -75,7 +78,12 @@ impl Rulebook {
             .map_err(|problem| anyhow!(printable(&format!("{}: {problem}", path.display()))))?;
         let (routing, cache) = match config.is_gateway() {
             true => (Routing::gateway(&config, scope)?, &config.cache),
-            false => (Routing::foreign(&policy.select)?, &policies.cache),
+            false => {
+                // The cache's rules have every route.
+                let all = Routing::foreign(&policies.cache.select, None)?;
+                let all = (!config.routes.is_empty()).then(|| all.into());
+                (Routing::foreign(&policy.select, all)?, &policies.cache)
+            }
         };
         let mut hosts = config.routes.iter().flat_map(|route| &route.hosts);
         let named = hosts.find(|host| matches!(host, HostPattern::Exact(_)));
@@ -153,12 +161,8 @@ impl Rulebook {
             return Err((400, "malformed target"));
         }
         match &self.routing {
-            Routing::Foreign { rules, names } => self.with_facts(arrival, request, None, |facts| {
-                let name = match rules.choose(facts) {
-                    Choice::Clear(index) => index.map(|index| names[index].as_str()),
-                    Choice::Several(_) | Choice::Unknown => None,
-                };
-                Ok((name, plan.choose(facts)))
+            Routing::Foreign { .. } => self.with_facts(arrival, request, None, |facts| {
+                Ok((self.routing.selected(facts), plan.choose(facts)))
             }),
             Routing::Gateway { table, .. } => {
                 let limits = &self.config.edge.limits;
@@ -196,6 +200,36 @@ impl Rulebook {
                 ))
             }
         }
+    }
+
+    /// The route that the request takes, with what that inherits.
+    pub fn inherited(
+        &self,
+        ruling: &Ruling<'_>,
+        request: &Request,
+    ) -> (Option<String>, Vec<Inherited>) {
+        let Routing::Foreign { all: Some(all), .. } = &self.routing else {
+            let entries = self.config.inherited.iter();
+            let own = entries.filter(|entry| Some(entry.route.as_str()) == ruling.route);
+            return (ruling.route.map(str::to_owned), own.cloned().collect());
+        };
+        let taken = self.with_facts(&ruling.arrival, request, None, |facts| all.selected(facts));
+        let inherited = taken
+            .filter(|_| taken != ruling.route)
+            .map(|route| Inherited {
+                route: route.to_owned(),
+                key: "waf_profile",
+                value: Some(
+                    ruling
+                        .profile()
+                        .map_or("false".into(), |name| format!("{name:?}")),
+                ),
+                from: Some(ruling.route.unwrap_or("the default").to_owned()),
+            });
+        (
+            taken.or(ruling.route).map(str::to_owned),
+            Vec::from_iter(inherited),
+        )
     }
 
     /// Why the cache would take no part, if it would not.
@@ -257,6 +291,17 @@ impl Rulebook {
 }
 
 impl Routing {
+    /// The name of the rule that a filter in someone else's Envoy goes by.
+    fn selected(&self, facts: &Facts<'_>) -> Option<&str> {
+        let Self::Foreign { rules, names, .. } = self else {
+            return None;
+        };
+        match rules.choose(facts) {
+            Choice::Clear(index) => index.map(|index| names[index].as_str()),
+            Choice::Several(_) | Choice::Unknown => None,
+        }
+    }
+
     fn gateway(config: &Config, scope: &Scope) -> anyhow::Result<Self> {
         anyhow::ensure!(
             scope.envoy_route.is_none() && scope.metadata.is_empty(),
@@ -273,7 +318,7 @@ impl Routing {
         })
     }
 
-    fn foreign(rules: &[Rule]) -> anyhow::Result<Self> {
+    fn foreign(rules: &[Rule], all: Option<Box<Self>>) -> anyhow::Result<Self> {
         let name = |rule: &Rule| match (&rule.route, &rule.metadata) {
             (Some(name), _) => name.clone(),
             (_, Some(m)) => format!("{}.{} = {}", m.filter, m.key, m.value),
@@ -284,6 +329,7 @@ impl Routing {
         Ok(Self::Foreign {
             rules: table.map_err(|error| anyhow!(error.cause))?,
             names: rules.iter().map(name).collect(),
+            all,
         })
     }
 }

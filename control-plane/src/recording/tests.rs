@@ -2,7 +2,7 @@ use std::ops::ControlFlow;
 
 use serde_json::json;
 
-use super::{Record, Request, cut};
+use super::{Gap, Record, Request, cut};
 
 fn records(file: &str) -> Vec<Result<Record, String>> {
     let mut records = Vec::new();
@@ -36,6 +36,10 @@ fn each_log_format_gives_the_same_request() {
         r#"2026-12-26T10:00:00.5Z 203.0.113.7 GET h /a?b=" HTTP/2 200 5 1ms route="/" cache="-" agent=an agent"#,
         r#"2026-12-26T10:00:01Z stdout F {"time": "2026-12-26T10:00:00Z", "method": "GET", "uri": "/a", "args": "b=\"",
             "protocol": "HTTP/2.0", "host": "h", "http_user_agent": "an agent", "remote_addr": "203.0.113.7"}"#,
+        r#"{"time": "2026-12-26T10:00:00+00:00", "method": "GET", "path": "/a", "request_query": "b=\"",
+            "request_proto": "HTTP/2.0", "vhost": "h", "http_user_agent": "an agent", "remote_addr": "203.0.113.7"}"#,
+        r#"{"@timestamp": "2026-12-26T10:00:00Z", "request": "GET /a?b=\" HTTP/2.0", "uri": "/a",
+            "serverName": "h", "userAgent": "an agent", "clientIP": "203.0.113.7"}"#,
         r#"{"start_time": "2026-12-26T10:00:00.5Z", "method": "GET", "path": "/a?b=\"", "protocol": "HTTP/2",
             "authority": "h", "user_agent": "an agent", "downstream_remote_address": "[::ffff:203.0.113.7]:5"}"#,
     ] {
@@ -56,6 +60,25 @@ fn each_log_format_gives_the_same_request() {
             assert_eq!(request.client, "203.0.113.7".parse().ok(), "{line}");
             assert_eq!(request.time, Some(1_798_279_200), "{line}");
         }
+    }
+}
+
+#[test]
+fn a_path_that_may_have_lost_its_query_says_so() {
+    for (keys, target, lacks_query) in [
+        (r#""path": "/a", "vhost": "h", "qs": "b""#, "/a", true),
+        (
+            r#""path": "/a", "vhost": "h", "request_query": "-""#,
+            "/a",
+            false,
+        ),
+        (r#""uri": "/a?x", "args": "b""#, "/a%3Fx?b", false),
+        (r#""request_uri": "/a?b", "args": "c""#, "/a?b", false),
+        (r#""path": "/a", "authority": "h""#, "/a", false),
+    ] {
+        let request = only_request(&format!(r#"{{"method": "GET", {keys}}}"#));
+        assert_eq!(request.target, target.as_bytes());
+        assert_eq!(request.gaps.contains(&Gap::Query), lacks_query, "{keys}");
     }
 }
 

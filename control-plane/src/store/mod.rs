@@ -100,13 +100,14 @@ impl Store {
         }
     }
 
-    /// A replica that began without the data would lift every ban on the nodes that reach it. One
-    /// machine has no other replica to leave its Envoys to, and serves with a full or broken disk.
+    /// Fails if there is a store and it cannot be read: to begin without it would lift every ban.
     pub async fn open(location: Location) -> anyhow::Result<Arc<Self>> {
         let (store, started) = (Self::new(location), Instant::now());
         while let Err(error) = block_in_place(|| store.read()) {
             match (error.is::<Unavailable>(), store.is_shared()) {
-                (true, false) => break,
+                (true, false) => bail!(
+                    "{error}. Serving without it would lift its bans. Mend it, or move it away to start with none"
+                ),
                 (true, true) if started.elapsed() < START_PATIENCE => sleep(5 * POLL).await,
                 _ => return Err(error),
             }

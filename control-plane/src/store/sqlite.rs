@@ -1,6 +1,7 @@
 //! The embedded store: one SQLite file in the state folder.
 
 use std::fs::{DirBuilder, OpenOptions};
+use std::io::ErrorKind;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -32,8 +33,12 @@ impl Sqlite {
         }
     }
 
+    /// A folder that we may not enter could hold one.
     fn exists(&self) -> bool {
-        self.connection.is_some() || self.file.as_ref().is_some_and(|file| file.exists())
+        let is_there = |file: &PathBuf| {
+            (file.try_exists()).unwrap_or_else(|error| error.kind() == ErrorKind::PermissionDenied)
+        };
+        self.connection.is_some() || self.file.as_ref().is_some_and(is_there)
     }
 
     fn connection(&mut self) -> anyhow::Result<&mut Connection> {

@@ -60,7 +60,12 @@ fn fingerprint(config: &Config, route: &Route) -> String {
         let first = &upstream.endpoints[0];
         let source = match upstream.form {
             Form::Url => format!("{:?} {}", first.scheme, first.authority()),
-            Form::Pool => name.clone(),
+            // One edit may move a pool from private content and take its gate away.
+            Form::Pool => {
+                let audience = config.gates.audience(&config.gates.routes[&route.name]);
+                let allowed = &config.gates.addresses.allow;
+                format!("{name} {audience:?} {allowed:?}")
+            }
         };
         let server_name = upstream.server_name().map(ToString::to_string);
         hash.update(format!("{source} {}\n", server_name.unwrap_or_default()));

@@ -9,7 +9,7 @@ use envoy_types::pb::envoy::config::route::v3::header_matcher::HeaderMatchSpecif
 use envoy_types::pb::envoy::config::route::v3::route_match::TlsContextMatchOptions;
 use envoy_types::pb::envoy::config::route::v3::{self as envoy, HeaderMatcher, RouteMatch};
 
-use super::proto::flag;
+use super::proto::{flag, write_header};
 use super::{forwarding, matching, route};
 use crate::config::Config;
 use crate::config::tls::ClientAuth;
@@ -53,6 +53,6 @@ fn anonymous() -> envoy::Route {
 
 /// Envoy leaves a client's own value in place, and an application may look for `1` alone.
 pub fn normalization() -> TypedExtensionConfig {
-    let overwrite = forwarding::write(HEADER, "1", HeaderAppendAction::OverwriteIfExists);
+    let overwrite = write_header(HEADER, "1", HeaderAppendAction::OverwriteIfExists);
     forwarding::before_filters("early_data", vec![overwrite])
 }

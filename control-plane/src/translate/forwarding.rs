@@ -1,5 +1,6 @@
 //! Who the client is, and what the upstream is told about it.
 
+mod detection;
 mod forged;
 
 use envoy_types::pb::envoy::config::common::mutation_rules::v3::{
@@ -13,17 +14,15 @@ use envoy_types::pb::envoy::config::core::v3::{
 use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpConnectionManager;
 use envoy_types::pb::envoy::extensions::http::early_header_mutation::header_mutation::v3::HeaderMutation;
-use envoy_types::pb::envoy::extensions::http::original_ip_detection::xff::v3::{
-    XffConfig, XffTrustedCidrs,
-};
 use ipnet::IpNet;
 
-use super::proto::{count, extension, flag, regex_matcher, set_header};
+pub use self::detection::LAST_RESORT;
+use super::client_certificate;
+use super::proto::{count, extension, flag, regex_matcher, set_header, write_header};
 use crate::config::{Config, TrustedProxies, XffMode};
 
 const XFF: &str = "x-forwarded-for";
 const CLIENT_ADDRESS: &str = "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%";
-const FINGERPRINT: &str = "x-client-cert-fingerprint";
 /// Keeps the address from a PROXY header, which Envoy forgets once it finds the client behind it.
 const PEER: &str = "x-redan-peer";
 
@@ -59,24 +58,11 @@ pub fn manager_for(config: &Config, peer: Peer<'_>, scheme: &str) -> HttpConnect
             }),
             ..base
         },
-        Peer::ProxyByCount(hops) => HttpConnectionManager {
-            xff_num_trusted_hops: hops,
+        Peer::ProxyByCount(_) | Peer::ProxyByNetwork(_) => HttpConnectionManager {
+            use_remote_address: flag(false),
+            original_ip_detection_extensions: detection::extensions(peer),
             ..base
         },
-        Peer::ProxyByNetwork(networks) => {
-            let detection = XffConfig {
-                xff_trusted_cidrs: Some(XffTrustedCidrs {
-                    cidrs: ranges(networks),
-                }),
-                skip_xff_append: flag(true),
-                ..Default::default()
-            };
-            HttpConnectionManager {
-                use_remote_address: flag(false),
-                original_ip_detection_extensions: vec![extension("xff", detection)],
-                ..base
-            }
-        }
     }
 }
 
@@ -101,18 +87,8 @@ pub fn before_filters(
     extension(name, HeaderMutation { mutations })
 }
 
-pub fn write(name: &str, value: &str, action: HeaderAppendAction) -> mutation::HeaderMutation {
-    let header = HeaderValueOption {
-        append_action: action.into(),
-        ..set_header(name, value)
-    };
-    mutation::HeaderMutation {
-        action: Some(Action::Append(header)),
-    }
-}
-
 fn mutations(config: &Config, peer: Peer<'_>) -> Vec<mutation::HeaderMutation> {
-    use HeaderAppendAction::{OverwriteIfExists, OverwriteIfExistsOrAdd};
+    use HeaderAppendAction::OverwriteIfExistsOrAdd;
 
     let removal = RemoveOnMatch {
         key_matcher: Some(regex_matcher(&forged::names(peer))),
@@ -120,16 +96,12 @@ fn mutations(config: &Config, peer: Peer<'_>) -> Vec<mutation::HeaderMutation> {
     let mut mutations = vec![mutation::HeaderMutation {
         action: Some(Action::RemoveOnMatch(removal)),
     }];
-    if config.tls.as_ref().is_some_and(|tls| tls.clients.is_some()) {
-        // Envoy skips an empty value, so without a certificate there is no header to prefix.
-        let hash = "%DOWNSTREAM_PEER_FINGERPRINT_256%";
-        mutations.extend([
-            write(FINGERPRINT, hash, OverwriteIfExistsOrAdd),
-            write(FINGERPRINT, &format!("sha256:{hash}"), OverwriteIfExists),
-        ]);
+    mutations.extend(client_certificate::mutations(config));
+    if !matches!(peer, Peer::Client) {
+        mutations.extend(detection::mutations());
     }
     if peer_needs_keeping(config) {
-        mutations.push(write(PEER, CLIENT_ADDRESS, OverwriteIfExistsOrAdd));
+        mutations.push(write_header(PEER, CLIENT_ADDRESS, OverwriteIfExistsOrAdd));
     }
     mutations
 }
@@ -148,6 +120,9 @@ pub fn apply_to_table(config: &Config, table: &mut RouteConfiguration) {
         append_action: HeaderAppendAction::OverwriteIfExists.into(),
         ..set_header("connection", "upgrade")
     });
+    if config.server.trusted_proxies != TrustedProxies::None {
+        table.request_headers_to_remove.push(LAST_RESORT.to_owned());
+    }
     let mode = config.server.xff_mode;
     if peer_needs_keeping(config) {
         // Envoy applies a host's changes before the table's, while the header is still there.

@@ -5,6 +5,7 @@ mod acme;
 mod action;
 pub mod bootstrap;
 mod cache;
+mod client_certificate;
 pub mod clients;
 mod cluster;
 mod compression;

@@ -3,7 +3,9 @@
 use envoy_types::pb::envoy::config::accesslog::v3::{
     self as accesslog, access_log_filter::FilterSpecifier, comparison_filter::Op,
 };
+use envoy_types::pb::envoy::config::common::mutation_rules::v3::{HeaderMutation, header_mutation};
 use envoy_types::pb::envoy::config::core::v3 as core;
+use envoy_types::pb::envoy::config::core::v3::header_value_option::HeaderAppendAction;
 use envoy_types::pb::envoy::extensions::access_loggers::filters::cel::v3::ExpressionFilter;
 use envoy_types::pb::envoy::r#type::matcher::v3 as matcher;
 use envoy_types::pb::google::protobuf::{BoolValue, Duration, UInt32Value};
@@ -162,5 +164,24 @@ pub fn status_and(op: Op, status: u32, expression: String) -> accesslog::AccessL
     let filter = FilterSpecifier::AndFilter(accesslog::AndFilter { filters });
     accesslog::AccessLogFilter {
         filter_specifier: Some(filter),
+    }
+}
+
+/// A string of CEL, without the characters that would end Envoy's `%CEL(...)%`.
+pub fn cel_text(text: &str) -> String {
+    let escape = |character| match character {
+        '"' | '\\' | '(' | ')' | '%' | ':' => format!("\\x{:02x}", character as u8),
+        _ => character.to_string(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
+pub fn write_header(name: &str, value: &str, action: HeaderAppendAction) -> HeaderMutation {
+    let header = core::HeaderValueOption {
+        append_action: action.into(),
+        ..set_header(name, value)
+    };
+    HeaderMutation {
+        action: Some(header_mutation::Action::Append(header)),
     }
 }

@@ -16,7 +16,7 @@ use redan_cache_core::{CLIENT_HEADER, ENCODING_HEADER, LOCAL_REPLY_HEADER, ROUTE
 use serde_json::{Value, json};
 
 use super::cluster::{MAX_CONCURRENCY, UNAVAILABLE, UNAVAILABLE_FLAGS};
-use super::proto::{set_header, string_matcher};
+use super::proto::{cel_text, set_header, string_matcher};
 use super::{action, forwarding, gates, security_headers};
 use crate::config::{Config, Route};
 
@@ -25,11 +25,12 @@ pub const NAME: &str = "redan_refresh";
 
 /// What the listener, the filters and Envoy's client add to the client's headers. Applications
 /// grant privileges for `x-envoy-internal`.
-const CALL_HEADERS: [&str; 8] = [
+const CALL_HEADERS: [&str; 9] = [
     "early-data",
     "x-redan-authenticated",
     "x-redan-peer",
     "x-redan-rate-key",
+    forwarding::LAST_RESORT,
     ROUTE_HEADER,
     CLIENT_HEADER,
     "x-envoy-internal",
@@ -115,15 +116,6 @@ fn spare_stored_values(option: &mut HeaderValueOption) {
         header.value =
             format!("%CEL(response.code != 304 || {name} in response.headers ? {value} : '')%");
     }
-}
-
-/// A string of CEL, without the characters that would end Envoy's `%CEL(...)%`.
-fn cel_text(text: &str) -> String {
-    let escape = |character| match character {
-        '"' | '\\' | '(' | ')' | '%' => format!("\\x{:02x}", character as u8),
-        _ => character.to_string(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
 }
 
 fn of_type(name: &str) -> String {

@@ -16,10 +16,10 @@ use envoy_types::util::pack_any;
 use super::listener::CONNECTION_BUFFER;
 use super::proto::text;
 use super::{
-    acme, action, compression, early_data, encoding, filter, forwarding, gates, guard, limits,
-    matching, security_headers,
+    acme, action, client_certificate, compression, early_data, encoding, filter, forwarding, gates,
+    guard, limits, matching, security_headers,
 };
-use crate::config::{Config, HostPattern, Route};
+use crate::config::{Config, HostPattern, Route, host_fallbacks};
 use crate::rollout::Staging;
 use crate::state::Learned;
 use crate::xds::{Kind, Snapshot};
@@ -70,6 +70,7 @@ pub fn table(config: &Config, learned: &Learned) -> RouteConfiguration {
     }
     first.push(limits::long_uri(config));
     first.extend(early_data::refusals(config));
+    first.extend(client_certificate::expired(config));
     if by_host.len() > 1 {
         first.push(refusal(guard::ambiguous_host(), 400, "malformed host"));
     }
@@ -106,17 +107,9 @@ fn reachable<'a>(
     host: &HostPattern,
     by_host: &BTreeMap<&HostPattern, Vec<&'a Route>>,
 ) -> Vec<&'a Route> {
-    let name = host.to_string();
-    let domains = name
-        .match_indices('.')
-        .map(|(dot, _)| HostPattern::Below(name[dot..].to_owned()));
     let mut seen = BTreeSet::new();
     let mut found = Vec::new();
-    for pattern in [host.clone()]
-        .into_iter()
-        .chain(domains)
-        .chain([HostPattern::Any])
-    {
+    for pattern in host_fallbacks(host) {
         let start = found.len();
         let routes = by_host.get(&pattern).into_iter().flatten().copied();
         found.extend(routes.filter(|route| seen.insert(&route.name)));

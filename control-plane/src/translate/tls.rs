@@ -118,8 +118,8 @@ fn validation(clients: &Clients) -> ValidationContextType {
     ValidationContextType::ValidationContext(CertificateValidationContext {
         trusted_ca: text(&clients.roots),
         crl: clients.revoked.as_deref().and_then(text),
-        // Otherwise every CA up to the root would have to publish a list.
-        only_verify_leaf_cert_crl: true,
+        // To check the whole chain, Envoy needs a list from every CA up to the root.
+        only_verify_leaf_cert_crl: !clients.revokes_authorities,
         ..Default::default()
     })
 }

@@ -126,6 +126,20 @@ async fn a_state_folder_that_cannot_be_written_is_reported_and_stops_no_purge() 
 }
 
 #[tokio::test]
+async fn a_store_that_cannot_be_read_is_not_taken_for_an_empty_one() {
+    let origin = Origin::saying("ok").await;
+    let site = site(&gateway(&origin, "state_dir = '.'", &[("/", "")]));
+    site.write("redan.sqlite", "not a database, ".repeat(100));
+    let mut serving = redan_harness::Process::spawn(&mut site.command("serve"));
+    assert!(!serving.ended().await.success());
+    let log = serving.stderr();
+    assert!(
+        log.contains("redan.sqlite") && log.contains("lift its bans"),
+        "{log}"
+    );
+}
+
+#[tokio::test]
 async fn files_in_one_folder_keep_their_bans_apart() {
     let origin = Origin::saying("ok").await;
     let (config, other) = (gateway(&origin, "", &[("/", "")]), site(""));

@@ -28,7 +28,7 @@ pub fn pages() -> Vec<Page> {
     let docs = fs::read_dir(root().join("docs")).unwrap();
     let docs = docs.map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
     let mut names: Vec<_> = docs.filter(|name| name.ends_with(".md")).collect();
-    names.push("README.md".to_owned());
+    names.extend(["CHANGELOG.md", "README.md"].map(str::to_owned));
     names.sort();
     names.iter().map(|name| page(name)).collect()
 }

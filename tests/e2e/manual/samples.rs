@@ -34,6 +34,7 @@ fn every_sample_of_output_is_what_redan_prints() {
     expect_each("text", |sample| {
         let real = match &*sample.page {
             "docs/configuration.md" => misspelt_key(),
+            "docs/routes.md" => inherited(),
             "docs/testing-rules.md" if sample.text.starts_with("FAIL") => failed_test(),
             "docs/testing-rules.md" => return logged_match(sample),
             "docs/tuning.md" if sample.text.starts_with('#') => tuned(),
@@ -54,6 +55,12 @@ fn misspelt_key() -> String {
         "[[route]]{}waf_profil = \"api\"\n",
         "\n".repeat(24)
     ));
+    printed(&site, &["check"])
+}
+
+fn inherited() -> String {
+    let routes = block("docs/routes.md", "toml", "waf_profile = false");
+    let site = site(&(routes + "[upstreams]\napp = ':9'\n[waf_profile.site]\n"));
     printed(&site, &["check"])
 }
 

@@ -67,7 +67,8 @@ pub(super) fn validate(
     // A static site has its files compressed already, and names each form by its own ETag.
     let is_static = |written: &schema::Route| written.root.is_some();
     let mut compressed = BTreeSet::new();
-    for (index, (written, route)) in file.route.iter().zip(routes).enumerate() {
+    for route in routes {
+        let (index, written) = (route.index, &file.route[route.index]);
         if is_static(written) && written.compress.is_some() {
             let message = "`compress` has no effect on a static route, which has its files compressed already";
             warnings.push(Fault::new(at!["route", index, "compress"], message));

@@ -48,7 +48,8 @@ pub(super) fn validate(file: &schema::File, routes: &[Route]) -> Result<Allowed,
         None => Methods::Only(USUAL.map(str::to_owned).into()),
     };
     let mut by_route = BTreeMap::new();
-    for (index, (written, route)) in file.route.iter().zip(routes).enumerate() {
+    for route in routes {
+        let (index, written) = (route.index, &file.route[route.index]);
         let mut methods = match &written.methods {
             Some(names) => parse(names, at!["route", index, "methods"])?,
             None => general.clone(),

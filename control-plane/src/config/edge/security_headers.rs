@@ -73,7 +73,8 @@ pub(super) fn validate(
 
     let general = value(table.csp.as_deref().unwrap_or_default(), at![TABLE, "csp"])?;
     let mut csp_by_route = BTreeMap::new();
-    for (index, (written, route)) in file.route.iter().zip(routes).enumerate() {
+    for route in routes {
+        let (index, written) = (route.index, &file.route[route.index]);
         let csp = match &written.csp {
             Some(text) => value(text, at!["route", index, "csp"])?,
             None => general.clone(),

@@ -9,18 +9,13 @@ use crate::config::diagnostic::{Fault, at};
 use crate::config::{Server, TrustedProxies, network, schema};
 use crate::networks::canonical;
 
-const PRIVATE: [&str; 6] = [
-    "127.0.0.0/8",
-    "10.0.0.0/8",
-    "172.16.0.0/12",
-    "192.168.0.0/16",
-    "::1/128",
-    "fc00::/7",
-];
+const LOOPBACK: [&str; 2] = ["127.0.0.0/8", "::1/128"];
+const PRIVATE: [&str; 4] = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"];
 
 /// Envoy's lookup table takes 262,144 networks, and gets each IPv4 network in two spellings.
 const MAX_NETWORKS: usize = 100_000;
 
+#[derive(Debug)]
 pub struct Addresses {
     pub allow: Option<Vec<IpNet>>,
     pub deny: Vec<IpNet>,
@@ -28,6 +23,10 @@ pub struct Addresses {
 }
 
 impl Addresses {
+    pub fn admit_all(&self) -> bool {
+        self.allow.is_none() && self.deny.is_empty() && self.deny_tags.is_empty()
+    }
+
     /// `tags` are the client's, joined by commas.
     pub fn admit(&self, client: IpAddr, tags: &str) -> bool {
         let lists =
@@ -38,14 +37,14 @@ impl Addresses {
             && self.allow.as_ref().is_none_or(lists)
     }
 
+    /// Each list with the table in which it is written.
     pub(super) fn validate(
-        table: &Place,
-        allow: &Option<Vec<String>>,
-        deny: &Option<Vec<String>>,
+        (allowing, allow): (&Place, Option<&[String]>),
+        (denying, deny): (&Place, Option<&[String]>),
     ) -> Result<Self, Fault> {
         Ok(Self {
-            allow: (allow.as_ref().map(|list| admitted(table, "allow", list))).transpose()?,
-            deny: networks(table, "deny", deny.as_deref().unwrap_or_default())?,
+            allow: (allow.map(|list| admitted(allowing, "allow", list))).transpose()?,
+            deny: networks(denying, "deny", deny.unwrap_or_default())?,
             deny_tags: Vec::new(),
         })
     }
@@ -58,23 +57,32 @@ pub(super) fn internal(
 ) -> Result<Vec<IpNet>, Fault> {
     const KEY: &str = "internal_networks";
     let table = Place(at!["server"]);
-    let first_use = file.route.iter().position(|route| route.internal_only);
+    let first_use = file
+        .route
+        .iter()
+        .position(|route| route.internal_only == Some(true));
     let local = server.addresses().all(|address| address.ip().is_loopback());
+    // A NAT, a published container port or a TCP load balancer gives every client a private address.
+    let knows_clients =
+        local || server.trusted_proxies != TrustedProxies::None || server.proxy_protocol.is_some();
     match (&file.server.internal_networks, first_use) {
         (Some(_), None) => {
             let message = "no route is `internal_only`, so `internal_networks` has no effect";
             warnings.push(table.fault(KEY, message));
         }
-        (None, Some(index)) if server.trusted_proxies == TrustedProxies::None && !local => {
-            let message = "every private address counts as internal, also that of a NAT or a \
-                           TCP load balancer that hides its clients";
+        (None, Some(index)) if !knows_clients => {
+            let message = "only this machine counts as internal, since a private address may be \
+                           that of a NAT or a load balancer that hides its clients";
             let warning = Fault::new(at!["route", index, "internal_only"], message);
             warnings
                 .push(warning.help("list your own networks in `internal_networks` in [server]"));
         }
         _ => {}
     }
-    let default = PRIVATE.map(str::to_owned).into();
+    let default = LOOPBACK
+        .iter()
+        .chain(PRIVATE.iter().filter(|_| knows_clients));
+    let default = default.map(ToString::to_string).collect();
     let written = file.server.internal_networks.as_ref();
     admitted(&table, KEY, written.unwrap_or(&default))
 }

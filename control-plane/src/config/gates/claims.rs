@@ -14,9 +14,10 @@ const RESERVED: &str = "host authorization proxy-authorization cookie origin con
 const RESERVED_PREFIXES: [&str; 3] = ["content-", "x-envoy-", "x-redan-"];
 
 /// The keys that lead to a value in a token's payload.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Claim(pub Vec<String>);
 
+#[derive(Debug)]
 pub enum Scalar {
     Text(String),
     Flag(bool),

@@ -5,6 +5,7 @@ mod auth;
 mod claims;
 mod cors;
 mod endpoint;
+mod fingerprint;
 mod jwks;
 mod login;
 mod rate;
@@ -29,7 +30,11 @@ pub use rate::{Rate, RateKey, RateLimit};
 use super::diagnostic::{Fault, at, look_up};
 use super::fleet::Origins;
 use super::place::Place;
+use super::protection::Key;
 use super::{Inputs, Route, schema};
+
+/// Envoy gets a copy of a list for each route that inherits it.
+const MAX_INHERITED_NETWORKS: usize = 1_000_000;
 
 pub struct Gates {
     pub addresses: Addresses,
@@ -43,9 +48,13 @@ pub struct Gates {
     pub auth: BTreeMap<String, Auth>,
     /// By the route's name.
     pub routes: BTreeMap<String, RouteGates>,
+    /// For each upstream that is behind any gate, a hash of those gates.
+    pub upstreams: BTreeMap<String, String>,
 }
 
 pub struct RouteGates {
+    /// The route whose rate limit it counts against: the parts of one share theirs.
+    pub counted_as: String,
     pub addresses: Addresses,
     pub internal_only: bool,
     pub rate_limit: Option<RateLimit>,
@@ -69,30 +78,30 @@ impl Gates {
         origins: Option<&Origins>,
         warnings: &mut Vec<Fault>,
     ) -> Result<(), Fault> {
-        let mut tags = |table: Place, written: &Option<Vec<String>>| {
+        let mut tags = |table: Place, written: Option<&[String]>| {
             let place = |index: usize| table.within("deny_tags").within(index).0;
             let tag = |(index, name): (usize, &String)| match origins {
                 Some(origins) => origins.look_up(name, place(index), warnings),
                 None => Err(table.fault("deny_tags", "`deny_tags` needs [origins]")),
             };
             written
-                .iter()
+                .into_iter()
                 .flatten()
                 .enumerate()
                 .map(tag)
                 .collect::<Result<_, _>>()
         };
-        self.addresses.deny_tags = tags(Place(at!["server"]), &file.server.deny_tags)?;
-        for (index, (written, route)) in file.route.iter().zip(routes).enumerate() {
-            if let Some(own) = self.routes.get_mut(&route.name) {
-                own.addresses.deny_tags = tags(Place(at!["route", index]), &written.deny_tags)?;
+        self.addresses.deny_tags = tags(Place(at!["server"]), file.server.deny_tags.as_deref())?;
+        for Route { name, sources, .. } in routes {
+            if let Some(own) = self.routes.get_mut(name) {
+                let key = Key::DenyTags;
+                own.addresses.deny_tags = tags(sources.table(key), sources.list(file, key))?;
             }
         }
         Ok(())
     }
 }
 
-/// `routes` are in the order of `file.route`.
 pub(super) fn validate(
     file: &schema::File,
     folder: &Path,
@@ -103,7 +112,10 @@ pub(super) fn validate(
 ) -> Result<Gates, Fault> {
     let (written, table) = (&file.server, Place(at!["server"]));
     let mut gates = Gates {
-        addresses: Addresses::validate(&table, &written.allow, &written.deny)?,
+        addresses: Addresses::validate(
+            (&table, written.allow.as_deref()),
+            (&table, written.deny.as_deref()),
+        )?,
         internal_networks: addresses::internal(file, server, warnings)?,
         rate_limit: rate::of_server(&table, written)?,
         ipv6_prefix: server.ipv6_prefix,
@@ -111,6 +123,7 @@ pub(super) fn validate(
         cors: BTreeMap::new(),
         auth: BTreeMap::new(),
         routes: BTreeMap::new(),
+        upstreams: BTreeMap::new(),
     };
     for (name, written) in &file.cors_profile {
         let table = Place(at!["cors_profile", name.as_str()]);
@@ -127,29 +140,49 @@ pub(super) fn validate(
                 format!("the log would hold the tokens or login codes of the profile `{name}`");
             return Err(Fault::new(at!["access_log", "query"], message));
         }
-        match (file.route.iter()).any(|route| route.auth_profile.as_ref() == Some(name)) {
+        match (routes.iter()).any(|route| route.sources.name(file, Key::AuthProfile) == Some(name))
+        {
             true => gates.auth.extend([(name.clone(), profile)]),
             false => warnings.push(unused("auth_profile", name)),
         }
     }
     login::refuse_several(&gates.auth)?;
-    for (index, (written, route)) in file.route.iter().zip(routes).enumerate() {
-        let of_route = route_gates(file, &Place(at!["route", index]), written, &gates)?;
+    refuse_long_inheritance(file, routes)?;
+    for route in routes {
+        let of_route = route_gates(file, route, &gates)?;
         gates.routes.insert(route.name.clone(), of_route);
     }
     Ok(gates)
 }
 
-fn route_gates(
-    file: &schema::File,
-    table: &Place,
-    written: &schema::Route,
-    gates: &Gates,
-) -> Result<RouteGates, Fault> {
+fn refuse_long_inheritance(file: &schema::File, routes: &[Route]) -> Result<(), Fault> {
+    let mut total = 0;
+    for route in routes {
+        for key in [Key::Allow, Key::Deny] {
+            if route.sources.of(key) != Some(route.index) || route.name != route.written_name {
+                total += route.sources.list(file, key).map_or(0, <[_]>::len);
+            }
+            if total > MAX_INHERITED_NETWORKS {
+                let message = format!(
+                    "other routes inherit more than {MAX_INHERITED_NETWORKS} networks in all"
+                );
+                let fault = route.sources.table(key).fault(key.name(), message);
+                return Err(
+                    fault.help("move this list to [server], where one copy serves them all")
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+fn route_gates(file: &schema::File, route: &Route, gates: &Gates) -> Result<RouteGates, Fault> {
+    let (written, sources) = (&file.route[route.index], &route.sources);
+    let table = &Place(at!["route", route.index]);
     let keys = [
         ("allow", written.allow.is_some()),
         ("deny", written.deny.is_some()),
-        ("internal_only", written.internal_only),
+        ("internal_only", written.internal_only == Some(true)),
         ("rate_limit_rps", written.rate_limit_rps.is_some()),
         ("cors_profile", written.cors_profile.is_some()),
         ("auth_profile", written.auth_profile.is_some()),
@@ -158,23 +191,29 @@ fn route_gates(
         let message = format!("`{key}` needs a gateway, and this file has no listeners");
         return Err(table.fault(key, message).help("set it in your own Envoy"));
     }
-    refuse_blind_cache(file, table, written, gates)?;
+    let auth = named(
+        &sources.table(Key::AuthProfile),
+        "auth_profile",
+        sources.name(file, Key::AuthProfile),
+        &file.auth_profile,
+    )?;
+    let profile = auth.as_ref().and_then(|name| gates.auth.get(name));
+    refuse_blind_cache(file, table, written, profile)?;
     Ok(RouteGates {
-        addresses: Addresses::validate(table, &written.allow, &written.deny)?,
-        internal_only: written.internal_only,
+        counted_as: route.written_name.clone(),
+        addresses: Addresses::validate(
+            (&sources.table(Key::Allow), sources.list(file, Key::Allow)),
+            (&sources.table(Key::Deny), sources.list(file, Key::Deny)),
+        )?,
+        internal_only: sources.value(file, Key::InternalOnly).is_some(),
         cors: named(
             table,
             "cors_profile",
-            &written.cors_profile,
+            written.cors_profile.as_ref(),
             &file.cors_profile,
         )?,
-        auth: named(
-            table,
-            "auth_profile",
-            &written.auth_profile,
-            &file.auth_profile,
-        )?,
-        rate_limit: rate::of_route(table, written, &gates.auth)?,
+        rate_limit: rate::of_route(table, written, auth.is_some(), &gates.auth)?,
+        auth,
     })
 }
 
@@ -183,9 +222,8 @@ fn refuse_blind_cache(
     file: &schema::File,
     table: &Place,
     written: &schema::Route,
-    gates: &Gates,
+    auth: Option<&Auth>,
 ) -> Result<(), Fault> {
-    let auth = (written.auth_profile.as_ref()).and_then(|name| gates.auth.get(name));
     let cache = (written.cache_profile.as_ref()).and_then(|name| file.cache_profile.get(name));
     let Some((auth, cache)) = auth.filter(|auth| !auth.forward_token).zip(cache) else {
         return Ok(());
@@ -214,13 +252,11 @@ fn refuse_blind_cache(
 fn named<T>(
     table: &Place,
     key: &str,
-    name: &Option<String>,
+    name: Option<&String>,
     defined: &BTreeMap<String, T>,
 ) -> Result<Option<String>, Fault> {
-    let found = name
-        .as_ref()
-        .map(|name| look_up(defined, name, key, table.at(key)));
-    found.transpose().map(|_| name.clone())
+    let found = name.map(|name| look_up(defined, name, key, table.at(key)));
+    found.transpose().map(|_| name.cloned())
 }
 
 fn unused(kind: &str, name: &str) -> Fault {

@@ -79,6 +79,7 @@ pub(super) fn of_server(
 pub(super) fn of_route(
     table: &Place,
     written: &schema::Route,
+    has_token: bool,
     profiles: &BTreeMap<String, Auth>,
 ) -> Result<Option<RateLimit>, Fault> {
     let rate = rate(
@@ -86,7 +87,7 @@ pub(super) fn of_route(
         written.rate_limit_rps,
         written.rate_limit_window_secs,
     )?;
-    let key = key(table, written, profiles)?;
+    let key = key(table, written, has_token, profiles)?;
     if rate.is_none() && written.rate_limit_key.is_some() {
         return Err(table.fault(KEY, format!("`{KEY}` needs `{RPS}`")));
     }
@@ -155,6 +156,7 @@ fn rate(table: &Place, rps: Option<f64>, window: Option<u32>) -> Result<Option<R
 fn key(
     table: &Place,
     written: &schema::Route,
+    has_token: bool,
     profiles: &BTreeMap<String, Auth>,
 ) -> Result<RateKey, Fault> {
     let text = written.rate_limit_key.as_deref().unwrap_or("address");
@@ -182,8 +184,8 @@ fn key(
             let per_address = per_address.unwrap_or(10);
             Ok(RateKey::Header { name, per_address })
         }
-        "claim" if written.auth_profile.is_none() => Err(fault(
-            "a claim needs an `auth_profile` on the same route".to_owned(),
+        "claim" if !has_token => Err(fault(
+            "a claim needs an `auth_profile` for all of the route's requests".to_owned(),
         )),
         "claim" => Claim::parse(name).map(RateKey::Claim).map_err(fault),
         _ => Err(fault(format!("`{text}` is not a key"))

@@ -110,9 +110,18 @@ fn a_fault_is_named_on_its_line() {
 }
 
 #[test]
+fn a_private_address_is_not_internal_where_a_nat_may_have_given_it() {
+    let networks = load("internal_only = true")
+        .unwrap()
+        .gates
+        .internal_networks;
+    assert!(networks.iter().all(|network| network.addr().is_loopback()));
+}
+
+#[test]
 fn what_has_no_effect_or_may_mislead_is_a_warning() {
     for (rest, expected) in [
-        ("internal_only = true", "every private address"),
+        ("internal_only = true", "only this machine"),
         ("[cors_profile.p]\norigins = ['*']", "no route uses"),
     ] {
         let warnings = load(rest).unwrap().warnings;

@@ -4,6 +4,7 @@ pub mod acme;
 pub mod edge;
 pub mod fleet;
 pub mod gates;
+mod or_false;
 mod ports;
 mod route;
 mod server;
@@ -19,6 +20,7 @@ use schemars::{JsonSchema, Schema};
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use or_false::OrFalse;
 pub use ports::*;
 pub use route::*;
 pub use server::*;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::OrFalse;
 use super::fleet::{OnFailure, Scope};
 
 #[derive(Deserialize, JsonSchema)]
@@ -59,17 +60,18 @@ pub struct Route {
     /// On a static route, serves `index.html` for pages that do not exist. Default: `false`.
     #[serde(default)]
     pub spa: bool,
-    /// The name of a `[waf_profile.NAME]`. Default: no WAF.
-    pub waf_profile: Option<String>,
-    /// Logs and counts what the profile would block, and lets it pass. Default: `false`.
-    #[serde(default)]
-    pub waf_shadow: bool,
+    /// The name of a `[waf_profile.NAME]`, or `false` for no WAF. Default:
+    /// [inherited](routes.md#inherited-protection).
+    pub waf_profile: Option<OrFalse<String>>,
+    /// Logs and counts what the profile would block, and lets it pass. Default: `false` beside a
+    /// `waf_profile`, and else inherited.
+    pub waf_shadow: Option<bool>,
     /// The name of a `[cache_profile.NAME]`. Default: no cache.
     pub cache_profile: Option<String>,
     /// The name of a `[cors_profile.NAME]`. Default: CORS is left to the upstream.
     pub cors_profile: Option<String>,
-    /// The name of an `[auth_profile.NAME]`. Default: no token is needed.
-    pub auth_profile: Option<String>,
+    /// The name of an `[auth_profile.NAME]`, or `false` to need no token. Default: inherited.
+    pub auth_profile: Option<OrFalse<String>>,
     /// Requests per second for each client on this route, on top of the limit in `[server]`.
     pub rate_limit_rps: Option<f64>,
     /// The seconds over which `rate_limit_rps` is averaged. Default: 1.
@@ -85,15 +87,16 @@ pub struct Route {
     /// With a `"header:NAME"` key, how many clients' budgets one address may spend, so that
     /// inventing values does not lift the limit. Default: 10.
     pub rate_limit_keys_per_address: Option<u32>,
-    /// Only clients with these addresses and networks are served. Others get 403. Default: all.
-    pub allow: Option<Vec<String>>,
-    /// Clients with these addresses and networks get 403, even if `allow` lists them.
-    pub deny: Option<Vec<String>>,
-    /// Clients with one of these tags from `[origins]` get 403.
-    pub deny_tags: Option<Vec<String>>,
-    /// Serves only clients in the `internal_networks` of `[server]`. Default: `false`.
-    #[serde(default)]
-    pub internal_only: bool,
+    /// Only clients with these addresses and networks are served. Others get 403. `false` serves
+    /// all. Default: inherited.
+    pub allow: Option<OrFalse<Vec<String>>>,
+    /// Clients with these addresses and networks get 403, even if `allow` lists them. Default:
+    /// inherited.
+    pub deny: Option<OrFalse<Vec<String>>>,
+    /// Clients with one of these tags from `[origins]` get 403. Default: inherited.
+    pub deny_tags: Option<OrFalse<Vec<String>>>,
+    /// Serves only clients in the `internal_networks` of `[server]`. Default: inherited.
+    pub internal_only: Option<bool>,
     /// The methods that the route takes, in place of those in `[limits]`. Others get 405.
     pub methods: Option<Vec<String>>,
     /// The `Content-Security-Policy` of its responses, in place of the one in `[security_headers]`.
@@ -127,14 +130,9 @@ impl Route {
         ]
     }
 
-    /// The written keys that keep requests out.
-    pub fn gate_keys(&self) -> Vec<&'static str> {
+    /// The written keys that keep requests out, and that no other route inherits.
+    pub fn own_gate_keys(&self) -> Vec<&'static str> {
         written([
-            ("auth_profile", self.auth_profile.is_some()),
-            ("allow", self.allow.is_some()),
-            ("deny", self.deny.is_some()),
-            ("deny_tags", self.deny_tags.is_some()),
-            ("internal_only", self.internal_only),
             ("rate_limit_rps", self.rate_limit_rps.is_some()),
             ("methods", self.methods.is_some()),
             ("cors_profile", self.cors_profile.is_some()),

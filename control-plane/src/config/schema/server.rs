@@ -62,7 +62,8 @@ pub struct Server {
     pub deny: Option<Vec<String>>,
     /// Clients with one of these tags from `[origins]` get 403.
     pub deny_tags: Option<Vec<String>>,
-    /// The networks that `internal_only` routes serve. Default: loopback and the private ranges.
+    /// The networks that `internal_only` routes serve. Default: loopback, and the private ranges
+    /// [where no NAT can hide a client](access.md#internal-routes).
     pub internal_networks: Option<Vec<String>>,
 }
 

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use rustls::pki_types::CertificateRevocationListDer;
 use rustls::pki_types::pem::PemObject;
-use x509_parser::prelude::{ASN1Time, parse_x509_crl};
+use rustls::pki_types::{CertificateDer, CertificateRevocationListDer};
+use x509_parser::prelude::{ASN1Time, parse_x509_certificate, parse_x509_crl};
 
 use super::{ClientAuth, pem};
 use crate::config::diagnostic::{Fault, at};
@@ -16,6 +16,8 @@ pub struct Clients {
     pub roots: String,
     /// PEM revocation lists.
     pub revoked: Option<String>,
+    /// One of the lists is a root's own, and so may revoke an intermediate CA.
+    pub revokes_authorities: bool,
 }
 
 impl Clients {
@@ -40,11 +42,15 @@ impl Clients {
         }
         let revoked = (table.client_crl_path.as_ref())
             .map(|path| read_lists(&folder.join(path), inputs, warnings))
-            .transpose();
+            .transpose()
+            .map_err(|cause| fault("client_crl_path", cause))?;
         Ok(Some(Self {
             auth: table.client_auth.unwrap_or_default(),
+            revokes_authorities: revoked
+                .as_ref()
+                .is_some_and(|lists| has_roots_list(&roots, lists)),
             roots,
-            revoked: revoked.map_err(|cause| fault("client_crl_path", cause))?,
+            revoked,
         }))
     }
 }
@@ -73,6 +79,19 @@ fn read_lists(
         }
     }
     Ok(text)
+}
+
+fn has_roots_list(roots: &str, lists: &str) -> bool {
+    let lists = CertificateRevocationListDer::pem_slice_iter(lists.as_bytes()).flatten();
+    let issuer = |der: CertificateRevocationListDer<'_>| {
+        Some(parse_x509_crl(&der).ok()?.1.issuer().as_raw().to_vec())
+    };
+    let issuers = Vec::from_iter(lists.filter_map(issuer));
+    (CertificateDer::pem_slice_iter(roots.as_bytes()).flatten()).any(|der| {
+        parse_x509_certificate(&der).is_ok_and(|(_, ca)| {
+            ca.subject() == ca.issuer() && issuers.iter().any(|name| name == ca.subject().as_raw())
+        })
+    })
 }
 
 fn fault(key: &str, message: String) -> Fault {

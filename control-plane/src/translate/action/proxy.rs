@@ -19,7 +19,7 @@ use crate::translate::proto::{count, duration};
 pub(super) fn actions(config: &Config, route: &Route, proxy: &Proxy) -> Vec<(Requests, Action)> {
     let upstreams = Vec::from_iter(proxy.upstreams.keys().map(|name| &config.upstreams[name]));
     let usual = RouteAction {
-        cluster_specifier: Some(clusters(route, proxy)),
+        cluster_specifier: Some(clusters(config, route, proxy)),
         // Envoy's default of 15 s would cut streams and downloads. The time runs from the end of
         // the request, which a WebSocket never reaches.
         timeout: duration(proxy.timeout),
@@ -66,10 +66,10 @@ pub fn bare_action(proxy: &Proxy) -> RouteAction {
     }
 }
 
-fn clusters(route: &Route, proxy: &Proxy) -> ClusterSpecifier {
+fn clusters(config: &Config, route: &Route, proxy: &Proxy) -> ClusterSpecifier {
     let mark = cache::mark(route);
     let weighted = |(name, weight): (&String, &u32)| ClusterWeight {
-        name: cluster::name(name),
+        name: cluster::name(config, name),
         weight: count(*weight),
         response_headers_to_add: Vec::from_iter(mark.clone()),
         ..Default::default()

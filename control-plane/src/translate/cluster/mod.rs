@@ -21,6 +21,7 @@ use envoy_types::pb::envoy::r#type::v3::Percent;
 use envoy_types::pb::google::protobuf::DoubleValue;
 use envoy_types::util::pack_any;
 use prost::Name;
+use sha2::{Digest, Sha256};
 
 pub use retry::{Repeat, retry_policy};
 pub use unavailable::{UNAVAILABLE, UNAVAILABLE_FLAGS, unavailable};
@@ -29,7 +30,7 @@ use super::proto::{ads, count, duration, millis};
 use super::upstream_tls;
 use crate::config::upstream::{Endpoint, Form};
 use crate::config::{Config, Protocol, Upstream};
-use crate::xds::{Kind, Snapshot};
+use crate::xds::{Kind, Snapshot, abbreviate};
 
 /// Envoy's default of 1,024 would refuse the 1,025th WebSocket.
 pub const MAX_CONCURRENCY: u32 = 1 << 20;
@@ -38,23 +39,49 @@ pub const MAX_CONCURRENCY: u32 = 1 << 20;
 /// gets 1 request in 16. A full scan would make every retry choose the idle, failed endpoint.
 const DRAWS: u32 = 4;
 
-/// The prefix keeps users' names apart from the bootstrap's clusters.
-pub fn name(upstream: &str) -> String {
+/// The name of an upstream's cluster. The prefix keeps users' names apart from the bootstrap's.
+///
+/// Envoy takes clusters before the routes that name them. So that an edit which moves an upstream
+/// and changes its gates never pairs the new servers with the old gates, such an edit changes the
+/// name: the old routes keep the old cluster. A lone server has nothing to lose when it moves, and
+/// a pool must keep its health when its endpoints change.
+pub fn name(config: &Config, upstream: &str) -> String {
+    let (plain, servers) = (stat_name(upstream), &config.upstreams[upstream]);
+    let Some(gates) = config.gates.upstreams.get(upstream) else {
+        return plain;
+    };
+    let first = &servers.endpoints[0];
+    let server_name = servers.server_name().map(ToString::to_string);
+    let changing = match servers.form {
+        Form::Url => &format!("{:?} {} {server_name:?}", first.scheme, first.authority()),
+        Form::Pool => gates,
+    };
+    format!("{plain}@{}", abbreviate(Sha256::new_with_prefix(changing)))
+}
+
+fn stat_name(upstream: &str) -> String {
     format!("upstream_{upstream}")
 }
 
 pub fn insert(config: &Config, snapshot: &mut Snapshot) {
-    for (upstream_name, upstream) in &config.upstreams {
-        insert_one(&name(upstream_name), upstream, snapshot);
+    for (written, upstream) in &config.upstreams {
+        let mut cluster = cluster(&name(config, written), upstream);
+        if cluster.name != stat_name(written) {
+            cluster.alt_stat_name = stat_name(written);
+        }
+        complete(cluster, upstream, snapshot);
     }
 }
 
 /// `name` is the cluster's. Only those of `[upstreams]` start with `upstream_`.
-///
+pub fn insert_one(name: &str, upstream: &Upstream, snapshot: &mut Snapshot) {
+    complete(cluster(name, upstream), upstream, snapshot);
+}
+
 /// Envoy forgets the health of a changed cluster's endpoints. So addresses travel separately, as
 /// does a client certificate. Names cannot: Envoy resolves only those in the cluster itself.
-pub fn insert_one(name: &str, upstream: &Upstream, snapshot: &mut Snapshot) {
-    let mut cluster = cluster(name, upstream);
+fn complete(mut cluster: Cluster, upstream: &Upstream, snapshot: &mut Snapshot) {
+    let name = &cluster.name.clone();
     upstream_tls::apply(upstream, &mut cluster, snapshot);
     let endpoints = endpoints::assignment(name, upstream);
     let discovery = discovery(upstream);

@@ -29,7 +29,9 @@ const SETTLED: [&str; 4] = [
 pub fn names(peer: Peer<'_>) -> String {
     let untrusted = match peer {
         Peer::Client => &[NEVER_TRUSTED, PROXY_ONLY][..],
-        Peer::ProxyByCount(_) | Peer::ProxyByNetwork(_) => &[NEVER_TRUSTED],
+        // Not every proxy sets it, and then it is the client's.
+        Peer::ProxyByCount(_) => &[NEVER_TRUSTED, "x-request-id"],
+        Peer::ProxyByNetwork(_) => &[NEVER_TRUSTED],
     };
     let patterns = untrusted.iter().copied().map(any_spelling);
     let patterns = patterns.chain(SETTLED.into_iter().flat_map(misspellings));

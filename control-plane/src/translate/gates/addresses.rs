@@ -17,8 +17,6 @@ pub const POLICIES: [&str; 4] = ["deny", "not_allowed", "not_internal", "relayed
 pub const TAG_POLICY: &str = "tag";
 
 const XFF: &str = "x-forwarded-for";
-/// Where an entry is anything else, such as `unknown` or an address with a port, Envoy takes the
-/// proxy for the client.
 const ADDRESS: &str = r"(?:\d+\.\d+\.\d+\.\d+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*)";
 
 pub fn filter(name: &str) -> HttpFilter {

@@ -1,4 +1,4 @@
-//! Refuses a valid token that lacks a required claim or scope.
+//! Refuses a valid token that is for another audience, or lacks a required claim or scope.
 
 use envoy_types::pb::envoy::config::rbac::v3::principal::{Identifier, Set};
 use envoy_types::pb::envoy::config::rbac::v3::{
@@ -18,13 +18,26 @@ use crate::config::gates::{Auth, Scalar};
 use crate::translate::matching::escape;
 use crate::translate::proto::{regex_matcher, string_matcher};
 
-const FILTER: &str = "redan.claims";
+/// The filters' names. Without `redan.`, each is the reason that Envoy gives for a refusal.
+pub const AUDIENCE: &str = "redan.audience";
+pub const CLAIMS: &str = "redan.claims";
 
-/// The reason that Envoy gives for a refusal.
-pub const POLICY: &str = "claims";
+pub fn filter(name: &str) -> HttpFilter {
+    fixed(name, Rbac::default())
+}
 
-pub fn filter() -> HttpFilter {
-    fixed(FILTER, Rbac::default())
+pub fn policy(filter: &str) -> &str {
+    filter.trim_start_matches("redan.")
+}
+
+/// The JWT filter compares audiences without their scheme and final slash.
+pub fn exact_audience(profile: &str, auth: &Auth) -> Option<Setting> {
+    let names = |audience: &String| {
+        let exact = equal_to(&Scalar::Text(audience.clone()));
+        holds(profile, &["aud".to_owned()], exact)
+    };
+    let any = (!auth.audiences.is_empty()).then(|| any_of(auth.audiences.iter().flat_map(names)));
+    requiring(AUDIENCE, Vec::from_iter(any))
 }
 
 pub fn of_route(profile: &str, auth: &Auth) -> Option<Setting> {
@@ -46,12 +59,15 @@ pub fn of_route(profile: &str, auth: &Auth) -> Option<Setting> {
         };
         any_of(["scope", "scp"].into_iter().flat_map(in_claim))
     });
-    let ids: Vec<_> = claims.chain(scopes).collect();
+    requiring(CLAIMS, claims.chain(scopes).collect())
+}
+
+fn requiring(filter: &str, ids: Vec<Principal>) -> Option<Setting> {
     if ids.is_empty() {
         return None;
     }
     let all = principal(Identifier::AndIds(Set { ids }));
-    let policy = Policy {
+    let lacking = Policy {
         permissions: vec![Permission {
             rule: Some(Rule::Any(true)),
         }],
@@ -61,12 +77,12 @@ pub fn of_route(profile: &str, auth: &Auth) -> Option<Setting> {
     let rbac = Some(Rbac {
         rules: Some(rbac::Rbac {
             action: rbac::rbac::Action::Deny.into(),
-            policies: [(POLICY.to_owned(), policy)].into(),
+            policies: [(policy(filter).to_owned(), lacking)].into(),
             ..Default::default()
         }),
         ..Default::default()
     });
-    Some(setting(FILTER, RbacPerRoute { rbac }))
+    Some(setting(filter, RbacPerRoute { rbac }))
 }
 
 fn equal_to(value: &Scalar) -> MatchPattern {

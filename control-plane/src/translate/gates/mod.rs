@@ -48,11 +48,12 @@ pub fn http_filters() -> Vec<HttpFilter> {
         global_rate::filter(global_rate::ROUTE[1]),
         login::filter(),
         jwt::filter(),
+        claims::filter(claims::AUDIENCE),
         headers::filter(),
         rate::filter(rate::CLAIM),
         global_rate::filter(global_rate::CLAIM[0]),
         global_rate::filter(global_rate::CLAIM[1]),
-        claims::filter(),
+        claims::filter(claims::CLAIMS),
     ]
 }
 
@@ -90,12 +91,15 @@ pub fn apply(config: &Config, route: &Route, entries: &mut [envoy::Route]) {
             addresses::of_route(config, own),
             cors.map(cors::policy),
             (own.rate_limit.as_ref()).map(|limit| match limit.global {
-                Some(on_failure) => global_rate::of_route(gates, limit, &route.name, on_failure),
-                None => rate::apply(limit, &route.name, entry),
+                Some(on_failure) => {
+                    global_rate::of_route(gates, limit, &own.counted_as, on_failure)
+                }
+                None => rate::apply(limit, &own.counted_as, entry),
             }),
             auth.and_then(|(_, auth)| auth.login.as_ref())
                 .map(|_| switched_on(login::FILTER)),
             auth.map(|(name, _)| jwt::of_route(name)),
+            auth.and_then(|(name, auth)| claims::exact_audience(name, auth)),
             headers::apply(gates, route, entry),
             auth.and_then(|(name, auth)| claims::of_route(name, auth)),
         ];

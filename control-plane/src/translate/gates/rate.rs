@@ -91,7 +91,11 @@ pub fn insert(gates: &Gates, snapshot: &mut Snapshot) {
 
 fn of_routes(filter: &str, gates: &Gates) -> LocalRateLimit {
     let mut classes = BTreeMap::new();
-    for (name, route) in &gates.routes {
+    let written = gates
+        .routes
+        .values()
+        .map(|route| (&route.counted_as, route));
+    for (name, route) in BTreeMap::from_iter(written) {
         if let Some(limit) = (route.rate_limit.as_ref())
             .filter(|limit| limit.global.is_none() && filter_for(limit) == filter)
         {

@@ -10,7 +10,12 @@ const CHALLENGE: &str = "www-authenticate";
 
 /// The first that matches applies.
 pub fn reply_mappers() -> Vec<ResponseMapper> {
-    let claims = format!("rbac_access_denied_matched_policy[{}]", claims::POLICY);
+    let denied = |filter| {
+        format!(
+            "rbac_access_denied_matched_policy[{}]",
+            claims::policy(filter)
+        )
+    };
     let jwt = |cause: &str| format!("jwt_authn_access_denied{{{cause}");
     let closed = || {
         reply(
@@ -38,11 +43,21 @@ pub fn reply_mappers() -> Vec<ResponseMapper> {
             "rate_limiter_error".to_owned(),
             reply(503, "rate limit unavailable", Some(("retry-after", "5"))),
         ),
-        (403, claims, reply(403, "forbidden", insufficient)),
+        (
+            403,
+            denied(claims::CLAIMS),
+            reply(403, "forbidden", insufficient),
+        ),
+        (403, denied(claims::AUDIENCE), invalid()),
         (
             403,
             "rbac_access_denied".to_owned(),
             reply(403, "forbidden", None),
+        ),
+        (
+            403,
+            "rejecting_because_detection_failed".to_owned(),
+            reply(403, "unreadable X-Forwarded-For", None),
         ),
         (403, jwt("Wrong_requirement_name"), closed()),
         // RFC 6750, 3.1: a token for another audience is an invalid one.

@@ -20,8 +20,8 @@ use super::{CONNECTION_BUFFER, bound, chains_by_peer, secure_manager};
 use crate::config::Config;
 use crate::config::tls::Tls;
 use crate::state::Learned;
-use crate::translate::forwarding::{self, Peer};
-use crate::translate::proto::{count, flag};
+use crate::translate::forwarding::Peer;
+use crate::translate::proto::{count, flag, write_header};
 use crate::translate::{connections, early_data, manager, tls};
 
 /// How long clients remember that HTTP/3 is there.
@@ -83,7 +83,7 @@ pub fn advertisement(port: u16) -> HttpFilter {
     let action = HeaderAppendAction::OverwriteIfExistsOrAdd;
     let mutation = HeaderMutation {
         mutations: Some(Mutations {
-            response_mutations: vec![forwarding::write("alt-svc", &value, action)],
+            response_mutations: vec![write_header("alt-svc", &value, action)],
             ..Default::default()
         }),
         ..Default::default()

@@ -16,14 +16,16 @@ use envoy_types::util::pack_any;
 use crate::translate::proto::{status_and, status_filter};
 
 /// How the details of each gate's refusal start. The first that matches applies.
-const GATES: [(&str, &str); 8] = [
+const GATES: [(&str, &str); 10] = [
     ("rbac_access_denied_matched_policy[banned]", "ban"),
     ("local_rate_limited", "rate_limit"),
     ("request_rate_limited", "rate_limit"),
     ("rate_limiter_error", "rate_limit_unavailable"),
     ("rbac_access_denied_matched_policy[tag]", "tag"),
     ("rbac_access_denied_matched_policy[claims]", "claims"),
+    ("rbac_access_denied_matched_policy[audience]", "token"),
     ("rbac_access_denied", "address"),
+    ("rejecting_because_detection_failed", "address"),
     ("jwt_authn_access_denied", "token"),
 ];
 

@@ -2,6 +2,8 @@
 
 mod addresses;
 mod cors;
+mod edits;
+mod inheritance;
 pub mod issuer;
 mod login;
 mod providers;

@@ -226,3 +226,36 @@ async fn neither_the_cache_nor_a_site_serves_a_stranger_or_another_user() {
         assert_eq!(ask(&redan, target, &[]).await.status, 401);
     }
 }
+
+#[tokio::test]
+async fn an_audience_must_match_exactly() {
+    let origin = Origin::saying("ok").await;
+    let profile = LOCAL.replace("'api'", "['https://api.test/', 'shop']");
+    let routes = [("/", "auth_profile = 'a'")];
+    let site = site(&format!(
+        "{}[auth_profile.a]\n{profile}",
+        gateway(&origin, "", &routes)
+    ));
+    let key = Key::generate();
+    site.write("keys.json", key.jwks());
+    let redan = site.run().await;
+    for (audience, is_ours) in [
+        (json!("https://api.test/"), true),
+        (json!(["other", "shop"]), true),
+        (json!("http://api.test"), false),
+        (json!("https://api.test"), false),
+        (json!(["api.test", "https://shop/"]), false),
+    ] {
+        let token = key.bearer(json!({"aud": audience}));
+        let reply = ask(&redan, "/", &[("authorization", &token)]).await;
+        let expected = match is_ours {
+            true => (200, vec![]),
+            false => (401, vec!["Bearer error=\"invalid_token\""]),
+        };
+        assert_eq!(
+            (reply.status, lines(&reply, CHALLENGE)),
+            expected,
+            "{audience}"
+        );
+    }
+}

@@ -28,6 +28,28 @@ fn each_fault_names_its_line_and_cause() {
         ("rewrite = '/a'\nprefix_rewrite = '/b'", 7, "not both"),
         ("host_rewrite = 'http://a.test'", 6, "is a host"),
         ("split = { app = 1 }", 6, "not both"),
+        (
+            "request_headers.set.x-real-ip = '$remote_addr'",
+            3,
+            "`X-Forwarded-For`",
+        ),
+        (
+            "request_headers.set.authorization = 'hunter2 ${TOKEN}'",
+            3,
+            "no variables",
+        ),
+        (
+            "response_headers.add.vary = '$http_origin'",
+            6,
+            "`$http_origin`",
+        ),
+        ("rewrite = '/v2/$1'", 6, "parameters of `path`"),
+        ("host_rewrite = '$host'", 6, "the client's `Host`"),
+        (
+            "csp = \"script-src 'nonce-$request_id'\"",
+            6,
+            "no variables",
+        ),
         ("redirect = '/'", 5, "no effect on a redirect"),
         ("redirect_status = 301", 6, "needs a `redirect`"),
         ("timeout_secs = -1", 6, "must be from"),
@@ -100,6 +122,22 @@ fn each_fault_names_its_line_and_cause() {
     site.save(&(APP.to_owned() + &route("/a", keys)));
     let (passed, warning) = check(&site);
     assert!(passed && warning.contains("none is cached"), "{warning}");
+
+    for (value, is_doubtful) in [
+        ("%REQ(host)%", true),
+        ("$mine", true),
+        ("$2a$10$x 5%", false),
+    ] {
+        let keys = format!("request_headers.set.x-a = '{value}'");
+        site.save(&(APP.to_owned() + &route("/a", &keys)));
+        let (passed, said) = check(&site);
+        assert!(passed && !said.contains(value), "{said}");
+        assert_eq!(
+            said.contains("looks like a variable"),
+            is_doubtful,
+            "{said}"
+        );
+    }
 }
 
 #[test]

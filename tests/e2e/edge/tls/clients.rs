@@ -1,5 +1,7 @@
 //! Client certificates.
 
+use std::time::{Duration, SystemTime};
+
 use redan_harness::{Client, Origin, request, until};
 
 use super::peer::Peer;
@@ -138,4 +140,37 @@ async fn an_identity_is_neither_forged_nor_shared_by_the_cache() {
     let seen = origin.last();
     assert_eq!(seen.header(FINGERPRINT), Some(&*first));
     assert_eq!(seen.header("connection"), Some("upgrade"));
+}
+
+#[tokio::test]
+async fn neither_a_revoked_authority_nor_an_expired_certificate_lets_a_client_in() {
+    let (origin, root) = (mirror().await, Authority::new("root"));
+    let (good, revoked) = (root.intermediate(1), root.intermediate(2));
+    let site = site(&config(&origin, "client_crl_path = 'crl.pem'"));
+    site.write("ca.pem", root.pem() + &good.pem() + &revoked.pem());
+    let lists = [
+        root.revoke(2, 4000),
+        good.revoke(9, 4000),
+        revoked.revoke(9, 4000),
+    ];
+    site.write("crl.pem", lists.concat());
+    let redan = site.run().await;
+    let visit = async |peer: &Peer| peer.visit(redan.https, "localhost").await;
+    assert!(
+        visit(&Peer::modern(Some(&revoked.issue(1))))
+            .await
+            .is_none()
+    );
+
+    let end = SystemTime::now() + Duration::from_secs(3);
+    let brief = Peer::modern(Some(
+        &good.issue_with(|params| params.not_after = end.into()),
+    ));
+    let mut open = visit(&brief).await.unwrap().client;
+    assert_eq!(origin.last().header("x-redan-valid-until"), None);
+    until("the expiry", async || open.get("/").await.status == 403).await;
+    let count = origin.count();
+    let resumed = visit(&brief).await;
+    assert!(resumed.is_none_or(|visit| visit.text == "client certificate expired\n"));
+    assert_eq!(origin.count(), count);
 }

@@ -67,8 +67,20 @@ impl Authority {
     }
 
     pub fn issue(&self, serial: u64) -> Certificate {
-        let (mut params, key) = (named(&["client.test"]), ecdsa());
+        self.issue_with(|params| params.serial_number = Some(serial.into()))
+    }
+
+    pub fn intermediate(&self, serial: u64) -> Self {
+        let mut params = named(&[]);
+        (params.distinguished_name).push(DnType::CommonName, format!("intermediate {serial}"));
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.serial_number = Some(serial.into());
+        Self(CertifiedIssuer::signed_by(params, ecdsa(), &self.0).unwrap())
+    }
+
+    pub fn issue_with(&self, edit: impl FnOnce(&mut CertificateParams)) -> Certificate {
+        let (mut params, key) = (named(&["client.test"]), ecdsa());
+        edit(&mut params);
         Certificate {
             pem: params.signed_by(&key, &self.0).unwrap().pem(),
             key_pem: key.serialize_pem(),

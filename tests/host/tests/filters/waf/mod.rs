@@ -4,6 +4,7 @@ mod audit;
 mod bodies;
 mod limits;
 mod policy;
+mod released;
 mod robustness;
 mod seclang;
 mod streams;
