@@ -18,7 +18,7 @@ async fn private_content_is_never_behind_the_old_gates() {
             "[server]\nlisten_http = '$HTTP'\nworkers = 1
             [upstreams]\nlone = '{url}'\npool.endpoints = ['{url}']
             [[route]]\npath = '/{{*rest}}'\nupstream = 'lone'\n{gate}
-            [[route]]\npath = '/pool'\nupstream = 'pool'"
+            [[route]]\npath = '/pool'\nupstream = 'pool'\n{gate}"
         )
     };
     let open = config(&public, "");
@@ -41,10 +41,10 @@ async fn private_content_is_never_behind_the_old_gates() {
         }
         statuses.sort_unstable();
         statuses.dedup();
+        assert_eq!(private.count(), 0);
         assert_eq!(statuses, [200, 403], "{path}");
     };
     tokio::join!(edits, stranger("/"), stranger("/pool"));
-    assert_eq!(private.count(), 0);
     assert!(
         redan
             .metric("redan_upstream_requests_total{upstream=\"pool\"}")
