@@ -159,6 +159,18 @@ impl HttpContext for Filter {
     }
 
     fn on_http_request_trailers(&mut self, _: usize) -> Action {
+        if self.exchange.is_some() || self.comparison.is_some() {
+            let Ok(trailers) = HeaderMap::RequestTrailers.read() else {
+                return self.turn_away(Obstacle::Unreadable);
+            };
+            let trailers = trailers.to_vec();
+            if let Some(exchange) = &mut self.exchange {
+                exchange.request_trailers(&trailers);
+            }
+            if let Some(comparison) = &mut self.comparison {
+                comparison.request_trailers(&trailers);
+            }
+        }
         self.body(Body::Request, None, true)
     }
 

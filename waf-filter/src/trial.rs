@@ -149,6 +149,12 @@ impl Comparison {
         }
     }
 
+    pub fn request_trailers(&mut self, trailers: &[(&[u8], &[u8])]) {
+        if let Some(exchange) = &mut self.exchange {
+            exchange.request_trailers(trailers);
+        }
+    }
+
     pub fn response_headers(&mut self, end_of_stream: bool) {
         if let Some(exchange) = self.exchange.as_mut().filter(|e| e.reads_response()) {
             let headers = HeaderMap::Response.read().unwrap_or_default();

@@ -58,6 +58,11 @@ pub(super) fn validate(
 
     for (name, profile) in &file.cache_profile {
         check(name, profile)?;
+        if profile.max_ttl_secs == Some(0) {
+            let message = "0 does not mean \"no limit\": no response is ever fresh";
+            let warning = Fault::new(at!["cache_profile", name.as_str(), "max_ttl_secs"], message);
+            warnings.push(warning.help("leave the key out for no limit"));
+        }
         let id = CacheProfile::Named(name.clone()).id();
         if config.routes.iter().any(|route| route.profile == id) {
             config.profiles.insert(id, profile.clone());

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use redan_compiler::{Compiled, Policy, Problem, Profile, Step};
+use redan_compiler::{Compiled, Policy, Problem, Profile, Step, signatures};
 
 use super::diagnostic::{Fault, at, suggest};
-use super::{Route, Segment, policies, schema};
+use super::{HostPattern, Route, Segment, policies, schema};
 
 #[derive(Clone)]
 pub struct FilterConfig {
@@ -16,8 +16,27 @@ pub struct FilterConfig {
 
 /// For an Envoy whose routes are ours, and so have our names.
 pub(super) fn gateway_policy(file: &schema::File, routes: &[Route]) -> Policy {
+    let mut profiles = file.waf_profile.clone();
+    for route in by_name(routes) {
+        let Some(profile) = route
+            .waf
+            .as_ref()
+            .and_then(|waf| profiles.get_mut(&waf.profile))
+        else {
+            continue;
+        };
+        // Other names would make no difference, but a new policy out of each new route.
+        for host in &route.hosts {
+            if let HostPattern::Exact(name) = host
+                && !profile.own_hosts.contains(name)
+                && signatures::is_internal_host(name)
+            {
+                profile.own_hosts.push(name.clone());
+            }
+        }
+    }
     Policy {
-        profiles: file.waf_profile.clone(),
+        profiles,
         routes: by_name(routes).filter_map(waf_route).collect(),
         origin_tags: file.origins.is_some(),
         hold_headers: true,

@@ -18,6 +18,7 @@ mod place;
 mod policies;
 #[cfg(test)]
 mod policies_tests;
+mod removed_headers;
 pub mod route;
 mod rules;
 pub mod schema;
@@ -45,6 +46,7 @@ pub use inputs::Inputs;
 pub use nodes::{Group, Membership};
 pub use policies::Policies;
 pub use redan_routing::{HostPattern, PathPattern, Segment};
+pub use removed_headers::{NEVER_TRUSTED, PROXY_ONLY};
 pub use route::Route;
 pub use rules::RuleCompiler;
 pub use schema::{Protocol, XffMode};
@@ -191,10 +193,10 @@ impl Config {
         let mut compile = |policy| compiler.compile(policy, folder, inputs);
         let waf = (file.is_gateway())
             .then(|| {
-                filters::accept(
-                    compile(filters::gateway_policy(file, &routes)),
-                    &mut warnings,
-                )
+                let compiled = compile(filters::gateway_policy(file, &routes));
+                let uses = compiled.as_ref().map_or(&[][..], |own| &own.header_uses);
+                warnings.extend(removed_headers::lint(uses, &server, &edge, &routes));
+                filters::accept(compiled, &mut warnings)
             })
             .transpose()?;
         let cache = cache::validate(file, &routes, &mut warnings)?;

@@ -182,7 +182,7 @@ fn fit_anew(
 }
 
 fn compile(policy: &Policy) -> anyhow::Result<FilterConfig> {
-    let compiled = redan_compiler::compile(policy)?;
+    let compiled = redan_compiler::recompile(policy)?;
     Ok(FilterConfig {
         bytes: compiled.bundle,
         version: compiled.version,

@@ -2,23 +2,9 @@
 
 use std::io;
 
-use super::message::{Head, Headers, first, values};
+use redan_compiler::JOINED_HEADERS;
 
-/// Headers whose repeated lines Envoy joins, of those that clients send.
-const JOINED: [&str; 12] = [
-    "accept",
-    "accept-encoding",
-    "authorization",
-    "cache-control",
-    "connection",
-    "content-encoding",
-    "content-type",
-    "host",
-    "origin",
-    "referer",
-    "user-agent",
-    "x-forwarded-for",
-];
+use super::message::{Head, Headers, first, values};
 
 pub struct Admitted {
     pub method: Vec<u8>,
@@ -152,7 +138,7 @@ pub fn joined(headers: &Headers) -> Headers {
     let mut joined = Headers::new();
     for (name, value) in headers {
         match joined.iter_mut().find(|(earlier, _)| earlier == name) {
-            Some((_, earlier)) if JOINED.contains(&name.as_str()) => {
+            Some((_, earlier)) if JOINED_HEADERS.contains(&name.as_str()) => {
                 earlier.push(b',');
                 earlier.extend(value);
             }

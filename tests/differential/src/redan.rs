@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use redan_compiler::{Folder, Policy, Route};
+use redan_compiler::{Folder, Mode, Policy, Profile, Route};
 use redan_engine::plan::Chosen;
 use redan_engine::request::Request;
 use redan_engine::{Budget, Exchange, Offline, Plan};
@@ -36,6 +36,27 @@ impl Redan {
 
     pub fn new(crs: &Crs, settings: Settings) -> Result<Self> {
         Ok(Self::optimised(crs, &[settings])?.remove(0))
+    }
+
+    /// Rules without a rule set around them.
+    pub fn with_rules(seclang: &str) -> Result<Self> {
+        let profile = Profile {
+            mode: Mode::Off,
+            directives: vec![seclang.to_owned()],
+            ..Profile::default()
+        };
+        let policy = Policy {
+            profiles: [("default".to_owned(), profile)].into(),
+            ..Policy::default()
+        };
+        let loaded = redan_compiler::compile(&policy)
+            .and_then(|compiled| redan_compiler::load(&compiled.bundle))
+            .map_err(|problem| anyhow!("{problem}"))?;
+        let plan = Arc::new(loaded.plan);
+        Ok(Self {
+            chosen: Chosen::new(&plan, plan.fallback).expect("a plan has its fallback"),
+            budget: Budget::default(),
+        })
     }
 
     fn profiles(policy: &Policy, plan: Plan) -> Vec<Self> {

@@ -41,9 +41,15 @@ async fn a_broken_file_keeps_the_old_rules_until_it_is_mended() {
     assert_eq!(status_of(&redan, "a").await, 401);
     assert_eq!(status_of(&redan, "b").await, 200);
 
+    redan.write(
+        "rules/new.conf",
+        "SecRule ARGS b id:1,block,setvar:tx.score=+5\n",
+    );
+    redan.process.logged("no later rule acts on").await;
+
     // A file that is missing is watched too.
-    redan.write("rules/new.conf", "Include later.rules\n");
-    redan.process.logged("rules/new.conf:1:").await;
+    redan.write("rules/new.conf", "\n\nInclude later.rules\n");
+    redan.process.logged("rules/new.conf:3:").await;
     redan.write("rules/later.rules", denying("b", 402));
     enforced(&redan, "b", 402).await;
 }
@@ -88,6 +94,24 @@ async fn check_points_at_faults_and_at_what_has_no_effect() {
     let (valid, text) = check(&site);
     assert!(valid && text.starts_with("warning: "), "{text}");
     assert!(text.contains("rules/main.conf:2:1: "), "{text}");
+
+    for (target, cause) in [
+        (
+            "REQUEST_HEADERS:X-Original-URL",
+            "never sees a client's `x-original-url`",
+        ),
+        ("RESPONSE_HEADERS:Server", "keep_server = true"),
+    ] {
+        site.write(
+            "rules/main.conf",
+            format!("SecRule {target} a id:1,phase:3,deny"),
+        );
+        let (valid, text) = check(&site);
+        assert!(
+            valid && text.contains("rules/main.conf:1:1: ") && text.contains(cause),
+            "{text}"
+        );
+    }
 
     let config = fs::read_to_string(site.path("redan.toml")).unwrap();
     let directives = "\ndirectives = [\n'SecRuleEngine On',\n'SecRule ARGZ a id:1',\n]\nrules =";

@@ -127,6 +127,24 @@ async fn a_response_past_the_limit_is_refused_when_the_rules_say_so() {
 }
 
 #[tokio::test]
+async fn by_default_a_response_is_read_whole_or_refused() {
+    let origin = leaking_origin().await;
+    let rules =
+        "SecResponseBodyAccess On\nSecRule RESPONSE_BODY secret id:1,phase:4,deny,status:451";
+    let redan = site_with(&origin, rules).run().await;
+    let limit = 10 << 20;
+    for (length, offset, status) in [
+        (limit, limit, 200),
+        (limit, limit - 6, 451),
+        (limit + 9, limit, 500),
+    ] {
+        let reply = get(redan.http, &format!("/{length}/{offset}?chunked")).await;
+        assert_eq!(reply.status, status, "{length}");
+        assert!(status == 200 || reply.json()["request_id"].is_string());
+    }
+}
+
+#[tokio::test]
 #[cfg_attr(not(target_os = "linux"), ignore = "needs all of 127.0.0.0/8")]
 async fn both_workers_count_towards_one_total_for_each_client() {
     // Each request has a connection of its own. All 40 reach one worker once in 2^39 runs.

@@ -68,6 +68,14 @@ async fn trailers_odd_bytes_and_grpc_get_their_verdicts() {
     }
 
     let (sender, body) = Body::channel();
+    sender.data("[1]");
+    sender.trailers(&[("x-note", "' or 1=1--")]);
+    assert_eq!(
+        client.send(request("POST", "/", &JSON, body)).await.status,
+        400
+    );
+
+    let (sender, body) = Body::channel();
     sender.data(&b"\0\0\0\0\x0c\x0a\x0a' or 1=1--"[..]);
     let call = request(
         "POST",
@@ -117,17 +125,72 @@ async fn the_size_limit_is_the_profiles_and_not_envoys() {
 }
 
 #[tokio::test]
-async fn an_upload_of_100_mb_arrives_whole() {
-    let (redan, origin) = guarded("max_body_mb = 120\ninspect_body_mb = 32").await;
-    let content: Vec<u8> = (0..=250).collect::<Vec<u8>>().repeat(100_000_000 / 251 + 1);
-    let head = b"--b\r\nContent-Disposition: form-data; name=f; filename=a.bin\r\n\r\n";
-    let body = [head, content.as_slice(), b"\r\n--b--\r\n"].concat();
+async fn an_upload_of_100_mb_arrives_whole_and_no_padding_hides_a_field() {
+    let rules =
+        "mode = 'off'\ndirectives = 'SecRule ARGS @detectSQLi id:1,phase:2,deny,status:400'";
+    let (redan, origin) = guarded(&format!(
+        "max_body_mb = 120
+        [[route]]\npath = '/rules'\nupstream = 'app'\nwaf_profile = 'r'
+        [waf_profile.r]\nmax_body_mb = 120\n{rules}"
+    ))
+    .await;
     let headers = [("content-type", "multipart/form-data; boundary=b")];
-    assert_eq!(
-        send(redan.http, request("POST", "/", &headers, body.clone()))
-            .await
-            .status,
-        200
-    );
-    assert!(origin.last().body == body);
+    for (path, size, version) in [
+        ("/", 100_000_000, Version::Http1),
+        ("/rules", 20_000_000, Version::Http2),
+    ] {
+        let content = (0..=250).collect::<Vec<u8>>().repeat(size / 251);
+        let head = b"--b\r\nContent-Disposition: form-data; name=f; filename=a.bin\r\n\r\n";
+        let post = async |headers, body: Vec<u8>| {
+            let mut client = Client::connect(redan.http, version).await;
+            client.send(request("POST", path, headers, body)).await
+        };
+        for (value, status) in [("fine", 200), ("' or 1=1--", 400)] {
+            let field =
+                format!("\r\n--b\r\nContent-Disposition: form-data; name=q\r\n\r\n{value}\r\n");
+            let body = [
+                head,
+                &content[..],
+                field.as_bytes(),
+                head,
+                &content[..3_000_000],
+                b"\r\n--b--\r\n",
+            ]
+            .concat();
+            assert_eq!(post(&headers, body.clone()).await.status, status, "{path}");
+            assert!(status != 200 || origin.last().body == body);
+        }
+        let padded = post(&JSON, (" ".repeat(size) + ATTACK).into()).await;
+        let record = redan
+            .audit_with(padded.json()["request_id"].as_str().unwrap())
+            .await;
+        assert_eq!(
+            (padded.status, &record["rules"][0]),
+            (413, &"inspection-limit".into())
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_link_to_a_private_address_passes_only_if_a_route_names_it() {
+    let (redan, _origin) = guarded(
+        "[[route]]\nhosts = ['10.0.0.5']\npath = '/{*rest}'\nupstream = 'app'\nwaf_profile = 'p'",
+    )
+    .await;
+    let own_port = format!("10.0.0.5:{}", redan.http.port());
+    for (host, status) in [
+        ("10.0.0.5", 200),
+        (&own_port, 200),
+        ("10.0.0.5:6379", 400),
+        ("10.0.0.6", 400),
+    ] {
+        let site = format!("http://{host}");
+        let headers = [("host", host), ("origin", &site)];
+        let reply = send(
+            redan.http,
+            request("GET", &format!("/?next={site}/"), &headers, ""),
+        )
+        .await;
+        assert_eq!(reply.status, status, "{host}");
+    }
 }

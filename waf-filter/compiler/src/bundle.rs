@@ -17,7 +17,6 @@ use miniz_oxide::deflate::compress_to_vec;
 use miniz_oxide::inflate::decompress_to_vec_with_limit;
 use sha2::{Digest, Sha256};
 
-use crate::seclang::Strategy;
 use crate::{Compiled, Loaded, Policy, Problem, plan, version_of};
 
 pub const MAGIC: &[u8] = b"REDANWAF";
@@ -45,6 +44,7 @@ pub fn write(policy: &Policy, built: plan::Built) -> Result<Compiled, Problem> {
         bundle: [MAGIC, &FORMAT.to_le_bytes(), &hash, &content].concat(),
         version: version_of(&hash),
         warnings: built.warnings,
+        header_uses: built.header_uses,
     })
 }
 
@@ -96,7 +96,7 @@ pub fn read(bundle: &[u8]) -> Result<Loaded, Problem> {
     let plan = if opened.engine == ENGINE {
         postcard::from_bytes(opened.plan).map_err(|_| damaged())?
     } else {
-        plan::build(&source_of(bundle)?, None, Strategy::Fast)?.plan
+        plan::rebuild(&source_of(bundle)?)?.plan
     };
     Ok(Loaded {
         plan,

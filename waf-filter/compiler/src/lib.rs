@@ -38,6 +38,7 @@ pub use redan_engine::plan::Action;
 #[cfg(feature = "schema")]
 pub use schema::schema;
 use seclang::Strategy;
+pub use seclang::{HeaderUse, JOINED_HEADERS};
 use sha2::{Digest, Sha256};
 
 /// A policy that is ready to be pushed.
@@ -48,6 +49,7 @@ pub struct Compiled {
     /// 48 bits of the bundle's hash. The filter reports it in `redan_waf_policy_version`.
     pub version: u64,
     pub warnings: Vec<Problem>,
+    pub header_uses: Vec<HeaderUse>,
 }
 
 /// A policy that is ready to run.
@@ -62,6 +64,11 @@ pub struct Loaded {
 /// Checks and compiles a policy whose rule files are all in its `files`.
 pub fn compile(policy: &Policy) -> Result<Compiled, Problem> {
     bundle::write(policy, plan::build(policy, None, Strategy::Fast)?)
+}
+
+/// Compiles a policy that was accepted before, perhaps by a release with fewer checks.
+pub fn recompile(policy: &Policy) -> Result<Compiled, Problem> {
+    bundle::write(policy, plan::rebuild(policy)?)
 }
 
 /// Checks and compiles a policy, with its rule files from `files`.

@@ -49,9 +49,14 @@ pub fn portable(policy: &Policy, files: &mut dyn Files) -> Result<Policy, Proble
 fn without_comments(text: &str) -> String {
     let is_comment = |line: &str| line.trim_start().starts_with('#');
     let lines = text.split_inclusive('\n');
-    lines
+    let bare: String = lines
         .map(|line| if is_comment(line) { "\n" } else { line })
-        .collect()
+        .collect();
+    // An empty file gets a warning.
+    match bare.trim().is_empty() && !text.trim().is_empty() {
+        true => "#".to_owned(),
+        false => bare,
+    }
 }
 
 fn pack(texts: &Texts) -> Result<String, Problem> {

@@ -7,12 +7,12 @@ use redan_engine::body::media_type::MediaType;
 use redan_engine::matching::Literals;
 use redan_engine::plan::{self, Binding, Plan};
 use redan_engine::signatures::SignatureSet;
-use redan_routing::{Rule, Table};
+use redan_routing::{HostPattern, Rule, Table};
 
 use crate::files::{Files, Gathered};
 use crate::policy::mebibytes;
 use crate::problem::{At, did_you_mean};
-use crate::seclang::{self, RuleFacts, Strategy};
+use crate::seclang::{self, HeaderUse, RuleFacts, Strategy};
 use crate::{Mode, Policy, Problem, Profile, exclusions, packed, signatures};
 
 const DEFAULT_PROFILE: &str = "default";
@@ -46,6 +46,9 @@ pub struct Built {
     pub files: BTreeMap<String, String>,
     /// The SecLang rules of each profile.
     pub rules: BTreeMap<String, Vec<RuleFacts>>,
+    pub header_uses: Vec<HeaderUse>,
+    /// Faults with which the plan can run all the same.
+    objections: Vec<Problem>,
 }
 
 struct Builder<'a> {
@@ -57,6 +60,20 @@ struct Builder<'a> {
 }
 
 pub fn build(
+    policy: &Policy,
+    beyond: Option<&mut dyn Files>,
+    strategy: Strategy,
+) -> Result<Built, Problem> {
+    let built = assemble(policy, beyond, strategy)?;
+    built.objections.first().cloned().map_or(Ok(built), Err)
+}
+
+/// For a stored policy. It was accepted once, and may be the one that is serving.
+pub fn rebuild(policy: &Policy) -> Result<Built, Problem> {
+    assemble(policy, None, Strategy::Fast)
+}
+
+fn assemble(
     policy: &Policy,
     beyond: Option<&mut dyn Files>,
     strategy: Strategy,
@@ -96,6 +113,29 @@ pub fn build(
         buffered,
         0.001..=65_536.0,
     )?;
+    if let Some(profile) = profiles
+        .iter()
+        .find(|p| u64::from(p.inspect_limit) > mebibytes(buffered))
+    {
+        builder.warnings.push(At::default().then("max_buffered_mb").problem(format!(
+            "this is less than one body of the profile {:?}, whose largest ones always count as overload",
+            profile.name
+        )));
+    }
+    for (rule, host) in policy
+        .select
+        .iter()
+        .flat_map(|rule| rule.hosts.iter().map(move |host| (rule, host)))
+    {
+        let profile = profiles
+            .iter_mut()
+            .find(|own| Some(&own.name) == rule.profile.as_ref());
+        if let (Some(profile), Ok(HostPattern::Exact(name))) = (profile, host.parse()) {
+            profile.own_hosts.push(name);
+        }
+    }
+    let objections = std::mem::take(&mut builder.rules.objections);
+    let header_uses = std::mem::take(&mut builder.rules.header_uses);
     let (rulebook, mut warnings, files) = builder.rules.finish()?;
     warnings.extend(builder.warnings);
     let plan = Plan {
@@ -123,6 +163,8 @@ pub fn build(
         warnings,
         files,
         rules: builder.facts,
+        header_uses,
+        objections,
     })
 }
 
@@ -192,11 +234,15 @@ impl Builder<'_> {
     fn profile(&mut self, name: &str, profile: &Profile) -> Result<plan::Profile, Problem> {
         let at = At::default().then("profiles").then(name);
         check_numbers(&at, profile)?;
-        let most = profile.max_inspect_mb();
-        if profile.inspect_body_mb.is_none() && profile.max_body_mb > most {
-            self.warnings.push(at.then("max_body_mb").problem(format!(
-                "only the first {most} MiB of a body are inspected; set inspect_body_mb to choose the limit"
-            )));
+        if mebibytes(profile.max_body_mb) == 0 {
+            self.rules.objections.push(at.then("max_body_mb").problem(
+                "0 does not mean \"no limit\": every body would get 413; give a size, or content_types = [] to take no bodies",
+            ));
+        }
+        if profile.inspect_body_mb.map(mebibytes) == Some(0) {
+            self.warnings.push(at.then("inspect_body_mb").problem(
+                "0 does not mean \"no limit\": no body is inspected; leave the key out to inspect all",
+            ));
         }
         if !profile.entropy_check
             && profile.entropy_threshold != Profile::default().entropy_threshold
@@ -214,9 +260,11 @@ impl Builder<'_> {
             signature_set: self.signature_set(profile.mode)?,
             deny_patterns: deny_patterns(&at.then("deny_patterns"), &profile.deny_patterns)?,
             exclusions: Vec::new(),
+            own_hosts: own_hosts(&at.then("own_hosts"), &profile.own_hosts)?,
             block_status: profile.block_status,
             max_body: mebibytes(profile.max_body_mb),
             inspect_limit: profile.inspect_limit() as u32,
+            passes_rest: profile.inspect_body_mb.is_some(),
             max_fields: profile.max_fields,
             max_json_depth: profile.max_json_depth,
             max_json_string: longest_string.map_or(u32::MAX, |size| size as u32),
@@ -346,6 +394,23 @@ fn deny_patterns(at: &At, patterns: &[String]) -> Result<Literals, Problem> {
             patterns.iter().map(|p| p.as_bytes().to_vec()).collect(),
         )),
     }
+}
+
+fn own_hosts(at: &At, given: &[String]) -> Result<Vec<String>, Problem> {
+    let authority = |(index, text): (usize, &String)| {
+        let text = text.trim();
+        let port = text.rsplit_once(':').filter(|(host, port)| {
+            port.parse::<u16>().is_ok() && (host.ends_with(']') || !host.contains(':'))
+        });
+        match (port.map_or(text, |(host, _)| host).parse(), port) {
+            (Ok(HostPattern::Exact(host)), Some((_, port))) => Ok(format!("{host}:{port}")),
+            (Ok(HostPattern::Exact(host)), None) => Ok(host),
+            _ => Err(at.then(index).problem(format!(
+                "{text:?} is not one name or address, such as \"10.0.0.5\" or \"10.0.0.5:8080\""
+            ))),
+        }
+    };
+    given.iter().enumerate().map(authority).collect()
 }
 
 fn content_types(at: &At, profile: &Profile) -> Result<Vec<String>, Problem> {

@@ -88,6 +88,10 @@ pub struct Profile {
     pub block_status: u16,
     /// Literals that block wherever they stand, in any ASCII case and behind any escapes.
     pub deny_patterns: Vec<String>,
+    /// The site's own private addresses, such as `"10.0.0.5:8080"`, which its pages may link to
+    /// without `ssrf-internal-host` objecting. The `hosts` of its routes count too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub own_hosts: Vec<String>,
     /// Each switches rules off where all of its keys match. A key that is left out matches
     /// everything.
     pub exclusions: Vec<Exclusion>,
@@ -127,8 +131,8 @@ pub struct Profile {
 
     /// Larger bodies get 413. For gRPC streams it applies to each message. Default: 10.
     pub max_body_mb: f64,
-    /// Inspects only this much, and streams the rest. An attacker can pad past it, so set it only
-    /// on upload routes. Default: all, up to 64, or 16 with SecLang rules.
+    /// Inspects only this much, and lets the rest pass unread, so an attacker can pad past it.
+    /// Without it, a body with more than 64 besides its files, or 16 with SecLang rules, gets 413.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inspect_body_mb: Option<f64>,
     /// Allowed media types, with `*` as a wildcard. `"default"` stands for forms, JSON, XML, YAML,
@@ -169,6 +173,7 @@ impl Default for Profile {
             mode: Mode::Balanced,
             block_status: 400,
             deny_patterns: Vec::new(),
+            own_hosts: Vec::new(),
             exclusions: Vec::new(),
             rules: Vec::new(),
             directives: Vec::new(),

@@ -57,6 +57,10 @@ fn everywhere() -> Vec<Target> {
 }
 
 impl Definition {
+    fn source(&self) -> String {
+        format!("(?isx){}", self.pattern)
+    }
+
     pub fn runs_in(&self, mode: Mode) -> bool {
         mode == Mode::Aggressive || (mode == Mode::Balanced && !self.aggressive)
     }
@@ -92,12 +96,29 @@ impl File {
     }
 }
 
+/// Whether a link to `host` is blocked unless that is one of a profile's `own_hosts`.
+pub fn is_internal_host(host: &str) -> bool {
+    static PATTERNS: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
+        let sparing = all()
+            .unwrap_or_default()
+            .iter()
+            .filter(|d| d.except_own_host);
+        sparing
+            .map(|definition| Pattern::new(definition.source()))
+            .collect()
+    });
+    let link = format!("http://{host}/");
+    PATTERNS
+        .iter()
+        .any(|pattern| pattern.is_match(link.as_bytes()))
+}
+
 pub(crate) fn compile(mode: Mode) -> Result<SignatureSet, Problem> {
     let active: Vec<_> = all()?.iter().filter(|d| d.runs_in(mode)).collect();
     let mut screen = ScreenBuilder::default();
     let mut signatures = Vec::new();
     for definition in &active {
-        let source = format!("(?isx){}", definition.pattern);
+        let source = definition.source();
         let requirement = Requirement::regex(&source)
             .map_err(|error| Problem::general(format!("signature {}: {error}", definition.id)))?;
         screen.add(signatures.len() as u32, &requirement);

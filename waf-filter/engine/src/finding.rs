@@ -58,6 +58,18 @@ impl Findings {
     pub fn would_refuse(&mut self, status: u16) {
         self.held_back.get_or_insert(status);
     }
+
+    /// Records a gate that SecLang rules ran into. It refuses only where they would.
+    pub fn stop_rules(&mut self, gate: Gate, reason: &str, profile: &Profile, enforced: bool) {
+        if !self.has(gate.id()) {
+            self.list.push(gate.finding(reason));
+        }
+        match gate.status(profile) {
+            Some(status) if enforced => self.refuse(status, None),
+            Some(status) => self.would_refuse(status),
+            None => {}
+        }
+    }
 }
 
 /// The rules that are code, not signatures.
@@ -71,6 +83,8 @@ pub enum Gate {
     BodyEncoding,
     /// The rest of the body passed uninspected.
     BodyTruncated,
+    /// A body has more to inspect than the filter can take.
+    InspectionLimit,
     ContentType,
     JsonStringLength,
     Overload,
@@ -78,12 +92,15 @@ pub enum Gate {
     DenyPattern,
     NestedEscapes,
     ResponseSize,
+    ResponseEncoding,
+    /// A SecLang rule could not be evaluated within its bounds.
+    RuleLimit,
 }
 
 impl Gate {
     pub const CATEGORY: &str = "gate";
 
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 17] = [
         Self::BodySize,
         Self::BodyExpansion,
         Self::BodyFields,
@@ -91,6 +108,7 @@ impl Gate {
         Self::BodyMalformed,
         Self::BodyEncoding,
         Self::BodyTruncated,
+        Self::InspectionLimit,
         Self::ContentType,
         Self::JsonStringLength,
         Self::Overload,
@@ -98,6 +116,8 @@ impl Gate {
         Self::DenyPattern,
         Self::NestedEscapes,
         Self::ResponseSize,
+        Self::ResponseEncoding,
+        Self::RuleLimit,
     ];
 
     pub fn id(self) -> &'static str {
@@ -109,6 +129,7 @@ impl Gate {
             Self::BodyMalformed => "body-malformed",
             Self::BodyEncoding => "body-encoding",
             Self::BodyTruncated => "body-truncated",
+            Self::InspectionLimit => "inspection-limit",
             Self::ContentType => "content-type",
             Self::JsonStringLength => "json-string-length",
             Self::Overload => "overload",
@@ -116,6 +137,8 @@ impl Gate {
             Self::DenyPattern => "deny-pattern",
             Self::NestedEscapes => "nested-escapes",
             Self::ResponseSize => "response-size",
+            Self::ResponseEncoding => "response-encoding",
+            Self::RuleLimit => "rule-limit",
         }
     }
 
@@ -128,28 +151,48 @@ impl Gate {
             Self::BodyFields => "max_fields",
             Self::BodyDepth => "max_json_depth",
             Self::BodyMalformed => "on_malformed_body",
-            Self::BodyEncoding => "on_unknown_encoding",
-            Self::BodyTruncated => "inspect_body_mb",
+            Self::BodyEncoding | Self::ResponseEncoding => "on_unknown_encoding",
+            Self::BodyTruncated | Self::InspectionLimit => "inspect_body_mb",
             Self::ContentType => "content_types",
             Self::JsonStringLength => "max_json_string_kb",
             Self::Overload => "on_overload",
             Self::ResponseSize => "SecResponseBodyLimit",
+            Self::RuleLimit => "the rule that its detail names",
             Self::Entropy | Self::DenyPattern | Self::NestedEscapes => return None,
         })
     }
 
     pub(crate) fn status(self, profile: &Profile) -> Option<u16> {
         let (action, status) = match self {
-            Self::BodySize | Self::BodyExpansion | Self::BodyFields => (Action::Block, 413),
+            Self::BodySize | Self::BodyExpansion | Self::BodyFields | Self::InspectionLimit => {
+                (Action::Block, 413)
+            }
             Self::ContentType => (Action::Block, 415),
             Self::BodyEncoding => (profile.on_unknown_encoding, 415),
             Self::BodyMalformed => (profile.on_malformed_body, profile.block_status),
             Self::Overload => (profile.on_overload, 503),
             Self::ResponseSize => (Action::Block, 500),
+            Self::ResponseEncoding => (profile.on_unknown_encoding, 500),
             Self::BodyTruncated => return None,
             _ => (Action::Block, profile.block_status),
         };
         (action == Action::Block).then_some(status)
+    }
+
+    pub(crate) fn finding(self, reason: &str) -> Finding {
+        Finding {
+            rule: self.id().to_owned(),
+            category: Self::CATEGORY.to_owned(),
+            field: match self {
+                Self::ContentType => "header:content-type",
+                Self::ResponseSize | Self::ResponseEncoding => "response-body",
+                Self::RuleLimit => "",
+                _ => "body",
+            }
+            .to_owned(),
+            detail: reason.to_owned(),
+            message: String::new(),
+        }
     }
 
     pub(crate) fn for_fault(fault: Fault) -> Self {

@@ -65,10 +65,15 @@ pub struct Profile {
     pub program: Option<usize>,
     pub deny_patterns: Literals,
     pub exclusions: Vec<Exclusion>,
+    /// The site's own names and addresses in lower case, with or without a port.
+    pub own_hosts: Vec<String>,
     pub block_status: u16,
 
     pub max_body: u64,
+    /// The most that is inspected at a time.
     pub inspect_limit: u32,
+    /// Whether the user chose to let what lies past that limit pass unread.
+    pub passes_rest: bool,
     pub max_fields: u32,
     pub max_json_depth: u32,
     pub max_json_string: u32,

@@ -3,19 +3,10 @@
 //! CGI-style servers turn punctuation in a name into `_`, so `x_real.ip` is `x-real-ip` to them.
 
 use super::Peer;
+use crate::config::{NEVER_TRUSTED, PROXY_ONLY};
 
 const PUNCTUATION: &str = "[[:punct:]]";
 const PUNCTUATION_BUT_DASH: &str = "[^-[:^punct:]]";
-
-/// Headers that steer Envoy or our filters, that make an application serve another path than the
-/// routed one, or that tell of a certificate which only we can have seen.
-const NEVER_TRUSTED: &str = "x-(?:(?:envoy|redan)-.*|(?:original|rewrite)-url|\
-    client-cert-fingerprint|forwarded-client-cert)";
-
-/// Headers with which a proxy describes the original request. An application builds links from
-/// them, and a cache would pass those links on to other users.
-const PROXY_ONLY: &str = "forwarded|x-(?:real-ip|host|original-host|url-scheme|\
-    forwarded-(?:host|server|proto|protocol|scheme|ssl|port|prefix|path|uri))";
 
 /// Headers that Envoy settles in their proper spelling. A proxy would pass on any other unchecked.
 const SETTLED: [&str; 4] = [

@@ -4,6 +4,7 @@
 
 mod case;
 mod explanations;
+mod language;
 mod libmodsecurity;
 mod plans;
 mod values;

@@ -52,7 +52,7 @@ pub struct Draft {
 }
 
 impl Compiler<'_> {
-    pub(super) fn rule(&mut self, words: &RuleWords) -> Result<Draft, Problem> {
+    pub(super) fn rule(&mut self, words: &RuleWords, phase: u8) -> Result<Draft, Problem> {
         let mut draft = Draft {
             rule: Rule {
                 id: words.id,
@@ -66,7 +66,7 @@ impl Compiler<'_> {
                 keeps_matches: false,
                 uses_captures: false,
             },
-            phase: words.phase,
+            phase,
             skip: None,
             status: None,
             default: Disruption::Pass,
@@ -140,7 +140,8 @@ impl Compiler<'_> {
         match (&target.variable, &target.key) {
             (Variable::Slots(_), Key::Regex(index)) => {
                 self.operators.get(*index as usize).is_some_and(|pooled| {
-                    (b'0'..=b'9').any(|digit| pooled.operator.matches(&[digit], &Value::Unset))
+                    (b'0'..=b'9')
+                        .any(|digit| pooled.operator.decide(&[digit], &Value::Unset) != Some(false))
                 })
             }
             (Variable::Slots(_), _) => true,
@@ -286,7 +287,13 @@ impl Compiler<'_> {
                 self.warn(left.problem("this has no effect: TX ends with the request"));
                 return Ok(None);
             };
-            return Ok(Some(Action::Expire(collection, name, self.text(value()?)?)));
+            let seconds = value()?;
+            if !seconds.text().contains("%{") && !seconds.text().parse().is_ok_and(|n: u64| n > 0) {
+                self.warn(seconds.problem(
+                    "expected a number of seconds, with no unit; with 0, the variable goes at once",
+                ));
+            }
+            return Ok(Some(Action::Expire(collection, name, self.text(seconds)?)));
         }
         let change = match right
             .as_ref()

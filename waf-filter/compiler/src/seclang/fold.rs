@@ -202,7 +202,7 @@ impl Folder<'_, '_> {
         let operand = operator
             .operand()
             .map_or(Some(Value::Unset), |text| expand(text, known))?;
-        Some(operator.matches(&value.bytes(), &operand) != link.negated)
+        Some(operator.decide(&value.bytes(), &operand)? != link.negated)
     }
 
     fn is_empty(&self, target: &Target, phase: u8) -> bool {

@@ -1,12 +1,12 @@
 //! Names what loads and then does nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use redan_engine::seclang::{
     Action, Collection, Control, Disruption, Place, Removal, Rule, RuleSet, Target, Variable,
 };
 
-use super::fold::Placed;
+use super::fold::{Fate, Placed};
 use super::load::{Loaded, RuleWords};
 use super::syntax::TargetWords;
 use super::{Compiler, removes_scoring};
@@ -24,26 +24,52 @@ const BUILT_IN_MEMBERS: [&str; 6] = [
 /// A warning that comes more often than this is given once, with a list of its other places.
 const MAX_REPEATS: usize = 3;
 
+/// A rule that opens a collection.
+struct Opener {
+    collection: Collection,
+    id: u64,
+    /// In the order in which rules run. `None` if the settings keep it from ever matching.
+    position: Option<usize>,
+}
+
 impl Compiler<'_> {
-    pub(super) fn lint(&mut self, loaded: &Loaded, phases: &[Vec<Placed>; 5]) {
+    pub(super) fn lint(&mut self, loaded: &Loaded, phases: &[Vec<Placed>; 5], fates: &[Vec<Fate>]) {
         let words: BTreeMap<_, _> = loaded.rules().map(|rule| (rule.id, rule)).collect();
         let in_order: Vec<&Rule> = phases.iter().flatten().map(|placed| &placed.rule).collect();
-        let opened =
-            in_order
+        let runs = Vec::from_iter(
+            fates
                 .iter()
-                .flat_map(|rule| actions(rule))
-                .filter_map(|action| match action {
-                    Action::Open(collection, _) => Some(*collection),
-                    _ => None,
-                });
-        let opened: Vec<_> = opened.collect();
-        for (position, rule) in in_order.iter().enumerate() {
-            let Some(own) = words.get(&rule.id) else {
+                .flatten()
+                .map(|fate| !matches!(fate, Fate::Dropped)),
+        );
+        let mut openers = Vec::new();
+        for (position, (rule, &runs)) in in_order.iter().zip(&runs).enumerate() {
+            for action in actions(rule) {
+                if let &Action::Open(collection, _) = action {
+                    let position = runs.then_some(position);
+                    openers.push(Opener {
+                        collection,
+                        id: rule.id,
+                        position,
+                    });
+                }
+            }
+        }
+        let phase_of = (1..)
+            .zip(phases)
+            .flat_map(|(phase, rules)| rules.iter().map(move |_| phase));
+        let mut seen = BTreeSet::new();
+        for (position, (rule, phase)) in in_order.iter().zip(phase_of).enumerate() {
+            // A rule without a phase may run twice.
+            let Some(own) = words.get(&rule.id).filter(|_| seen.insert(rule.id)) else {
                 continue;
             };
             let later = in_order.get(position + 1..).unwrap_or_default();
-            let mut complaints = self.about_collections(rule, &opened);
-            complaints.extend(about_phase(rule, own.phase).map(String::from));
+            let mut complaints = Vec::new();
+            if runs.get(position) == Some(&true) {
+                complaints = self.about_collections(rule, position, &openers);
+            }
+            complaints.extend(about_phase(rule, phase).map(String::from));
             for control in rule.links.iter().flat_map(|link| &link.controls) {
                 if let Control::Remove(removal) = control {
                     complaints.extend(about_removal(removal, later, &words));
@@ -52,6 +78,7 @@ impl Compiler<'_> {
             for complaint in complaints {
                 self.warn(own.head.directive.problem(complaint));
             }
+            self.check_headers(own, rule);
         }
     }
 
@@ -75,7 +102,7 @@ impl Compiler<'_> {
         }
     }
 
-    fn about_collections(&self, rule: &Rule, opened: &[Collection]) -> Vec<String> {
+    fn about_collections(&self, rule: &Rule, position: usize, openers: &[Opener]) -> Vec<String> {
         let stored = |target: &Target| match target.variable {
             Variable::Stored(collection) => Some(collection),
             _ => None,
@@ -84,19 +111,15 @@ impl Compiler<'_> {
             Action::Set(Place::Stored(collection, _), _) => Some(*collection),
             _ => None,
         });
-        let unopened = self
-            .reads(rule)
+        // A rule's first test comes before its own actions.
+        let tested_first = rule.links.iter().take(1).flat_map(|link| &link.targets);
+        let first = tested_first
             .filter_map(stored)
-            .chain(written)
-            .filter(|c| !opened.contains(c));
-        let mut complaints: Vec<_> = unopened
-            .map(|c| {
-                format!(
-                    "no rule opens {} with initcol, so it stays empty",
-                    format!("{c:?}").to_uppercase()
-                )
-            })
-            .collect();
+            .map(|collection| (collection, position));
+        let others = self.reads(rule).filter_map(stored).chain(written);
+        let uses = first.chain(others.map(|collection| (collection, position + 1)));
+        let mut complaints =
+            Vec::from_iter(uses.filter_map(|(collection, at)| unopened(collection, at, openers)));
         for target in self.reads(rule).filter(|target| stored(target).is_some()) {
             if let Some(name) = BUILT_IN_MEMBERS
                 .iter()
@@ -106,6 +129,22 @@ impl Compiler<'_> {
             }
         }
         complaints
+    }
+}
+
+fn unopened(collection: Collection, used_at: usize, openers: &[Opener]) -> Option<String> {
+    let name = format!("{collection:?}").to_uppercase();
+    let own = openers
+        .iter()
+        .filter(|opener| opener.collection == collection);
+    match own.min_by_key(|opener| opener.position.unwrap_or(usize::MAX)) {
+        None => Some(format!("no rule opens {name} with initcol, so it stays empty")),
+        Some(Opener { id, position: None, .. }) => Some(format!(
+            "{name} stays empty: only rule {id} has an initcol for it, and with these settings that rule never matches"
+        )),
+        Some(Opener { id, position: Some(opened_at), .. }) => (*opened_at >= used_at).then(|| {
+            format!("{name} is still empty here: the initcol of rule {id} runs later; move this rule after it")
+        }),
     }
 }
 

@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use redan_engine::matching::Pattern;
-
-use super::Compiler;
-use super::settings::Configured;
+use super::defaults::Defaults;
+use super::settings::{self, Configured};
 use super::syntax::{self, ActionWords, Directive, TargetWords, Word};
+use super::{Compiler, sections};
 use crate::Problem;
 use crate::files::{beside, is_absent};
 use crate::problem::At;
@@ -28,7 +27,7 @@ pub struct LinkWords {
 #[derive(Clone, Debug)]
 pub struct RuleWords {
     pub id: u64,
-    pub phase: u8,
+    pub phase: Option<u8>,
     /// Those of `SecDefaultAction` where the rule stands.
     pub defaults: Rc<[ActionWords]>,
     pub head: LinkWords,
@@ -45,16 +44,14 @@ pub enum Item {
 pub struct Loaded {
     pub configured: Configured,
     pub items: Vec<Item>,
-    defaults: [Rc<[ActionWords]>; 5],
+    /// Directives that remove or update rules, each with the number of items before it.
+    pub amendments: Vec<(usize, Directive)>,
+    /// Whether one of them names the rule that acts on the anomaly score, and switches it off.
+    pub is_score_ignored: bool,
+    pub empty_files: Vec<String>,
+    defaults: Defaults,
     /// The `chain` action that waits for its rule.
     open_chain: Option<Word>,
-}
-
-/// Which rules a directive changes.
-enum Selection {
-    Ids(Vec<RangeInclusive<u64>>),
-    /// An action's name and value. The value counts as a regular expression if no rule has it as it is.
-    Text(&'static str, String, Option<Pattern>),
 }
 
 impl Compiler<'_> {
@@ -86,6 +83,15 @@ impl Compiler<'_> {
                     Rc::from(syntax::parse(&path, at, text)?)
                 }
             };
+            // Rule sets ship files of comments alone, but one with nothing in it has been cut.
+            if self
+                .files
+                .read(&path)
+                .is_ok_and(|text| text.trim().is_empty())
+            {
+                self.warn(blame(format!("{path:?} is empty")));
+                loaded.empty_files.push(path.clone());
+            }
             self.parsed.insert(path, Rc::clone(&directives));
             self.directives(loaded, &directives, (at, depth))?;
         }
@@ -98,7 +104,7 @@ impl Compiler<'_> {
         directives: &[Directive],
         (at, depth): (&At, usize),
     ) -> Result<(), Problem> {
-        for directive in directives {
+        for (index, directive) in directives.iter().enumerate() {
             let name = directive.name.text().to_ascii_lowercase();
             if name != "secrule" && name != "secaction" {
                 loaded.expect_no_chain()?;
@@ -115,7 +121,7 @@ impl Compiler<'_> {
                     let [marker] = directive.exactly("a name")?;
                     loaded.items.push(Item::Marker(marker.text().to_owned()));
                 }
-                "secdefaultaction" => loaded.set_defaults(directive)?,
+                "secdefaultaction" => loaded.defaults.set(directive)?,
                 "include" | "includeoptional" => {
                     let [word] = directive.exactly("a path")?;
                     let path = beside(word.file(), word.text());
@@ -128,143 +134,30 @@ impl Compiler<'_> {
                         })?;
                     }
                 }
-                _ if name.starts_with("secruleremoveby") => self.remove(loaded, directive)?,
-                _ if name.starts_with("secruleupdate") => self.update(loaded, directive)?,
+                _ if name.starts_with("secruleremoveby") || name.starts_with("secruleupdate") => {
+                    (loaded.amendments).push((loaded.items.len(), directive.clone()));
+                }
+                _ if name.starts_with('<') => {
+                    let inside = directives.get(index + 1..).unwrap_or_default();
+                    return Err(sections::advice(directive, inside));
+                }
                 _ => {
                     if let Some(warning) = loaded.configured.set(directive)? {
                         self.warn(warning);
                     }
+                    self.objections.extend(settings::zero_limit(directive));
                 }
             }
         }
         loaded.expect_no_chain()
     }
-
-    fn remove(&mut self, loaded: &mut Loaded, directive: &Directive) -> Result<(), Problem> {
-        if directive.arguments.is_empty() {
-            return Err(directive.name.problem("this names no rule"));
-        }
-        for word in &directive.arguments {
-            let selection = self.select(loaded, &directive.name, word)?;
-            let removed = loaded.items.extract_if(
-                ..,
-                |item| matches!(item, Item::Rule(r) if selection.contains(r)),
-            );
-            let removed: Vec<_> = removed.collect();
-            for item in removed {
-                if let Item::Rule(rule) = item
-                    && rule.acts_on_score()
-                {
-                    self.warn(word.problem(super::removes_scoring(rule.id)));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn update(&mut self, loaded: &mut Loaded, directive: &Directive) -> Result<(), Problem> {
-        let name = &directive.name;
-        let (which, change, replaced) = match directive.arguments.as_slice() {
-            [which, change] => (which, change, None),
-            [which, change, replaced] => (which, change, Some(syntax::targets(replaced)?)),
-            _ => return Err(name.problem("this takes the rules to change, and the change")),
-        };
-        let (which, offset) = match name.is("SecRuleUpdateActionById") {
-            true => which.split_once(|c| c == ':'),
-            false => (which.clone(), None),
-        };
-        let offset: usize = offset.as_ref().map_or(Ok(0), number)?;
-        let selection = self.select(loaded, name, &which)?;
-        for item in &mut loaded.items {
-            let link = match item {
-                Item::Rule(rule) if selection.contains(rule) => rule.links_mut().nth(offset),
-                _ => continue,
-            };
-            let link = link.ok_or_else(|| which.problem("the rule's chain is not that long"))?;
-            if name.is("SecRuleUpdateActionById") {
-                let actions = syntax::actions(change)?;
-                if let Some(fixed) = actions
-                    .iter()
-                    .find(|a| ["id", "phase", "chain"].iter().any(|name| a.name.is(name)))
-                {
-                    return Err(fixed
-                        .name
-                        .problem("a rule's id, phase and chain cannot be updated"));
-                }
-                link.actions.extend(actions);
-            } else if let Some((targets, _)) = &mut link.test {
-                targets.retain(|own| !replaced.iter().flatten().any(|old| old.is_same(own)));
-                targets.extend(syntax::targets(change)?);
-            }
-        }
-        if !name.is("SecRuleUpdateActionById") {
-            let rules = loaded.rules().filter(|rule| selection.contains(rule));
-            let read: Vec<_> = rules
-                .flat_map(|rule| &rule.head.test)
-                .flat_map(|(targets, _)| targets)
-                .collect();
-            self.check_exceptions(&syntax::targets(change)?, &read);
-        }
-        Ok(())
-    }
-
-    fn select(
-        &mut self,
-        loaded: &Loaded,
-        directive: &Word,
-        word: &Word,
-    ) -> Result<Selection, Problem> {
-        let name = directive.text().to_ascii_lowercase();
-        let name = name.trim_start_matches("secrule");
-        let mut selection = match name {
-            "removebyid" | "updatetargetbyid" | "updateactionbyid" => {
-                Selection::Ids(id_ranges(word)?)
-            }
-            "removebytag" | "updatetargetbytag" => Selection::Text("tag", word.unescaped(), None),
-            "removebymsg" | "updatetargetbymsg" => Selection::Text("msg", word.unescaped(), None),
-            _ => return Err(super::settings::unknown(directive)),
-        };
-        let selects_any =
-            |selection: &Selection| loaded.rules().any(|rule| selection.contains(rule));
-        if !selects_any(&selection)
-            && let Selection::Text(_, text, regex) = &mut selection
-        {
-            *regex = Pattern::from_pcre(text.as_bytes()).ok();
-        }
-        if !selects_any(&selection) {
-            self.warn(word.problem("no rule before this line matches, so it has no effect"));
-        }
-        Ok(selection)
-    }
-}
-
-impl Selection {
-    fn contains(&self, rule: &RuleWords) -> bool {
-        match self {
-            Self::Ids(ranges) => ranges.iter().any(|range| range.contains(&rule.id)),
-            Self::Text(action, text, regex) => rule.head.values(action).any(|value| {
-                value.is(text)
-                    || regex
-                        .as_ref()
-                        .is_some_and(|r| r.is_match(value.text().as_bytes()))
-            }),
-        }
-    }
-}
-
-impl TargetWords {
-    fn is_same(&self, other: &Self) -> bool {
-        let key = |target: &Self| {
-            target
-                .key
-                .as_ref()
-                .map(|key| key.text().to_ascii_lowercase())
-        };
-        self.name.is(other.name.text()) && key(self) == key(other)
-    }
 }
 
 impl LinkWords {
+    pub fn has(&self, action: &str) -> bool {
+        self.actions.iter().any(|own| own.name.is(action))
+    }
+
     pub fn values<'a>(&'a self, action: &'a str) -> impl Iterator<Item = &'a Word> {
         self.actions
             .iter()
@@ -274,14 +167,9 @@ impl LinkWords {
 }
 
 impl RuleWords {
-    fn links_mut(&mut self) -> impl Iterator<Item = &mut LinkWords> {
-        [&mut self.head].into_iter().chain(&mut self.chain)
-    }
-
     /// Whether this is the rule that turns an anomaly score into a refusal.
     pub fn acts_on_score(&self) -> bool {
-        let mut actions = self.head.actions.iter();
-        self.reads_score() && actions.any(|action| action.name.is("deny"))
+        self.reads_score() && (self.head.has("deny") || self.head.has("drop"))
     }
 
     fn reads_score(&self) -> bool {
@@ -350,33 +238,25 @@ impl Loaded {
             .values("id")
             .last()
             .ok_or_else(|| link.directive.problem("this rule has no id"))?;
-        let phase = link.values("phase").last().map_or(Ok(2), phase)?;
+        let phase = link.values("phase").last().map(phase).transpose()?;
+        let phase = phase.or_else(|| self.defaults.implied_phase(&link));
         self.items.push(Item::Rule(RuleWords {
             id: number(id)?,
             phase,
-            defaults: self
-                .defaults
-                .get(usize::from(phase) - 1)
-                .cloned()
-                .unwrap_or_default(),
+            defaults: self.defaults.for_rule(&link, phase),
             head: link,
             chain: Vec::new(),
         }));
         Ok(())
     }
 
-    fn set_defaults(&mut self, directive: &Directive) -> Result<(), Problem> {
-        let [list] = directive.exactly("a list of actions")?;
-        let actions = syntax::actions(list)?;
-        let own = actions
-            .iter()
-            .find(|action| action.name.is("phase"))
-            .and_then(|a| a.value.as_ref());
-        let phase = phase(own.ok_or_else(|| list.problem("default actions need a phase"))?)?;
-        if let Some(defaults) = self.defaults.get_mut(usize::from(phase) - 1) {
-            *defaults = actions.into();
+    /// Call it once all directives are read.
+    pub fn complete_defaults(&mut self) {
+        for item in &mut self.items {
+            if let Item::Rule(rule) = item {
+                self.defaults.complete(rule);
+            }
         }
-        Ok(())
     }
 }
 
@@ -400,7 +280,7 @@ fn link(directive: &Directive) -> Result<LinkWords, Problem> {
     })
 }
 
-fn phase(word: &Word) -> Result<u8, Problem> {
+pub fn phase(word: &Word) -> Result<u8, Problem> {
     match word.text().to_ascii_lowercase().as_str() {
         "1" => Ok(1),
         "2" | "request" => Ok(2),

@@ -1,20 +1,29 @@
 //! Compiles SecLang.
 //!
-//! Text becomes words (`syntax`), words become a list of rules (`load`), each rule is compiled
+//! Text becomes words (`syntax`), words become a list of rules (`load`, `amend`), each rule is compiled
 //! (`actions`, `targets`, `operators`), what is constant is worked out (`fold`), and the rest
 //! becomes a program (`program`) with the lenses through which it sees a request (`lenses`).
 
 mod actions;
+mod amend;
+mod defaults;
 mod fold;
+mod headers;
 mod lenses;
+mod limits;
 mod lint;
 mod load;
 mod operators;
+mod phases;
 mod program;
+mod score;
+mod sections;
 mod settings;
+mod stores;
 mod syntax;
 mod targets;
 mod tuning;
+mod unphased;
 mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,6 +32,7 @@ use std::rc::Rc;
 use redan_engine::plan;
 use redan_engine::seclang::{CAPTURES, Control, Key, Operator, Rulebook, Variable};
 
+pub use self::headers::{HeaderUse, JOINED_HEADERS};
 use crate::files::{Gathered, Texts};
 use crate::problem::At;
 use crate::screen::ScreenBuilder;
@@ -58,6 +68,9 @@ pub struct Compiler<'a> {
     /// Whether `GEO` has values.
     pub has_origins: bool,
     warnings: Vec<Problem>,
+    /// Faults with which the rules can run all the same.
+    pub objections: Vec<Problem>,
+    pub header_uses: Vec<HeaderUse>,
     parsed: BTreeMap<String, Rc<[syntax::Directive]>>,
     book: Rulebook,
     slots: BTreeMap<String, u32>,
@@ -76,6 +89,8 @@ impl<'a> Compiler<'a> {
             strategy,
             has_origins: false,
             warnings: Vec::new(),
+            objections: Vec::new(),
+            header_uses: Vec::new(),
             parsed: BTreeMap::new(),
             book: Rulebook::default(),
             slots: (0..CAPTURES as u32)
@@ -112,33 +127,15 @@ impl<'a> Compiler<'a> {
             &syntax::parse(&name, &own, &profile.directives.join("\n"))?,
             (&own, 0),
         )?;
+        self.amend(&mut loaded)?;
+        loaded.complete_defaults();
         tuning::override_setup(profile, &mut loaded);
 
-        self.apply_limits(&loaded.configured, compiled);
+        self.limit_requests(&loaded.configured, compiled);
         let (program, facts) = self.program(at, &loaded, profile)?;
         compiled.program = Some(self.book.programs.len());
         self.book.programs.push(program);
         Ok(facts)
-    }
-
-    /// Rules can only lower the profile's body limits, since Envoy's buffer is sized by those.
-    fn apply_limits(&mut self, configured: &settings::Configured, profile: &mut plan::Profile) {
-        if let Some(depth) = configured.json_depth {
-            profile.max_json_depth = depth.clamp(1, crate::plan::MAX_JSON_DEPTH);
-        }
-        let limit = configured.settings.request_limit;
-        let Some(word) = &configured.request_limit_word else {
-            return;
-        };
-        if limit > profile.max_body {
-            let own = profile.max_body;
-            self.warn(word.problem(format!(
-                "the profile's max_body_mb allows only {own} bytes, and applies first"
-            )));
-        }
-        if !configured.settings.rejects_large_request {
-            profile.inspect_limit = u64::from(profile.inspect_limit).min(limit) as u32;
-        }
     }
 
     fn warn(&mut self, warning: Problem) {

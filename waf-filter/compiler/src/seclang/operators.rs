@@ -112,15 +112,6 @@ impl Compiler<'_> {
         };
         let key = format!("{known} {folder} {}", argument.text());
         let index = self.pool(key, &argument, |compiler| compiler.build(kind, &argument))?;
-        let pooled = self
-            .operators
-            .get(index as usize)
-            .map(|pooled| &pooled.operator);
-        if negated && matches!(pooled, Some(Operator::Regex(pattern)) if pattern.backtracks()) {
-            self.warn(argument.problem(
-                "this pattern needs backtracking; a value that uses up its budget counts as a match, and so escapes this negated rule",
-            ));
-        }
         Ok((index, negated && !matches!(kind, Kind::Unsupported(_))))
     }
 
@@ -234,11 +225,15 @@ impl Compiler<'_> {
                 .files
                 .read(&path)
                 .map_err(|e| word.problem(format!("cannot read {path:?}: {e}")))?;
+            let is_blank = text.trim().is_empty();
             let own = text
                 .lines()
                 .map(str::trim)
                 .filter(|line| !line.is_empty() && !line.starts_with('#'));
             lines.extend(own.map(String::from));
+            if is_blank {
+                self.warn(word.problem(format!("{path:?} is empty")));
+            }
         }
         Ok(lines)
     }

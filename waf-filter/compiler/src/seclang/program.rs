@@ -1,12 +1,9 @@
 //! From a profile's rules to its program: phases, skips, and what is left after folding.
 
-use std::collections::BTreeMap;
-
 use redan_engine::seclang::{Control, Program, Rule, Scalar, Source, Step, Target, Variable};
 
-use super::actions::Skip;
 use super::fold::{Fate, Folder, Placed, has_effect, is_quiet};
-use super::load::{Item, Loaded};
+use super::load::Loaded;
 use super::{Compiler, RuleFacts, Strategy};
 use crate::problem::At;
 use crate::{Problem, Profile};
@@ -18,18 +15,17 @@ impl Compiler<'_> {
         loaded: &Loaded,
         profile: &Profile,
     ) -> Result<(Program, Vec<RuleFacts>), Problem> {
-        let settings = loaded.configured.settings.clone();
         let phases = self.place_rules(loaded)?;
-        self.lint(loaded, &phases);
         let all = || phases.iter().flatten().map(|placed| &placed.rule);
         let mut controls = all()
             .flat_map(|rule| &rule.links)
             .flat_map(|link| &link.controls);
-        let has_response_body =
-            settings.response_body || controls.any(|c| matches!(c, Control::ResponseBody(true)));
-        if !has_response_body
-            && all().any(|rule| self.reads(rule).any(reads(|s| s == Source::ResponseBody)))
-        {
+        let has_response_body = loaded.configured.settings.response_body
+            || controls.any(|c| matches!(c, Control::ResponseBody(true)));
+        let reads_response_body =
+            all().any(|rule| self.reads(rule).any(reads(|s| s == Source::ResponseBody)));
+        let settings = self.limit_responses(&loaded.configured, profile, reads_response_body);
+        if reads_response_body && !has_response_body {
             let message =
                 "rules on RESPONSE_BODY have no effect without \"SecResponseBodyAccess On\"";
             self.warn(at.then("rules").problem(message));
@@ -59,21 +55,21 @@ impl Compiler<'_> {
                 .iter()
                 .any(|name| *name == rule.id.to_string() || rule.has_tag(name))
         };
-        let fates = match self.strategy {
-            Strategy::Plain => phases
-                .iter()
-                .map(|rules| rules.iter().map(|_| Fate::Kept).collect())
-                .collect(),
-            Strategy::Fast => {
-                let folder = Folder {
-                    compiler: self,
-                    has_response_body,
-                    is_excludable: &is_excludable,
-                    removals: Vec::new(),
-                };
-                folder.fold(&phases)
-            }
+        let folder = Folder {
+            compiler: self,
+            has_response_body,
+            is_excludable: &is_excludable,
+            removals: Vec::new(),
         };
+        let mut fates = folder.fold(&phases);
+        self.lint(loaded, &phases, &fates);
+        self.check_scores(loaded, &phases, &fates);
+        if self.strategy == Strategy::Plain {
+            fates
+                .iter_mut()
+                .flatten()
+                .for_each(|fate| *fate = Fate::Kept);
+        }
 
         let (mut steps, mut kept) = (<[Vec<Step>; 5]>::default(), Vec::new());
         for (phase, ((rules, mut fates), steps)) in
@@ -103,6 +99,7 @@ impl Compiler<'_> {
             reads_response: has_response_body
                 || any_reads(3, &reads(|source| source == Source::ResponseHeaders))
                 || any_reads(3, &scalar(Scalar::is_of_response)),
+            reads_response_body,
             shares_captures: kept
                 .iter()
                 .any(|(_, rule)| rule.uses_captures && !captures_first(rule)),
@@ -130,71 +127,6 @@ impl Compiler<'_> {
             directive: words.head.directive.clone(),
         });
         Ok((program, facts.collect()))
-    }
-
-    /// Compiles the rules, sorts them by phase, and finds where each skip ends.
-    fn place_rules(&mut self, loaded: &Loaded) -> Result<[Vec<Placed>; 5], Problem> {
-        let mut phases = <[Vec<Placed>; 5]>::default();
-        let mut ids = BTreeMap::new();
-        // Each rule that waits for a marker, by its phase and position.
-        let mut waiting = Vec::new();
-        for item in &loaded.items {
-            let label = match item {
-                Item::Marker(name) => name.clone(),
-                Item::Rule(words) => {
-                    let place = words
-                        .head
-                        .values("id")
-                        .last()
-                        .unwrap_or(&words.head.directive);
-                    if let Some(first) = ids.insert(words.id, place) {
-                        let first = first.location();
-                        return Err(place.problem(format!(
-                            "this id is taken, in {} on line {}",
-                            first.file, first.line
-                        )));
-                    }
-                    let (draft, phase) = (self.rule(words)?, usize::from(words.phase) - 1);
-                    let Some(rules) = phases.get_mut(phase) else {
-                        continue;
-                    };
-                    let skip_to = match draft.skip {
-                        Some(Skip::Rules(count)) => Some((rules.len() + 1).saturating_add(count)),
-                        Some(Skip::After(marker)) => {
-                            waiting.push((marker, phase, rules.len()));
-                            Some(usize::MAX)
-                        }
-                        None => None,
-                    };
-                    rules.push(Placed {
-                        rule: draft.rule,
-                        skip_to,
-                    });
-                    words.id.to_string()
-                }
-            };
-            for (_, phase, position) in waiting.extract_if(.., |(marker, ..)| marker.is(&label)) {
-                let here = phases.get(phase).map(Vec::len);
-                if let Some(placed) = phases
-                    .get_mut(phase)
-                    .and_then(|rules| rules.get_mut(position))
-                {
-                    placed.skip_to = here;
-                }
-            }
-        }
-        for (marker, ..) in waiting {
-            self.warn(
-                marker.problem("no such marker follows, so this skips the rest of its phase"),
-            );
-        }
-        for rules in &mut phases {
-            let end = rules.len();
-            rules
-                .iter_mut()
-                .for_each(|placed| placed.skip_to = placed.skip_to.map(|to| to.min(end)));
-        }
-        Ok(phases)
     }
 
     fn steps(&mut self, rules: &[Placed], fates: Vec<Fate>) -> Result<Vec<Step>, Problem> {

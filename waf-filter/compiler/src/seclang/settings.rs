@@ -7,9 +7,6 @@ use super::syntax::{Directive, Word};
 use crate::Problem;
 use crate::problem::did_you_mean;
 
-/// Envoy must be able to hold this much of a response, and one more chunk.
-const MAX_RESPONSE_LIMIT: u64 = 1 << 20;
-
 #[rustfmt::skip]
 const SUPPORTED: [&str; 27] = [
     "SecRule", "SecAction", "SecMarker", "SecDefaultAction", "Include", "IncludeOptional",
@@ -82,7 +79,9 @@ const WITHOUT_EFFECT: [(&[&str], &str); 9] = [
 pub struct Configured {
     pub settings: Settings,
     pub request_limit_word: Option<Word>,
-    pub json_depth: Option<u32>,
+    pub json_depth: Option<(u32, Word)>,
+    pub response_limit: Option<(u64, Word)>,
+    pub rejects_large_response: Option<bool>,
     has_response_types: bool,
 }
 
@@ -102,15 +101,19 @@ impl Configured {
             }
             "secrequestbodylimitaction" => settings.rejects_large_request = rejects()?,
             "secrequestbodynofileslimit" => settings.no_files_limit = number(value()?)?,
-            "secrequestbodyjsondepthlimit" => self.json_depth = Some(number(value()?)?),
-            "secuploadfilelimit" => settings.file_limit = number(value()?)?,
+            "secrequestbodyjsondepthlimit" => {
+                self.json_depth = Some((number(value()?)?, value()?.clone()))
+            }
+            "secuploadfilelimit" => {
+                settings.file_limit = number(value()?)?;
+                let message =
+                    "0 does not mean \"no limit\": any uploaded file sets MULTIPART_STRICT_ERROR";
+                return Ok((settings.file_limit == 0).then_some(value()?.problem(message)));
+            }
             "secresponsebodyaccess" => settings.response_body = switch(value()?)?,
-            "secresponsebodylimitaction" => settings.rejects_large_response = rejects()?,
+            "secresponsebodylimitaction" => self.rejects_large_response = Some(rejects()?),
             "secresponsebodylimit" => {
-                let limit: u64 = number(value()?)?;
-                settings.response_limit = limit.min(MAX_RESPONSE_LIMIT) as u32;
-                let message = format!("the limit is {MAX_RESPONSE_LIMIT} bytes at most");
-                return Ok((limit > MAX_RESPONSE_LIMIT).then_some(value()?.problem(message)));
+                self.response_limit = Some((number(value()?)?, value()?.clone()));
             }
             "secresponsebodymimetype" | "secresponsebodymimetypesclear" => {
                 if !std::mem::replace(&mut self.has_response_types, true) || name.ends_with("clear")
@@ -143,12 +146,25 @@ impl Configured {
     }
 }
 
+/// A limit of 0, which means "no limit" to some versions of ModSecurity and "nothing" to others.
+pub fn zero_limit(directive: &Directive) -> Option<Problem> {
+    let effect = match directive.name.text().to_ascii_lowercase().as_str() {
+        "secrequestbodylimit" | "secrequestbodynofileslimit" => "every body would be too large",
+        "secresponsebodylimit" => "every response would be too large",
+        "secrequestbodyjsondepthlimit" => "any nested JSON would be refused",
+        "seccollectiontimeout" => "collections would keep nothing",
+        _ => return None,
+    };
+    let value = directive
+        .arguments
+        .first()
+        .filter(|value| number(value) == Ok(0u64))?;
+    Some(value.problem(format!(
+        "0 does not mean \"no limit\": {effect}; give a number, or leave the directive out"
+    )))
+}
+
 pub fn unknown(name: &Word) -> Problem {
-    if name.text().starts_with('<') {
-        return name.problem(
-            "Apache's sections are not read; remove this line and the one that closes it",
-        );
-    }
     name.problem(format!(
         "unknown directive {:?}{}",
         name.text(),

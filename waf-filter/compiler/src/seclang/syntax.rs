@@ -87,7 +87,7 @@ impl Word {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Directive {
     pub name: Word,
     pub arguments: Vec<Word>,

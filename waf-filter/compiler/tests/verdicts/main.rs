@@ -1,6 +1,7 @@
 //! Policies compiled and run natively: request in, rules out.
 
 mod corpus;
+mod padding;
 mod policy;
 mod repeats;
 mod seclang;

@@ -43,17 +43,24 @@ fn no_spelling_of_a_path_borrows_an_exclusion() {
 }
 
 #[test]
-fn a_site_on_a_private_address_may_link_to_itself() {
-    let headers = [
-        (":authority", "10.0.0.5:8080"),
-        ("referer", "http://10.0.0.5:8080/login"),
-    ];
-    let judge = |target| Waf::new("{}").judge(target, &headers, b"");
-    assert!(judge("/?next=http://10.0.0.5:8080/home").is_empty());
-    assert_eq!(
-        rules(&judge("/?next=http://10.0.0.6:8080/")),
-        ["ssrf-internal-host"]
-    );
+fn only_the_configuration_says_which_private_address_is_the_site() {
+    for (own, linked, passes) in [
+        ("", "10.0.0.5:8080", false),
+        ("", "10.0.0.5", false),
+        (r#""10.0.0.5:8080""#, "10.0.0.5:8080", true),
+        (r#""10.0.0.5:8080""#, "10.0.0.6:8080", false),
+        (r#""10.0.0.5""#, "10.0.0.5", true),
+        (r#""10.0.0.5""#, "10.0.0.5:80", true),
+        (r#""10.0.0.5""#, "10.0.0.5:6379", false),
+        (r#""10.0.0.5""#, "10.0.0.50", false),
+        (r#""[FD00::1]:81""#, "[fd00::1]:81", true),
+    ] {
+        let page = format!("http://{linked}/login");
+        let headers = [(":authority", linked), ("referer", &page)];
+        let waf = Waf::new(&format!(r#"{{"own_hosts": [{own}]}}"#));
+        let findings = waf.judge(&format!("/?next={page}"), &headers, b"");
+        assert_eq!(findings.is_empty(), passes, "{linked} with {own}");
+    }
 }
 
 #[test]
@@ -156,6 +163,12 @@ fn faults_name_their_place_and_cause() {
             r#"{"exclusions": [{"path": "/a*b"}]}"#,
             "exclusions[0].path[0]: in \"/a*b\"",
         ),
+        (r#"{"max_body_mb": 0}"#, "max_body_mb: 0 does not mean"),
+        (r#"{"max_body_mb": 1e-9}"#, "every body would get 413"),
+        (
+            r#"{"own_hosts": ["*.a.test"]}"#,
+            "is not one name or address",
+        ),
         (r#"{"max_json_dept": 3}"#, "unknown field `max_json_dept`"),
     ] {
         let message = load(profile).unwrap_err();
@@ -167,6 +180,26 @@ fn faults_name_their_place_and_cause() {
 fn an_exclusion_without_effect_is_named() {
     let warnings = load(r#"{"exclusions": [{"rule": "xss-markup"}]}"#).unwrap();
     assert!(warnings[0].contains("has no effect"), "{warnings:?}");
+}
+
+#[test]
+fn a_limit_that_defeats_its_purpose_is_named() {
+    let warnings = load(r#"{"inspect_body_mb": 0}"#).unwrap();
+    assert!(warnings[0].contains("no body is inspected"), "{warnings:?}");
+    let warnings = redan_compiler::load(br#"{"max_buffered_mb": 1}"#)
+        .unwrap()
+        .warnings;
+    assert!(
+        warnings[0].message.contains("less than one body"),
+        "{warnings:?}"
+    );
+}
+
+#[test]
+fn a_stored_policy_compiles_in_spite_of_newer_checks() {
+    let policy = serde_json::from_str(r#"{"profiles": {"p": {"max_body_mb": 0}}}"#).unwrap();
+    assert!(redan_compiler::compile(&policy).is_err());
+    assert!(redan_compiler::recompile(&policy).is_ok());
 }
 
 #[test]

@@ -77,7 +77,7 @@ fn a_value_is_judged_again_under_another_name() {
 
 #[test]
 fn what_another_header_let_off_is_not_remembered_as_clean() {
-    let waf = Waf::new("{}");
+    let waf = Waf::new(r#"{"own_hosts": ["10.0.0.5"]}"#);
     let link = ("accept", r#"{"url": "http://10.0.0.5/"}"#);
     let own = [link, ("host", "10.0.0.5"), ("origin", "http://10.0.0.5")];
     assert_eq!(waf.judge("/", &own, b""), []);

@@ -1,11 +1,11 @@
 //! Content codings (RFC 9110 section 8.4.1).
 
-use std::io::Read;
+use std::io::{self, Read};
 
 use brotli_decompressor::{BrotliDecoderParameter, Decompressor};
 use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 
-use super::{Extent, Fault};
+use super::{Extent, Fault, zstd};
 
 const MAX_CODINGS: usize = 2;
 
@@ -14,6 +14,7 @@ pub(crate) enum Coding {
     Gzip,
     Deflate,
     Brotli,
+    Zstd,
 }
 
 /// The codings that header values list, in the order in which they were applied.
@@ -26,10 +27,21 @@ pub(crate) fn parse<'a>(values: impl Iterator<Item = &'a [u8]>) -> Result<Vec<Co
             b"gzip" | b"x-gzip" => Coding::Gzip,
             b"deflate" => Coding::Deflate,
             b"br" => Coding::Brotli,
+            b"zstd" => Coding::Zstd,
             _ => return Err(Fault::UnknownEncoding),
         });
     }
     Ok(codings)
+}
+
+/// As [`parse`], without zstd. Its decoder has assertions, and no client may be able to cause a trap.
+pub(crate) fn parse_from_client<'a>(
+    values: impl Iterator<Item = &'a [u8]>,
+) -> Result<Vec<Coding>, Fault> {
+    match parse(values)? {
+        codings if codings.contains(&Coding::Zstd) => Err(Fault::UnknownEncoding),
+        codings => Ok(codings),
+    }
 }
 
 /// Undoes `codings`, and returns at most `limit` bytes. The fault is [`Fault::Expansion`] when
@@ -43,12 +55,7 @@ pub(crate) fn decode(
     let mut result = Ok(());
     for coding in codings.iter().rev() {
         let (mut input, mut out) = (bytes.as_slice(), Vec::new());
-        let mut reader = decoder(*coding, &mut input).take(limit as u64 + 1);
-        // The brotli decoder reports bytes after its stream only when it is read once more.
-        let read = reader
-            .read_to_end(&mut out)
-            .and_then(|_| reader.read(&mut [0]));
-        drop(reader);
+        let read = inflate(*coding, &mut input, limit, &mut out);
         if out.len() > limit {
             out.truncate(limit);
             result = result.and(Err(Fault::Expansion));
@@ -63,8 +70,9 @@ pub(crate) fn decode(
     (bytes, result)
 }
 
-fn decoder<'a>(coding: Coding, input: &'a mut &[u8]) -> Box<dyn Read + 'a> {
-    match coding {
+/// Stops once `out` is longer than `limit`.
+fn inflate(coding: Coding, input: &mut &[u8], limit: usize, out: &mut Vec<u8>) -> io::Result<()> {
+    let decoder: Box<dyn Read> = match coding {
         Coding::Gzip => Box::new(MultiGzDecoder::new(input)),
         Coding::Deflate if has_zlib_header(input) => Box::new(ZlibDecoder::new(input)),
         // Clients and servers have long used the name for the bare stream too.
@@ -75,7 +83,12 @@ fn decoder<'a>(coding: Coding, input: &'a mut &[u8]) -> Box<dyn Read + 'a> {
             decoder.set_parameter(BrotliDecoderParameter::BROTLI_DECODER_PARAM_LARGE_WINDOW, 0);
             Box::new(decoder)
         }
-    }
+        Coding::Zstd => return zstd::decode(input, limit, out),
+    };
+    let mut reader = decoder.take(limit as u64 + 1);
+    reader.read_to_end(out)?;
+    // The brotli decoder reports bytes after its stream only when it is read once more.
+    reader.read(&mut [0]).map(drop)
 }
 
 fn has_zlib_header(input: &[u8]) -> bool {

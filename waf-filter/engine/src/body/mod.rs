@@ -6,7 +6,9 @@ pub(crate) mod json;
 pub mod media_type;
 mod multipart;
 mod protobuf;
+pub(crate) mod upload;
 mod xml;
+mod zstd;
 
 pub use multipart::Oddities;
 
@@ -14,6 +16,8 @@ use crate::request::{self, Fields, Full, Place, Span, percent};
 
 /// How many bytes tell text from binary data.
 pub(crate) const SNIFF_LEN: usize = 512;
+/// Only this much of each end of a file is scanned: its prologue, and what was appended to it.
+pub(crate) const FILE_END_LEN: usize = 32 * 1024;
 pub(crate) const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// The syntax that a body's content type promises.
@@ -158,7 +162,7 @@ fn sniff(body: &[u8], extent: Extent, limits: Limits, fields: &mut Fields) -> Re
         Some(b'{' | b'[') => json::parse(body, json::Values::Many, limits, fields),
         // Markup may be HTML, whose tags matter, so its fields never account for all of it.
         Some(b'<') => match xml::parse(body, fields) {
-            Err(Fault::TooManyFields) => Err(Fault::TooManyFields),
+            Err(limit @ (Fault::TooManyFields | Fault::TooDeep)) => Err(limit),
             _ => return Ok(false),
         },
         _ => return Ok(false),

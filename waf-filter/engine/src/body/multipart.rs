@@ -9,6 +9,8 @@ use super::media_type::{MediaType, Parameters, token};
 use crate::request::{Fields, Place, Span, percent, split_once};
 
 const MAX_PART_HEADERS: usize = 32;
+/// A browser gives this name to a `Blob` in `FormData`, which is how scripts send JSON there.
+pub(super) const BLOB: &[u8] = b"blob";
 
 /// What is unusual about a multipart body, as ModSecurity's `MULTIPART_` flags tell it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -153,11 +155,18 @@ impl<'a> Parser<'a> {
                 .keep_with(|out| percent::decode_path(encoded, out));
             self.fields.add_flat(Place::FileName, name, file_name)?;
         }
+        // Some parsers take this for an empty file, and read the next part as a value.
+        let opening = self.finder.needle().get(1..).unwrap_or_default();
+        if file_name.is_some() && content.starts_with(opening) {
+            self.flaw(
+                Oddities::INVALID_PART,
+                "a file that starts with the multipart boundary",
+            );
+        }
         let place = file_name.map_or(Place::Form, |_| Place::FileContent);
         self.fields
             .add_flat(place, name, Span::in_body(self.body, content))?;
-        // A browser gives this name to a `Blob` in `FormData`, which is how scripts send JSON there.
-        if file_name == Some(b"blob") && super::looks_like_json(content) {
+        if file_name == Some(BLOB) && super::looks_like_json(content) {
             self.fields
                 .add_flat(Place::Json, name, Span::in_body(self.body, content))?;
         }
@@ -292,6 +301,7 @@ mod tests {
             ),
             ("two\r\n--b", "two\r\n--bx"),
             ("--b--\r\n", "--b--\r\n--b\r\n"),
+            ("\r\n--b--", "--b\r\n\r\nvalue\r\n--b--"),
         ] {
             let body = SAMPLE.replace(from, to);
             assert!(

@@ -1,36 +1,71 @@
 //! The strings of a Protocol Buffers message, found without its schema.
 
+use std::ops::Range;
+
 use super::{Fault, is_binary};
 use crate::request::{Fields, Place, Span};
 
-/// Below this depth, a nested message is inspected as one run of text.
-const MAX_DEPTH: usize = 16;
+/// The default of the Protocol Buffers libraries.
+const MAX_DEPTH: usize = 100;
+/// Messages inside each other that could each be a string too. All of them are scanned.
+const MAX_TEXT_DEPTH: usize = 16;
 
 pub(crate) fn parse(body: &[u8], fields: &mut Fields) -> Result<(), Fault> {
     if is_message(body) {
-        return members(body, body, 0, fields);
+        let mut reader = Reader {
+            body,
+            fields,
+            text_end: 0,
+        };
+        return reader.members(body, 0, 0);
     }
     // A prefix, or another codec: what it holds is unknown, so all of it counts as text.
     fields.add(Place::Text, Span::default(), Span::in_body(body, body));
     Ok(())
 }
 
-fn members(body: &[u8], mut rest: &[u8], depth: usize, fields: &mut Fields) -> Result<(), Fault> {
-    while let Some(payload) = next_member(&mut rest) {
-        let nested = !payload.is_empty() && is_message(payload);
-        if nested && depth < MAX_DEPTH {
-            members(body, payload, depth + 1, fields)?;
+struct Reader<'a> {
+    body: &'a [u8],
+    fields: &'a mut Fields,
+    /// The first control character from the latest payload on. Looking for it anew at each depth
+    /// would multiply the work.
+    text_end: usize,
+}
+
+impl Reader<'_> {
+    fn members(&mut self, mut rest: &[u8], depth: usize, texts: usize) -> Result<(), Fault> {
+        while let Some(payload) = next_member(&mut rest) {
+            if payload.is_empty() {
+                continue;
+            }
+            let span = Span::in_body(self.body, payload);
+            // The wire does not say which of these a payload is, so it may count as both.
+            let place = if is_message(payload) {
+                if depth == MAX_DEPTH || texts == MAX_TEXT_DEPTH {
+                    return Err(Fault::TooDeep);
+                }
+                let is_text = self.is_text(span.range());
+                self.members(payload, depth + 1, texts + usize::from(is_text))?;
+                is_text.then_some(Place::Text)
+            } else if str::from_utf8(payload).is_ok() {
+                Some(Place::Text)
+            } else {
+                Some(Place::FileContent)
+            };
+            if let Some(place) = place {
+                self.fields.add_flat(place, Span::default(), span)?;
+            }
         }
-        // The wire does not say which of these a payload is, so it may count as both.
-        let is_text = match nested {
-            true => depth == MAX_DEPTH || !payload.iter().any(|&byte| is_binary(byte)),
-            false => str::from_utf8(payload).is_ok(),
-        };
-        if is_text && !payload.is_empty() {
-            fields.add_flat(Place::Text, Span::default(), Span::in_body(body, payload))?;
-        }
+        Ok(())
     }
-    Ok(())
+
+    fn is_text(&mut self, range: Range<usize>) -> bool {
+        if self.text_end < range.start {
+            let rest = self.body.iter().skip(range.start);
+            self.text_end = range.start + rest.take_while(|&&byte| !is_binary(byte)).count();
+        }
+        self.text_end >= range.end
+    }
 }
 
 fn is_message(mut rest: &[u8]) -> bool {
@@ -74,8 +109,11 @@ mod tests {
     use crate::body::tests::fields;
 
     #[test]
-    fn nested_strings_are_found_and_bytes_are_not_text() {
+    fn nested_strings_are_found_and_bytes_are_files() {
         let message = b"\x08\x96\x01\x12\x03one\x1a\x05\x0a\x03two\x22\x02\xff\xfe";
-        assert_eq!(fields(&Format::Protobuf, message), ["body=one", "body=two"]);
+        assert_eq!(
+            fields(&Format::Protobuf, message),
+            ["body=one", "body=two", "file=\u{fffd}\u{fffd}"]
+        );
     }
 }

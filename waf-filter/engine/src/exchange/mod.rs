@@ -3,6 +3,7 @@
 mod budget;
 mod request;
 mod response;
+mod upload;
 
 pub use budget::Budget;
 use budget::Share;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{Exchange, Step};
 use crate::body::grpc::{self, Frames};
+use crate::body::upload::Upload;
 use crate::body::{self, Extent, Fault, Format};
 use crate::finding::Gate;
 use crate::inspection::BodyKind;
@@ -18,6 +19,8 @@ pub(super) enum State {
     Waiting,
     Holding(BodyKind),
     Messages(BodyKind, Frames),
+    /// Files go on as they come, and all else waits for a verdict.
+    Uploading(Format, Upload),
     /// Inspected as far as it will be. Only the size still counts.
     Passing,
     Done,
@@ -29,11 +32,12 @@ impl Exchange {
             .head(!end_of_stream && self.request().method() != b"CONNECT");
         if end_of_stream {
             self.state = State::Done;
+            self.inspection
+                .with_rules(|rules, _| rules.note_empty_body());
             self.inspection.end_request();
             return self.conclude(Step::Release);
         }
-        let length = self.request().header("content-length");
-        let length = length.and_then(|text| str::from_utf8(text).ok()?.parse::<u64>().ok());
+        let length = self.declared_length();
         self.check_size(length.unwrap_or(0));
         // The client of a tunnel or a gRPC stream may wait for the server to speak first. Its
         // headers go ahead, but whatever it sends as a body is still inspected.
@@ -63,6 +67,11 @@ impl Exchange {
         self.conclude(Step::Release)
     }
 
+    /// Judges trailer fields as it would headers. Call it before the end of the body.
+    pub fn request_trailers(&mut self, trailers: &[(&[u8], &[u8])]) {
+        self.inspection.trailers(trailers);
+    }
+
     /// `held` counts the bytes that the host has, and `read` copies some of them. Trailers are an
     /// end of stream too.
     pub fn request_body(
@@ -74,7 +83,10 @@ impl Exchange {
         if matches!(self.state, State::Waiting) && held > 0 {
             self.begin_body();
         }
-        if matches!(self.state, State::Holding(_) | State::Passing) {
+        if matches!(
+            self.state,
+            State::Holding(_) | State::Uploading(..) | State::Passing
+        ) {
             self.check_size(self.released + held as u64);
         }
         if self.inspection.refusal().is_none() {
@@ -85,21 +97,41 @@ impl Exchange {
                     self.messages(kind, frames, &read(0..held), end)
                         .unwrap_or_else(|| self.hold(BodyKind::TEXT, held, end_of_stream, read))
                 }
+                State::Uploading(format, upload) => {
+                    self.upload(format, upload, held, end_of_stream, &read)
+                }
                 State::Waiting if end_of_stream => State::Done,
                 other => other,
             };
         }
-        self.share.set(match &self.state {
-            State::Holding(_) => held,
-            State::Messages(_, frames) => frames.held(),
-            _ => 0,
-        });
-        if matches!(self.state, State::Waiting | State::Holding(_)) {
+        let (kept, waits) = match &self.state {
+            State::Waiting => (0, true),
+            State::Holding(_) => (held, true),
+            State::Uploading(_, upload) if upload.is_waiting => (upload.fields_len() + held, true),
+            State::Uploading(_, upload) => (upload.fields_len(), false),
+            State::Messages(_, frames) => (frames.held(), false),
+            State::Passing | State::Done => (0, false),
+        };
+        self.share.set(kept);
+        if waits {
             return self.conclude(Step::Hold);
         }
         self.released += held as u64;
-        self.inspection.end_request();
+        if end_of_stream && self.released == 0 {
+            self.inspection
+                .with_rules(|rules, _| rules.note_empty_body());
+        }
+        if !matches!(self.state, State::Uploading(..)) {
+            self.inspection.end_request();
+        }
         self.conclude(Step::Release)
+    }
+
+    pub(super) fn declared_length(&self) -> Option<u64> {
+        str::from_utf8(self.request().header("content-length")?)
+            .ok()?
+            .parse()
+            .ok()
     }
 
     fn is_grpc(&self) -> bool {
@@ -128,16 +160,26 @@ impl Exchange {
     ) -> State {
         let profile = self.chosen().profile();
         let limit = profile.inspect_limit as usize;
-        // Nothing is looked for in the rest of an image, so it need not wait.
-        let is_opaque = kind.format == Format::Binary
-            && kind.codings.is_empty()
-            && profile.deny_patterns.is_empty()
-            && !self.inspection.rules_want_body()
-            && held >= body::SNIFF_LEN
-            && body::looks_binary(&read(0..body::SNIFF_LEN));
+        let is_file = || {
+            kind.format == Format::Binary
+                && held >= body::SNIFF_LEN
+                && body::looks_binary(&read(0..body::SNIFF_LEN))
+        };
+        // Nothing is looked for in the middle of an image, so it need not wait.
+        let is_opaque = profile.deny_patterns.is_empty() && !self.inspection.rules_want_body();
+        let is_too_long = held > limit && !profile.passes_rest;
+        let has_parts = matches!(kind.format, Format::Multipart { .. });
+        if kind.codings.is_empty()
+            && ((is_too_long && has_parts) || ((is_too_long || is_opaque) && is_file()))
+        {
+            let upload = Upload::new(&kind.format);
+            return self.judge_upload(kind.format, upload, held, end_of_stream, &read);
+        }
         let (len, extent) = match () {
-            () if is_opaque => (body::SNIFF_LEN, Extent::Whole),
-            () if held > limit => (limit, Extent::Prefix),
+            () if held > limit => {
+                self.inspection.past_limit();
+                (limit, Extent::Prefix)
+            }
             () if end_of_stream => (held, Extent::Whole),
             () if self.is_overloaded(held) => (held, Extent::Prefix),
             () => return State::Holding(kind),
@@ -193,7 +235,7 @@ impl Exchange {
             let Some(message) = next.map_err(|fault| self.inspection.fault(fault)).ok()? else {
                 break;
             };
-            self.check_size(message.len as u64);
+            self.check_message_size(message.len);
             if message.compressed && kind.codings.is_empty() {
                 self.inspection.fault(Fault::UnknownEncoding);
             }
@@ -207,7 +249,7 @@ impl Exchange {
             // One callback does no more work than one body may ask for.
             self.check_size(self.inspection.expansion.1 - inflated_before);
         }
-        self.check_size(frames.announced().unwrap_or(0) as u64);
+        self.check_message_size(frames.announced().unwrap_or(0));
         let end = end.or_else(|| self.is_overloaded(frames.held()).then_some(Extent::Prefix));
         let Some(extent) = end.filter(|_| frames.held() > 0) else {
             return Some(State::Messages(kind, frames));
@@ -218,6 +260,13 @@ impl Exchange {
         self.inspection
             .body(frames.into_unread(), &Format::Text, &[], extent);
         Some(State::Passing)
+    }
+
+    fn check_message_size(&mut self, size: usize) {
+        self.check_size(size as u64);
+        if size > self.chosen().profile().inspect_limit as usize {
+            self.inspection.past_limit();
+        }
     }
 
     fn check_size(&mut self, size: u64) {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::request::State;
 use super::{Exchange, Step};
-use crate::finding::Gate;
+use crate::body::Extent;
 
 impl Exchange {
     /// Whether [`Self::response_headers`] needs the headers. If not, none need be given.
@@ -43,7 +43,11 @@ impl Exchange {
             .with_rules(|rules, cx| rules.response_headers(cx, headers));
         self.holds_response = wants_body == Some(true) && !end_of_stream;
         if !self.holds_response {
-            self.judge_response(&[], false);
+            self.judge_response(
+                (wants_body == Some(true)).then_some(&[]),
+                Extent::Whole,
+                false,
+            );
         }
         let hold = self.holds_response && self.chosen().plan().hold_headers;
         self.conclude(if hold { Step::Hold } else { Step::Release })
@@ -60,29 +64,23 @@ impl Exchange {
             return Step::Release;
         };
         let limit = program.settings.response_limit as usize;
-        let rejects = program.settings.rejects_large_response;
         if held <= limit && !end_of_stream && !self.is_overloaded(held) {
             return Step::Hold;
         }
-        let enforces = self
-            .inspection
-            .transaction
-            .as_ref()
-            .is_some_and(|rules| rules.enforces());
-        if held > limit && rejects && enforces {
-            self.inspection
-                .gate(Gate::ResponseSize, "larger than SecResponseBodyLimit");
-        }
         self.holds_response = false;
         self.share.set(0);
-        self.judge_response(&read(0..held.min(limit)), held > limit || !end_of_stream);
+        let extent = match end_of_stream && held <= limit {
+            true => Extent::Whole,
+            false => Extent::Prefix,
+        };
+        self.judge_response(Some(&read(0..held.min(limit))), extent, held > limit);
         self.conclude(Step::Release)
     }
 
-    fn judge_response(&mut self, body: &[u8], is_truncated: bool) {
+    fn judge_response(&mut self, body: Option<&[u8]>, extent: Extent, is_too_large: bool) {
         if self.inspection.refusal().is_none() {
             self.inspection
-                .with_rules(|rules, cx| rules.response_body(cx, body, is_truncated));
+                .with_rules(|rules, cx| rules.response_body(cx, body, extent, is_too_large));
         }
     }
 }

@@ -82,10 +82,11 @@ impl Inspection {
             }
             _ => "content-encoding",
         };
-        let codings = coding::parse(self.request.headers(header)).unwrap_or_else(|fault| {
-            self.fault(fault);
-            Vec::new()
-        });
+        let codings =
+            coding::parse_from_client(self.request.headers(header)).unwrap_or_else(|fault| {
+                self.fault(fault);
+                Vec::new()
+            });
         BodyKind { format, codings }
     }
 
@@ -128,28 +129,12 @@ impl Inspection {
         if extent == Extent::Prefix {
             self.truncated();
         }
-        let profile = self.chosen.profile();
-        let limits = Limits {
-            json_depth: profile.max_json_depth as usize,
-            json_string: profile.max_json_string as usize,
-        };
-        let mut oddities = self.boundary_oddities(format);
-        let fields = &mut self.request.fields;
-        let before = fields.mark();
-        fields.limit = fields.len() + profile.max_fields as usize;
-        let parsed = body::parse(&bytes, format, extent, limits, fields, &mut oddities);
-        self.request.body = bytes;
-        if let Err(fault) = parsed {
-            self.fault(fault);
-        }
-        self.run_rules(BodyReport {
-            fault: parsed
-                .err()
-                .filter(|&fault| fault != Fault::UnknownEncoding),
-            oddities,
+        let before = self.request.fields.mark();
+        let report = BodyReport {
             is_truncated: extent == Extent::Prefix,
-            has_strings: matches!(format, Format::Grpc | Format::Protobuf),
-        });
+            ..self.read_fields(bytes, format, extent)
+        };
+        self.run_rules(report);
         self.scan(self.request.head_fields, Place::Text);
 
         // The response may take long, and the budget no longer counts these bytes.
@@ -163,18 +148,76 @@ impl Inspection {
                 .as_ref()
                 .is_some_and(|rules| rules.is_stream())
         {
-            self.with_rules(|rules, _| rules.drop_body());
-            self.request.body = Vec::new();
-            self.request.fields.rewind(before);
-            self.request.fields.shrink();
+            self.take_body(before);
+        }
+    }
+
+    /// Inspects the start of a body whose rest will be inspected too, and gives it back. Phase 2
+    /// waits for that rest, unless it has reason to refuse now.
+    pub fn body_so_far(&mut self, bytes: Vec<u8>, format: &Format) -> Vec<u8> {
+        let before = self.request.fields.mark();
+        let report = self.read_fields(bytes, format, Extent::Prefix);
+        if !self.deferred.is_empty() || (self.rules_want_body() && self.rules_object(Some(report)))
+        {
+            self.run_rules(report);
+        }
+        self.scan(self.request.head_fields, Place::Text);
+        self.take_body(before)
+    }
+
+    fn read_fields(&mut self, bytes: Vec<u8>, format: &Format, extent: Extent) -> BodyReport {
+        let profile = self.chosen.profile();
+        let limits = Limits {
+            json_depth: profile.max_json_depth as usize,
+            json_string: profile.max_json_string as usize,
+        };
+        let mut oddities = self.boundary_oddities(format);
+        let fields = &mut self.request.fields;
+        fields.limit = fields.len() + profile.max_fields as usize;
+        let parsed = body::parse(&bytes, format, extent, limits, fields, &mut oddities);
+        self.request.body = bytes;
+        if let Err(fault) = parsed {
+            self.fault(fault);
+        }
+        // Rules that decide on malformed bodies must learn of damage to a coding or a frame too.
+        let damage = (self.deferred.iter()).find(|(gate, _)| *gate == Gate::BodyMalformed);
+        BodyReport {
+            fault: (parsed
+                .err()
+                .filter(|&fault| fault != Fault::UnknownEncoding))
+            .or(damage.map(|&(_, reason)| Fault::Malformed(reason))),
+            oddities,
+            is_truncated: false,
+            has_strings: matches!(format, Format::Grpc | Format::Protobuf),
+        }
+    }
+
+    /// Forgets the fields that came after `mark`, and returns the bytes that they were in.
+    fn take_body(&mut self, mark: (usize, usize)) -> Vec<u8> {
+        self.with_rules(|rules, _| rules.drop_body());
+        self.request.fields.rewind(mark);
+        self.request.fields.shrink();
+        std::mem::take(&mut self.request.body)
+    }
+
+    /// Refuses a body that goes on past what can be inspected, unless the user chose otherwise.
+    pub fn past_limit(&mut self) {
+        if !self.chosen.profile().passes_rest && self.refusal().is_none() {
+            let reason = match self.chosen.program() {
+                Some(_) => "more than 16 MiB besides uploaded files, the most that rules can read",
+                None => "more than 64 MiB besides uploaded files, the most that can be read",
+            };
+            self.gate(Gate::InspectionLimit, reason);
         }
     }
 
     pub fn truncated(&mut self) {
-        self.gate(
-            Gate::BodyTruncated,
-            "only the start of the body was inspected",
-        );
+        if self.refusal().is_none() {
+            self.gate(
+                Gate::BodyTruncated,
+                "only the start of the body was inspected",
+            );
+        }
     }
 
     fn run_rules(&mut self, report: BodyReport) {
@@ -233,7 +276,10 @@ impl Inspection {
         let decoded = coding::decode(bytes, codings, extent, inspected as usize);
         *inflated += decoded.0.len() as u64;
         match decoded {
-            (bytes, Err(Fault::Expansion)) if inspected < allowed => (bytes, Extent::Prefix),
+            (bytes, Err(Fault::Expansion)) if inspected < allowed => {
+                self.past_limit();
+                (bytes, Extent::Prefix)
+            }
             (bytes, Err(fault)) => {
                 self.fault(fault);
                 (bytes, extent)

@@ -2,14 +2,14 @@
 //! each part runs.
 
 mod body;
+mod rehearsal;
 mod signatures;
 
 pub(crate) use body::BodyKind;
 
 use crate::body::Fault;
-use crate::finding::{Finding, Findings, Gate};
+use crate::finding::{Findings, Gate};
 use crate::host::Host;
-use crate::host::ReadOnly;
 use crate::plan::Chosen;
 use crate::request::{Place, Request};
 use crate::seclang::{Context, Transaction};
@@ -78,30 +78,6 @@ impl Inspection {
         result
     }
 
-    /// Refuses now what phase 2 would refuse for the head alone, and otherwise changes nothing.
-    /// A refusal with no matched value behind it may be for something that the body will bring.
-    pub fn rehearse(&mut self) {
-        let (Some(program), Some(rules)) = (self.chosen.program(), &mut self.transaction) else {
-            return;
-        };
-        if rules.phase >= 2 || self.findings.refusal.is_some() {
-            return;
-        }
-        let mut findings = Findings::default();
-        rules.rehearse(&mut Context {
-            chosen: &self.chosen,
-            book: &self.chosen.plan().rulebook,
-            program,
-            request: &mut self.request,
-            host: &ReadOnly(&*self.host),
-            findings: &mut findings,
-        });
-        let mut all = findings.list.iter().chain(&self.findings.list);
-        if findings.refusal.is_some() && all.any(|finding| !finding.field.is_empty()) {
-            self.end_request();
-        }
-    }
-
     /// Runs phase 2 without a body, unless it has run.
     pub fn end_request(&mut self) {
         if self.refusal().is_none()
@@ -139,23 +115,11 @@ impl Inspection {
         if self.findings.has(gate.id()) {
             return;
         }
-        self.findings.add(Finding {
-            rule: gate.id().to_owned(),
-            category: Gate::CATEGORY.to_owned(),
-            field: match gate {
-                Gate::ContentType => "header:content-type",
-                Gate::ResponseSize => "response-body",
-                _ => "body",
-            }
-            .to_owned(),
-            detail: reason.to_owned(),
-            message: String::new(),
-        });
+        self.findings.add(gate.finding(reason));
         // Where rules alone read the body, what becomes of an unreadable one follows them.
-        let rules = self
-            .transaction
-            .as_ref()
-            .filter(|_| gate.is_about_reading() && !self.scans());
+        let rules = self.transaction.as_ref().filter(|_| {
+            (gate.is_about_reading() || gate == Gate::InspectionLimit) && !self.scans()
+        });
         let rules_judge = self
             .chosen
             .program()

@@ -37,7 +37,7 @@ impl Inspection {
         }
         let earlier = self.findings.list.len();
         let (request, profile) = (&self.request, self.chosen.profile());
-        let mut scanner = Scanner::new(self.chosen.signatures(), &profile.deny_patterns, request);
+        let mut scanner = Scanner::new(&self.chosen, request, &*self.host);
         let mut report = Report {
             chosen: &self.chosen,
             request,

@@ -1,5 +1,7 @@
 //! Storage for fields: spans over the body, or over one buffer for all that had to be decoded.
 
+use std::ops::Range;
+
 /// Where in a request a field was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -67,6 +69,12 @@ impl Span {
             len: body.len() as u32,
         };
         whole.part(body, part)
+    }
+
+    /// Its place in the bytes that it points into.
+    pub fn range(self) -> Range<usize> {
+        let start = (self.start & !IN_BODY) as usize;
+        start..start + self.len as usize
     }
 
     /// The span of `part`, which must be a slice of `whole`, the bytes of `self`.
@@ -223,9 +231,6 @@ impl Fields {
         } else {
             body
         };
-        let start = (span.start & !IN_BODY) as usize;
-        source
-            .get(start..start + span.len as usize)
-            .unwrap_or_default()
+        source.get(span.range()).unwrap_or_default()
     }
 }

@@ -14,6 +14,8 @@ pub struct Request {
     pub(crate) fields: Fields,
     /// The body, after its content coding was undone. Body fields point into it.
     pub(crate) body: Vec<u8>,
+    /// How many bytes of each uploaded file are not in `body`, since they have gone ahead.
+    pub(crate) omitted: Vec<u64>,
     method: Span,
     pub(crate) target: Span,
     /// How many fields came from the head.
@@ -38,6 +40,20 @@ impl Request {
         }
         request.head_fields = request.fields.len();
         request
+    }
+
+    /// This request's head, with `trailers` as further headers.
+    pub(crate) fn with_trailers(&self, trailers: &[(&[u8], &[u8])]) -> Self {
+        let head = self.fields().iter().take(self.head_fields);
+        let headers = head
+            .filter(|field| field.place == Place::Header)
+            .map(|field| (self.name(field), self.value(field)));
+        let line = [(&b":method"[..], self.method()), (b":path", self.target())];
+        Self::from_headers(
+            line.into_iter()
+                .chain(headers)
+                .chain(trailers.iter().copied()),
+        )
     }
 
     fn add_target(&mut self, target: &[u8]) {

@@ -11,7 +11,7 @@ use super::{
 };
 
 /// A variable that a rule appends to for each match stops growing here, or the copying would be
-/// quadratic.
+/// quadratic. What it then lacks could hide an attack, so the request is refused.
 const MAX_APPENDED: usize = 64 << 10;
 
 impl Evaluator<'_> {
@@ -41,15 +41,16 @@ impl Evaluator<'_> {
 
     fn set(&mut self, rule: &Rule, place: &Place, change: &Change) {
         let is_own = |target: &Target| matches!((place, &target.variable), (Place::Slot(a), Variable::Slot(b)) if a == b);
-        let expand = |text: &Text| {
-            let limit = if text.macros().any(is_own) {
-                MAX_APPENDED
-            } else {
-                Text::MAX_LEN
-            };
-            text.expand(limit, |target| self.first(rule, target))
+        let limit = match change
+            .operand()
+            .is_some_and(|text| text.macros().any(is_own))
+        {
+            true => MAX_APPENDED,
+            false => Text::MAX_LEN,
         };
+        let expand = |text: &Text| text.expand(limit, |target| self.first(rule, target));
         let operand = change.operand().map(expand).unwrap_or_default();
+        self.scratch.has_overflowed |= matches!(&operand, Value::Text(text) if text.len() >= limit);
         let slot = match place {
             Place::Slot(slot) => *slot as usize,
             Place::Stored(collection, name) => {

@@ -1,7 +1,7 @@
 //! Collections that outlive a request, such as `IP`.
 //!
 //! The host's store cannot delete keys, so records live in a fixed number of slots, chosen by the
-//! hash of their key. A full slot drops the record that was changed longest ago. Each change is one
+//! hash of their key. A full slot drops the record that would expire first. Each change is one
 //! atomic update of its slot, so that counters are right across workers.
 
 use std::cell::OnceCell;
@@ -22,8 +22,10 @@ const RECORD_BYTES: usize = 2048;
 const VALUE_BYTES: usize = 512;
 /// The first byte of a slot. The rest is a list of records in postcard.
 const FORMAT: u8 = 1;
+/// In place of the time at which a variable expires: it goes when its record times out.
+const WITH_RECORD: u64 = u64::MAX;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Collection {
     Global,
     Ip,
@@ -35,7 +37,7 @@ pub enum Collection {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Record {
     hash: Vec<u8>,
-    /// Times are seconds since the Unix epoch.
+    /// When it times out. Times are seconds since the Unix epoch.
     expires: u64,
     /// By name in lower case, each with the time at which it expires.
     pub variables: BTreeMap<Vec<u8>, (Value, u64)>,
@@ -46,7 +48,7 @@ impl Record {
         let (old, expires) = self
             .variables
             .remove(name)
-            .unwrap_or((Value::Unset, u64::MAX));
+            .unwrap_or((Value::Unset, WITH_RECORD));
         let value = match change(&old) {
             Value::Unset => return,
             Value::Text(text) => Value::text(text.get(..VALUE_BYTES).unwrap_or(&text)),
@@ -55,11 +57,32 @@ impl Record {
         self.variables.insert(name.to_vec(), (value, expires));
     }
 
+    /// The variable may get its value only from a later rule.
     pub fn expire(&mut self, name: &[u8], at: u64) {
-        if let Some((_, expires)) = self.variables.get_mut(name) {
-            *expires = at;
-        }
+        self.variables.entry(name.to_vec()).or_default().1 = at;
     }
+
+    /// The seconds that rules have set as its `TIMEOUT`.
+    fn own_timeout(&self) -> Option<u64> {
+        let (seconds, _) = self.variables.get(&b"timeout"[..])?;
+        u64::try_from(seconds.number())
+            .ok()
+            .filter(|&seconds| seconds > 0)
+    }
+
+    /// When its last variable goes.
+    fn end(&self) -> u64 {
+        let ends = self
+            .variables
+            .values()
+            .map(|&(_, own)| end_of(own, self.expires));
+        ends.max().unwrap_or(0)
+    }
+}
+
+/// A variable with an expiry of its own outlasts its record's timeout.
+fn end_of(own: u64, record: u64) -> u64 {
+    if own == WITH_RECORD { record } else { own }
 }
 
 /// A collection that this request has opened. It is read when a rule first looks into it.
@@ -125,12 +148,14 @@ impl Open {
                 latest = old;
             }
             latest.hash.clone_from(&self.hash);
-            latest.expires = now + u64::from(timeout);
+            latest.expires = now + latest.own_timeout().unwrap_or(timeout.into());
             records.insert(0, latest.clone());
             loop {
                 let slot = encode(&records);
-                if slot.len() <= SLOT_BYTES || records.pop().is_none() {
-                    return slot;
+                let others = records.iter().enumerate().skip(1).rev();
+                match others.min_by_key(|(_, record)| record.end()) {
+                    Some((index, _)) if slot.len() > SLOT_BYTES => drop(records.remove(index)),
+                    _ => return slot,
                 }
             }
         });
@@ -143,8 +168,11 @@ fn decode(slot: &[u8], now: u64) -> Vec<Record> {
     let bytes = slot.strip_prefix(&[FORMAT]).unwrap_or_default();
     let mut records: Vec<Record> = postcard::from_bytes(bytes).unwrap_or_default();
     records.retain_mut(|record| {
-        record.variables.retain(|_, (_, expires)| *expires > now);
-        record.expires > now && !record.variables.is_empty()
+        let timeout = record.expires;
+        record
+            .variables
+            .retain(|_, (_, own)| end_of(*own, timeout) > now);
+        !record.variables.is_empty()
     });
     records
 }

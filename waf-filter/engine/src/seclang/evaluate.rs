@@ -1,6 +1,7 @@
 //! Runs the rules of one phase.
 
 use std::cell::RefCell;
+use std::mem::take;
 use std::ops::Range;
 
 use super::lens::item;
@@ -10,7 +11,7 @@ use super::transaction::Facts;
 use super::{
     Link, Mode, Operator, Program, Rule, Rulebook, Side, Source, Step, Target, Value, Variable,
 };
-use crate::finding::Findings;
+use crate::finding::{Findings, Gate};
 use crate::host::Host;
 use crate::mask;
 use crate::matching::Classes;
@@ -40,6 +41,10 @@ pub(super) struct Scratch {
     /// What the current rule's macros on the request stand for, by the address of each. Looking
     /// one up again for each match would take quadratic time.
     pub looked_up: RefCell<Vec<(usize, Value)>>,
+    /// The current rule took a value for a match because a limit kept it from finding out.
+    has_guessed: bool,
+    /// It gave a variable more than that can hold.
+    pub has_overflowed: bool,
     buffers: [Vec<u8>; 2],
     groups: Vec<Option<Range<usize>>>,
 }
@@ -91,14 +96,20 @@ impl<'a> Evaluator<'a> {
                     gate: Some(gate), ..
                 } if self.facts.candidates.of(gate).is_none() => {}
                 Step::Rule { rule, skip_to, .. } => {
-                    let Some(rule) = self
-                        .book
-                        .rules
-                        .get(rule as usize)
-                        .filter(|rule| self.rule(rule))
-                    else {
+                    let Some(rule) = self.book.rules.get(rule as usize) else {
                         continue;
                     };
+                    let matched = self.rule(rule);
+                    // A guess may count against a request, but never in its favour.
+                    let has_guessed = take(&mut self.scratch.has_guessed) && matched;
+                    let is_unsafe = take(&mut self.scratch.has_overflowed)
+                        || (has_guessed && (skip_to.is_some() || !rule.only_accuses()));
+                    if is_unsafe && self.give_up(rule) {
+                        return;
+                    }
+                    if !matched {
+                        continue;
+                    }
                     if self.conclude(rule).is_break() || self.state.mode == Mode::Off {
                         return;
                     }
@@ -106,6 +117,15 @@ impl<'a> Evaluator<'a> {
                 }
             }
         }
+    }
+
+    /// Reports a rule whose result cannot be relied on, and says whether that refuses the request.
+    #[cold]
+    fn give_up(&mut self, rule: &Rule) -> bool {
+        let reason = format!("a value is too long or too complex for rule {}", rule.id);
+        let enforced = self.state.mode == Mode::On && self.phase < 5;
+        (self.findings).stop_rules(Gate::RuleLimit, &reason, self.chosen.profile(), enforced);
+        enforced
     }
 
     fn rule(&mut self, rule: &'a Rule) -> bool {
@@ -219,8 +239,10 @@ impl<'a> Evaluator<'a> {
             ..
         } = test;
         let attempt = |this: &mut Self, reading: &[u8]| {
-            let counts = operator.matches(reading, operand) != link.negated
-                && this.on_match(test, name, reading, origin);
+            let decided = operator.decide(reading, operand);
+            let counts =
+                decided != Some(link.negated) && this.on_match(test, name, reading, origin);
+            this.scratch.has_guessed |= counts && decided.is_none();
             if counts && test.rule.is_reported() {
                 this.witness(test, name, value, reading, origin);
             }
@@ -230,7 +252,7 @@ impl<'a> Evaluator<'a> {
             return attempt(self, value);
         }
         let mut matched = link.multi_match && attempt(self, value);
-        let [mut current, mut next] = std::mem::take(&mut self.scratch.buffers);
+        let [mut current, mut next] = take(&mut self.scratch.buffers);
         let (mut changed, mut classes) = (false, None);
         for transform in &link.transforms {
             let input = if changed { &current } else { value };

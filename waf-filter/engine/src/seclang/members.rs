@@ -1,7 +1,13 @@
 //! The values that a target selects.
 
 use super::evaluate::{Evaluator, Match, Origin};
-use super::{GEO_MEMBERS, Key, Rule, Scalar, Side, Target, Text, Value, Variable};
+use super::tables::Entry;
+use super::{GEO_MEMBERS, Key, Rule, Scalar, Side, Source, Target, Text, Value, Variable};
+
+/// Envoy joins the lines of these headers with a comma, which one line of them cannot have.
+pub fn is_single_valued(header: &[u8]) -> bool {
+    matches!(header, b"content-type" | b"origin" | b"host")
+}
 
 impl Evaluator<'_> {
     /// Whether the member `name` is selected, and excluded neither by the rule nor by a `ctl`.
@@ -19,7 +25,7 @@ impl Evaluator<'_> {
             .except
             .iter()
             .chain(removals)
-            .any(|key| key.selects(name, self.book))
+            .any(|key| key.surely_selects(name, self.book))
     }
 
     pub(super) fn key_of<'t>(&self, target: &'t Target) -> &'t [u8] {
@@ -37,14 +43,38 @@ impl Evaluator<'_> {
     pub(super) fn count(&self, rule: &Rule, target: &Target, earlier: usize) -> usize {
         match &target.variable {
             Variable::Table(sources, _) => {
-                let entries = sources
-                    .iter()
-                    .flat_map(|&source| self.facts.tables.of(source));
+                let entries = sources.iter().flat_map(|&source| {
+                    let entries = self.facts.tables.of(source).iter();
+                    entries.map(move |entry| (source, entry))
+                });
                 entries
-                    .filter(|e| self.selects(rule, target, self.request.bytes(e.name)))
+                    .filter(|(_, e)| self.selects(rule, target, self.request.bytes(e.name)))
+                    .map(|(source, entry)| self.occurrences(source, entry))
+                    .sum()
+            }
+            // As for an empty body: rules can test these, but they are not there to be counted.
+            Variable::Scalar(Scalar::AuthType | Scalar::KeyOf(_) | Scalar::ResponseType) => {
+                let members = self.members(rule, target, earlier);
+                members
+                    .iter()
+                    .filter(|m| !m.value.bytes().is_empty())
                     .count()
             }
             _ => self.members(rule, target, earlier).len(),
+        }
+    }
+
+    /// How many times the client or the upstream sent what an entry holds.
+    #[inline]
+    fn occurrences(&self, source: Source, entry: &Entry) -> usize {
+        let value = || self.request.bytes(entry.value);
+        match source {
+            Source::Body | Source::ResponseBody => usize::from(!value().is_empty()),
+            Source::Headers if is_single_valued(self.request.bytes(entry.name)) => {
+                let unquoted = value().split(|&byte| byte == b'"').step_by(2).flatten();
+                1 + unquoted.filter(|&&byte| byte == b',').count()
+            }
+            _ => 1,
         }
     }
 

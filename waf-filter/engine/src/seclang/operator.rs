@@ -92,16 +92,19 @@ impl Operator {
         }
     }
 
-    /// `operand` is [`Self::operand`], expanded.
+    /// Whether `value` matches, or `None` if a limit kept that from being worked out. `operand` is
+    /// [`Self::operand`], expanded.
     #[inline]
-    pub fn matches(&self, value: &[u8], operand: &Value) -> bool {
-        match self {
+    pub fn decide(&self, value: &[u8], operand: &Value) -> Option<bool> {
+        Some(match self {
             Self::Always => true,
             Self::Never => false,
-            Self::Regex(pattern) => pattern.is_match(value),
-            Self::RegexWithMacros(_, last) => last
-                .get(&operand.bytes())
-                .is_some_and(|p| p.is_match(value)),
+            Self::Regex(pattern) => pattern.decide(value)?,
+            Self::RegexWithMacros(..) if operand.bytes().len() > MAX_EXPANDED_REGEX => return None,
+            Self::RegexWithMacros(_, last) => match last.get(&operand.bytes()) {
+                Some(pattern) => pattern.decide(value)?,
+                None => false,
+            },
             Self::Phrases(phrases) => phrases.find(value).is_some(),
             Self::Text(test, _) => test.holds(value, &operand.bytes()),
             Self::Number(comparison, _) => {
@@ -114,7 +117,7 @@ impl Operator {
             Self::InvalidUtf8 => checks::invalid_utf8(value),
             Self::InvalidUrlEncoding => checks::invalid_url_encoding(value),
             Self::Verify(verifier, pattern) => verifier.find(pattern, value).is_some(),
-        }
+        })
     }
 
     /// The bytes that matched, for the operators that look for a part of a value.

@@ -30,6 +30,7 @@ pub struct Program {
     pub keeps_body: bool,
     /// Whether a rule reads the response's status or headers, or may want its body.
     pub reads_response: bool,
+    pub reads_response_body: bool,
     /// Whether a rule may use what another has captured.
     pub shares_captures: bool,
     /// Whether a rule reads `REQBODY_ERROR` or the like, and so decides on malformed bodies.

@@ -160,6 +160,13 @@ impl Rule {
                 })
     }
 
+    /// Whether a match can only make things worse for a request.
+    pub(super) fn only_accuses(&self) -> bool {
+        self.is_reported()
+            && !matches!(self.disruption, Disruption::Allow { .. })
+            && self.links.iter().all(|link| link.controls.is_empty())
+    }
+
     /// A refusal is always reported, even under `nolog`.
     pub fn is_reported(&self) -> bool {
         self.logs

@@ -120,7 +120,7 @@ impl Evaluator<'_> {
                 let port = port.filter(|&at| name.get(at) == Some(&b':'));
                 Value::text(name.get(..port.unwrap_or(name.len()))?)
             }
-            Scalar::AuthType => Value::text(authorization()?.0),
+            Scalar::AuthType => Value::text(authorization().unwrap_or_default().0),
             Scalar::RemoteUser => {
                 let pair = base64::prelude::BASE64_STANDARD
                     .decode(authorization()?.1)
@@ -134,13 +134,9 @@ impl Evaluator<'_> {
                 text(format!("{}.{id}", self.began().as_nanos()))
             }
             Scalar::WebAppId => text(self.program.settings.web_app_id.clone()),
-            Scalar::KeyOf(collection) => self
-                .state
-                .collections
-                .iter()
-                .find(|open| open.collection == collection)?
-                .key
-                .clone(),
+            Scalar::KeyOf(collection) => (self.state.collections.iter())
+                .find(|open| open.collection == collection)
+                .map_or_else(|| Value::text(b""), |open| open.key.clone()),
             Scalar::HighestSeverity => Value::Number(self.state.highest_severity.into()),
             Scalar::Duration => size(host.now().saturating_sub(self.began()).as_millis() as usize),
 
@@ -156,9 +152,11 @@ impl Evaluator<'_> {
                 )
             }
             Scalar::FilesSize => Value::Number(tables.file_bytes as i64),
-            Scalar::BodyLength => size(self.facts.body_len),
+            Scalar::BodyLength => Value::Number(self.facts.body_len as i64),
             Scalar::FullRequest => Value::text(&[&self.head(), request.body.as_slice()].concat()),
-            Scalar::RequestLength => size(self.head().len() + self.facts.body_len),
+            Scalar::RequestLength => {
+                Value::Number(self.head().len() as i64 + self.facts.body_len as i64)
+            }
             Scalar::Processor => Value::text(match self.state.processor {
                 Some(Processor::Form) => b"URLENCODED",
                 Some(Processor::Multipart) => b"MULTIPART",
@@ -191,7 +189,10 @@ impl Evaluator<'_> {
                     None => size(length_of(Source::ResponseBody)),
                 }
             }
-            Scalar::ResponseType => Value::text(self.facts.response_type(request)?),
+            Scalar::ResponseType => {
+                let media = self.facts.response_type(request);
+                Value::text(media.or((self.phase > 2).then_some(b""))?)
+            }
             Scalar::ResponseTooLarge => flag(self.facts.response_is_truncated),
 
             _ => time(scalar, self.began().as_secs() as i64)?,

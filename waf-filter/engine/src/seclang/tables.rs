@@ -124,7 +124,7 @@ impl Tables {
         }
     }
 
-    fn add_single(&mut self, source: Source, value: Span) {
+    pub fn add_single(&mut self, source: Source, value: Span) {
         self.add(source, Span::default(), value, NO_FIELD);
     }
 
@@ -149,7 +149,7 @@ impl Tables {
         self.add_cookies(request);
 
         let (target, raw_target) = (request.target, request.target().to_vec());
-        let (raw_path, query) = request::split_once(&raw_target, b'?');
+        let (_, query) = request::split_once(&raw_target, b'?');
         if let Some((index, path)) = fields_at(request, 0, Place::Path).next() {
             let text = request.value(path);
             let base = text
@@ -164,10 +164,9 @@ impl Tables {
                 index,
             );
         }
-        let uri = request.fields.keep_with(|out| {
-            percent::decode_path(raw_path, out);
-            percent::decode_form(raw_target.get(raw_path.len()..).unwrap_or_default(), out);
-        });
+        let uri = request
+            .fields
+            .keep_with(|out| percent::decode_path(&raw_target, out));
         // CONNECT has a host in place of a path.
         let host = request.header("host").filter(|_| raw_target.is_empty());
         let line = [request.method(), host.unwrap_or(&raw_target), protocol].join(&b' ');
@@ -229,8 +228,9 @@ impl Tables {
         let sizes: Vec<_> = files
             .map(|(at, f)| (at, f.name.span(), request.value(f).len()))
             .collect();
-        for (index, name, size) in sizes {
-            self.file_bytes += size as u64;
+        for (position, (index, name, kept)) in sizes.into_iter().enumerate() {
+            let size = kept as u64 + request.omitted.get(position).unwrap_or(&0);
+            self.file_bytes += size;
             let size = request.fields.keep(size.to_string().as_bytes());
             self.add(Source::FileSizes, name, size, index);
         }

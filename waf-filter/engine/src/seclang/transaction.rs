@@ -6,11 +6,11 @@ use std::time::Duration;
 use super::evaluate::{Evaluator, Scratch};
 use super::lens::{Candidates, View, Viewer, item};
 use super::state::State;
-use super::tables::{BodyReport, Tables};
+use super::tables::{BodyReport, Entry, Tables};
 use super::{Mode, Processor, Program, Rulebook, Side, Source};
-use crate::body::{Extent, Fault, coding};
+use crate::body::{self, Extent, Fault, coding};
 use crate::familiar::{Question, is_familiar};
-use crate::finding::Findings;
+use crate::finding::{Findings, Gate};
 use crate::host::Host;
 use crate::plan::Chosen;
 use crate::request::{Request, Span, split_once};
@@ -30,7 +30,7 @@ pub(crate) struct Context<'a> {
 pub(super) struct Facts {
     pub tables: Tables,
     pub candidates: Candidates,
-    pub body_len: usize,
+    pub body_len: u64,
     pub status: Option<u16>,
     pub response_is_truncated: bool,
     pub began: OnceCell<Duration>,
@@ -120,6 +120,13 @@ impl Transaction {
         self.state.processor
     }
 
+    /// Gives `REQUEST_BODY` its value where it is known that no byte comes.
+    pub fn note_empty_body(&mut self) {
+        if self.phase < 2 && self.wants_request_body() && !self.is_stream() {
+            self.facts.tables.add_single(Source::Body, Span::default());
+        }
+    }
+
     /// Runs phase 2 on the request's body fields, or without a body. Returns the size of the body
     /// outside its files.
     pub fn request_body(
@@ -132,21 +139,30 @@ impl Transaction {
         }
         self.facts.tables.file_bytes = 0;
         if let Some(report) = report {
-            self.facts.body_len = cx.request.body.len();
+            let omitted: u64 = cx.request.omitted.iter().sum();
+            self.facts.body_len = cx.request.body.len() as u64 + omitted;
             self.facts
                 .tables
                 .add_body(cx.request, self.state.processor, report)?;
         }
         self.run(cx, 2);
-        Ok(self.facts.body_len as u64 - self.facts.tables.file_bytes)
+        Ok((self.facts.body_len).saturating_sub(self.facts.tables.file_bytes))
     }
 
     /// Runs phase 2 on what has arrived, and leaves no trace of it in the variables.
-    pub fn rehearse(&mut self, cx: &mut Context<'_>) {
+    pub fn rehearse(
+        &mut self,
+        cx: &mut Context<'_>,
+        body: Option<BodyReport>,
+    ) -> Result<(), Fault> {
         let (state, phase) = (self.state.clone(), self.phase);
         self.state.rehearsing = true;
-        self.run(cx, 2);
+        let ran = self.request_body(cx, body);
+        if body.is_some() {
+            self.drop_body();
+        }
         (self.state, self.phase) = (state, phase);
+        ran.map(drop)
     }
 
     /// Forgets the entries of the body, whose bytes are about to go.
@@ -181,43 +197,69 @@ impl Transaction {
             && types.any(|known| known.as_bytes().eq_ignore_ascii_case(media))
     }
 
-    /// Runs phase 4.
-    pub fn response_body(&mut self, cx: &mut Context<'_>, body: &[u8], is_truncated: bool) {
-        if !body.is_empty() {
-            let inflated = self.inflate_response(cx, body, is_truncated);
-            let body = inflated.as_deref().unwrap_or(body);
-            self.facts
-                .tables
-                .add_copy(Source::ResponseBody, cx.request, b"", body);
+    /// Runs phase 4, with the body if it was to be read.
+    pub fn response_body(
+        &mut self,
+        cx: &mut Context<'_>,
+        body: Option<&[u8]>,
+        extent: Extent,
+        mut is_too_large: bool,
+    ) {
+        let (profile, enforced) = (cx.chosen.profile(), self.state.mode == Mode::On);
+        if let Some(body) = body {
+            let inflated = self.inflate_response(cx, body, extent);
+            let text = match &inflated {
+                Ok(Some((inflated, has_more))) => {
+                    is_too_large |= has_more;
+                    inflated
+                }
+                // Text under a label such as `Content-Encoding: UTF-8` reaches the client as it is.
+                Err(fault) if cx.program.reads_response_body && body::looks_binary(body) => {
+                    let (gate, reason) = (Gate::ResponseEncoding, fault.reason());
+                    cx.findings.stop_rules(gate, reason, profile, enforced);
+                    body
+                }
+                _ => body,
+            };
+            (self.facts.tables).add_copy(Source::ResponseBody, cx.request, b"", text);
         }
-        self.facts.response_is_truncated = is_truncated;
-        self.run(cx, 4);
+        if is_too_large && cx.program.settings.rejects_large_response {
+            let reason = "larger than SecResponseBodyLimit";
+            cx.findings
+                .stop_rules(Gate::ResponseSize, reason, profile, enforced);
+        }
+        self.facts.response_is_truncated = is_too_large || extent == Extent::Prefix;
+        if cx.findings.refusal.is_none() {
+            self.run(cx, 4);
+        }
     }
 
     /// Undoes the response's coding, and empties its header, on which rule sets skip their checks.
+    /// Also says whether it inflates past the limit.
     fn inflate_response(
         &mut self,
         cx: &Context<'_>,
         body: &[u8],
-        is_truncated: bool,
-    ) -> Option<Vec<u8>> {
+        extent: Extent,
+    ) -> Result<Option<(Vec<u8>, bool)>, Fault> {
         let range = self.facts.tables.range(Source::ResponseHeaders);
-        let mut headers = self.facts.tables.entries.get_mut(range)?.iter_mut();
-        let header = headers.find(|header| cx.request.bytes(header.name) == b"content-encoding")?;
-        let codings = coding::parse([cx.request.bytes(header.value)].into_iter()).ok()?;
-        let extent = if is_truncated {
-            Extent::Prefix
-        } else {
-            Extent::Whole
-        };
+        let headers = self.facts.tables.entries.get_mut(range).unwrap_or_default();
+        let is_coding = |header: &&mut Entry| cx.request.bytes(header.name) == b"content-encoding";
+        let labels = Vec::from_iter(headers.iter_mut().filter(is_coding));
+        let codings = coding::parse(labels.iter().map(|label| cx.request.bytes(label.value)))?;
+        if codings.is_empty() || body.is_empty() {
+            return Ok(None);
+        }
         let limit = cx.program.settings.response_limit as usize;
-        let (inflated, Ok(()) | Err(Fault::Expansion)) =
-            coding::decode(body.to_vec(), &codings, extent, limit)
-        else {
-            return None;
+        let inflated = match coding::decode(body.to_vec(), &codings, extent, limit) {
+            (inflated, Ok(())) => (inflated, false),
+            (inflated, Err(Fault::Expansion)) => (inflated, true),
+            (_, Err(fault)) => return Err(fault),
         };
-        header.value = Span::default();
-        Some(inflated)
+        labels
+            .into_iter()
+            .for_each(|label| label.value = Span::default());
+        Ok(Some(inflated))
     }
 
     pub fn run(&mut self, cx: &mut Context<'_>, phase: u8) {

@@ -92,6 +92,16 @@ impl Key {
             }
         }
     }
+
+    /// For exclusions, which a name must not earn by using up the backtracker's budget.
+    #[inline]
+    pub fn surely_selects(&self, name: &[u8], book: &Rulebook) -> bool {
+        match self {
+            Self::Regex(index) => (book.operators.get(*index as usize))
+                .is_some_and(|operator| operator.decide(name, &Value::Unset) == Some(true)),
+            _ => self.selects(name, book),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! The built-in signatures at run time.
 
 mod normalise;
+mod own_site;
 mod retrace;
 mod scan;
 
@@ -19,7 +20,7 @@ pub struct Signature {
     pub except: Option<Pattern>,
     /// Names of fields that are let off.
     pub except_in: Option<Pattern>,
-    /// Whether a URL to the host that the request went to is let off.
+    /// Whether a URL to the site itself is let off.
     pub except_own_host: bool,
 }
 

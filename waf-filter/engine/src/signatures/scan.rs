@@ -2,26 +2,26 @@
 
 use std::ops::Range;
 
-use super::{Signature, SignatureSet, Target, normalise};
-use crate::body::{self, Limits, json};
+use super::{Signature, SignatureSet, Target, normalise, own_site};
+use crate::body::{self, FILE_END_LEN, Fault, Limits, json};
+use crate::host::Host;
 use crate::matching::{Bits, Classes, Literals, Recent, Sighting};
+use crate::plan::{Chosen, Profile};
 use crate::request::{Fields, Name, Request};
 
 /// Layers of escapes that are undone. Nested redirect URLs reach three or four.
 const MAX_LAYERS: usize = 6;
-/// How deep Base64 and JSON inside a value are opened.
-const MAX_NESTING: usize = 2;
-/// Values and keys that are read from JSON inside one value. The value as a whole is scanned too.
-const MAX_NESTED_FIELDS: usize = 100_000;
-/// Only the ends of a file are scanned: its prologue, and what was appended to it.
-const FILE_END_LEN: usize = 32 * 1024;
+/// How deep Base64 and JSON inside a value are opened. Message queues wrap an event in three or four.
+const MAX_NESTING: usize = 6;
+/// What they hold may add up to this many times the value, since each reading is opened anew.
+const MAX_NESTED_GROWTH: usize = 12;
 const EXCERPT_LEN: usize = 80;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Matcher<'p> {
     Signature(&'p Signature),
     DenyPattern,
-    /// Escapes are left after the last layer.
+    /// Escapes, Base64 or JSON are left that a limit keeps from being undone.
     NestedEscapes,
 }
 
@@ -36,7 +36,11 @@ pub(crate) struct Hit<'p> {
 pub(crate) struct Scanner<'p> {
     set: Option<&'p SignatureSet>,
     deny: &'p Literals,
+    profile: &'p Profile,
     request: &'p Request,
+    host: &'p dyn Host,
+    /// How many more bytes may be scanned that were found inside the current value.
+    nested_room: usize,
     seen: Sighting,
     spare: Vec<Vec<u8>>,
     /// The signatures in `hits`.
@@ -61,11 +65,14 @@ enum Reader {
 }
 
 impl<'p> Scanner<'p> {
-    pub fn new(set: Option<&'p SignatureSet>, deny: &'p Literals, request: &'p Request) -> Self {
+    pub fn new(chosen: &'p Chosen, request: &'p Request, host: &'p dyn Host) -> Self {
         Self {
-            set,
-            deny,
+            set: chosen.signatures(),
+            deny: &chosen.profile().deny_patterns,
+            profile: chosen.profile(),
             request,
+            host,
+            nested_room: 0,
             seen: Sighting::default(),
             spare: Vec::new(),
             matched: Bits::default(),
@@ -107,6 +114,7 @@ impl<'p> Scanner<'p> {
             nesting: 0,
         };
         if target != Target::File {
+            self.nested_room = text.len().saturating_mul(MAX_NESTED_GROWTH);
             return self.scan_value(text, subject);
         }
         self.check_deny_patterns(text);
@@ -175,29 +183,40 @@ impl<'p> Scanner<'p> {
         if normalise::may_hold_quoted_command(classes) && normalise::unquote(text, &mut other) {
             self.check(&other, subject, Reader::Shell);
         }
-        if subject.nesting < MAX_NESTING {
-            let inner = Subject {
-                nesting: subject.nesting + 1,
-                ..subject
-            };
-            if normalise::base64_text(text, classes, &mut other) {
-                self.scan_value(&other, inner);
-            } else if classes.meets(const { Classes::of(b"\"") }) && body::looks_like_json(text) {
-                self.scan_json(text, inner);
-            }
+        let inner = Subject {
+            nesting: subject.nesting + 1,
+            ..subject
+        };
+        if normalise::base64_text(text, classes, &mut other) {
+            self.scan_nested(&other, inner);
+        } else if classes.meets(const { Classes::of(b"\"") }) && body::looks_like_json(text) {
+            self.scan_json(text, inner);
         }
         self.spare.push(other);
     }
 
+    /// Scans what was found inside a value. Past a limit, that is a hit in itself.
+    fn scan_nested(&mut self, text: &[u8], subject: Subject<'_>) {
+        match self.nested_room.checked_sub(text.len()) {
+            Some(room) if subject.nesting <= MAX_NESTING => {
+                self.nested_room = room;
+                self.scan_value(text, subject);
+            }
+            _ => self.hit_once(Matcher::NestedEscapes, text, 0..text.len()),
+        }
+    }
+
     fn scan_json(&mut self, text: &[u8], subject: Subject<'_>) {
         let mut fields = Fields::default();
-        fields.limit = MAX_NESTED_FIELDS;
+        fields.limit = self.profile.max_fields as usize;
         let limits = Limits {
-            json_depth: MAX_NESTED_FIELDS,
+            json_depth: usize::MAX,
             json_string: usize::MAX,
         };
         // Text that only begins like JSON is no fault here, and what was read is still scanned.
-        let _ = json::parse(text, json::Values::Many, limits, &mut fields);
+        if json::parse(text, json::Values::Many, limits, &mut fields) == Err(Fault::TooManyFields) {
+            self.hit_once(Matcher::NestedEscapes, text, 0..text.len());
+        }
         for field in fields.list() {
             let field_name = match field.name {
                 Name::Text(span) => fields.resolve(span, text),
@@ -209,14 +228,14 @@ impl<'p> Scanner<'p> {
                 ..subject
             };
             if let Name::Text(_) = field.name {
-                self.scan_value(field_name, inner(Target::Name));
+                self.scan_nested(field_name, inner(Target::Name));
             }
             let target = if subject.target == Target::Cookie {
                 Target::Cookie
             } else {
                 Target::Value
             };
-            self.scan_value(fields.resolve(field.value, text), inner(target));
+            self.scan_nested(fields.resolve(field.value, text), inner(target));
         }
     }
 
@@ -241,7 +260,9 @@ impl<'p> Scanner<'p> {
                 && let Some(signature) = set.signatures.get(index)
                 && let Some(range) = confirm(signature, text, subject.field_name)
             {
-                if signature.except_own_host && is_own_url(text, self.request) {
+                if signature.except_own_host
+                    && own_site::has_url(text, self.request, self.profile, self.host)
+                {
                     self.has_let_off = true;
                     continue;
                 }
@@ -285,23 +306,6 @@ fn confirm(signature: &Signature, text: &[u8], field_name: &[u8]) -> Option<Rang
     let let_off = signature.except.as_ref().is_some_and(|p| p.is_match(text))
         || by_name.is_some_and(|p| p.is_match(field_name));
     (!let_off).then_some(range)
-}
-
-/// Whether `text` links to the site that the request went to, as a login's `next` does. That holds
-/// only for a browser on one of the site's pages, which says so in `Referer` or `Origin`.
-fn is_own_url(text: &[u8], request: &Request) -> bool {
-    fn authority(url: &[u8]) -> Option<&[u8]> {
-        let rest = url
-            .strip_prefix(b"http://")
-            .or_else(|| url.strip_prefix(b"https://"))?;
-        rest.split(|byte| b"/?".contains(byte)).next()
-    }
-    let pages = ["origin", "referer"]
-        .into_iter()
-        .filter_map(|name| request.header(name));
-    authority(text).is_some_and(|own| {
-        request.header("host") == Some(own) && pages.filter_map(authority).any(|page| page == own)
-    })
 }
 
 fn hit<'p>(matcher: Matcher<'p>, text: &[u8], range: Range<usize>) -> Hit<'p> {

@@ -133,6 +133,9 @@ pub fn compress(coding: &str, plain: &[u8]) -> Vec<u8> {
         "br" => brotli::CompressorWriter::new(&mut out, 4096, 1, 22)
             .write_all(plain)
             .unwrap(),
+        "zstd" => {
+            ruzstd::encoding::compress(plain, &mut out, ruzstd::encoding::CompressionLevel::Fastest)
+        }
         _ => return compress("br", &compress("gzip", plain)),
     }
     out
@@ -214,4 +217,16 @@ fn what_cannot_be_read_gets_its_configured_action() {
         status(&lenient, &post(JSON, "{oops: \"<script>x()\"}")),
         400
     );
+}
+
+#[test]
+fn trailers_are_judged_as_headers() {
+    let rules = "SecRule REQUEST_HEADERS @detectSQLi id:1,phase:1,deny,status:400";
+    for proxy in [json!({}), json!({ "mode": "off", "directives": rules })].map(waf) {
+        let with = |value| send(&proxy, &post(JSON, "[1]").trailer("x-note", value));
+        assert!(with("fine").upstream.is_complete());
+        let outcome = with(ATTACK);
+        assert!(outcome.status() == 400 && outcome.upstream.saw_nothing());
+        assert_eq!(records(&proxy)[0]["field"], "header:x-note");
+    }
 }

@@ -90,6 +90,8 @@ fn slow_bodies_share_a_budget_and_give_it_back() {
         let mut policy = policy(json!({ "on_overload": action }));
         policy["max_buffered_mb"] = json!(10.0 * KIB);
         let proxy = start(&policy);
+        // The warning about so small a budget.
+        proxy.take_logs();
         let slow = post("text/plain", "x".repeat(4096)).unfinished();
         let waiting = [proxy.open(&slow), proxy.open(&slow)];
         for stream in &waiting {

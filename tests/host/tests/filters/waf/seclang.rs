@@ -3,7 +3,8 @@
 use redan_host::{Proxy, Request, Response};
 use serde_json::json;
 
-use super::{JSON, policy, post, records, send, status, waf};
+use super::bodies::compress;
+use super::{Dice, JSON, policy, post, records, send, status, waf};
 
 fn rules(text: &str) -> Proxy {
     waf(json!({ "mode": "off", "directives": text }))
@@ -46,15 +47,88 @@ fn a_response_is_judged_the_same_at_every_split_and_events_are_not_held() {
     assert_eq!(stream.outcome().text(), "data: 1\n\n");
 }
 
+fn page(coding: &str, bytes: impl AsRef<[u8]>) -> Response {
+    let response = Response::ok(bytes).header("content-type", "text/html");
+    response.header("content-encoding", coding)
+}
+
+const LEAK_RULE: &str =
+    "SecResponseBodyAccess On\nSecRule RESPONSE_BODY a.secret id:1,phase:4,deny";
+
 #[test]
 fn a_compressed_response_gets_the_verdict_of_the_plain_one() {
-    let proxy =
-        rules("SecResponseBodyAccess On\nSecRule RESPONSE_BODY ^a.secret id:1,phase:4,deny");
-    let response = Response::ok(super::bodies::compress("gzip", b"a secret"));
-    let response = response
-        .header("content-type", "text/html")
-        .header("content-encoding", "gzip");
-    assert_eq!(proxy.send(&Request::get("/"), &response).status(), 403);
+    let proxy = rules(LEAK_RULE);
+    let status = |response| proxy.send(&Request::get("/"), &response).status();
+    for coding in ["gzip", "br", "zstd"] {
+        for (end, expected) in [("a secret", 403), ("a report", 200)] {
+            let text = "a word ".repeat(100_000) + end;
+            assert_eq!(
+                status(page(coding, compress(coding, text.as_bytes()))),
+                expected,
+                "{coding}"
+            );
+        }
+    }
+    let skipped = b"\x50\x2a\x4d\x18\x01\0\0\0x".to_vec();
+    let frames = [
+        compress("zstd", b"a sec"),
+        skipped,
+        compress("zstd", b"ret"),
+    ];
+    assert_eq!(status(page("zstd", frames.concat())), 403);
+}
+
+#[test]
+fn a_response_that_rules_cannot_read_is_refused() {
+    let proxy = rules(&format!("{LEAK_RULE}\nSecResponseBodyLimit 1000"));
+    for (response, expected) in [
+        (page("dcb", b"\xffDCB\x01\x02"), "response-encoding"),
+        (
+            page("gzip", &compress("gzip", b"a report")[..15]),
+            "response-encoding",
+        ),
+        (
+            page("gzip", compress("gzip", &[b' '; 1001])),
+            "response-size",
+        ),
+        (
+            page("zstd", compress("zstd", &[b' '; 900_000])),
+            "response-size",
+        ),
+    ] {
+        assert_eq!(proxy.send(&Request::get("/"), &response).status(), 500);
+        assert_eq!(records(&proxy)[0]["rules"], json!([expected]));
+    }
+    for (text, expected) in [("a secret", 403), ("a report", 200)] {
+        assert_eq!(
+            proxy
+                .send(&Request::get("/"), &page("UTF-8", text))
+                .status(),
+            expected
+        );
+    }
+}
+
+#[test]
+fn the_start_of_a_response_that_is_read_in_part_is_inflated() {
+    let proxy = rules(&format!(
+        "{LEAK_RULE}\nSecResponseBodyLimit 200000\nSecResponseBodyLimitAction ProcessPartial"
+    ));
+    let mut dice = Dice(1);
+    let noise = String::from_iter((0..600_000).map(|_| char::from(b'0' + dice.below(64) as u8)));
+    for coding in ["gzip", "zstd"] {
+        for (start, expected) in [("a secret", 403), ("a report", 200)] {
+            let response = page(
+                coding,
+                compress(coding, [start, &noise].concat().as_bytes()),
+            );
+            assert_eq!(
+                proxy.send(&Request::get("/"), &response).status(),
+                expected,
+                "{coding}"
+            );
+        }
+    }
 }
 
 #[test]

@@ -95,7 +95,7 @@ fn upgrade(request: Request) -> Request {
 
 #[test]
 fn a_websocket_is_judged_on_its_handshake_and_then_flows() {
-    let proxy = waf(json!({ "max_body_mb": 0 }));
+    let proxy = waf(json!({ "max_body_mb": 0.000_001 }));
     let stream = proxy.open(&upgrade(Request::get("/chat")).unfinished());
     stream.response_headers(&Response::new(101).unfinished());
     assert_eq!(

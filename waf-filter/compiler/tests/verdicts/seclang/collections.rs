@@ -34,3 +34,36 @@ fn a_record_cannot_grow_without_bound() {
     let store = rules.0[0].1.store.lock().unwrap();
     assert!(matches!(store.values().map(Vec::len).sum(), 1000..=4096));
 }
+
+#[test]
+fn an_expiry_outlasts_the_timeout_of_its_collection() {
+    for ban in [
+        "setvar:ip.banned=1,expirevar:ip.banned=86400",
+        "expirevar:ip.banned=86400\nSecRule ARGS bad id:4,phase:1,nolog,setvar:ip.banned=1",
+        "setvar:ip.banned=1,setvar:ip.TIMEOUT=86400",
+    ] {
+        let mut rules = Rules::new(&format!(
+            "SecCollectionTimeout 3
+            SecAction id:1,phase:1,nolog,initcol:ip=%{{REMOTE_ADDR}}
+            SecRule IP:banned \"@eq 1\" id:2,phase:1,deny
+            SecRule ARGS bad id:3,phase:1,nolog,{ban}"
+        ));
+        rules.run(&get("/?a=bad"));
+        for (seconds, expected) in [(86_399, "2 -> 403"), (1, "")] {
+            rules.hosts(|host| host.now += Duration::from_secs(seconds));
+            assert_eq!(rules.verdict(&get("/")), expected, "{ban}");
+        }
+    }
+}
+
+#[test]
+fn a_variable_without_an_expiry_goes_with_the_timeout() {
+    let mut rules = Rules::new(
+        "SecCollectionTimeout 3
+        SecAction id:1,phase:1,nolog,initcol:ip=a,setvar:ip.n=+1,setvar:ip.b=1,expirevar:ip.b=99,setvar:tx.a=%{ip.n}",
+    );
+    for (seconds, count) in [(0, "1"), (2, "2"), (3, "1")] {
+        rules.hosts(|host| host.now += Duration::from_secs(seconds));
+        assert_eq!(rules.variable(&get("/"), "a"), count);
+    }
+}

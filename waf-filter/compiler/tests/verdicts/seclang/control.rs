@@ -48,7 +48,7 @@ fn block_is_what_the_default_action_says() {
 
 #[test]
 fn later_directives_and_controls_change_a_rule() {
-    let rule = "SecRule ARGS bad \"id:1,deny,tag:'group/one',msg:'Bad word'\"";
+    let rule = "SecRule ARGS bad \"id:1,phase:2,deny,tag:'group/one',msg:'Bad word'\"";
     for (change, own, other) in [
         ("SecRuleRemoveById 7 0-3", "", ""),
         ("SecRuleRemoveByTag group/.*", "", ""),
@@ -72,13 +72,22 @@ fn later_directives_and_controls_change_a_rule() {
             "",
         ),
     ] {
-        let rules = Rules::new(&format!("{rule}\n{change}"));
-        assert_eq!(
-            ["/?own=bad", "/?other=bad"].map(|t| rules.verdict(&get(t))),
-            [own, other],
-            "{change}"
-        );
+        for text in [format!("{rule}\n{change}"), format!("{change}\n{rule}")] {
+            let rules = Rules::new(&text);
+            assert_eq!(
+                ["/?own=bad", "/?other=bad"].map(|t| rules.verdict(&get(t))),
+                [own, other],
+                "{text}"
+            );
+        }
     }
+}
+
+#[test]
+fn a_removed_rule_can_be_written_anew() {
+    let rules =
+        Rules::new("SecAction id:1,deny\nSecRuleRemoveById 1\nSecAction id:1,deny,status:418");
+    assert_eq!(rules.verdict(&get("/")), "1 -> 418");
 }
 
 const SCORING: &str = "SecAction id:1,phase:1,nolog,setvar:tx.inbound_anomaly_score_threshold=5
@@ -191,7 +200,14 @@ fn a_response_is_read_up_to_its_limit() {
             "SecResponseBodyAccess On\nSecResponseBodyMimeType text/xml",
             "",
         ),
-        ("SecResponseBodyAccess On\nSecResponseBodyLimit 6", "1"),
+        (
+            "SecResponseBodyAccess On\nSecResponseBodyLimit 6",
+            "response-size -> 500",
+        ),
+        (
+            "SecResponseBodyAccess On\nSecResponseBodyLimit 6\nSecResponseBodyLimitAction ProcessPartial",
+            "1",
+        ),
         (
             "SecResponseBodyAccess On\nSecResponseBodyLimit 6\nSecResponseBodyLimitAction Reject",
             "response-size -> 500",
@@ -201,5 +217,49 @@ fn a_response_is_read_up_to_its_limit() {
             "{settings}\nSecRule RESPONSE_BODY one id:1,phase:4\nSecRule RESPONSE_BODY two id:2,phase:4"
         );
         assert_eq!(Rules::new(&text).verdict(&case), expected, "{settings}");
+    }
+}
+
+#[test]
+fn a_limit_on_a_rules_work_never_counts_in_a_requests_favour() {
+    let slow = "^(?=a)(?:a+)+\\b(?<!a)";
+    let (hard, long) = (
+        format!("v={}", "a".repeat(60)),
+        format!("v={}", "b".repeat(70_000)),
+    );
+    for (text, body, expected) in [
+        (
+            format!("SecRule ARGS !{slow} id:1,phase:2,deny"),
+            &hard,
+            "1 -> 403",
+        ),
+        (
+            format!("SecRule ARGS {slow} id:1,phase:2,nolog,allow"),
+            &hard,
+            "rule-limit -> 400",
+        ),
+        (
+            format!("SecRule ARGS {slow} id:1,phase:2,nolog,skip:1\nSecAction id:2,phase:2"),
+            &hard,
+            "rule-limit -> 400",
+        ),
+        (
+            format!("SecRule ARGS {slow} id:1,phase:2,nolog,setvar:tx.a=1"),
+            &hard,
+            "rule-limit -> 400",
+        ),
+        (
+            "SecRule REQUEST_URI ^%{ARGS.v} id:1,phase:2,deny".into(),
+            &long,
+            "1 -> 403",
+        ),
+        (
+            "SecRule ARGS . id:1,phase:2,nolog,setvar:tx.all=%{tx.all}%{MATCHED_VAR}".into(),
+            &long,
+            "rule-limit -> 400",
+        ),
+    ] {
+        let case = post("application/x-www-form-urlencoded", body);
+        assert_eq!(Rules::new(&text).verdict(&case), expected, "{text}");
     }
 }

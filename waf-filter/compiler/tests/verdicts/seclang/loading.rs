@@ -88,6 +88,32 @@ fn a_fault_has_its_line_its_place_and_its_cause() {
             "does it include itself?",
         ),
         ("SecAction id:1,setvar:a=1", 1, "a", "such as tx.name"),
+        (
+            "SecRequestBodyLimit 0",
+            1,
+            "0",
+            "every body would be too large",
+        ),
+        ("SecResponseBodyLimit 0", 1, "0", "every response"),
+        ("SecCollectionTimeout 0", 1, "0", "would keep nothing"),
+        (
+            "<IfModule security2_module>\n</IfModule>",
+            1,
+            "<IfModule",
+            "remove this line",
+        ),
+        (
+            "<VirtualHost *:80>\nSecRuleEngine Off\n</VirtualHost>",
+            1,
+            "<VirtualHost",
+            "its names in hosts",
+        ),
+        (
+            "<If \"true\">\nSecRuleEngine Off\n</If>",
+            1,
+            "<If",
+            "a copy of the profile",
+        ),
     ] {
         let problem = compile(&policy(text, json!({}))).unwrap_err();
         let place = problem.source.as_ref().unwrap();
@@ -109,7 +135,26 @@ fn what_cannot_work_or_has_no_effect_is_named_and_never_matches() {
         ("SecRule ARGS \"@inspectFile x\" id:1", "inspectFile"),
         ("SecRule GEO:COUNTRY_CODE !@streq id:1", "GEO"),
         ("SecAuditLog /var/log/x", "SecAuditLog"),
-        ("SecRuleRemoveById 5\nSecAction id:5,nolog", "5"),
+        ("SecRuleRemoveById 6\nSecAction id:5,nolog", "6"),
+        (
+            "SecRule IP:n 1 id:1,phase:1\nSecAction id:2,phase:1,nolog,initcol:ip=a",
+            "SecRule",
+        ),
+        (
+            "SecAction id:1,phase:1,nolog,setvar:ip.n=+1\nSecAction id:2,phase:2,nolog,initcol:ip=a",
+            "SecAction",
+        ),
+        (
+            "SecRule IP:n 1 id:1,phase:2\nSecRule TX:unset 1 id:2,phase:1,initcol:ip=a",
+            "SecRule",
+        ),
+        (
+            "SecRule &REQUEST_HEADERS:User-Agent \"@gt 1\" id:1",
+            "SecRule",
+        ),
+        ("SecRule REQUEST_HEADERS:Connection close id:1", "SecRule"),
+        ("SecAction id:1,nolog,initcol:ip=a,expirevar:ip.n=1h", "1h"),
+        ("SecUploadFileLimit 0", "0"),
         ("SecRule ARGS_POST a id:1,phase:1", "SecRule"),
         ("SecAction id:1,nolog,skipAfter:END", "END"),
         ("SecAction id:1,nolog,ctl:ruleRemoveById=7", "SecAction"),
@@ -131,4 +176,31 @@ fn what_cannot_work_or_has_no_effect_is_named_and_never_matches() {
         assert_eq!((place.line, &place.text[place.marked]), (1, marked));
         assert_eq!(Rules::of(&policy).verdict(&get("/?a=a")), "");
     }
+}
+
+#[test]
+fn the_rule_proposed_for_an_apache_section_keeps_its_scope() {
+    for (tag, inside) in [
+        ("Location \"/v2\"", "SecRuleEngine Off"),
+        ("location /v2", "SecRuleRemoveById 7 1"),
+        ("LocationMatch \"^/v2(/|$)\"", "SecRuleEngine DetectionOnly"),
+    ] {
+        let section = format!("<{tag}>\n  {inside}\n</Location>\nSecAction id:9");
+        let message = compile(&policy(&section, json!({}))).unwrap_err().message;
+        let proposed = &message[message.find("SecRule ").unwrap()..];
+        let rules = Rules::new(&format!("{proposed}\nSecAction id:1,phase:2,deny"));
+        let refused = ["/v2", "/v2/a", "/v2x", "/", "/v2/../a"]
+            .map(|path| rules.run(&get(path)).is_decided());
+        assert_eq!(refused, [false, false, true, true, true], "{message}");
+    }
+}
+
+#[test]
+fn an_empty_file_is_named_and_one_of_comments_is_not() {
+    let warnings = |text| compile(&policy(text, json!({}))).unwrap().warnings;
+    assert_eq!(
+        warnings("\u{feff}\r\n")[0].message,
+        "\"main.conf\" is empty"
+    );
+    assert_eq!(warnings("# Your exclusions go here.\n"), []);
 }

@@ -5,6 +5,8 @@ mod collections;
 mod control;
 mod folding;
 mod loading;
+mod scores;
+mod unphased;
 mod variables;
 
 use std::sync::Arc;

@@ -111,10 +111,20 @@ impl Pattern {
     }
 
     pub fn is_match(&self, text: &[u8]) -> bool {
-        self.engines().is_some_and(|engines| {
-            engines.detector.is_match(text)
-                && (engines.program.is_none() || self.search(text, None).is_some())
-        })
+        self.decide(text).unwrap_or(true)
+    }
+
+    /// Whether it matches, or `None` if the backtracker's budget ran out.
+    pub fn decide(&self, text: &[u8]) -> Option<bool> {
+        let Some(engines) = self.engines().filter(|e| e.detector.is_match(text)) else {
+            return Some(false);
+        };
+        match &engines.program {
+            Some(program) => {
+                (self.backtrack(engines, program, text, None).ok()).map(|m| m.is_some())
+            }
+            None => Some(true),
+        }
     }
 
     pub fn find(&self, text: &[u8]) -> Option<Range<usize>> {
@@ -138,7 +148,9 @@ impl Pattern {
         let engines = self.engines()?;
         let from = engines.detector.near_match(text)?;
         if let Some(program) = &engines.program {
-            return self.backtrack(engines, program, text, out);
+            // Otherwise padding would hide an attack.
+            let found = self.backtrack(engines, program, text, out);
+            return found.unwrap_or_else(|start| Some(start..text.len()));
         }
         let nfa = engines.detector.nfa();
         let forward = engines
@@ -157,15 +169,15 @@ impl Pattern {
     }
 
     /// Tries only the places where the outline starts to match, so that the rest of a long text
-    /// costs none of the budget.
+    /// costs none of the budget. The error is the place at which that ran out.
     fn backtrack(
         &self,
         engines: &Engines,
         program: &Program,
         text: &[u8],
         out: Option<&mut Captures>,
-    ) -> Option<Range<usize>> {
-        let starts = self.reverse(engines)?.starts(text);
+    ) -> Result<Option<Range<usize>>, usize> {
+        let starts = self.reverse(engines).ok_or(0usize)?.starts(text);
         let mut backtracker = Backtracker::new(program, text);
         for start in (0..=text.len()).filter(|&at| starts.get(at) == Some(&true)) {
             match backtracker.match_at(start) {
@@ -174,13 +186,12 @@ impl Pattern {
                     if let Some(out) = out {
                         out.extend(backtracker.groups());
                     }
-                    return Some(start..end);
+                    return Ok(Some(start..end));
                 }
-                // Otherwise padding would hide an attack.
-                Err(_exhausted) => return Some(start..text.len()),
+                Err(_exhausted) => return Err(start),
             }
         }
-        None
+        Ok(None)
     }
 
     fn translate(&self) -> Result<(Hir, Option<Program>), String> {
