@@ -157,7 +157,7 @@ impl Gate {
             Self::JsonStringLength => "max_json_string_kb",
             Self::Overload => "on_overload",
             Self::ResponseSize => "SecResponseBodyLimit",
-            Self::RuleLimit => "the rule that its detail names",
+            Self::RuleLimit => "rules",
             Self::Entropy | Self::DenyPattern | Self::NestedEscapes => return None,
         })
     }

@@ -14,7 +14,7 @@ const CASES: &[(&str, &str, Option<u16>)] = &[
     ("SecDefaultAction \"phase:1,log,deny\"\nSecAction \"id:1,nolog,setvar:tx.a=1\"", "/", None),
     ("SecRule ARGS:a \"@streq x\" \"id:1,allow\"\nDENY", "/?a=x", None),
     ("SecRule ARGS:a \"@streq x\" \"id:1,pass,ctl:ruleRemoveById=2\"\nDENY", "/?a=x", None),
-    ("SecAction \"id:1,pass,initcol:ip=a,setvar:ip.n=1\"\nSecRule IP:n \"@eq 1\" \"id:2,phase:1,deny\"", "/", Some(403)),
+    ("SecAction \"id:1,pass,initcol:ip=a\"\nSecAction \"id:3,phase:1,pass,setvar:ip.n=1\"\nSecRule IP:n \"@eq 1\" \"id:2,phase:1,deny\"", "/", Some(403)),
     ("DENY", "/?a=x", Some(403)),
     ("SecRuleRemoveById 2\nDENY", "/?a=x", None),
     ("SecRuleRemoveById 1-5\nDENY", "/?a=x", None),

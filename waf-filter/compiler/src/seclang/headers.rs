@@ -12,19 +12,14 @@ use crate::Problem;
 const REMOVED: [&str; 4] = ["connection", "keep-alive", "proxy-connection", "expect"];
 
 /// Request headers whose repeated lines Envoy joins, of those that clients send.
-pub const JOINED_HEADERS: [&str; 12] = [
-    "accept",
-    "accept-encoding",
-    "authorization",
-    "cache-control",
-    "connection",
-    "content-encoding",
-    "content-type",
-    "host",
-    "origin",
-    "referer",
-    "user-agent",
-    "x-forwarded-for",
+#[rustfmt::skip]
+pub const JOINED_HEADERS: [&str; 29] = [
+    "accept", "accept-encoding", "access-control-request-headers", "access-control-request-method",
+    "authentication", "authorization", "cache-control", "cdn-loop", "connection",
+    "content-encoding", "content-type", "expect", "grpc-accept-encoding", "grpc-timeout", "host",
+    "if-match", "if-modified-since", "if-none-match", "if-range", "if-unmodified-since", "origin",
+    "pragma", "referer", "user-agent", "via", "x-forwarded-for", "x-forwarded-host",
+    "x-forwarded-port", "x-request-id",
 ];
 
 /// A header that a rule names. Only the caller knows what its Envoy's configuration does to it.

@@ -107,11 +107,10 @@ impl Compiler<'_> {
                         });
                     }
                     let acts = phase < 4 && !matches!(rule.disruption, Disruption::Pass);
-                    if acts
-                        || skip_to.is_some_and(|end| end > next_refusal)
-                        || has_effect(&decisive)
-                    {
+                    if has_effect(&decisive) {
                         decisive.extend(&reads);
+                    } else if acts || skip_to.is_some_and(|end| end > next_refusal) {
+                        decisive.extend(self.stores_tested(rule));
                     }
                     if rule.logs || has_effect(&logged) {
                         logged.extend(reads);

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use redan_engine::seclang::{
-    Action, CAPTURES, Change, Collection, Disruption, Key, Place, Rule, Target, Value, Variable,
+    Action, CAPTURES, Change, Collection, Disruption, Key, Place, Rule, Target, Text, Value,
+    Variable,
 };
 
 use super::Compiler;
@@ -70,8 +71,21 @@ fn captures(rule: &Rule) -> bool {
 impl Compiler<'_> {
     /// What a rule reads that other rules may have set.
     pub(super) fn stores_read(&self, rule: &Rule) -> Stores {
+        self.stores(rule, self.reads(rule))
+    }
+
+    /// Those of them on which it depends whether the rule matches.
+    pub(super) fn stores_tested(&self, rule: &Rule) -> Stores {
+        let operators =
+            (rule.links.iter()).filter_map(|link| self.operators.get(link.operator as usize));
+        let operands = operators.filter_map(|pooled| pooled.operator.operand());
+        let targets = rule.links.iter().flat_map(|link| &link.targets);
+        self.stores(rule, targets.chain(operands.flat_map(Text::macros)))
+    }
+
+    fn stores<'t>(&self, rule: &Rule, targets: impl Iterator<Item = &'t Target>) -> Stores {
         let mut stores = Stores::new();
-        for target in self.reads(rule) {
+        for target in targets {
             match target.variable {
                 _ if target.is_capture() && captures(rule) => {}
                 Variable::Slot(slot) => drop(stores.insert(Store::Slot(slot))),

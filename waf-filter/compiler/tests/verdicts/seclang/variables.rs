@@ -233,8 +233,8 @@ fn no_variable_carries_a_secret_into_another_rules_message() {
     let rules = Rules::new(
         "SecRule ARGS:password (.+) id:1,nolog,capture,setvar:tx.p=%{ARGS.password}
         SecRule ARGS:q a id:2,msg:%{tx.p}%{tx.1}
-        SecRule ARGS:q \"@contains a\" id:3,capture,msg:%{tx.0}%{tx.1}
-        SecRule ARGS:q a id:4,chain,msg:%{MATCHED_VAR}
+        SecRule ARGS:q \"@contains a\" id:3,phase:2,capture,msg:%{tx.0}%{tx.1}
+        SecRule ARGS:q a id:4,phase:2,chain,msg:%{MATCHED_VAR}
             SecRule TX:p .",
     );
     let exchange = rules.run(&get("/?password=hunter2&q=a"));
