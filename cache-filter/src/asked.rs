@@ -5,7 +5,10 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use redan_cache_core::{Bound, Cache, Fields, Profile, Request, forwards_certificate, may_be_authenticated_in_mesh, shows_authentication};
+use redan_cache_core::{
+    Bound, Cache, Fields, Profile, Request, forwards_certificate, may_be_authenticated_in_mesh,
+    shows_authentication,
+};
 use redan_filter_support::{HeaderMap, Headers, Property, route_metadata};
 use redan_routing::Facts;
 

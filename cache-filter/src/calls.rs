@@ -55,13 +55,6 @@ pub fn start_later(asked: &Rc<Asked>, forward: Forward) {
     }
 }
 
-/// To be called after each response or answer that the cache has judged.
-pub fn fetch_anonymously_if_due(asked: &Rc<Asked>) {
-    if let Some(Some(forward)) = worker::with_cache(|cache, _| cache.take_anonymous_fetch()) {
-        start_later(asked, forward);
-    }
-}
-
 pub fn start_backlog() {
     for (asked, forward, call) in BACKLOG.take() {
         if let Err(forward) = dispatch(asked, forward, &call, None) {
@@ -129,7 +122,10 @@ pub fn answered(token: u32, header_count: usize, length: usize) {
     };
     let outcome =
         asked.with_cache(|cache, request, now| cache.on_answer(forward, request, answer, now));
-    fetch_anonymously_if_due(&asked);
+    // The answer has arrived whole, and was not too large.
+    if let Some(Some(due)) = worker::with_cache(|cache, _| cache.take_anonymous_fetch()) {
+        start_later(&asked, due.forward);
+    }
     match (client, outcome) {
         (Some(client), outcome) => client.conclude(outcome),
         (None, Some(Err(forward))) => abandon(forward),

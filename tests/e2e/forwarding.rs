@@ -115,6 +115,7 @@ async fn no_spelling_of_the_header_makes_the_proxy_the_client() {
             "192.0.2.1, unknown",
             "192.0.2.1 x",
             "192.0.2.256",
+            "fd00::1%00000000000000000000000000000000000001, unknown",
         ] {
             let headers = [
                 ("x-forwarded-for", unreadable),

@@ -65,7 +65,9 @@ impl redan_engine::Host for Envoy {
 /// As `ip:port`. The port is 0 if Envoy took the address from a header, as a sidecar does from anyone.
 pub fn client() -> Option<Vec<u8>> {
     let named = Property::SOURCE_ADDRESS.get()?;
-    let peer = named.ends_with(b":0").then(|| Property::UNTRUSTED_PEER.get());
+    let peer = named
+        .ends_with(b":0")
+        .then(|| Property::UNTRUSTED_PEER.get());
     Some(peer.flatten().unwrap_or(named))
 }
 

@@ -31,15 +31,15 @@ mod upstream;
 mod variant;
 
 pub use authentication::{forwards_certificate, shows_authentication};
-pub use cache::{Answer, Cache, Call, Decision, Fill, Forward, Handling, Wait};
+pub use cache::{AnonymousFetch, Answer, Cache, Call, Decision, Fill, Forward, Handling, Wait};
 #[cfg(feature = "schema")]
 pub use config::schema;
-pub use mesh::may_be_authenticated_in_mesh;
 pub use config::{
     Bound, BypassRules, Config, ConfigError, KeyRules, Profile, ProfileError, Purge, PurgeError,
     PurgeLog, Route, Routes, config_version,
 };
 pub use hit::{Hit, Repair};
+pub use mesh::may_be_authenticated_in_mesh;
 pub use purge::{PurgeRefusal, requested_purges};
 use redan_http::fields;
 pub use redan_http::{Field, Fields};

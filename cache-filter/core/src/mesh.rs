@@ -4,64 +4,13 @@
 //! pass the user's name on in a header of the operator's choice. In their own Envoy, operators mark
 //! such requests. In a mesh they do not write the filters, so any unfamiliar header may be that one.
 
+use crate::KeyRules;
 use crate::fields::Fields;
-use crate::personal::{FORWARDED_CERTIFICATE, identifies};
-use crate::{KeyRules, pattern};
+use crate::personal::{is_unfamiliar, starts_with_any};
 
 /// How Envoy Gateway begins the names of routes, and Istio those of clusters.
 const ROUTES: [&str; 2] = ["httproute/", "grpcroute/"];
 const CLUSTERS: [&str; 3] = ["outbound|", "inbound|", "inbound-vip|"];
-
-/// The beginnings of what browsers, CDNs and tracers send for everyone. `x-` is narrowed by
-/// [`identifies`].
-const FAMILIAR: [&str; 44] = [
-    ":",
-    "accept",
-    "akamai-",
-    "alt-used",
-    "available-dictionary",
-    "b3",
-    "baggage",
-    "cache-control",
-    "cdn-loop",
-    "cf-",
-    "cloudfront-",
-    "connection",
-    "content-",
-    "device-memory",
-    "dnt",
-    "downlink",
-    "dpr",
-    "early-data",
-    "fastly-",
-    "forwarded",
-    "from",
-    "if-",
-    "keep-alive",
-    "newrelic",
-    "origin",
-    "pragma",
-    "priority",
-    "purpose",
-    "range",
-    "referer",
-    "save-data",
-    "sec-",
-    "sentry-trace",
-    "service-worker",
-    "surrogate-capability",
-    "traceparent",
-    "tracestate",
-    "true-client-ip",
-    "uber-trace-id",
-    "upgrade-insecure-requests",
-    "user-agent",
-    "via",
-    "viewport-width",
-    "x-",
-];
-/// Too short to count as beginnings.
-const FAMILIAR_WHOLE: [&str; 4] = ["ect", "rtt", "te", FORWARDED_CERTIFICATE];
 
 /// The beginnings of the cookies in which Envoy's OAuth2 filter keeps a session.
 const SESSIONS: [&str; 4] = ["AccessToken", "BearerToken", "IdToken", "OauthHMAC"];
@@ -75,16 +24,10 @@ pub fn may_be_authenticated_in_mesh(
     let may_name_user = |&(name, value): &(&[u8], &[u8])| match name {
         b"cookie" => (value.split(|&byte| byte == b';'))
             .any(|cookie| starts_with_any(cookie.trim_ascii(), &SESSIONS)),
-        _ if FAMILIAR_WHOLE.iter().any(|whole| whole.as_bytes() == name) => false,
-        _ if starts_with_any(name, &FAMILIAR) => identifies(key, name),
-        _ => !pattern::matches(&key.headers, name),
+        _ => is_unfamiliar(key, name),
     };
     (starts_with_any(route, &ROUTES) || starts_with_any(cluster, &CLUSTERS))
         && request.0.iter().any(may_name_user)
-}
-
-fn starts_with_any(text: &[u8], starts: &[&str]) -> bool {
-    starts.iter().any(|start| text.starts_with(start.as_bytes()))
 }
 
 #[cfg(test)]

@@ -1,15 +1,16 @@
 //! Which of a request's headers may tell the origin who is asking.
 
-use crate::fields::{Field, Fields};
+use crate::fields::{self, Field, Fields};
 use crate::variant::is_override;
 use crate::{KeyRules, Request, pattern};
 
 /// Parts of the names under which clients and gateways pass on who is asking. A false alarm costs
 /// only a miss.
-const CREDENTIALS: [&str; 26] = [
+const CREDENTIALS: [&str; 34] = [
     "account",
     "assertion",
     "auth",
+    "bearer",
     "cert",
     "client-id",
     "cookie",
@@ -21,15 +22,22 @@ const CREDENTIALS: [&str; 26] = [
     "jwt",
     "key",
     "login",
+    "member",
     "oidc",
+    "org",
+    "otp",
     "pass",
     "principal",
+    "remote-",
     "role",
     "secret",
     "session",
+    "sid",
     "signature",
-    "subject",
+    "ssl-client",
+    "sub",
     "tenant",
+    "ticket",
     "token",
     "uid",
     "user",
@@ -61,18 +69,98 @@ const PLUMBING: [&str; 18] = [
     "varnish",
 ];
 
+/// The beginnings of what browsers, CDNs and tracers send for everyone. `x-` is narrowed by
+/// [`identifies`].
+const FAMILIAR: [&str; 44] = [
+    ":",
+    "accept",
+    "akamai-",
+    "alt-used",
+    "available-dictionary",
+    "b3",
+    "baggage",
+    "cache-control",
+    "cdn-loop",
+    "cf-",
+    "cloudfront-",
+    "connection",
+    "content-",
+    "device-memory",
+    "dnt",
+    "downlink",
+    "dpr",
+    "early-data",
+    "fastly-",
+    "forwarded",
+    "from",
+    "if-",
+    "keep-alive",
+    "newrelic",
+    "origin",
+    "pragma",
+    "priority",
+    "purpose",
+    "range",
+    "referer",
+    "save-data",
+    "sec-",
+    "sentry-trace",
+    "service-worker",
+    "surrogate-capability",
+    "traceparent",
+    "tracestate",
+    "true-client-ip",
+    "uber-trace-id",
+    "upgrade-insecure-requests",
+    "user-agent",
+    "via",
+    "viewport-width",
+    "x-",
+];
+/// Too short to count as beginnings.
+const FAMILIAR_WHOLE: [&str; 4] = ["ect", "rtt", "te", FORWARDED_CERTIFICATE];
+
+/// The beginnings of the types that a page embeds. Any other may be a page or an API's answer, of
+/// which a stranger's version would be no use to a user.
+const ASSETS: [&str; 13] = [
+    "application/ecmascript",
+    "application/font-",
+    "application/javascript",
+    "application/vnd.ms-fontobject",
+    "application/wasm",
+    "application/x-font-",
+    "application/x-javascript",
+    "audio/",
+    "font/",
+    "image/",
+    "text/css",
+    "text/javascript",
+    "video/",
+];
+
 /// A mesh sets it on each request between workloads. It is always part of the key.
 pub(crate) const FORWARDED_CERTIFICATE: &str = "x-forwarded-client-cert";
 /// A gateway adds it for its rate limits, and takes it off before the upstream.
 const RATE_KEY: &str = "x-redan-rate-key";
 
-/// Whether the origin may answer this request differently from the same one by a stranger. What
-/// is in the key tells users apart already.
-pub(crate) fn may_identify(request: &Request<'_>, key: &KeyRules) -> bool {
+/// Whether the origin may have answered differently to the same request by a stranger. What is in
+/// the key tells users apart already. An asset can be fetched anonymously, so there a doubt is cheap.
+pub(crate) fn may_identify(request: &Request<'_>, key: &KeyRules, response: Fields<'_>) -> bool {
+    let counts = if is_asset(response) {
+        is_unfamiliar
+    } else {
+        identifies
+    };
     let unkeyed = |cookie| !is_keyed(key, cookie);
-    (request.headers.0.iter()).any(|(name, _)| {
-        identifies(key, name) && (name != b"cookie" || request.cookies().any(unkeyed))
-    }) || request.is_authorized()
+    (request.headers.0.iter())
+        .any(|(name, _)| counts(key, name) && (name != b"cookie" || request.cookies().any(unkeyed)))
+        || request.is_authorized()
+}
+
+pub(crate) fn is_asset(response: Fields<'_>) -> bool {
+    let listed = |kind| ASSETS.iter().any(|asset| fields::starts_with(kind, asset));
+    let mut kinds = response.list("content-type").peekable();
+    kinds.peek().is_some() && kinds.all(listed)
 }
 
 /// The request's headers as a stranger with the same key would send them.
@@ -83,7 +171,7 @@ pub(crate) struct Anonymous<'a> {
 
 impl<'a> Anonymous<'a> {
     pub fn new(request: &Request<'a>, key: &KeyRules) -> Self {
-        let is_kept = |(name, _): &Field<'_>| name != b"cookie" && !identifies(key, name);
+        let is_kept = |(name, _): &Field<'_>| name != b"cookie" && !is_unfamiliar(key, name);
         let all_keyed = !identifies(key, b"cookie");
         let cookies = request.cookies().filter(|c| all_keyed || is_keyed(key, c));
         Self {
@@ -108,7 +196,20 @@ fn is_keyed(key: &KeyRules, cookie: &[u8]) -> bool {
     pattern::matches(&key.cookies, pattern::before(b"=", cookie))
 }
 
-pub(crate) fn identifies(key: &KeyRules, name: &[u8]) -> bool {
+/// Stricter than [`identifies`]: any header counts that is not known to be harmless.
+pub(crate) fn is_unfamiliar(key: &KeyRules, name: &[u8]) -> bool {
+    match name {
+        _ if FAMILIAR_WHOLE.iter().any(|whole| whole.as_bytes() == name) => false,
+        _ if starts_with_any(name, &FAMILIAR) => identifies(key, name),
+        _ => !pattern::matches(&key.headers, name),
+    }
+}
+
+pub(crate) fn starts_with_any(text: &[u8], starts: &[&str]) -> bool {
+    (starts.iter()).any(|start| text.starts_with(start.as_bytes()))
+}
+
+fn identifies(key: &KeyRules, name: &[u8]) -> bool {
     let is_applications = || match name {
         [b'x', b'-' | b'_', rest @ ..] => {
             !is_override(name) && !PLUMBING.iter().any(|p| rest.starts_with(p.as_bytes()))
@@ -129,13 +230,16 @@ pub(crate) fn is_credential(name: &[u8]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fields;
 
     #[test]
     fn credentials_and_an_applications_own_headers_may_identify() {
         let identifying = |lines: &str| {
             let headers = fields::parse(lines);
-            may_identify(&Request::for_test(&headers), &KeyRules::default())
+            may_identify(
+                &Request::for_test(&headers),
+                &KeyRules::default(),
+                Fields(&[]),
+            )
         };
         for name in [
             "cookie",
@@ -169,7 +273,7 @@ mod tests {
         Anonymous::new(&request, &key).with(&request, |anonymous| {
             let expected = fields::parse("x-tenant: a\naccept: */*\ncookie: lang=de");
             assert_eq!(anonymous.headers.0, expected);
-            assert!(!may_identify(anonymous, &key));
+            assert!(!may_identify(anonymous, &key, Fields(&[])));
         });
     }
 }

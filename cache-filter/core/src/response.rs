@@ -111,7 +111,7 @@ impl Candidate<'_> {
             Some(lifetime) => !lifetime.is_zero(),
         };
         let allowed = (granted || terms.directives.public) && !self.request.edits_caching;
-        if !allowed && personal::may_identify(self.request, &self.profile.key) {
+        if !allowed && personal::may_identify(self.request, &self.profile.key, self.headers) {
             return Err(NotStored::Credentials);
         }
         Ok(())

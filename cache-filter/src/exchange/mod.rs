@@ -49,6 +49,8 @@ enum Phase {
     Forwarding(Forward),
     /// With the headers as we passed them on, if the response is to be vetted.
     Filling(Box<Fill>, Option<Headers>),
+    /// An anonymous fetch follows, if the body ends within so many more bytes.
+    Measuring(Rc<Asked>, Forward, usize),
     /// Stored, with these headers and this length.
     Vetting(Receipt, Headers, usize),
     /// The origin's error has become a stale response, whose body is yet to be sent, or was.
@@ -93,7 +95,9 @@ impl Exchange {
         match mem::take(&mut self.phase) {
             Phase::Waiting(wait) => waiters::remove(&wait, id),
             Phase::Calling(token) => calls::cancel(token),
-            Phase::Forwarding(forward) => _ = with_cache(|cache, now| cache.abandon(forward, now)),
+            Phase::Forwarding(forward) | Phase::Measuring(_, forward, _) => {
+                _ = with_cache(|cache, now| cache.abandon(forward, now))
+            }
             Phase::Filling(fill, _) => give_up(*fill, NotStored::CutOff),
             Phase::Idle | Phase::Serving(_) | Phase::Vetting(..) | Phase::Overwriting(_) => {}
         }
@@ -120,7 +124,7 @@ impl HttpContext for Stream {
 
     fn on_http_response_body(&mut self, size: usize, end_of_stream: bool) -> Action {
         let mut exchange = self.handle.exchange.borrow_mut();
-        exchange.response_body(size, end_of_stream);
+        exchange.response_body(self.handle.id, size, end_of_stream);
         Action::Continue
     }
 

@@ -38,8 +38,13 @@ impl Exchange {
         let headers = HeaderMap::Response.read().unwrap_or_default();
         let handling = self.judge(forward, &headers, end_of_stream);
         let asked = self.asked.take();
-        if let (Some(asked), Reason::Miss(_)) = (&asked, reason) {
-            calls::fetch_anonymously_if_due(asked);
+        if let (Some(asked), Reason::Miss(_)) = (&asked, reason)
+            && let Some(Some(due)) = with_cache(|cache, _| cache.take_anonymous_fetch())
+        {
+            match due.if_within.filter(|_| !end_of_stream) {
+                Some(room) => self.phase = Phase::Measuring(asked.clone(), due.forward, room),
+                None => calls::start_later(asked, due.forward),
+            }
         }
         match handling.unwrap_or(Handling::Refuse(NotStored::Busy)) {
             Handling::Replace(hit) => return self.replace(hit, end_of_stream),
@@ -114,7 +119,7 @@ impl Exchange {
         Action::Continue
     }
 
-    pub(super) fn response_body(&mut self, size: usize, end_of_stream: bool) {
+    pub(super) fn response_body(&mut self, id: u32, size: usize, end_of_stream: bool) {
         match &mut self.phase {
             Phase::Overwriting(unsent) => {
                 let hit = unsent.take();
@@ -130,13 +135,23 @@ impl Exchange {
                     self.commit();
                 }
             }
+            Phase::Measuring(.., room) if size <= *room => {
+                *room -= size;
+                if end_of_stream {
+                    self.commit();
+                }
+            }
+            Phase::Measuring(..) => self.leave(id),
             _ => {}
         }
     }
 
+    /// The body has ended.
     pub(super) fn commit(&mut self) {
-        let Phase::Filling(fill, passed) = mem::take(&mut self.phase) else {
-            return;
+        let (fill, passed) = match mem::take(&mut self.phase) {
+            Phase::Filling(fill, passed) => (fill, passed),
+            Phase::Measuring(asked, forward, _) => return calls::start_later(&asked, forward),
+            _ => return,
         };
         let length = fill.received();
         match (with_cache(|cache, now| cache.commit(*fill, now)), passed) {

@@ -28,12 +28,17 @@ impl Check {
         config.warnings.iter().for_each(warn);
         let upstreams = config.upstreams.len();
         // A route that inherits for only some of its requests is in the list more than once.
-        let count = |counts: fn(&Route) -> bool| {
+        let count = |counts: &dyn Fn(&Route) -> bool| {
             let routes = config.routes.iter().filter(|route| counts(route));
             BTreeSet::from_iter(routes.map(|route| route.index)).len()
         };
-        let with_waf = count(|route| route.waf.is_some() || route.defers_waf);
-        let cached = count(|route| route.cache_profile.is_some());
+        let off = config
+            .inherited
+            .iter()
+            .filter(|e| e.value.as_deref() == Some("false"));
+        let off = BTreeSet::from_iter(off.map(|entry| &entry.route));
+        let with_waf = count(&|r| r.waf.is_some() || r.defers_waf && !off.contains(&r.name));
+        let cached = count(&|route| route.cache_profile.is_some());
         let inherited = String::from_iter(config.inherited.iter().map(|entry| {
             format!(
                 "\n  {}",
@@ -44,7 +49,7 @@ impl Check {
             true => format!("Upstreams: {upstreams}."),
             false => "No listeners: these are policies for your own Envoy.".to_owned(),
         };
-        let (file, routes) = (printable(&path.to_string_lossy()), count(|_| true));
+        let (file, routes) = (printable(&path.to_string_lossy()), count(&|_| true));
         self.output.print(
             &json!({
                 "file": file,

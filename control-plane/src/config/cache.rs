@@ -73,7 +73,7 @@ pub(super) fn validate(
         }
     }
     let cached = routes.iter().filter(|route| route.cache_profile.is_some());
-    warnings.extend(cached.filter_map(sets_cookie));
+    warnings.extend(cached.filter_map(misleading_edit));
     if !file.is_gateway() {
         // Its routes have no names in Envoy. `policies` selects them.
         config.routes.clear();
@@ -84,10 +84,22 @@ pub(super) fn validate(
 }
 
 /// The cache judges a response as the route has edited it.
-fn sets_cookie(route: &Route) -> Option<Fault> {
-    let message = "every response of this route sets a cookie, so none is cached";
-    (route.action.response_headers.gives("set-cookie"))
-        .then(|| Fault::new(at!["route", route.index, "response_headers"], message))
+fn misleading_edit(route: &Route) -> Option<Fault> {
+    let edits = &route.action.response_headers;
+    let mut guards = ["cache-control", "cdn-cache-control", "set-cookie", "vary"].into_iter();
+    let message = if edits.gives("set-cookie") {
+        "every response of this route sets a cookie, so none is cached".to_owned()
+    } else {
+        let name = guards.find(|name| edits.replaces(name))?;
+        format!(
+            "the cache obeys this edit of `{name}`, so it shares what a visitor without credentials \
+             gets, even if the upstream says that it was made for one user"
+        )
+    };
+    Some(Fault::new(
+        at!["route", route.index, "response_headers"],
+        message,
+    ))
 }
 
 /// Whether an edit can hide that the upstream made a response for one user.

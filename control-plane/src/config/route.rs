@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::action::{self, Action};
 use super::diagnostic::{Fault, at, look_up};
 use super::inheritance::{self, Claim, Part};
-use super::protection::{Key, Sources};
+use super::protection::{Key, Sources, Value};
 use super::schema::{self, RouteMode};
 use super::selector::{ONLY_WITHOUT_LISTENERS, Selector};
 use super::{CacheProfile, HostPattern, PathPattern, Segment, site};
@@ -83,10 +83,12 @@ impl Route {
     fn inherited(&self, file: &schema::File, names: &[String]) -> Vec<Inherited> {
         let entry = |key: Key| {
             let from = self.sources.of(key).filter(|&from| from != self.index)?;
+            // Without listeners, the WAF is on unless something switches it off.
+            let off = (self.defers_waf && key == Key::WafProfile).then(|| "false".to_owned());
             Some(Inherited {
                 route: self.name.clone(),
                 key: key.name(),
-                value: Some(self.sources.value(file, key)?.shown()),
+                value: Some(self.sources.value(file, key).map(Value::shown).or(off)?),
                 from: Some(names[from].clone()),
             })
         };

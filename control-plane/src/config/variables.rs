@@ -20,7 +20,7 @@ static NGINX: LazyLock<Regex> = LazyLock::new(|| {
 /// What could also be meant as text: any other `$name`, and the forms of Envoy, Apache, HAProxy
 /// and Caddy.
 static DOUBTFUL: LazyLock<Regex> = LazyLock::new(|| {
-    let forms = r"(?-u)(?:^|\s)\$[A-Za-z_]\w*(?:\s|$)|%[A-Z][A-Z_]{2,}[(%]|%\{\w+\}|%\[\w|^\{[a-z][\w.-]*\}$";
+    let forms = r"(?-u)\$[a-z_]{3,}(?:[^\w$]|$)|^\$\w+$|%[A-Z][A-Z_]{2,}[(%]|%\{\w+\}|%\[\w|\{[a-z][\w.-]*\}";
     Regex::new(forms).expect("a valid expression")
 });
 
@@ -90,8 +90,9 @@ fn refuse(
         }
         "scheme" | "https" => "the upstream gets the scheme in `X-Forwarded-Proto`",
         "request_id" => "the upstream gets an id in `X-Request-ID`",
-        "uri" | "request_uri" | "args" | "is_args" | "query_string" | "1" | "2" => {
-            "a rewrite or redirect can use the parameters of `path`, such as `{*rest}`, and keeps the query"
+        "uri" | "request_uri" | "args" | "is_args" | "query_string" | "1" | "2" | "3" | "4"
+        | "5" | "6" | "7" | "8" | "9" => {
+            "a rewrite or redirect can use the parameters of `path`, such as `{*rest}`, and keeps the query; write a `$` itself as `%24`"
         }
         _ => "write the text itself",
     };

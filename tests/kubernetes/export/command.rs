@@ -119,7 +119,10 @@ fn what_would_protect_nothing_is_refused() {
         ("istio --module-url m.test/a", "http://"),
         ("istio --patch", "--live"),
         ("istio --trusted-proxies 10.0.0.0/8", "for sidecars"),
-        ("istio --proxy sidecar --trusted-proxies ::/0", "every client"),
+        (
+            "istio --proxy sidecar --trusted-proxies ::/0",
+            "every client",
+        ),
         ("istio --proxy sidecar --trusted-proxies nginx", "spiffe://"),
         ("istio --live r.test:1 --module-url http://m.test", "mount"),
         ("envoy --live redan.test", "with a port"),

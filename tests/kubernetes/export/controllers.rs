@@ -111,7 +111,9 @@ impl<'a> Namespace<'a> {
                 continue;
             }
             let named = &place["listener"]["filterChain"]["filter"]["subFilter"]["name"];
-            let known = configs.iter().find(|config| config["name"] == value["name"]);
+            let known = configs
+                .iter()
+                .find(|config| config["name"] == value["name"]);
             let entry = known.unwrap_or(value).clone();
             match text(&patch["patch"]["operation"]) {
                 "REMOVE" => chain.retain(|entry| entry["name"] != *named),

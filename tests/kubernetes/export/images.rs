@@ -29,7 +29,9 @@ async fn what_is_pulled_from_a_manifests_url_is_the_module() {
     };
     let digests = project.export("oci");
     project.export("modules modules");
-    let plugins = Value::from(project.documents(&format!("istio --kind wasm-plugin --registry {address}/team")));
+    let plugins = Value::from(project.documents(&format!(
+        "istio --kind wasm-plugin --registry {address}/team"
+    )));
     let modules = [("waf", redan_modules::WAF), ("cache", redan_modules::CACHE)];
     for (index, (name, module)) in modules.into_iter().enumerate() {
         let (folder, digest) = digests.lines().nth(index).unwrap().split_once(' ').unwrap();

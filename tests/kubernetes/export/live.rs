@@ -21,7 +21,8 @@ async fn the_exported_rules_hold_until_the_control_plane_sends_its_own() {
 
     let folder = project.0.path().display();
     let live = format!("--live {xds} --tls-dir {folder} --module-dir {folder}");
-    let [envoy, istio] = ["envoy", "istio"].map(|host| project.documents(&format!("{host} {live}")));
+    let [envoy, istio] =
+        ["envoy", "istio"].map(|host| project.documents(&format!("{host} {live}")));
     let cluster = &envoy[0]["clusters"][0];
     let bootstrap = istio[0]["data"]["custom_bootstrap.json"].as_str().unwrap();
     let bootstrap: Value = serde_json::from_str(bootstrap).unwrap();
@@ -62,7 +63,11 @@ async fn the_exported_rules_hold_until_the_control_plane_sends_its_own() {
             get(address, &attack).await.status == 403
         })
         .await;
-        for (peer, named, status) in [(1, "192.0.2.9", 403), (2, "127.0.0.1", 403), (2, "::1", 200)] {
+        for (peer, named, status) in [
+            (1, "192.0.2.9", 403),
+            (2, "127.0.0.1", 403),
+            (2, "::1", 200),
+        ] {
             let reply = from(peer, address, "/", &[("x-forwarded-for", named)]).await;
             assert_eq!(reply.status, status, "{peer} naming {named}");
         }

@@ -187,7 +187,8 @@ fn text_stays_text(cluster: &Cluster) {
     };
     let routes: String = texts.iter().map(route).collect();
     let project = Project::new(&format!("{routes}[waf_profile.on]\nmode = 'off'"));
-    let stored = cluster.apply(&project.export(&format!("istio --kind wasm-plugin --name text {URL}")));
+    let stored =
+        cluster.apply(&project.export(&format!("istio --kind wasm-plugin --name text {URL}")));
     let stored = &stored.unwrap()[0]["spec"]["pluginConfig"];
     assert_eq!(find(stored, "value"), texts);
     assert_eq!(stored["profiles"], json!({"on": {"mode": "off"}}));

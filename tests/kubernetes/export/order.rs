@@ -45,7 +45,8 @@ fn gates() -> Gates {
     let rule = json!({"match": {"prefix": "/"}, "requires": {"requires_any": optional}});
     let jwt = json!({"providers": {"test": provider}, "rules": [rule]});
     let address = json!({"address_prefix": format!("127.0.0.{DENIED}"), "prefix_len": 32});
-    let policy = json!({"permissions": [{"any": true}], "principals": [{"direct_remote_ip": address}]});
+    let policy =
+        json!({"permissions": [{"any": true}], "principals": [{"direct_remote_ip": address}]});
     let rbac = json!({"rules": {"action": "DENY", "policies": {"list": policy}}});
     Gates {
         authentication: vec![named("jwt_authn", "JwtAuthentication", jwt)],
@@ -136,9 +137,9 @@ async fn no_hit_skips_a_gate_or_reaches_another_user_whatever_was_applied() {
 fn each_export_leaves_one_waf_and_one_cache_and_the_cache_last() {
     let (project, gates) = (Project::new(POLICIES), gates());
     let expect = |chain: Vec<Value>, expected: &[&str], steps: &str| {
-        let kinds = ours(&chain).into_iter().map(|name| {
-            name.rsplit('-').next().unwrap()
-        });
+        let kinds = ours(&chain)
+            .into_iter()
+            .map(|name| name.rsplit('-').next().unwrap());
         assert_eq!(Vec::from_iter(kinds), expected, "{steps}");
         let ends_with_ours = !ours(&chain[chain.len() - 1..]).is_empty();
         assert!(expected.len() == 1 || ends_with_ours, "{steps}");
@@ -198,7 +199,10 @@ fn no_two_targets_share_an_object() {
 #[test]
 fn the_envoy_proxy_replaces_nothing_of_the_classs_but_the_order() {
     let project = Project::new(POLICIES);
-    for (flags, workload) in [(LIVE, "envoyDeployment"), ("--daemon-set", "envoyDaemonSet")] {
+    for (flags, workload) in [
+        (LIVE, "envoyDeployment"),
+        ("--daemon-set", "envoyDaemonSet"),
+    ] {
         let proxy = &project.documents(&format!("envoy-gateway {flags}"))[0];
         assert_eq!(proxy["spec"]["mergeType"], "StrategicMerge");
         assert_eq!(find(proxy, workload).len(), 1);

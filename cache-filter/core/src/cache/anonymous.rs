@@ -8,40 +8,25 @@ use std::time::Duration;
 use redan_http::conditional::weakly_equal;
 
 use super::forward::{Fetch, Plan};
-use super::lookup::{ATTEMPTS, REFRESH_LEASE};
+use super::lookup::ATTEMPTS;
 use super::{Cache, Forward};
 use crate::directives::Directives;
 use crate::entry::Entry;
 use crate::fields::{self, Fields};
-use crate::personal::Anonymous;
+use crate::personal::{Anonymous, is_asset};
 use crate::response::{self, Candidate};
 use crate::reuse::Standing;
 use crate::store::{Found, Landing, SharedData};
+use crate::variant::Vary;
 use crate::{Profile, Request};
 
-/// The beginnings of the types that a page embeds. Any other may be a page or an API's answer, of
-/// which a stranger's version would be no use to a user.
-const ASSETS: [&str; 13] = [
-    "application/ecmascript",
-    "application/font-",
-    "application/javascript",
-    "application/vnd.ms-fontobject",
-    "application/wasm",
-    "application/x-font-",
-    "application/x-javascript",
-    "audio/",
-    "font/",
-    "image/",
-    "text/css",
-    "text/javascript",
-    "video/",
-];
-
-/// What tells an asset from a login page or a placeholder at the same URL.
+/// What tells an asset from a login page or a placeholder at the same URL, and from a copy that
+/// only strangers would find.
 pub(super) struct Likeness {
     content_type: Option<Vec<u8>>,
     etag: Option<Vec<u8>>,
     last_modified: Option<Vec<u8>>,
+    vary: Option<Vary>,
     length: Option<u64>,
 }
 
@@ -52,6 +37,7 @@ impl Likeness {
             content_type: header("content-type"),
             etag: header("etag"),
             last_modified: header("last-modified"),
+            vary: Vary::of(response).ok(),
             length: (response.first("content-length").and_then(fields::number))
                 .filter(|_| response.status() != Some(304)),
         }
@@ -67,6 +53,7 @@ impl Likeness {
     fn matches(&self, other: &Self) -> bool {
         let mut tags = self.etag.iter().zip(&other.etag);
         self.content_type == other.content_type
+            && self.vary == other.vary
             && self.last_modified == other.last_modified
             && tags.all(|(a, b)| weakly_equal(a, b))
             && self.length.zip(other.length).is_none_or(|(a, b)| a == b)
@@ -84,16 +71,18 @@ impl Likeness {
     }
 }
 
-fn is_asset(response: Fields<'_>) -> bool {
-    let listed = |kind| ASSETS.iter().any(|asset| fields::starts_with(kind, asset));
-    let mut kinds = response.list("content-type").peekable();
-    kinds.peek().is_some() && kinds.all(listed)
+/// A call that a response has made worthwhile. No client waits for its answer, but other requests
+/// may wait for its lock.
+pub struct AnonymousFetch {
+    pub forward: Forward,
+    /// Set if the response has no length. Envoy buffers the answer to a call, so it must not be
+    /// made until the client's own body has ended within so many bytes.
+    pub if_within: Option<usize>,
 }
 
 impl<S: SharedData> Cache<S> {
-    /// A call that the last response or answer has made worthwhile. No client waits for its answer,
-    /// but other requests may wait for its lock.
-    pub fn take_anonymous_fetch(&mut self) -> Option<Forward> {
+    /// To be called after each response or answer.
+    pub fn take_anonymous_fetch(&mut self) -> Option<AnonymousFetch> {
         self.anonymous_fetch.take()
     }
 
@@ -107,13 +96,17 @@ impl<S: SharedData> Cache<S> {
     ) {
         let mut likeness = Likeness::of(response);
         likeness.length = response::whole_length(response).or(likeness.length);
-        let largest = profile.max_object().min(self.store.max_body()) as u64;
+        let largest = profile.max_object().min(self.store.max_body());
         if request.can_call
             && is_asset(response)
-            && likeness.length.is_none_or(|length| length <= largest)
+            && likeness
+                .length
+                .is_none_or(|length| length <= largest as u64)
             && would_serve(fetch, (request, profile), response, now)
         {
-            self.anonymous_fetch = self.lead_anonymously(fetch, (request, profile), likeness, now);
+            let if_within = likeness.length.is_none().then_some(largest);
+            let forward = self.lead_anonymously(fetch, (request, profile), likeness, now);
+            self.anonymous_fetch = forward.map(|forward| AnonymousFetch { forward, if_within });
         }
     }
 
@@ -145,8 +138,8 @@ impl<S: SharedData> Cache<S> {
             {
                 return None;
             }
-            let (ticket, lease) = (view.ticket, profile.collapse_timeout().max(REFRESH_LEASE));
-            let Ok(lock) = self.store.lead(view, now, lease) else {
+            let ticket = view.ticket;
+            let Ok(lock) = self.store.lead_once(view, now, profile.collapse_timeout()) else {
                 continue;
             };
             // Without a lock, nothing would remember a failure.

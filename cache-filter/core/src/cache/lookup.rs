@@ -17,7 +17,7 @@ const ROUNDS: u32 = 3;
 /// How soon a request notices that its signal was lost.
 const POLL: Duration = Duration::from_millis(500);
 /// The lock on a refresh that nobody waits for.
-pub(super) const REFRESH_LEASE: Duration = Duration::from_secs(5);
+const REFRESH_LEASE: Duration = Duration::from_secs(5);
 
 pub enum Decision {
     Hit(Hit),

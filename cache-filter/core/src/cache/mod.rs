@@ -8,6 +8,7 @@ mod refresh;
 
 use std::time::Duration;
 
+pub use self::anonymous::AnonymousFetch;
 pub use self::fill::Fill;
 pub use self::forward::{Forward, Handling};
 pub use self::lookup::{Decision, Wait};
@@ -20,7 +21,7 @@ use crate::{KeyRules, Purge, PurgeLog};
 pub struct Cache<S> {
     store: Store<S>,
     /// Until the host takes it.
-    anonymous_fetch: Option<Forward>,
+    anonymous_fetch: Option<AnonymousFetch>,
 }
 
 impl<S: SharedData> Cache<S> {

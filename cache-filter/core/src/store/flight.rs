@@ -75,7 +75,11 @@ impl Flight {
     }
 
     pub fn passes(&self, now: Duration) -> bool {
-        self.last == Landing::Pass && self.owner == 0 && now < self.until
+        self.last == Landing::Pass
+            && match self.owner {
+                0 => now < self.until,
+                _ => (self.until..self.until + PASS).contains(&now),
+            }
     }
 
     /// What went wrong lately. A fetch that outlasts its lock has had no answer.
@@ -83,6 +87,7 @@ impl Flight {
         match self.last {
             _ if now >= self.until + MEMORY => None,
             Landing::Failed(trouble) => Some(trouble),
+            Landing::Pass => None,
             _ => (self.owner != 0 && now >= self.until).then_some(Trouble::Unreachable),
         }
     }
@@ -135,9 +140,35 @@ impl<S: SharedData> Store<S> {
     /// Takes the lock, unless the set has no room for one.
     pub fn lead(
         &mut self,
+        view: View,
+        now: Duration,
+        lease: Duration,
+    ) -> Result<Option<Lock>, Conflict> {
+        let trouble = view.flight().and_then(|flight| flight.trouble(now));
+        self.lock(
+            view,
+            now,
+            lease,
+            trouble.map_or(Landing::Done, Landing::Failed),
+        )
+    }
+
+    /// The same, but if the lease runs out nobody takes over: all then fetch their own.
+    pub fn lead_once(
+        &mut self,
+        view: View,
+        now: Duration,
+        lease: Duration,
+    ) -> Result<Option<Lock>, Conflict> {
+        self.lock(view, now, lease, Landing::Pass)
+    }
+
+    fn lock(
+        &mut self,
         mut view: View,
         now: Duration,
         lease: Duration,
+        last: Landing,
     ) -> Result<Option<Lock>, Conflict> {
         let (id, before) = (view.ticket.flight, view.flight());
         let flights = &mut view.set.flights;
@@ -148,13 +179,12 @@ impl<S: SharedData> Store<S> {
                 None => return Ok(None),
             }
         }
-        let trouble = before.and_then(|flight| flight.trouble(now));
         let owner = self.next_id();
         flights.push(Flight {
             id,
             owner,
             until: now + lease,
-            last: trouble.map_or(Landing::Done, Landing::Failed),
+            last,
             watched: before.is_some_and(|flight| flight.watched),
         });
         self.write_back(&view)?;

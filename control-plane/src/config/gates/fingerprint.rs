@@ -20,26 +20,24 @@ impl Gates {
         (!is_open).then(|| format!("{:?} {internal:?} {token:?}", route.addresses))
     }
 
+    /// Open routes count too, since taking one away also narrows who reaches the upstream.
     pub(in crate::config) fn fingerprint_upstreams(&mut self, routes: &[Route]) {
-        let of_server = (!self.addresses.admit_all())
-            .then(|| Sha256::new_with_prefix(format!("{:?}", self.addresses)));
-        let mut hashes = BTreeMap::<_, Sha256>::new();
+        let of_server = Sha256::new_with_prefix(format!("{:?}", self.addresses));
+        let mut hashes = BTreeMap::new();
         // The order of routes in the file has no meaning.
         for (name, route) in BTreeMap::from_iter(routes.iter().map(|r| (&r.name, r))) {
             let audience = self.audience(&self.routes[name]);
-            if audience.is_none() && of_server.is_none() {
-                continue;
-            }
             for upstream in route.action.proxy().iter().flat_map(|p| p.upstreams.keys()) {
-                let start = || of_server.clone().unwrap_or_default();
-                let hash = hashes.entry(upstream.clone()).or_insert_with(start);
-                (audience.iter()).for_each(|audience| hash.update(format!("{name} {audience}\n")));
+                let start = || (of_server.clone(), !self.addresses.admit_all());
+                let (hash, is_gated) = hashes.entry(upstream).or_insert_with(start);
+                hash.update(format!("{name} {audience:?}\n"));
+                *is_gated |= audience.is_some();
             }
         }
         let text = |hash: Sha256| hash.finalize().iter().map(|b| format!("{b:02x}")).collect();
-        self.upstreams = hashes
-            .into_iter()
-            .map(|(name, hash)| (name, text(hash)))
+        let gated = hashes.into_iter().filter(|(_, (_, is_gated))| *is_gated);
+        self.upstreams = gated
+            .map(|(name, (hash, _))| (name.clone(), text(hash)))
             .collect();
     }
 }

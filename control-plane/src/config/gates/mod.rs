@@ -48,7 +48,7 @@ pub struct Gates {
     pub auth: BTreeMap<String, Auth>,
     /// By the route's name.
     pub routes: BTreeMap<String, RouteGates>,
-    /// For each upstream that is behind any gate, a hash of those gates.
+    /// For each upstream that is behind any gate, a hash of its routes and their gates.
     pub upstreams: BTreeMap<String, String>,
 }
 

@@ -21,8 +21,6 @@ use crate::translate::proto::{cel_text, extension, flag, write_header};
 /// that header, such as a health check, and else the header, which will do if it is one address.
 pub const LAST_RESORT: &str = "x-redan-sender";
 
-/// One more than the longest address, so that no list is cut down to one.
-const LAST_RESORT_BYTES: usize = 46;
 /// Of a header that is too long for Envoy. A client's inventions are all further left.
 const KEPT_ENTRIES: usize = 16;
 /// Counted from the right. CEL has no loops, and no way to replace all matches.
@@ -54,7 +52,7 @@ pub fn extensions(peer: Peer<'_>) -> Vec<TypedExtensionConfig> {
 
 /// For a proxy's requests. Envoy skips each change whose value is empty.
 pub fn mutations() -> [HeaderMutation; 3] {
-    let whole = format!("%REQ({XFF}):{LAST_RESORT_BYTES}%");
+    let whole = format!("%REQ({XFF})%");
     [
         write_header(XFF, &tidied(), OverwriteIfExistsOrAdd),
         write_header(LAST_RESORT, CLIENT_ADDRESS, OverwriteIfExistsOrAdd),

@@ -31,6 +31,15 @@ async fn private_content_is_never_behind_the_old_gates() {
             redan.reload(&open).await;
             redan.reload(&config(&private, gate)).await;
         }
+        // The pool keeps a gated route, and loses the open one.
+        let admin = "\n[[route]]\npath = '/admin'\nupstream = 'pool'\nallow = ['192.0.2.1']";
+        let moved = open.replace("upstream = 'pool'", "upstream = 'lone'");
+        let moved = moved.replace(
+            &format!("['{}']", public.url()),
+            &format!("['{}']", private.url()),
+        );
+        redan.reload(&(open.clone() + admin)).await;
+        redan.reload(&(moved + admin)).await;
         is_done.set(true);
     };
     let stranger = async |path| {

@@ -118,14 +118,16 @@ fn each_fault_names_its_line_and_cause() {
     let (passed, error) = check(&site);
     assert!(!passed && error.contains("without listeners"), "{error}");
 
-    let keys = "mode = 'static_cache'\nresponse_headers.add.set-cookie = 'a=1'";
+    let keys = "mode = 'static_cache'\nresponse_headers.remove = ['Set-Cookie']";
     site.save(&(APP.to_owned() + &route("/a", keys)));
     let (passed, warning) = check(&site);
-    assert!(passed && warning.contains("none is cached"), "{warning}");
+    assert!(passed && warning.contains("made for one user"), "{warning}");
 
     for (value, is_doubtful) in [
         ("%REQ(host)%", true),
         ("$mine", true),
+        ("id-$connection", true),
+        ("https://{host}", true),
         ("$2a$10$x 5%", false),
     ] {
         let keys = format!("request_headers.set.x-a = '{value}'");

@@ -51,6 +51,7 @@ fn a_fetch_that_fails_stores_nothing_and_is_not_repeated_for_each_request() {
             Some(Response::unreachable()),
             Some(login_page.clone()),
             Some(image("placeholder")),
+            Some(image("scan").header("vary", "Cookie")),
             Some(image("scan").header("set-cookie", "sid=new")),
             None,
         ] {
@@ -88,10 +89,11 @@ fn nothing_is_fetched_that_would_not_serve_the_visitors() {
             image("a").header("cache-control", "private"),
         ),
         (visitor("ann"), too_long),
+        (visitor("ann"), image("a").body([0; 2000]).chunked(500)),
         (visitor("ann").header("authorization", "a"), image("a")),
         (with_accepted_token(visitor("ann")), image("a")),
     ] {
-        let proxy = start_guessing(json!({}));
+        let proxy = start_guessing(json!({"max_object_kb": 1}));
         proxy.send(&request, &response);
         assert!(proxy.take_calls().is_empty(), "{request:?} {response:?}");
     }
@@ -127,4 +129,31 @@ fn only_a_strangers_304_renews_a_guessed_lifetime() {
         let expected = if is_renewed { (200, 0) } else { (403, 1) };
         assert_eq!((stranger.status(), asked.len()), expected);
     }
+}
+
+#[test]
+fn a_slow_fetch_holds_visitors_up_once_and_nobody_repeats_it() {
+    let proxy = start_guessing(json!({"collapse_timeout_secs": 2}));
+    proxy.send(&visitor("ann"), &image("logo"));
+    let (slow, bob) = (only_call(&proxy), proxy.open(&visitor("bob")));
+    proxy.advance(secs(3));
+    assert!(is_upstream(&bob));
+    bob.respond(&image("logo"));
+    assert_eq!(proxy.send(&visitor("cy"), &image("logo")).text(), "logo");
+    assert!(proxy.take_calls().is_empty());
+    slow.respond(&image("logo"));
+    assert!(is_hit(&proxy, &visitor("cy")));
+}
+
+#[test]
+fn for_an_asset_any_unfamiliar_header_is_a_credential() {
+    let proxy = start_guessing(json!({}));
+    proxy.send(
+        &Request::get("/a.png").header("caller", "ann"),
+        &image("scan"),
+    );
+    let call = only_call(&proxy);
+    assert_eq!(call.headers.get("caller"), None);
+    call.respond(&answer(403));
+    assert!(!is_hit(&proxy, &Request::get("/a.png")));
 }
