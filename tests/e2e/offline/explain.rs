@@ -206,7 +206,7 @@ fn a_file_without_listeners_chooses_as_the_filter_does() {
     let site = site("");
     site.write(
         "redan.toml",
-        "[waf_profile.p]\n[cache_profile.c]\n[[route]]\npath = '/open/{*rest}'\ncache_profile = 'c'\n\
+        "[waf_profile.p]\n[cache_profile.c]\n[[route]]\npath = '/open/{*rest}'\ncache_profile = 'c'\nwaf_profile = false\n\
          [[route]]\nenvoy_route = 'shop-*'\nwaf_profile = 'p'\nwaf_shadow = true\n",
     );
     let url = format!("/open/a?id={INJECTION}");
