@@ -45,12 +45,12 @@ impl Holder {
 
     /// Decides by a message's headers how much of its body may stay in the host.
     pub fn expect(&mut self, chosen: &Chosen, headers: &Headers) {
+        self.withholds = !chosen.binding().shadow;
         let Some(buffer) = chosen.plan().host_buffer.map(|bytes| bytes as usize) else {
             return;
         };
         let length = (headers.get("content-length")).and_then(|text| str::from_utf8(text).ok());
         self.remaining = length.map(|text| text.parse().unwrap_or(usize::MAX));
-        self.withholds = !chosen.binding().shadow;
         let in_frames = || match self.side {
             Body::Request => Property::REQUEST_PROTOCOL.get().as_deref() == Some(b"HTTP/2"),
             Body::Response => {
@@ -118,6 +118,11 @@ impl Holder {
         let taken = mem::take(&mut self.taken);
         let released = taken.len() + mem::take(&mut self.in_host);
         self.remaining = self.remaining.map(|rest| rest.saturating_sub(released));
+        // The router keeps what it may have to retry in the buffer that paused chunks go to, so
+        // none can wait there once bytes have gone on.
+        if released > 0 {
+            self.stays = None;
+        }
         match (taken.is_empty() || !self.withholds, has_chunk) {
             (true, _) => Ok(()),
             (false, true) => self.side.replace(0, &taken).map_err(|_| Stranded),

@@ -104,7 +104,7 @@ async fn check_points_at_faults_and_at_what_has_no_effect() {
     ] {
         site.write(
             "rules/main.conf",
-            format!("SecRule {target} a id:1,phase:3,deny"),
+            format!("SecRule {target} a id:7,phase:3,deny"),
         );
         let (valid, text) = check(&site);
         assert!(

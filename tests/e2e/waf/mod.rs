@@ -128,10 +128,16 @@ async fn the_size_limit_is_the_profiles_and_not_envoys() {
 async fn an_upload_of_100_mb_arrives_whole_and_no_padding_hides_a_field() {
     let rules =
         "mode = 'off'\ndirectives = 'SecRule ARGS @detectSQLi id:1,phase:2,deny,status:400'";
-    let (redan, origin) = guarded(&format!(
-        "max_body_mb = 120
-        [[route]]\npath = '/rules'\nupstream = 'app'\nwaf_profile = 'r'
-        [waf_profile.r]\nmax_body_mb = 120\n{rules}"
+    let origin = Origin::saying("ok").await;
+    // For a retry, Envoy keeps what has gone on in the buffer where a paused chunk would wait.
+    let redan = run(&format!(
+        "{}waf_profile = 'p'
+        [[route]]\npath = '/rules'\nupstream = 'retried'\nwaf_profile = 'r'
+        [upstreams.retried]\nurl = 'http://{}'\nretries = 1
+        [waf_profile.p]\nmax_body_mb = 120
+        [waf_profile.r]\nmax_body_mb = 120\n{rules}",
+        single_route(&origin),
+        origin.address
     ))
     .await;
     let headers = [("content-type", "multipart/form-data; boundary=b")];

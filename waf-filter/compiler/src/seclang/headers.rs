@@ -1,8 +1,6 @@
 //! Rules about headers that the filter does not get as they were sent.
 
-use redan_engine::seclang::{
-    Key, Link, Operator, Rule, Side, Source, Target, Value, Variable, is_single_valued,
-};
+use redan_engine::seclang::{Key, Link, Operator, Rule, Side, Source, Target, Value, Variable};
 
 use super::Compiler;
 use super::load::RuleWords;
@@ -34,7 +32,7 @@ pub struct HeaderUse {
 
 impl Compiler<'_> {
     pub(super) fn check_headers(&mut self, words: &RuleWords, rule: &Rule) {
-        // The CRS's users cannot mend its rules, and the upstream does not get these headers either.
+        // The CRS's users cannot mend its rules, and the upstream gets these headers as the filter does.
         if rule.has_tag("OWASP_CRS") {
             return;
         }
@@ -45,8 +43,7 @@ impl Compiler<'_> {
             let Some((name, is_of_response)) = self.header(link, target) else {
                 continue;
             };
-            let is_joined =
-                JOINED_HEADERS.contains(&name.as_str()) && !is_single_valued(name.as_bytes());
+            let is_joined = JOINED_HEADERS.contains(&name.as_str());
             if !is_of_response && REMOVED.contains(&name.as_str()) {
                 self.warn(place.problem(format!(
                     "Envoy removes the header {name} before the rules see it, and the upstream does not get it"

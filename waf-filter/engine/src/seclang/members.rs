@@ -1,13 +1,7 @@
 //! The values that a target selects.
 
 use super::evaluate::{Evaluator, Match, Origin};
-use super::tables::Entry;
 use super::{GEO_MEMBERS, Key, Rule, Scalar, Side, Source, Target, Text, Value, Variable};
-
-/// Envoy joins the lines of these headers with a comma, which one line of them cannot have.
-pub fn is_single_valued(header: &[u8]) -> bool {
-    matches!(header, b"content-type" | b"origin" | b"host")
-}
 
 impl Evaluator<'_> {
     /// Whether the member `name` is selected, and excluded neither by the rule nor by a `ctl`.
@@ -42,17 +36,17 @@ impl Evaluator<'_> {
 
     pub(super) fn count(&self, rule: &Rule, target: &Target, earlier: usize) -> usize {
         match &target.variable {
-            Variable::Table(sources, _) => {
-                let entries = sources.iter().flat_map(|&source| {
-                    let entries = self.facts.tables.of(source).iter();
-                    entries.map(move |entry| (source, entry))
-                });
+            // Rules can test these when they are empty, but then they are not there to be counted.
+            Variable::Table(sources, _)
+                if matches!(sources[..], [Source::Body | Source::ResponseBody]) =>
+            {
+                let entries = sources
+                    .iter()
+                    .flat_map(|&source| self.facts.tables.of(source));
                 entries
-                    .filter(|(_, e)| self.selects(rule, target, self.request.bytes(e.name)))
-                    .map(|(source, entry)| self.occurrences(source, entry))
-                    .sum()
+                    .filter(|e| !self.request.bytes(e.value).is_empty())
+                    .count()
             }
-            // As for an empty body: rules can test these, but they are not there to be counted.
             Variable::Scalar(Scalar::AuthType | Scalar::KeyOf(_) | Scalar::ResponseType) => {
                 let members = self.members(rule, target, earlier);
                 members
@@ -60,21 +54,15 @@ impl Evaluator<'_> {
                     .filter(|m| !m.value.bytes().is_empty())
                     .count()
             }
-            _ => self.members(rule, target, earlier).len(),
-        }
-    }
-
-    /// How many times the client or the upstream sent what an entry holds.
-    #[inline]
-    fn occurrences(&self, source: Source, entry: &Entry) -> usize {
-        let value = || self.request.bytes(entry.value);
-        match source {
-            Source::Body | Source::ResponseBody => usize::from(!value().is_empty()),
-            Source::Headers if is_single_valued(self.request.bytes(entry.name)) => {
-                let unquoted = value().split(|&byte| byte == b'"').step_by(2).flatten();
-                1 + unquoted.filter(|&&byte| byte == b',').count()
+            Variable::Table(sources, _) => {
+                let entries = sources
+                    .iter()
+                    .flat_map(|&source| self.facts.tables.of(source));
+                entries
+                    .filter(|e| self.selects(rule, target, self.request.bytes(e.name)))
+                    .count()
             }
-            _ => 1,
+            _ => self.members(rule, target, earlier).len(),
         }
     }
 

@@ -24,7 +24,6 @@ mod xpath;
 
 pub use collections::Collection;
 pub use lens::{Lens, Lenses, Node};
-pub use members::is_single_valued;
 pub use operator::{Comparison, LastPattern, Operator, TextTest, Verifier};
 pub use program::{Mode, Processor, Program, Rulebook, Settings, Step};
 pub use rule::{Action, Change, Control, Disruption, Link, Place, Removal, Rule, RuleSet};
