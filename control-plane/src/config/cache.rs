@@ -58,6 +58,11 @@ pub(super) fn validate(
 
     for (name, profile) in &file.cache_profile {
         check(name, profile)?;
+        if profile.max_ttl_secs == Some(0) {
+            let message = "0 does not mean \"no limit\": no response is ever fresh";
+            let warning = Fault::new(at!["cache_profile", name.as_str(), "max_ttl_secs"], message);
+            warnings.push(warning.help("leave the key out for no limit"));
+        }
         let id = CacheProfile::Named(name.clone()).id();
         if config.routes.iter().any(|route| route.profile == id) {
             config.profiles.insert(id, profile.clone());
@@ -67,9 +72,8 @@ pub(super) fn validate(
             warnings.push(warning.help(format!("add `cache_profile = \"{name}\"` to a route")));
         }
     }
-    let cached = routes.iter().enumerate();
-    let cached = cached.filter(|(_, route)| route.cache_profile.is_some());
-    warnings.extend(cached.filter_map(|(index, route)| sets_cookie(index, route)));
+    let cached = routes.iter().filter(|route| route.cache_profile.is_some());
+    warnings.extend(cached.filter_map(misleading_edit));
     if !file.is_gateway() {
         // Its routes have no names in Envoy. `policies` selects them.
         config.routes.clear();
@@ -80,10 +84,22 @@ pub(super) fn validate(
 }
 
 /// The cache judges a response as the route has edited it.
-fn sets_cookie(index: usize, route: &Route) -> Option<Fault> {
-    let message = "every response of this route sets a cookie, so none is cached";
-    (route.action.response_headers.gives("set-cookie"))
-        .then(|| Fault::new(at!["route", index, "response_headers"], message))
+fn misleading_edit(route: &Route) -> Option<Fault> {
+    let edits = &route.action.response_headers;
+    let mut guards = ["cache-control", "cdn-cache-control", "set-cookie", "vary"].into_iter();
+    let message = if edits.gives("set-cookie") {
+        "every response of this route sets a cookie, so none is cached".to_owned()
+    } else {
+        let name = guards.find(|name| edits.replaces(name))?;
+        format!(
+            "the cache obeys this edit of `{name}`, so it shares what a visitor without credentials \
+             gets, even if the upstream says that it was made for one user"
+        )
+    };
+    Some(Fault::new(
+        at!["route", route.index, "response_headers"],
+        message,
+    ))
 }
 
 /// Whether an edit can hide that the upstream made a response for one user.

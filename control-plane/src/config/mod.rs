@@ -11,13 +11,17 @@ pub mod edge;
 mod filters;
 pub mod fleet;
 pub mod gates;
+mod inheritance;
 mod inputs;
 mod network;
 mod nodes;
+mod overlap;
 mod place;
 mod policies;
 #[cfg(test)]
 mod policies_tests;
+mod protection;
+mod removed_headers;
 pub mod route;
 mod rules;
 pub mod schema;
@@ -31,6 +35,7 @@ pub mod store;
 mod tests;
 pub mod tls;
 pub mod upstream;
+mod variables;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
@@ -40,12 +45,15 @@ pub use access::{Access, AccessFiles, PortFiles, read_ca, read_certificates, rea
 pub use cache::CacheProfile;
 pub use diagnostic::{Diagnostic, printable};
 use diagnostic::{Fault, at, suggest};
-pub use filters::{FilterConfig, common as common_paths};
+pub use filters::FilterConfig;
+pub use inheritance::fallbacks as host_fallbacks;
 pub use inputs::Inputs;
 pub use nodes::{Group, Membership};
+pub use overlap::common as common_paths;
 pub use policies::Policies;
 pub use redan_routing::{HostPattern, PathPattern, Segment};
-pub use route::Route;
+pub use removed_headers::{NEVER_TRUSTED, PROXY_ONLY};
+pub use route::{Inherited, Route};
 pub use rules::RuleCompiler;
 pub use schema::{Protocol, XffMode};
 pub use server::{Process, Server, TrustedProxies};
@@ -75,6 +83,7 @@ pub struct Config {
     pub edge: edge::Edge,
     pub upstreams: BTreeMap<String, Upstream>,
     pub routes: Vec<Route>,
+    pub inherited: Vec<Inherited>,
     /// Present exactly when the file describes a gateway.
     pub waf: Option<FilterConfig>,
     /// Without any, a gateway does not load the WAF.
@@ -165,7 +174,8 @@ impl Config {
     ) -> Result<Self, Fault> {
         let folder = source.folder();
         let mut warnings = Vec::new();
-        let routes = route::validate(file)?;
+        variables::check(file, &mut warnings)?;
+        let (routes, inherited) = route::validate(file)?;
         if role == Role::Run && !file.is_gateway() {
             let message = "this file has no listeners, so there is no Envoy to run";
             let help = "add [server] and [upstreams], or give its policies to your own Envoy \
@@ -182,6 +192,7 @@ impl Config {
         let mut gates = gates::validate(file, folder, inputs, &mut warnings, &server, &routes)?;
         gates.deny_tags(file, &routes, fleet.origins.as_ref(), &mut warnings)?;
         let state_dir = state::folder(file, folder)?;
+        gates.fingerprint_upstreams(&routes);
         let upstreams = upstream::validate(file, folder, inputs)?;
         let edge = edge::validate(file, &routes, folder, inputs, &mut warnings)?;
         let membership = Membership::validate(file)?;
@@ -191,10 +202,10 @@ impl Config {
         let mut compile = |policy| compiler.compile(policy, folder, inputs);
         let waf = (file.is_gateway())
             .then(|| {
-                filters::accept(
-                    compile(filters::gateway_policy(file, &routes)),
-                    &mut warnings,
-                )
+                let compiled = compile(filters::gateway_policy(file, &routes));
+                let uses = compiled.as_ref().map_or(&[][..], |own| &own.header_uses);
+                warnings.extend(removed_headers::lint(uses, &server, &edge, &routes));
+                filters::accept(compiled, &mut warnings)
             })
             .transpose()?;
         let cache = cache::validate(file, &routes, &mut warnings)?;
@@ -231,6 +242,7 @@ impl Config {
             modules: modules(file)?,
             sites: site::load(file, &routes, folder, inputs, &mut warnings)?,
             routes,
+            inherited,
             warnings: source.locate_all(warnings),
         })
     }

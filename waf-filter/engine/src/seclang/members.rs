@@ -1,7 +1,7 @@
 //! The values that a target selects.
 
 use super::evaluate::{Evaluator, Match, Origin};
-use super::{GEO_MEMBERS, Key, Rule, Scalar, Side, Target, Text, Value, Variable};
+use super::{GEO_MEMBERS, Key, Rule, Scalar, Side, Source, Target, Text, Value, Variable};
 
 impl Evaluator<'_> {
     /// Whether the member `name` is selected, and excluded neither by the rule nor by a `ctl`.
@@ -19,7 +19,7 @@ impl Evaluator<'_> {
             .except
             .iter()
             .chain(removals)
-            .any(|key| key.selects(name, self.book))
+            .any(|key| key.surely_selects(name, self.book))
     }
 
     pub(super) fn key_of<'t>(&self, target: &'t Target) -> &'t [u8] {
@@ -36,6 +36,24 @@ impl Evaluator<'_> {
 
     pub(super) fn count(&self, rule: &Rule, target: &Target, earlier: usize) -> usize {
         match &target.variable {
+            // Rules can test these when they are empty, but then they are not there to be counted.
+            Variable::Table(sources, _)
+                if matches!(sources[..], [Source::Body | Source::ResponseBody]) =>
+            {
+                let entries = sources
+                    .iter()
+                    .flat_map(|&source| self.facts.tables.of(source));
+                entries
+                    .filter(|e| !self.request.bytes(e.value).is_empty())
+                    .count()
+            }
+            Variable::Scalar(Scalar::AuthType | Scalar::KeyOf(_) | Scalar::ResponseType) => {
+                let members = self.members(rule, target, earlier);
+                members
+                    .iter()
+                    .filter(|m| !m.value.bytes().is_empty())
+                    .count()
+            }
             Variable::Table(sources, _) => {
                 let entries = sources
                     .iter()
