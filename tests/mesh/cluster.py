@@ -54,12 +54,23 @@ def start() -> Path:
     os.environ.clear()
     os.environ.update(PATH=path, HOME=str(folder), KUBECONFIG=str(kubeconfig))
 
-    request = "req -x509 -newkey rsa:2048 -nodes -keyout tls.key -out tls.crt -subj /CN=api"
-    run("openssl", *request.split(), "-addext", "subjectAltName=IP:127.0.0.1", cwd=folder)
+    request = (
+        "req -x509 -newkey rsa:2048 -nodes -keyout tls.key -out tls.crt -subj /CN=api"
+    )
+    run(
+        "openssl",
+        *request.split(),
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+        cwd=folder,
+    )
     password = secrets.token_hex()
     (folder / "tokens.csv").write_text(f"{password},test,1,system:masters\n")
     authority = base64.b64encode((folder / "tls.crt").read_bytes()).decode()
-    server = {"server": "https://127.0.0.1:6443", "certificate-authority-data": authority}
+    server = {
+        "server": "https://127.0.0.1:6443",
+        "certificate-authority-data": authority,
+    }
     access = {
         "clusters": [{"name": "test", "cluster": server}],
         "users": [{"name": "test", "user": {"token": password}}],
@@ -88,7 +99,10 @@ def wait_for_crds() -> None:
     def are_established() -> bool:
         status = '{.items[*].status.conditions[?(@.type=="Established")].status}'
         count = len(kubectl("get", "crd", "-o", "name").split())
-        return kubectl("get", "crd", "-o", f"jsonpath={status}").split() == ["True"] * count
+        return (
+            kubectl("get", "crd", "-o", f"jsonpath={status}").split()
+            == ["True"] * count
+        )
 
     until("the definitions", are_established)
 
@@ -117,7 +131,9 @@ def create_namespace(name: str, labels: dict[str, str] | None = None) -> None:
     namespace["metadata"]["labels"] = labels or {}
     ports = [{"name": "http", "port": network.ORIGIN_PORT}]
     endpoints = [{"addresses": [network.ORIGIN]}]
-    backing = manifest("EndpointSlice", "app", addressType="IPv4", ports=ports, endpoints=endpoints)
+    backing = manifest(
+        "EndpointSlice", "app", addressType="IPv4", ports=ports, endpoints=endpoints
+    )
     backing["metadata"]["labels"] = {"kubernetes.io/service-name": "app"}
     service = manifest("Service", "app", spec={"ports": ports})
     apply(name, namespace, manifest("ServiceAccount", "default"), service, backing)
@@ -128,7 +144,9 @@ def reference(kind: str, name: str) -> list[Object]:
 
 
 def gateway(name: str, gateway_class: str, **ports: int) -> Object:
-    listeners = [{"name": n, "port": port, "protocol": "HTTP"} for n, port in ports.items()]
+    listeners = [
+        {"name": n, "port": port, "protocol": "HTTP"} for n, port in ports.items()
+    ]
     spec = {"gatewayClassName": gateway_class, "listeners": listeners}
     return manifest("Gateway", name, spec=spec)
 

@@ -53,7 +53,9 @@ class Pod:
             "conditions": [{"type": "Ready", "status": "True"}],
         }
         patch = json.dumps({"status": status})
-        self.kubectl("patch", "pod", name, "--subresource=status", "--type=merge", "-p", patch)
+        self.kubectl(
+            "patch", "pod", name, "--subresource=status", "--type=merge", "-p", patch
+        )
         self.pod = read(self.namespace, "pod", name)
         self.run_proxy(name)
 
@@ -76,7 +78,9 @@ class Pod:
             mounts[mount["mountPath"]] = folder / mount["name"]
             self.fill(folder / mount["name"], volumes[mount["name"]])
         env = {entry["name"]: self.value(entry) for entry in proxy["env"]}
-        args = [re.sub(r"\$\((\w+)\)", lambda m: env[m[1]], arg) for arg in proxy["args"]]
+        args = [
+            re.sub(r"\$\((\w+)\)", lambda m: env[m[1]], arg) for arg in proxy["args"]
+        ]
         if proxy["name"] == "envoy":
             self.admin, command = 19000, ["envoy", *args, "--disable-hot-restart"]
         else:
@@ -84,7 +88,9 @@ class Pod:
             env["CLOUD_PLATFORM"] = "none"
             mounts["/usr/local/bin/pilot-agent"] = CONTROLLERS / "pilot-agent"
             # Only Istio's own build of Envoy has the extension that a waypoint asks for.
-            text = Path(ISTIO_SOURCE, "tools/packaging/common/envoy_bootstrap.json").read_text()
+            text = Path(
+                ISTIO_SOURCE, "tools/packaging/common/envoy_bootstrap.json"
+            ).read_text()
             template = folder / "bootstrap.json"
             template.write_text(text.replace("if .metadata_discovery", "if false"))
             mounts["/var/lib/istio/envoy/envoy_bootstrap_tmpl.json"] = template
@@ -95,11 +101,15 @@ class Pod:
         """Of an environment variable, or of a file of the downward API."""
         source = entry.get("valueFrom", entry)
         if "resourceFieldRef" in source:
-            return "1" if "cpu" in source["resourceFieldRef"]["resource"] else str(1 << 30)
+            return (
+                "1" if "cpu" in source["resourceFieldRef"]["resource"] else str(1 << 30)
+            )
         if "fieldRef" not in source:
             return entry.get("value", "")
         found: Any = self.pod
-        for key, quoted in re.findall(r"(\w+)|\['(.*?)'\]", source["fieldRef"]["fieldPath"]):
+        for key, quoted in re.findall(
+            r"(\w+)|\['(.*?)'\]", source["fieldRef"]["fieldPath"]
+        ):
             found = found.get(key or quoted, {})
         if isinstance(found, str):
             return found
@@ -109,9 +119,16 @@ class Pod:
         folder.mkdir()
         files: dict[str, str] = {}
         if source := volume.get("secret"):
-            files = secret(self.namespace, source["secretName"], source.get("optional", False))
+            files = secret(
+                self.namespace, source["secretName"], source.get("optional", False)
+            )
         elif source := volume.get("configMap"):
-            files = data(self.namespace, "configmap", source["name"], source.get("optional", False))
+            files = data(
+                self.namespace,
+                "configmap",
+                source["name"],
+                source.get("optional", False),
+            )
         elif source := volume.get("downwardAPI"):
             files = {item["path"]: self.value(item) for item in source["items"]}
         elif source := volume.get("projected"):
@@ -125,12 +142,20 @@ class Pod:
                 f"--bound-object-name={self.pod['metadata']['name']}",
             )
         elif source := volume.get("image"):
-            run("sh", "-c", 'crane export "$0" - | tar x', source["reference"], cwd=folder)
+            run(
+                "sh",
+                "-c",
+                'crane export "$0" - | tar x',
+                source["reference"],
+                cwd=folder,
+            )
         for name, text in files.items():
             (folder / name).write_text(text)
 
     def ask_admin(self, target: str) -> str:
-        return network.get(self.admin, target, source="127.0.0.1", host="127.0.0.1").text
+        return network.get(
+            self.admin, target, source="127.0.0.1", host="127.0.0.1"
+        ).text
 
     def listeners(self) -> list[Object]:
         dump = json.loads(self.ask_admin("/config_dump?resource=dynamic_listeners"))
@@ -149,16 +174,25 @@ class Pod:
 
 def http_filters(listener: Object) -> list[str]:
     """Each by the name of its Wasm plugin, if it has one."""
-    chains = [listener.get("default_filter_chain", {}), *listener.get("filter_chains", [])]
+    chains = [
+        listener.get("default_filter_chain", {}),
+        *listener.get("filter_chains", []),
+    ]
     configs = [f["typed_config"] for chain in chains for f in chain.get("filters", [])]
-    entries = next(config["http_filters"] for config in configs if "http_filters" in config)
+    entries = next(
+        config["http_filters"] for config in configs if "http_filters" in config
+    )
     plugins = [entry.get("typed_config", {}).get("config", {}) for entry in entries]
-    return [plugin.get("name", entry["name"]) for plugin, entry in zip(plugins, entries)]
+    return [
+        plugin.get("name", entry["name"]) for plugin, entry in zip(plugins, entries)
+    ]
 
 
 def data(namespace: str, kind: str, name: str, is_optional: bool) -> dict[str, str]:
     def fetch() -> str:
-        return kubectl("get", "-n", namespace, kind, name, "-o", "json", "--ignore-not-found")
+        return kubectl(
+            "get", "-n", namespace, kind, name, "-o", "json", "--ignore-not-found"
+        )
 
     found = fetch() if is_optional else until(f"the {kind} {name}", fetch)
     return json.loads(found or "{}").get("data", {})

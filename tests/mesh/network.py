@@ -31,7 +31,9 @@ ISSUER = "https://issuer.test"
 def set_up(folder: Path) -> None:
     interfaces = [name for _, name in socket.if_nameindex()]
     is_alone = interfaces == ["lo"] and os.getpid() == 1
-    assert is_alone, "run this with `make test-mesh`, which gives it a network of its own"
+    assert is_alone, (
+        "run this with `make test-mesh`, which gives it a network of its own"
+    )
     run("ip", "link", "set", "lo", "up")
     for network in [HOSTS, SERVICES]:
         run("ip", "address", "add", network.replace(".0/", ".1/"), "dev", "lo")
@@ -70,7 +72,13 @@ class Application(http.server.BaseHTTPRequestHandler):
             user = self.headers.get("cookie", "").removeprefix("sid=")
             self.answer(200 if user else 403, "", {"caller": user})
             return
-        names = ["x-sub", "caller", "authorization", "cookie", "x-forwarded-client-cert"]
+        names = [
+            "x-sub",
+            "caller",
+            "authorization",
+            "cookie",
+            "x-forwarded-client-cert",
+        ]
         user = next(filter(None, map(self.headers.get, names)), "nobody")
         sharing = "public, " if "/public/" in self.path else ""
         self.answer(200, user, {"cache-control": f"{sharing}max-age=600"})
@@ -132,8 +140,12 @@ def get(
     try:
         connection.connect()
         if tls:
-            connection.sock = tls.wrap_socket(connection.sock)
-        connection.request("GET", target, headers={"host": "shop.test", **(headers or {})})
+            connection.sock = tls.wrap_socket(
+                connection.sock, server_hostname="shop.test"
+            )
+        connection.request(
+            "GET", target, headers={"host": "shop.test", **(headers or {})}
+        )
         response = connection.getresponse()
         return Reply(response.status, response.headers, response.read().decode())
     finally:

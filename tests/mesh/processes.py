@@ -53,14 +53,23 @@ def in_container(
     command: Command, mounts: Mapping[str, Path], env: Mapping[str, str]
 ) -> Command:
     """The command with a file system and an environment of its own, on the same network."""
-    box: list[str | Path] = ["bwrap", "--die-with-parent", "--unshare-pid", "--clearenv"]
+    box: list[str | Path] = [
+        "bwrap",
+        "--die-with-parent",
+        "--unshare-pid",
+        "--clearenv",
+    ]
     for path in ["/usr", "/bin", "/lib", "/lib64", "/sys", "/etc/resolv.conf"]:
         box += ["--ro-bind-try", path, path]
     box += ["--proc", "/proc", "--dev", "/dev", "--chdir", "/"]
     box += ["--tmpfs", "/tmp", "--tmpfs", "/usr/local/bin"]
     for path, source in sorted(mounts.items()):
         box += ["--bind", source, path]
-    for name, value in {"PATH": "/usr/local/bin:/usr/bin", "HOME": "/tmp", **env}.items():
+    for name, value in {
+        "PATH": "/usr/local/bin:/usr/bin",
+        "HOME": "/tmp",
+        **env,
+    }.items():
         box += ["--setenv", name, value]
     return [*box, *command]
 
@@ -70,7 +79,9 @@ def until(what: str, probe: Callable[[], T]) -> T:
     deadline = time.monotonic() + PATIENCE_SECS
     last: object = None
     while time.monotonic() < deadline:
-        ended = [name for process, name in STARTED.items() if process.poll() is not None]
+        ended = [
+            name for process, name in STARTED.items() if process.poll() is not None
+        ]
         assert not ended, f"{ended} ended; logs are in {LOGS}"
         try:
             if result := probe():
@@ -79,7 +90,9 @@ def until(what: str, probe: Callable[[], T]) -> T:
         except (AssertionError, OSError) as error:
             last = error
         time.sleep(0.3)
-    raise AssertionError(f"gave up waiting for {what}; last: {last}; logs are in {LOGS}")
+    raise AssertionError(
+        f"gave up waiting for {what}; last: {last}; logs are in {LOGS}"
+    )
 
 
 def becomes(expected: object, probe: Callable[[], object]) -> None:

@@ -93,7 +93,10 @@ class Project(unittest.TestCase):
         return pod
 
     def get(
-        self, target: str, headers: Mapping[str, str] | None = None, source: str = network.CLIENT
+        self,
+        target: str,
+        headers: Mapping[str, str] | None = None,
+        source: str = network.CLIENT,
     ) -> Reply:
         return network.get(self.port, target, headers, source)
 
@@ -105,7 +108,9 @@ class Project(unittest.TestCase):
         """Waits until the WAFs and caches are these, and gives the whole chain."""
 
         def ours() -> tuple[str, ...]:
-            return tuple(n for n in pod.filters(self.port) if re.search(r"[.-](waf|cache)\b", n))
+            return tuple(
+                n for n in pod.filters(self.port) if re.search(r"[.-](waf|cache)\b", n)
+            )
 
         becomes(expected, ours)
         return pod.filters(self.port)
@@ -133,7 +138,9 @@ class Project(unittest.TestCase):
 
         logins = {user: login(user) for user in ["ann", "bob"]}
         with self.subTest(prefix):
-            until("a hit on a public response", lambda: ask("/public/logo", "ann").is_hit)
+            until(
+                "a hit on a public response", lambda: ask("/public/logo", "ann").is_hit
+            )
             replies = [ask("/me", user) for user in ["ann", "ann", "bob"]]
             self.assertNotEqual(replies[0].text, replies[2].text)
             self.assertEqual([reply.is_hit for reply in replies], [False] * 3)
@@ -141,7 +148,12 @@ class Project(unittest.TestCase):
     def expect_ban(self, address: str) -> None:
         self.sh(f"redan ban --config served.toml --timeout 60 {address}")
         self.assertEqual(self.get("/", source=address).status, 403)
-        for forged in ["192.0.2.9", "192.0.2.9, 192.0.2.8", "::1", "," * 30 + "192.0.2.9"]:
+        for forged in [
+            "192.0.2.9",
+            "192.0.2.9, 192.0.2.8",
+            "::1",
+            "," * 30 + "192.0.2.9",
+        ]:
             reply = self.get("/", {"x-forwarded-for": forged}, address)
             self.assertEqual(reply.status, 403, forged)
         self.assertEqual(self.get("/").status, 200)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import ssl
 import tempfile
 import unittest
 import urllib.parse
@@ -48,7 +49,10 @@ def setUpModule() -> None:
     for name, text in secret(SYSTEM, "envoy-gateway").items():
         (folder / name).write_text(text)
     controller = "gateway.envoyproxy.io/gatewayclass-controller"
-    provider = {"leaderElection": {"disable": True}, "topologyInjector": {"disable": True}}
+    provider = {
+        "leaderElection": {"disable": True},
+        "topologyInjector": {"disable": True},
+    }
     settings = {
         "apiVersion": "gateway.envoyproxy.io/v1alpha1",
         "kind": "EnvoyGateway",
@@ -74,7 +78,9 @@ def setUpModule() -> None:
 
 def for_route(kind: str, name: str, **spec: object) -> list[Object]:
     """The route `/NAME` with a policy of its own."""
-    policy = manifest(kind, name, spec={"targetRefs": reference("HTTPRoute", name), **spec})
+    policy = manifest(
+        kind, name, spec={"targetRefs": reference("HTTPRoute", name), **spec}
+    )
     return [cluster.route(name, f"/{name}", "eg"), policy]
 
 
@@ -85,7 +91,11 @@ def jwt(**extract_from: object) -> Object:
         "localJWKS": {"type": "Inline", "inline": network.JWKS},
         "claimToHeaders": [{"claim": "sub", "header": "x-sub"}],
     }
-    return {"providers": [provider | ({"extractFrom": extract_from} if extract_from else {})]}
+    return {
+        "providers": [
+            provider | ({"extractFrom": extract_from} if extract_from else {})
+        ]
+    }
 
 
 def bearer(user: str) -> dict[str, str]:
@@ -95,7 +105,9 @@ def bearer(user: str) -> dict[str, str]:
 def condition(kind: str, name: str, which: str) -> str | None:
     ancestors = read("default", kind, name).get("status", {}).get("ancestors", [])
     conditions = [entry for ancestor in ancestors for entry in ancestor["conditions"]]
-    return next((entry["status"] for entry in conditions if entry["type"] == which), None)
+    return next(
+        (entry["status"] for entry in conditions if entry["type"] == which), None
+    )
 
 
 class EnvoyGateway(Project):
@@ -109,12 +121,10 @@ class EnvoyGateway(Project):
         self.addCleanup(kubectl, "-n", SYSTEM, "delete", "deployments", "--all")
         self.addCleanup(kubectl, "delete", kinds, "--all")
 
-    def gateway(self, name: str = "eg", **ports: int) -> Pod:
-        apply(
-            "default",
-            cluster.gateway(name, "eg", http=80, **ports),
-            cluster.route(name, "/", name),
-        )
+    def gateway(self, name: str = "eg", *listeners: Object) -> Pod:
+        gateway = cluster.gateway(name, "eg", http=80)
+        gateway["spec"]["listeners"] += listeners
+        apply("default", gateway, cluster.route(name, "/", name))
         pod = self.pod(SYSTEM, f"gateway.envoyproxy.io/owning-gateway-name={name}")
         becomes(200, lambda: self.get("/").status)
         return pod
@@ -132,21 +142,35 @@ class EnvoyGateway(Project):
             self.assertIn(text, " ".join(proxy["args"]))
         self.assertIn("OF_THE_CLASS", [entry["name"] for entry in proxy["env"]])
         services = read(SYSTEM, "services", "-l", pod.selector)["items"]
-        self.assertEqual([service["spec"]["type"] for service in services], ["ClusterIP"])
+        self.assertEqual(
+            [service["spec"]["type"] for service in services], ["ClusterIP"]
+        )
 
     def add_gates(self) -> None:
         def only(principal: Object) -> Object:
-            return {"defaultAction": "Deny", "rules": [{"action": "Allow", "principal": principal}]}
+            return {
+                "defaultAction": "Deny",
+                "rules": [{"action": "Allow", "principal": principal}],
+            }
 
         office = only({"clientCIDRs": [f"{network.CLIENT}/32"]})
-        ann = only({"jwt": {"provider": "test", "claims": [{"name": "sub", "values": ["ann"]}]}})
+        ann = only(
+            {
+                "jwt": {
+                    "provider": "test",
+                    "claims": [{"name": "sub", "values": ["ann"]}],
+                }
+            }
+        )
         clients = [{"sourceCIDR": {"type": "Distinct", "value": network.HOSTS}}]
         limit = {"clientSelectors": clients, "limit": {"requests": 3, "unit": "Hour"}}
         apply(
             "default",
             *for_route("SecurityPolicy", "office", authorization=office),
             *for_route("SecurityPolicy", "claims", jwt=jwt(), authorization=ann),
-            *for_route("BackendTrafficPolicy", "limit", rateLimit={"local": {"rules": [limit]}}),
+            *for_route(
+                "BackendTrafficPolicy", "limit", rateLimit={"local": {"rules": [limit]}}
+            ),
         )
         becomes(403, lambda: self.get("/office/a", source=STRANGER).status)
         becomes(401, lambda: self.get("/claims/a").status)
@@ -163,14 +187,18 @@ class EnvoyGateway(Project):
         statuses = [self.get("/limit/public/a", source=client).status for _ in range(8)]
         self.assertEqual(statuses, [200] * 3 + [429] * 5)
 
-    def test_no_step_of_the_guide_lets_a_hit_skip_a_gate_or_loses_a_setting(self) -> None:
+    def test_no_step_of_the_guide_lets_a_hit_skip_a_gate_or_loses_a_setting(
+        self,
+    ) -> None:
         pod = self.gateway()
         self.add_gates()
         script = self.guide(GUIDE, 0).splitlines()
         attach = next(line for line in script if "--attach" in line)
         self.sh("\n".join(line for line in script if line != attach))
         self.wait_for_waf(EXPORTED)
-        self.assertEqual(self.get("/public/a").cache_status, "redan; fwd=bypass; detail=filter-order")
+        self.assertEqual(
+            self.get("/public/a").cache_status, "redan; fwd=bypass; detail=filter-order"
+        )
         self.expect_authorization()
         self.expect_limit("192.0.2.111")
 
@@ -183,7 +211,14 @@ class EnvoyGateway(Project):
         self.expect_limit("192.0.2.112")
 
         # The order goes at once, and the mark only with the pod.
-        kubectl("patch", "gateway", "eg", "--type=merge", "-p", '{"spec":{"infrastructure":null}}')
+        kubectl(
+            "patch",
+            "gateway",
+            "eg",
+            "--type=merge",
+            "-p",
+            '{"spec":{"infrastructure":null}}',
+        )
         until("the default order", lambda: "ratelimit" in pod.filters(self.port)[-2])
         self.expect_authorization()
 
@@ -196,7 +231,9 @@ class EnvoyGateway(Project):
         self.wait_for_waf(EXPORTED)
         self.assertEqual(self.get("/team/a").headers["x-team"], "a")
         self.assertEqual(self.get(f"/team{ATTACK}").status, EXPORTED)
-        becomes("True", lambda: condition("envoypatchpolicy", "redan-http", "Programmed"))
+        becomes(
+            "True", lambda: condition("envoypatchpolicy", "redan-http", "Programmed")
+        )
 
     def test_two_gateways_of_a_namespace_are_both_protected(self) -> None:
         first = self.gateway("a")
@@ -214,14 +251,33 @@ class EnvoyGateway(Project):
         first.start()
         self.wait_for_waf(EXPORTED)
 
-        theirs = {"group": "gateway.envoyproxy.io", "kind": "EnvoyProxy", "name": "theirs"}
+        theirs = {
+            "group": "gateway.envoyproxy.io",
+            "kind": "EnvoyProxy",
+            "name": "theirs",
+        }
         named = cluster.gateway("a", "eg", http=80)
         named["spec"]["infrastructure"] = {"parametersRef": theirs}
         apply("default", named)
         self.assertRaisesRegex(Failed, "conflict", self.sh, attach.format("a"))
 
-    def test_live_rules_replace_the_exported_ones_and_give_way_to_them_again(self) -> None:
-        pod = self.gateway(https=8443, other=8088)
+    def test_live_rules_replace_the_exported_ones_and_give_way_to_them_again(
+        self,
+    ) -> None:
+        self.sh("""redan certs --dir site --server shop.test
+            kubectl create secret tls site --cert site/server.crt --key site/server.key""")
+        tls = ssl.create_default_context(cafile=self.folder / "site/ca.crt")
+        https = {
+            "port": 8443,
+            "protocol": "HTTPS",
+            "tls": {"certificateRefs": [{"name": "site"}]},
+        }
+        pod = self.gateway(
+            "eg",
+            {"name": "https", "hostname": "blog.test", **https},
+            {"name": "second-on-that-port", "hostname": "shop.test", **https},
+            {"name": "left-out", "port": 8088, "protocol": "HTTP"},
+        )
         self.add_gates()
         self.prepare_live("edge.example.org")
         self.serve()
@@ -231,11 +287,18 @@ class EnvoyGateway(Project):
         # Without the EnvoyProxy, the exported rules hold, and the status says so.
         self.sh(self.guide(GUIDE, 1).split("kubectl wait")[0])
         self.wait_for_filters(pod, "redan-waf")
-        becomes("False", lambda: condition("envoypatchpolicy", "redan-http.live", "Programmed"))
+        becomes(
+            "False",
+            lambda: condition("envoypatchpolicy", "redan-http.live", "Programmed"),
+        )
         pod.start()
         self.wait_for_waf(EXPORTED)
 
-        self.sh(next(line for line in self.guide(GUIDE, 0).splitlines() if "--attach" in line))
+        self.sh(
+            next(
+                line for line in self.guide(GUIDE, 0).splitlines() if "--attach" in line
+            )
+        )
         self.sh(self.guide(GUIDE, 1).split("\n", 2)[2])
         until("the old pod's refusal", lambda: "ca.crt" in json.dumps(pod.listeners()))
         self.assertEqual(self.get(ATTACK).status, EXPORTED)
@@ -243,7 +306,7 @@ class EnvoyGateway(Project):
         self.wait_for_waf(SERVED)
         chain = self.wait_for_filters(pod, "redan.waf", "redan.cache")
         self.assertEqual([chain[4], chain[-2]], ["redan.waf", "redan.cache"])
-        self.assertEqual(network.get(8443, ATTACK).status, SERVED)
+        self.assertEqual(network.get(8443, ATTACK, tls=tls).status, SERVED)
         self.assertEqual(network.get(8088, ATTACK).status, EXPORTED)
         self.expect_class_settings(pod)
         self.expect_purge()
@@ -255,24 +318,32 @@ class EnvoyGateway(Project):
         self.export("envoy-gateway")
         self.wait_for_filters(pod, "redan-waf", "redan-cache")
         self.wait_for_waf(EXPORTED)
-        becomes(EXPORTED, lambda: network.get(8443, ATTACK).status)
+        becomes(EXPORTED, lambda: network.get(8443, ATTACK, tls=tls).status)
         self.warm("/office")
         self.expect_authorization()
 
-    def test_modules_on_the_proxys_disk_protect_it_without_the_envoy_proxy(self) -> None:
+    def test_modules_on_the_proxys_disk_protect_it_without_the_envoy_proxy(
+        self,
+    ) -> None:
         pod = self.gateway()
         self.sh("redan export modules modules")
         pod.extra_mounts["/opt/redan"] = self.folder / "modules"
         pod.start()
-        self.sh(f"redan export envoy-gateway {LIVE} --module-dir /opt/redan | kubectl apply -f -")
+        self.sh(
+            f"redan export envoy-gateway {LIVE} --module-dir /opt/redan | kubectl apply -f -"
+        )
         self.wait_for_waf(EXPORTED)
 
     def test_no_way_to_authenticate_gives_one_user_anothers_response(self) -> None:
         pod = self.gateway()
-        keys = manifest("Secret", "keys", stringData={"ann": "key-ann", "bob": "key-bob"})
+        keys = manifest(
+            "Secret", "keys", stringData={"ann": "key-ann", "bob": "key-bob"}
+        )
         # Both have the password `secret`.
         hashed = "{SHA}5en6G6MezRroT3XKqkdPOmY/BfQ="
-        users = manifest("Secret", "users", stringData={".htpasswd": f"ann:{hashed}\nbob:{hashed}"})
+        users = manifest(
+            "Secret", "users", stringData={".htpasswd": f"ann:{hashed}\nbob:{hashed}"}
+        )
         client = manifest("Secret", "client", stringData={"client-secret": "secret"})
         app = [{"name": "app", "port": network.ORIGIN_PORT}]
 
@@ -304,10 +375,19 @@ class EnvoyGateway(Project):
                 lambda u: ("", {"x-t": token(u)}),
             ),
             "jwt-query": ({"jwt": jwt(params=["t"])}, lambda u: (f"?t={token(u)}", {})),
-            "jwt-cookie": ({"jwt": jwt(cookies=["t"])}, lambda u: ("", {"cookie": f"t={token(u)}"})),
-            "key-header": (api_key(headers=["x-k"]), lambda u: ("", {"x-k": f"key-{u}"})),
+            "jwt-cookie": (
+                {"jwt": jwt(cookies=["t"])},
+                lambda u: ("", {"cookie": f"t={token(u)}"}),
+            ),
+            "key-header": (
+                api_key(headers=["x-k"]),
+                lambda u: ("", {"x-k": f"key-{u}"}),
+            ),
             "key-query": (api_key(params=["k"]), lambda u: (f"?k=key-{u}", {})),
-            "key-cookie": (api_key(cookies=["k"]), lambda u: ("", {"cookie": f"k=key-{u}"})),
+            "key-cookie": (
+                api_key(cookies=["k"]),
+                lambda u: ("", {"cookie": f"k=key-{u}"}),
+            ),
             "basic": (
                 {"basicAuth": {"users": {"name": "users"}}},
                 lambda u: ("", {"authorization": basic(u)}),
@@ -318,8 +398,17 @@ class EnvoyGateway(Project):
             ),
             "oidc": ({"oidc": oidc}, self.log_in),
         }
-        policies = [for_route("SecurityPolicy", name, **spec) for name, (spec, _) in ways.items()]
-        apply("default", keys, users, client, *(part for pair in policies for part in pair))
+        policies = [
+            for_route("SecurityPolicy", name, **spec)
+            for name, (spec, _) in ways.items()
+        ]
+        apply(
+            "default",
+            keys,
+            users,
+            client,
+            *(part for pair in policies for part in pair),
+        )
         self.sh(self.guide(GUIDE, 0))
         self.roll(pod, "REDAN_CACHE_AFTER_GATES")
         self.wait_for_waf(EXPORTED)
@@ -331,10 +420,14 @@ class EnvoyGateway(Project):
     def log_in(self, user: str) -> tuple[str, dict[str, str]]:
         def cookies(reply: network.Reply) -> dict[str, str]:
             self.assertEqual(reply.status, 302, reply.text)
-            pairs = [line.split(";")[0] for line in reply.headers.get_all("set-cookie", [])]
+            pairs = [
+                line.split(";")[0] for line in reply.headers.get_all("set-cookie", [])
+            ]
             return {"cookie": "; ".join(pairs)}
 
         start = self.get("/oidc/me")
-        state = urllib.parse.parse_qs(start.headers["location"].split("?")[1])["state"][0]
+        state = urllib.parse.parse_qs(start.headers["location"].split("?")[1])["state"][
+            0
+        ]
         query = urllib.parse.urlencode({"code": user, "state": state})
         return "", cookies(self.get(f"/oidc/callback?{query}", cookies(start)))

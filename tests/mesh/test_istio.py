@@ -52,7 +52,10 @@ def setUpModule() -> None:
         "PILOT_ENABLE_METADATA_EXCHANGE": "false",
         "PILOT_ENABLE_ALPN_FILTER": "false",
     }
-    mounts = {"/kubeconfig": kubeconfig, "/istiod": cluster.CONTROLLERS / "pilot-discovery"}
+    mounts = {
+        "/kubeconfig": kubeconfig,
+        "/istiod": cluster.CONTROLLERS / "pilot-discovery",
+    }
     # Every cluster IP is on the loopback interface, so the webhooks' Service leads here.
     command = ["/istiod", "discovery", "--httpsAddr=:443", "--kubeconfig=/kubeconfig"]
     unittest.enterModuleContext(running("istiod", in_container(command, mounts, env)))
@@ -77,9 +80,16 @@ def added_by_envoy_filter(context: str, **spec: object) -> Object:
     patch = {
         "applyTo": "HTTP_FILTER",
         "match": {"context": context, "listener": {"filterChain": {"filter": manager}}},
-        "patch": {"operation": "INSERT_BEFORE", "value": {"name": "theirs", "typed_config": config}},
+        "patch": {
+            "operation": "INSERT_BEFORE",
+            "value": {"name": "theirs", "typed_config": config},
+        },
     }
-    return manifest("EnvoyFilter", "theirs", spec={"priority": 5000, "configPatches": [patch], **spec})
+    return manifest(
+        "EnvoyFilter",
+        "theirs",
+        spec={"priority": 5000, "configPatches": [patch], **spec},
+    )
 
 
 class IngressGateway(Project):
@@ -88,9 +98,14 @@ class IngressGateway(Project):
     def setUp(self) -> None:
         super().setUp()
         install("istio-ingressgateway", "gateway", {})
-        server = {"port": {"number": 80, "name": "http", "protocol": "HTTP"}, "hosts": ["*"]}
+        server = {
+            "port": {"number": 80, "name": "http", "protocol": "HTTP"},
+            "hosts": ["*"],
+        }
         spec = {"selector": {"istio": "ingressgateway"}, "servers": [server]}
-        gateway = manifest("Gateway", "public", spec=spec) | {"apiVersion": "networking.istio.io/v1"}
+        gateway = manifest("Gateway", "public", spec=spec) | {
+            "apiVersion": "networking.istio.io/v1"
+        }
         routes = [{"route": [{"destination": {"host": "app"}}]}]
         spec = {"hosts": ["*"], "gateways": ["public"], "http": routes}
         apply(SYSTEM, gateway, manifest("VirtualService", "app", spec=spec))
@@ -102,9 +117,16 @@ class IngressGateway(Project):
 
     def test_each_kind_replaces_the_last_and_no_hit_skips_an_envoy_filter(self) -> None:
         apply(SYSTEM, added_by_envoy_filter("GATEWAY"))
-        login = json.dumps({"auths": {cluster.REGISTRY: {"username": "a", "password": "b"}}})
+        login = json.dumps(
+            {"auths": {cluster.REGISTRY: {"username": "a", "password": "b"}}}
+        )
         kind, text = "kubernetes.io/dockerconfigjson", {".dockerconfigjson": login}
         apply(SYSTEM, manifest("Secret", "pull", type=kind, stringData=text))
+        self.sh(
+            f"redan export istio --registry {cluster.REGISTRY}/nobody | kubectl apply -f -"
+        )
+        becomes(403, lambda: self.get("/").status)
+
         plugin = f"{PLUGINS}/{SYSTEM}.redan-{{}}"
         for flags, name in [
             ("--kind wasm-plugin", plugin + TRANSLATED),
@@ -114,9 +136,13 @@ class IngressGateway(Project):
         ]:
             with self.subTest(flags):
                 self.export(f"istio {flags}")
-                chain = self.wait_for_filters(self.proxy, name.format("waf"), name.format("cache"))
+                chain = self.wait_for_filters(
+                    self.proxy, name.format("waf"), name.format("cache")
+                )
                 self.wait_for_waf(EXPORTED)
-                self.assertEqual(self.get(self.warm(), {"x-guest": "1"}).status, 403, chain)
+                self.assertEqual(
+                    self.get(self.warm(), {"x-guest": "1"}).status, 403, chain
+                )
 
         self.prepare_live("edge.example.org")
         self.serve()
@@ -125,16 +151,30 @@ class IngressGateway(Project):
             --from-file=ca.crt""")
         self.export(f"istio {LIVE}")
         self.wait_for_filters(self.proxy, "redan-waf")
-        patch = self.sh(f"redan export istio {LIVE} --registry {cluster.REGISTRY}/team --patch")
-        kubectl("-n", SYSTEM, "patch", "deployment", "istio-ingressgateway", "--patch", patch)
-        self.addCleanup(kubectl, "-n", SYSTEM, "delete", "deployment", "istio-ingressgateway")
+        patch = self.sh(
+            f"redan export istio {LIVE} --registry {cluster.REGISTRY}/team --patch"
+        )
+        kubectl(
+            "-n",
+            SYSTEM,
+            "patch",
+            "deployment",
+            "istio-ingressgateway",
+            "--patch",
+            patch,
+        )
+        self.addCleanup(
+            kubectl, "-n", SYSTEM, "delete", "deployment", "istio-ingressgateway"
+        )
         self.proxy.start()
         self.wait_for_waf(SERVED)
         self.wait_for_filters(self.proxy, "redan.waf", "redan.cache")
         self.expect_purge()
         self.assertEqual(self.get(self.warm(), {"x-guest": "1"}).status, 403)
 
-        (self.folder / "redan.toml").write_text(f"[waf_profile.default]\nblock_status = {EXPORTED}")
+        (self.folder / "redan.toml").write_text(
+            f"[waf_profile.default]\nblock_status = {EXPORTED}"
+        )
         self.export("istio")
         self.wait_for_filters(self.proxy, "redan-waf")
         self.wait_for_waf(EXPORTED)
@@ -154,7 +194,9 @@ class IngressGateway(Project):
         custom = {"action": "CUSTOM", "provider": {"name": "check"}, "rules": paths}
         apply(
             SYSTEM,
-            manifest("RequestAuthentication", "jwt", spec={"jwtRules": [rule], **selector}),
+            manifest(
+                "RequestAuthentication", "jwt", spec={"jwtRules": [rule], **selector}
+            ),
             manifest("AuthorizationPolicy", "custom", spec=custom | selector),
         )
         self.sh(self.guide(GUIDE, 0))
@@ -173,7 +215,9 @@ class IngressGateway(Project):
         until("a hit for strangers", lambda: self.get("/me").is_hit)
 
 
-@unittest.skipUnless(cluster.ENVOY_GATEWAY_SOURCE, "its source has the Gateway API's CRDs")
+@unittest.skipUnless(
+    cluster.ENVOY_GATEWAY_SOURCE, "its source has the Gateway API's CRDs"
+)
 class GatewayApi(Project):
     port = 80
 
@@ -201,12 +245,18 @@ class GatewayApi(Project):
         self.wait_for_waf(SERVED)
         self.expect_purge()
 
-    def test_a_waypoints_cache_follows_an_envoy_filter_and_leaves_with_its_route(self) -> None:
+    def test_a_waypoints_cache_follows_an_envoy_filter_and_leaves_with_its_route(
+        self,
+    ) -> None:
         cluster.create_namespace("ambient", {"istio.io/use-waypoint": "waypoint"})
         waypoint = cluster.gateway("waypoint", "istio-waypoint", mesh=15008)
         waypoint["spec"]["listeners"][0]["protocol"] = "HBONE"
         targets = cluster.reference("Gateway", "waypoint")
-        apply("ambient", waypoint, added_by_envoy_filter("SIDECAR_INBOUND", targetRefs=targets))
+        apply(
+            "ambient",
+            waypoint,
+            added_by_envoy_filter("SIDECAR_INBOUND", targetRefs=targets),
+        )
         self.export("istio -n ambient --proxy waypoint")
         pod = self.pod("ambient", "gateway.networking.k8s.io/gateway-name=waypoint")
 
@@ -215,7 +265,9 @@ class GatewayApi(Project):
             for entry in pod.listeners():
                 if entry["name"] == "main_internal" and "error_state" in entry:
                     names = http_filters(entry["error_state"]["failed_configuration"])
-                    return [name for name in names if "redan" in name or name == "theirs"]
+                    return [
+                        name for name in names if "redan" in name or name == "theirs"
+                    ]
             return []
 
         name = f"{PLUGINS}/ambient.redan-gw-waypoint-{{}}{TRANSLATED}"
@@ -270,7 +322,9 @@ class Sidecar(Project):
         context.set_alpn_protocols(["istio-http/1.1", "http/1.1"])
         return context
 
-    def test_only_a_proxy_names_the_client_and_no_workload_gets_anothers_response(self) -> None:
+    def test_only_a_proxy_names_the_client_and_no_workload_gets_anothers_response(
+        self,
+    ) -> None:
         balancer = "192.0.2.30"
         proxies = f"{balancer},spiffe://cluster.local/ns/shop/sa/nginx"
         self.export(f"istio --proxy sidecar -n shop --trusted-proxies {proxies}")
@@ -292,7 +346,9 @@ class Sidecar(Project):
             reply = network.get(self.port, "/me", tls=self.identity(account))
             self.assertIn(f"/sa/{account}", reply.text)
 
-    def test_live_rules_replace_the_namespaces_and_no_header_escapes_a_ban(self) -> None:
+    def test_live_rules_replace_the_namespaces_and_no_header_escapes_a_ban(
+        self,
+    ) -> None:
         self.export("istio --proxy sidecar -n shop")
         self.wait_for_filters(self.proxy, "redan-sidecars-waf", "redan-sidecars-cache")
         self.prepare_live("shop.example.org")
@@ -304,13 +360,17 @@ class Sidecar(Project):
         self.proxy.start()
         self.wait_for_waf(EXPORTED)
 
-        self.sh("\n".join([*(line for line in steps if line.startswith("live=")), patch]))
+        self.sh(
+            "\n".join([*(line for line in steps if line.startswith("live=")), patch])
+        )
         self.proxy.start()
         self.wait_for_waf(SERVED)
         self.wait_for_filters(self.proxy, "redan.waf", "redan.cache")
         self.expect_purge()
         self.expect_ban("192.0.2.70")
         self.assertEqual(self.get("/", {"x-forwarded-for": "192.0.2.70"}).status, 403)
-        self.assertEqual(self.get("/", {"x-forwarded-for": "192.0.2.9"}, UNWELCOME).status, TEAPOT)
+        self.assertEqual(
+            self.get("/", {"x-forwarded-for": "192.0.2.9"}, UNWELCOME).status, TEAPOT
+        )
         self.assertEqual(self.get(ATTACK).status, SERVED)
         self.expect_reports("192.0.2.71")

@@ -140,6 +140,9 @@ impl Export {
             Self::Schema { of } => format!("{:#}", of.schema()),
             Self::Envoy { source, options } => envoy::snippets(&source.load()?, &options)?,
             Self::Istio { source, options } => istio::manifests(&source.load()?, &options)?,
+            Self::EnvoyGateway { options, .. } if options.attach => {
+                envoy_gateway::attachment(&options)?
+            }
             Self::EnvoyGateway { source, options } => {
                 envoy_gateway::manifests(&source.load()?, &options)?
             }

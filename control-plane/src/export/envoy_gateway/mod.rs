@@ -40,13 +40,10 @@ pub struct Options {
     /// Instead of the manifests, print the part of the Gateway that names the EnvoyProxy, for
     /// `kubectl apply --server-side`
     #[arg(long)]
-    attach: bool,
+    pub attach: bool,
 }
 
 pub fn manifests(settings: &Settings, options: &Options) -> anyhow::Result<String> {
-    if options.attach {
-        return yaml(&attachment(options));
-    }
     let wiring = options.live.wiring()?.map(Wiring::without_cluster);
     let filters = settings.filters(wiring.is_some())?;
     options.placement.note_default_registry();
@@ -95,15 +92,15 @@ fn note_next_steps(options: &Options, filters: &[Filter], is_live: bool) {
 
 /// The API server refuses this if someone has named another EnvoyProxy, whose settings a patch
 /// would drop without a word.
-fn attachment(options: &Options) -> Value {
+pub fn attachment(options: &Options) -> anyhow::Result<String> {
     let proxy =
         json!({"group": "gateway.envoyproxy.io", "kind": "EnvoyProxy", "name": options.name()});
-    json!({
+    yaml(&json!({
         "apiVersion": "gateway.networking.k8s.io/v1",
         "kind": "Gateway",
         "metadata": {"name": options.gateway, "namespace": options.namespace()},
         "spec": {"infrastructure": {"parametersRef": proxy}},
-    })
+    }))
 }
 
 fn extension_policy(
