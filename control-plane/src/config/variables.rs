@@ -20,7 +20,7 @@ static NGINX: LazyLock<Regex> = LazyLock::new(|| {
 /// What could also be meant as text: any other `$name`, and the forms of Envoy, Apache, HAProxy
 /// and Caddy.
 static DOUBTFUL: LazyLock<Regex> = LazyLock::new(|| {
-    let forms = r"(?-u)\$[a-z_]{3,}(?:[^\w$]|$)|^\$\w+$|%[A-Z][A-Z_]{2,}[(%]|%\{\w+\}|%\[\w|\{[a-z][\w.-]*\}";
+    let forms = r"(?-u)\$[a-z_]{3,}(?:(?u:[^0-9A-Za-z_$])|$)|^\$\w+$|%[A-Z][A-Z_]{2,}[(%]|%\{\w+\}|%\[\w|\{[a-z][\w.-]*\}";
     Regex::new(forms).expect("a valid expression")
 });
 

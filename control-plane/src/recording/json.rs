@@ -96,8 +96,7 @@ pub(super) fn parse(line: &[u8]) -> Result<Record, String> {
     let whole = get(&TARGET[..WHOLE_TARGETS]).or(in_line);
     let method = get(METHOD).or(in_line.and(line.0));
     let (Some(method), Some(target)) = (method, whole.or_else(|| get(TARGET))) else {
-        return match METHOD.iter().any(|name| object.get(*name).is_some()) && get(METHOD).is_none()
-        {
+        return match METHOD.iter().any(|name| object.contains_key(*name)) && get(METHOD).is_none() {
             true => Ok(Record::Other("connections without a request")),
             false => Err("the object has no `method` and `path`".to_owned()),
         };

@@ -83,7 +83,7 @@ async fn each_group_gets_its_rules_live_in_either_form() {
     blocks(&blog, "draft").await;
     assert_eq!(shop.status("/?q=draft").await, 200);
     assert_eq!(blog.status("/?q=coupon").await, 200);
-    assert_eq!(shop.status("/assets/a?q=coupon").await, 200);
+    assert_eq!(shop.status("/assets/a?q=coupon").await, 400);
 
     let untouched = reconfigurations(&blog.envoy).await;
     redan.reload(&config("voucher")).await;

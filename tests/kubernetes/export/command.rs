@@ -10,7 +10,6 @@ fn the_json_holds_only_what_the_file_says_in_whatever_order() {
     let waf = project.filter_config("waf");
     let select = json!([
         {"path": "/api/{*rest}", "profile": "api"},
-        {"path": "/assets/{*rest}", "skip": true},
         {"path": "/{*rest}", "skip": true},
     ]);
     let profiles = json!({"api": {"block_status": 403}});

@@ -31,6 +31,7 @@ path = '/assets/{*rest}'
 mode = 'static_cache'
 [[route]]
 path = '/{*rest}'
+waf_profile = false
 [waf_profile.api]
 block_status = 403
 ";

@@ -191,7 +191,7 @@ fn a_renewal_never_brings_back_a_replaced_body() {
 
 /// The records of one entry for `/a`, and the seed, as version 1 wrote them.
 #[test]
-fn a_store_of_version_1_is_taken_over() {
+fn a_store_of_version_1_is_taken_over_without_its_responses() {
     let (memory, id) = (Rc::new(Memory::default()), 99_u64);
     let record = |words: &[u64]| {
         words
@@ -219,15 +219,8 @@ fn a_store_of_version_1_is_taken_over() {
     write(*b"l\0\0\0", record(&[400, 17]));
 
     let mut worker = worker(&memory, 1);
-    let entry = find(&mut worker, "/a").0.unwrap().entry;
-    assert_eq!(
-        (&entry.body[..], entry.head.header("x")),
-        (&b"kept"[..], Some(&b"y"[..]))
-    );
-    assert_eq!(
-        entry.head.freshness.origin_lifetime,
-        Some(Duration::from_secs(60))
-    );
+    // It may have been stored on a guess, for a user.
+    assert!(find(&mut worker, "/a").0.is_none());
     assert_books_balance(&worker);
 }
 

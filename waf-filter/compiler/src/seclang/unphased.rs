@@ -15,6 +15,10 @@ use super::actions::Draft;
 use super::stores::{Store, Stores, Writes, refuses};
 
 /// One rule, compiled for each phase that it runs in.
+#[expect(
+    clippy::large_enum_variant,
+    reason = "one for each rule, while a policy compiles"
+)]
 pub enum Drafts {
     Phased(Draft),
     Unphased {
