@@ -12,8 +12,10 @@ mod asked;
 mod calls;
 mod exchange;
 mod metrics;
+mod paced;
 mod replies;
 mod root;
+mod stalls;
 mod waiters;
 mod worker;
 

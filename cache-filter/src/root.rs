@@ -11,7 +11,7 @@ use redan_cache_core::{Config, Routes, Signal, config_version};
 use redan_filter_support::{Level, has_env, log, now, plugin_configuration};
 
 use crate::exchange::Stream;
-use crate::{calls, metrics, waiters, worker};
+use crate::{calls, metrics, stalls, waiters, worker};
 
 /// How closely deadlines are kept.
 const TICK: Duration = Duration::from_millis(250);
@@ -112,6 +112,7 @@ impl RootContext for Root {
 
     fn on_tick(&mut self) {
         worker::maintain_if_due();
+        stalls::tick();
         read_queue();
         if let Ok(now) = now() {
             waiters::wake_due(now);

@@ -1,4 +1,4 @@
-//! One HTTP request to an admin port, ours or Envoy's.
+//! HTTP requests to an admin port, ours or Envoy's.
 
 use std::io;
 use std::time::Duration;
@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 use bytes::Bytes;
 use http::{Method, Request, StatusCode, header};
 use http_body_util::{BodyExt, Full};
+use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -16,17 +17,45 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
 impl<S: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for S {}
 
+pub struct Connection(SendRequest<Full<Bytes>>);
+
+impl Connection {
+    pub async fn open(
+        connect: impl Future<Output = io::Result<impl Stream>>,
+    ) -> anyhow::Result<Self> {
+        let (sender, connection) = handshake(TokioIo::new(connect.await?)).await?;
+        tokio::spawn(connection);
+        Ok(Self(sender))
+    }
+
+    /// Returns the body of a successful response.
+    pub async fn fetch(&mut self, method: Method, path: &str) -> anyhow::Result<String> {
+        let request = Request::builder().method(method).uri(path);
+        let request = (request.header(header::HOST, "localhost")).body(Full::default())?;
+        let (status, body) = within(TIMEOUT, self.send(request)).await?;
+        ensure!(status.is_success(), "{status}");
+        Ok(body)
+    }
+
+    async fn send(
+        &mut self,
+        request: Request<Full<Bytes>>,
+    ) -> anyhow::Result<(StatusCode, String)> {
+        self.0.ready().await?;
+        let (head, body) = self.0.send_request(request).await?.into_parts();
+        let body = body.collect().await?.to_bytes();
+        Ok((head.status, String::from_utf8_lossy(&body).into_owned()))
+    }
+}
+
 /// Returns the body of a successful response.
 pub async fn fetch(
     connect: impl Future<Output = io::Result<impl Stream>>,
     method: Method,
     path: &str,
 ) -> anyhow::Result<String> {
-    let request = Request::builder().method(method).uri(path);
-    let request = (request.header(header::HOST, "localhost")).body(Full::default())?;
-    let (status, body) = exchange(connect, request, TIMEOUT).await?;
-    ensure!(status.is_success(), "{status}");
-    Ok(body)
+    let mut connection = within(TIMEOUT, Connection::open(connect)).await?;
+    connection.fetch(method, path).await
 }
 
 /// Returns any response.
@@ -35,14 +64,16 @@ pub async fn exchange(
     request: Request<Full<Bytes>>,
     timeout: Duration,
 ) -> anyhow::Result<(StatusCode, String)> {
-    let exchange = async {
-        let io = TokioIo::new(connect.await?);
-        let (mut sender, connection) = hyper::client::conn::http1::handshake(io).await?;
-        tokio::spawn(connection);
-        let (head, body) = sender.send_request(request).await?.into_parts();
-        let body = body.collect().await?.to_bytes();
-        Ok((head.status, String::from_utf8_lossy(&body).into_owned()))
-    };
-    let answer = tokio::time::timeout(timeout, exchange).await;
+    within(timeout, async {
+        Connection::open(connect).await?.send(request).await
+    })
+    .await
+}
+
+async fn within<T>(
+    timeout: Duration,
+    step: impl Future<Output = anyhow::Result<T>>,
+) -> anyhow::Result<T> {
+    let answer = tokio::time::timeout(timeout, step).await;
     answer.context("no answer")?
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::task::JoinSet;
 
 use crate::bans::Bans;
+use crate::duty::Duty;
 use crate::limits::Limits;
 use crate::purging::Purging;
 use crate::reload::Publisher;
@@ -25,6 +26,7 @@ impl Fleet {
     /// On return the hub has what the store holds, so no node that connects loses a ban.
     pub fn start(
         publisher: &Arc<Publisher>,
+        duty: &Duty,
         tasks: &mut JoinSet<anyhow::Result<()>>,
     ) -> anyhow::Result<Self> {
         let (store, hub) = (&publisher.store, &publisher.hub);
@@ -43,7 +45,8 @@ impl Fleet {
         tasks.spawn(fleet.purging.clone().follow());
         tasks.spawn(fleet.bans.clone().follow());
         tasks.spawn(fleet.reputation.clone().follow());
-        tasks.spawn(fleet.rollouts.clone().follow(publisher.clone()));
+        let steering = fleet.rollouts.clone().follow(publisher.clone());
+        tasks.spawn(duty.clone().during(steering));
         Ok(fleet)
     }
 }

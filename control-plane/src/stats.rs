@@ -37,7 +37,7 @@ impl Stats {
     /// Keeps the traffic too. The ledger is the node's own.
     pub fn with_traffic(values: &[(&str, u64)], ledger: &mut Ledger) -> Self {
         let mut stats = Self::new(values.iter().copied());
-        stats.samples.extend(ledger.samples(values));
+        stats.samples.extend(ledger.samples(values, stats.taken));
         stats
     }
 

@@ -96,7 +96,7 @@ fn receive(call: impl FnOnce(Out, OutLen) -> u32) -> Result<Vec<u8>> {
     if data.is_null() {
         return Ok(Vec::new());
     }
-    // SAFETY: the host got this block from the SDK's `malloc` export, which leaks a boxed slice
+    // SAFETY: the host got this block from the module's `malloc` export, which leaks a boxed slice
     // of exactly `len` bytes, and has filled it.
     Ok(unsafe { Vec::from_raw_parts(data, len, len) })
 }

@@ -27,7 +27,9 @@ pub use http::{
     Body, HeaderMap, Reply, answer_body, resume_request, resume_response, select_context,
 };
 pub use metric::Metric;
-pub use property::{Property, note_response_rules, route_metadata, set_property};
+pub use property::{
+    Property, memory_allowance, node_metadata, note_response_rules, route_metadata, set_property,
+};
 pub use queue::Queue;
 pub use runtime::{
     Level, fill_random, has_env, log, log_panics, now, plugin_configuration, set_tick_period,

@@ -53,6 +53,21 @@ pub fn route_metadata(filter: &str, key: &str) -> Option<Vec<u8>> {
     abi::property(path.as_bytes()).ok()
 }
 
+/// A text in the `metadata` of the bootstrap's `node`.
+pub fn node_metadata(key: &str) -> Option<Vec<u8>> {
+    abi::property(["xds", "node", "metadata", key].join("\0").as_bytes()).ok()
+}
+
+/// The bytes that a filter may hold for one worker's requests, if the bootstrap says so.
+pub fn memory_allowance() -> Option<u64> {
+    let mebibytes = node_metadata("redan_max_buffered_mb")?;
+    str::from_utf8(&mebibytes)
+        .ok()?
+        .parse::<u64>()
+        .ok()?
+        .checked_mul(1 << 20)
+}
+
 /// Sets what access logs show as `%FILTER_STATE(wasm.NAME:PLAIN)%`.
 pub fn set_property(name: &str, value: &[u8]) -> Result<()> {
     abi::set_property(name.as_bytes(), value)

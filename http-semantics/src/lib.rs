@@ -12,6 +12,7 @@ pub mod coding;
 pub mod conditional;
 mod date;
 pub mod fields;
+pub mod pacing;
 pub mod range;
 
 pub use date::date;

@@ -5,11 +5,10 @@
 //! that brings the verdict carries them all. The headers go ahead then, but no byte of the body.
 
 use std::mem;
-use std::ops::Range;
 
-use redan_engine::Step;
 use redan_engine::plan::Chosen;
-use redan_filter_support::{Body, Headers, Property};
+use redan_engine::{SENT_ONCE, Step};
+use redan_filter_support::{Body, Headers, Property, route_metadata};
 
 /// The most that Envoy takes in one HTTP/2 frame. An HTTP/1 chunk can fill the buffer alone.
 const FRAME: usize = 16 << 10;
@@ -24,7 +23,9 @@ pub struct Holder {
     remaining: Option<usize>,
     in_host: usize,
     /// What came before that.
-    taken: Vec<u8>,
+    pub taken: Vec<u8>,
+    /// Whether bytes of the body have gone on.
+    has_passed: bool,
 }
 
 /// The body is in the VM, and there is no chunk left to carry it: Envoy lets no filter add one
@@ -40,17 +41,18 @@ impl Holder {
             remaining: None,
             in_host: 0,
             taken: Vec::new(),
+            has_passed: false,
         }
     }
 
     /// Decides by a message's headers how much of its body may stay in the host.
     pub fn expect(&mut self, chosen: &Chosen, headers: &Headers) {
         self.withholds = !chosen.binding().shadow;
+        let length = (headers.get("content-length")).and_then(|text| str::from_utf8(text).ok());
+        self.remaining = length.map(|text| text.parse().unwrap_or(usize::MAX));
         let Some(buffer) = chosen.plan().host_buffer.map(|bytes| bytes as usize) else {
             return;
         };
-        let length = (headers.get("content-length")).and_then(|text| str::from_utf8(text).ok());
-        self.remaining = length.map(|text| text.parse().unwrap_or(usize::MAX));
         let in_frames = || match self.side {
             Body::Request => Property::REQUEST_PROTOCOL.get().as_deref() == Some(b"HTTP/2"),
             Body::Response => {
@@ -89,16 +91,6 @@ impl Holder {
         (held, end_of_stream || complete)
     }
 
-    pub fn read(&self, range: Range<usize>) -> Vec<u8> {
-        let taken = self.taken.len();
-        let beyond = range.start.saturating_sub(taken)..range.end.saturating_sub(taken);
-        let rest = self.side.read(beyond).unwrap_or_default();
-        match self.taken.get(range.start..range.end.min(taken)) {
-            Some([]) | None => rest,
-            Some(own) => [own, &rest].concat(),
-        }
-    }
-
     /// Keeps the body from going on, and says what the host is to do with the chunk.
     pub fn hold(&mut self) -> Result<Step, Stranded> {
         if self.taken.is_empty() && self.stays.is_some_and(|most| self.in_host <= most) {
@@ -110,23 +102,56 @@ impl Holder {
         if self.withholds && size > 0 {
             self.side.replace(size, &[]).map_err(|_| Stranded)?;
         }
+        self.has_passed |= !self.withholds && size > 0;
         Ok(Step::Release)
+    }
+
+    /// The router keeps what it may have to retry in the buffer that a parked body goes to. Those
+    /// bytes would be sent again with it.
+    pub fn can_park(&self) -> bool {
+        let (filter, key) = SENT_ONCE;
+        !self.has_passed || self.side == Body::Response || route_metadata(filter, key).is_some()
+    }
+
+    /// Gives the host all of the body, and completes the copy of which `start` is what was taken.
+    pub fn park(&mut self, start: &mut Vec<u8>, has_chunk: bool) -> Result<(), Stranded> {
+        let rest = self.side.read(0..self.in_host).map_err(|_| Stranded)?;
+        self.taken = mem::take(start);
+        *start = match self.put_back(has_chunk)? {
+            taken if taken.is_empty() => rest,
+            taken => [taken, rest].concat(),
+        };
+        Ok(())
+    }
+
+    /// Whether so many more bytes make the declared length.
+    pub fn ends_after(&self, more: usize) -> bool {
+        self.remaining == Some(more)
+    }
+
+    /// Counts bytes that will go on as the host has them.
+    pub fn count(&mut self, size: usize) {
+        self.remaining = self.remaining.map(|rest| rest.saturating_sub(size));
     }
 
     /// Puts what was taken in front of the current chunk, if there is one.
     pub fn release(&mut self, has_chunk: bool) -> Result<(), Stranded> {
+        self.put_back(has_chunk).map(drop)
+    }
+
+    fn put_back(&mut self, has_chunk: bool) -> Result<Vec<u8>, Stranded> {
         let taken = mem::take(&mut self.taken);
         let released = taken.len() + mem::take(&mut self.in_host);
-        self.remaining = self.remaining.map(|rest| rest.saturating_sub(released));
-        // The router keeps what it may have to retry in the buffer that paused chunks go to, so
-        // none can wait there once bytes have gone on.
+        self.count(released);
+        // For the same reason as in `can_park`, no chunk can wait in the host from now on.
         if released > 0 {
-            self.stays = None;
+            (self.stays, self.has_passed) = (None, true);
         }
         match (taken.is_empty() || !self.withholds, has_chunk) {
-            (true, _) => Ok(()),
-            (false, true) => self.side.replace(0, &taken).map_err(|_| Stranded),
-            (false, false) => Err(Stranded),
+            (true, _) => {}
+            (false, true) => self.side.replace(0, &taken).map_err(|_| Stranded)?,
+            (false, false) => return Err(Stranded),
         }
+        Ok(taken)
     }
 }

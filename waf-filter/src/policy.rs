@@ -10,14 +10,16 @@ use redan_compiler::Problem;
 use redan_compiler::staged::Staged;
 use redan_engine::plan::{Chosen, Selection};
 use redan_engine::{Budget, Plan};
-use redan_filter_support::{Headers, Level, Metric, Property, log, now, route_metadata};
+use redan_filter_support::{
+    Headers, Level, Metric, Property, log, memory_allowance, now, route_metadata,
+};
 use redan_routing::Facts;
 
 use crate::trial::Trial;
 
 thread_local! {
     /// Shared by the configurations in a VM, since they share its memory.
-    pub static BUDGET: Budget = Budget::default();
+    pub static BUDGET: Budget = Budget::within(memory_allowance());
     /// By the plugin's name, since plugins with one module and one `vm_id` share a VM.
     static LATEST: RefCell<BTreeMap<Vec<u8>, Weak<Policy>>> = RefCell::default();
 }

@@ -100,6 +100,7 @@ pub fn refuse(status: u16, location: Option<&[u8]>, request_id: &str) {
     const RESOURCE_EXHAUSTED: u8 = 8;
     const UNAVAILABLE: u8 = 14;
     let (error, grpc_status) = match status {
+        408 => ("request too slow", RESOURCE_EXHAUSTED),
         413 => ("request too large", RESOURCE_EXHAUSTED),
         415 => ("unsupported content type or encoding", PERMISSION_DENIED),
         503 => ("try again later", UNAVAILABLE),

@@ -121,11 +121,11 @@ impl Comparison {
     }
 
     /// `held`, `ended` and `read` are what the enforced policy got, and `step` what it made of them.
-    pub fn body(
+    pub async fn body(
         &mut self,
         side: Body,
         (held, ended): (usize, bool),
-        read: impl Fn(Range<usize>) -> Vec<u8>,
+        read: &dyn Fn(Range<usize>) -> Vec<u8>,
         step: Step,
     ) {
         let Some(exchange) = self.exchange.as_mut().filter(|e| !e.is_decided()) else {
@@ -139,10 +139,11 @@ impl Comparison {
         copy.bytes.extend(read(copy.seen..held));
         copy.seen = if step == Step::Hold { held } else { 0 };
         let (size, bytes) = (copy.bytes.len(), &copy.bytes);
-        let read = |range: Range<usize>| bytes.get(range).unwrap_or_default().to_vec();
+        let read: &dyn Fn(_) -> _ =
+            &|range: Range<usize>| bytes.get(range).unwrap_or_default().to_vec();
         let own = match side {
-            Body::Request => exchange.request_body(size, ended, read),
-            Body::Response => exchange.response_body(size, ended, read),
+            Body::Request => exchange.request_body_in_turns(size, ended, read).await,
+            Body::Response => exchange.response_body_in_turns(size, ended, read).await,
         };
         if own != Step::Hold {
             copy.bytes = Vec::new();

@@ -8,6 +8,7 @@ mod proxies;
 mod reload;
 mod replay;
 mod runner;
+mod waiting;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -34,7 +35,7 @@ pub struct Options {
     /// How long each side works in a run
     #[arg(long, value_name = "MILLISECONDS", default_value_t = 150)]
     slice: u64,
-    /// Only the rows whose name contains this, in the parts library, proxies and hostile
+    /// Only the rows whose name contains this, in the parts library, proxies, hostile and waiting
     #[arg(
         long,
         value_name = "TEXT",
@@ -52,6 +53,8 @@ enum Part {
     Proxies,
     /// Bodies built to defeat the screens, from 10 KB to 1 MB
     Hostile,
+    /// How long a small request waits beside the largest bodies, on one worker
+    Waiting,
     /// A worker's memory with forty profiles
     Memory,
     /// A worker's pause when new rules arrive, and the time from saving to enforcement
@@ -79,6 +82,7 @@ pub fn run(options: &Options, stage: &Stage, origin: &Origin) -> Result<()> {
         Part::Library => library::measure(&bench),
         Part::Proxies => proxies::measure(&bench),
         Part::Hostile => hostile::measure(&bench),
+        Part::Waiting => waiting::measure(&bench),
         Part::Memory => memory::measure(&bench),
         Part::Reload => reload::measure(&bench),
         Part::Replay => replay::measure(&bench),

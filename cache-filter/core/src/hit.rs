@@ -89,6 +89,11 @@ impl Hit {
         }
     }
 
+    /// All of the stored body, which hits on one worker share while it has a copy.
+    pub fn stored_body(&self) -> &[u8] {
+        &self.entry.body
+    }
+
     pub fn body(&self) -> &[u8] {
         match &self.form {
             Form::Whole => &self.entry.body,

@@ -13,9 +13,10 @@ use redan_cache_core::{Bypass, Fill, Forward, Hit, NotStored, Receipt, Signal, W
 use redan_filter_support::{Headers, resume_request, select_context};
 
 use crate::asked::Asked;
+use crate::paced::Paced;
 use crate::root::Settings;
 use crate::worker::with_cache;
-use crate::{calls, metrics, waiters};
+use crate::{calls, metrics, stalls, waiters};
 
 pub struct Stream {
     settings: Option<Rc<Settings>>,
@@ -35,6 +36,8 @@ struct Exchange {
     phase: Phase,
     /// A stored response may be sent past the other filters.
     may_reply_directly: bool,
+    /// The request has a body, which the pacer would not wait for.
+    has_body: bool,
 }
 
 #[derive(Default)]
@@ -46,6 +49,8 @@ enum Phase {
     Calling(u32),
     /// Our reply is on its way through our own response callbacks.
     Serving(Hit),
+    /// The pacer's answer is on its way, or becomes this hit as it passes.
+    Pacing(Box<Paced>),
     Forwarding(Forward),
     /// With the headers as we passed them on, if the response is to be vetted.
     Filling(Box<Fill>, Option<Headers>),
@@ -80,6 +85,12 @@ impl Handle {
         });
     }
 
+    pub fn step_aside(&self) {
+        if let Phase::Filling(fill, _) = &mut self.exchange.borrow_mut().phase {
+            with_cache(|cache, now| cache.step_aside(fill, now));
+        }
+    }
+
     fn resume(&self, step: impl FnOnce(&mut Exchange) -> Action) {
         if select_context(self.id).is_ok()
             && step(&mut self.exchange.borrow_mut()) == Action::Continue
@@ -99,7 +110,11 @@ impl Exchange {
                 _ = with_cache(|cache, now| cache.abandon(forward, now))
             }
             Phase::Filling(fill, _) => give_up(*fill, NotStored::CutOff),
-            Phase::Idle | Phase::Serving(_) | Phase::Vetting(..) | Phase::Overwriting(_) => {}
+            Phase::Idle
+            | Phase::Serving(_)
+            | Phase::Pacing(_)
+            | Phase::Vetting(..)
+            | Phase::Overwriting(_) => {}
         }
     }
 }
@@ -114,6 +129,7 @@ impl HttpContext for Stream {
         let mut exchange = self.handle.exchange.borrow_mut();
         let settings = self.settings.take();
         exchange.asked = settings.and_then(|settings| Asked::read(settings, !end_of_stream));
+        exchange.has_body = !end_of_stream;
         exchange.begin(&self.handle)
     }
 
@@ -124,7 +140,7 @@ impl HttpContext for Stream {
 
     fn on_http_response_body(&mut self, size: usize, end_of_stream: bool) -> Action {
         let mut exchange = self.handle.exchange.borrow_mut();
-        exchange.response_body(self.handle.id, size, end_of_stream);
+        exchange.response_body(&self.handle, size, end_of_stream);
         Action::Continue
     }
 
@@ -145,6 +161,7 @@ impl Context for Stream {
 
     fn on_done(&mut self) -> bool {
         self.handle.exchange.borrow_mut().leave(self.handle.id);
+        stalls::forget(self.handle.id);
         true
     }
 }

@@ -8,6 +8,7 @@ use redan_filter_support::{HeaderMap, Property};
 
 use super::{Exchange, Handle, Phase};
 use crate::asked::Asked;
+use crate::paced::{self, Paced};
 use crate::root::Order;
 use crate::{calls, metrics, replies, waiters};
 
@@ -58,6 +59,15 @@ impl Exchange {
     }
 
     pub(super) fn serve(&mut self, hit: Hit) -> Action {
+        if paced::suits(&hit) && !self.has_body {
+            let Some(paced) = Paced::begin(hit) else {
+                metrics::forwarded(Forward::bypass(Bypass::Unavailable).reason());
+                return self.forward_in_line(Forward::bypass(Bypass::Unavailable));
+            };
+            metrics::served(paced.hit.source());
+            self.phase = Phase::Pacing(Box::new(paced));
+            return Action::Continue;
+        }
         if replies::serve(&hit).is_err() {
             return self.forward_in_line(Forward::bypass(Bypass::Unavailable));
         }

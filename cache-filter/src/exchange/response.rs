@@ -8,10 +8,11 @@ use redan_cache_core::{
     is_unaltered,
 };
 use redan_filter_support::{Body, HeaderMap, Headers, Property};
+use redan_http::pacing;
 
-use super::{Exchange, Phase, give_up};
+use super::{Exchange, Handle, Phase, give_up};
 use crate::worker::with_cache;
-use crate::{calls, metrics, replies};
+use crate::{calls, metrics, replies, stalls};
 
 impl Exchange {
     pub(super) fn response_headers(
@@ -23,6 +24,15 @@ impl Exchange {
         match mem::take(&mut self.phase) {
             Phase::Serving(hit) if hit.is_intact(count) => {}
             Phase::Serving(hit) => _ = replies::repair(&hit),
+            // Anything but the pacer's answer is an error, and passes as it is.
+            Phase::Pacing(paced)
+                if HeaderMap::Response
+                    .get(pacing::HEADER)
+                    .is_ok_and(|mark| !mark.is_empty()) =>
+            {
+                let _ = replies::overwrite_head(&paced.hit);
+                self.phase = Phase::Pacing(paced);
+            }
             Phase::Forwarding(forward) => return self.receive(forward, end_of_stream),
             // Envoy has answered a paused request, at a timeout.
             other => {
@@ -119,13 +129,17 @@ impl Exchange {
         Action::Continue
     }
 
-    pub(super) fn response_body(&mut self, id: u32, size: usize, end_of_stream: bool) {
+    pub(super) fn response_body(&mut self, handle: &Handle, size: usize, end_of_stream: bool) {
         match &mut self.phase {
             Phase::Overwriting(unsent) => {
                 let hit = unsent.take();
                 let _ = Body::Response.replace(size, hit.as_ref().map_or(&[], Hit::body));
             }
+            Phase::Pacing(paced) => paced.replace_filler(size),
             Phase::Filling(fill, _) => {
+                if !end_of_stream && fill.received() + size >= stalls::FROM_LEN {
+                    stalls::note_chunk(handle);
+                }
                 let read = || Body::Response.read(0..size).ok();
                 if let Some(Err(why)) = with_cache(|cache, _| cache.append(fill, size, read))
                     && let Phase::Filling(fill, _) = mem::take(&mut self.phase)
@@ -141,7 +155,7 @@ impl Exchange {
                     self.commit();
                 }
             }
-            Phase::Measuring(..) => self.leave(id),
+            Phase::Measuring(..) => self.leave(handle.id),
             _ => {}
         }
     }

@@ -1,19 +1,12 @@
 //! Our account with a CA.
 
 use anyhow::{Context, anyhow, bail};
-use hyper_rustls::HttpsConnectorBuilder;
-use hyper_util::client::legacy::Client;
-use hyper_util::rt::TokioExecutor;
-use instant_acme::{Account, AccountBuilder, AccountCredentials, NewAccount};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
+use instant_acme::{Account, AccountCredentials, NewAccount};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::task::block_in_place;
 
-use crate::auth;
-use crate::config::acme::Acme;
+use super::client::Authority;
 use crate::state::Records;
 use crate::store::{Record, Unreadable};
 
@@ -37,17 +30,18 @@ impl Record for Stored {
 }
 
 /// The stored account, or a new one.
-pub async fn open(acme: &Acme, store: &Records) -> anyhow::Result<Account> {
+pub async fn open(ca: &Authority<'_>, store: &Records) -> anyhow::Result<Account> {
+    let acme = ca.settings;
     let mut stored = match block_in_place(|| store.read::<Stored>(&name(&acme.directory))) {
         Ok(Some(stored)) => stored,
-        Ok(None) => return register(acme, store).await,
+        Ok(None) => return register(ca, store).await,
         Err(Unreadable::Damaged(cause)) => {
             tracing::warn!("{cause}, so a new account is registered");
-            return register(acme, store).await;
+            return register(ca, store).await;
         }
         Err(Unreadable::Foreign(cause)) => bail!(cause),
     };
-    let account = builder(acme)?.from_credentials(stored.credentials()?).await;
+    let account = ca.accounts()?.from_credentials(stored.credentials()?).await;
     let account = account.with_context(|| format!("cannot use {}", acme.directory))?;
     if stored.contact != acme.contact {
         let contact = Vec::from_iter(acme.contact.as_deref());
@@ -58,13 +52,15 @@ pub async fn open(acme: &Acme, store: &Records) -> anyhow::Result<Account> {
     Ok(account)
 }
 
-pub async fn register(acme: &Acme, store: &Records) -> anyhow::Result<Account> {
+pub async fn register(ca: &Authority<'_>, store: &Records) -> anyhow::Result<Account> {
+    let acme = ca.settings;
     let request = NewAccount {
         contact: &Vec::from_iter(acme.contact.as_deref()),
         terms_of_service_agreed: true,
         only_return_existing: false,
     };
-    let created = builder(acme)?
+    let created = ca
+        .accounts()?
         .create(&request, acme.directory.clone(), None)
         .await;
     let (account, credentials) =
@@ -81,25 +77,6 @@ pub async fn register(acme: &Acme, store: &Records) -> anyhow::Result<Account> {
 fn name(directory: &str) -> String {
     let digest = Sha256::digest(directory).into_iter().take(8);
     digest.map(|byte| format!("{byte:02x}")).collect()
-}
-
-fn builder(acme: &Acme) -> anyhow::Result<AccountBuilder> {
-    let Some(pem) = &acme.roots else {
-        return Ok(Account::builder()?);
-    };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());
-    let tls = ClientConfig::builder_with_provider(auth::provider())
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    let connector = HttpsConnectorBuilder::new()
-        .with_tls_config(tls)
-        .https_only()
-        .enable_http1()
-        .build();
-    let client = Client::builder(TokioExecutor::new()).build(connector);
-    Ok(Account::builder_with_http(Box::new(client)))
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 mod account;
 mod challenge;
+mod client;
 mod order;
 mod replicas;
 mod standing;
@@ -18,6 +19,8 @@ pub use replicas::relay;
 pub use standing::Standing;
 pub use stock::{Issued, stock};
 
+use self::client::Authority;
+use self::order::Unfinished;
 use crate::clock::now;
 use crate::config::acme::Acme;
 use crate::config::printable;
@@ -38,14 +41,13 @@ pub async fn follow(publisher: Arc<Publisher>) -> anyhow::Result<()> {
             configs.changed().await?;
             continue;
         };
+        let store = Records::new(&config.state_dir, Some(&publisher.store));
+        if let Err(error) = block_in_place(|| forget_expired(acme, &store, &publisher)) {
+            tracing::warn!("the records of former domains stay for now: {error:#}");
+        }
         let work = async {
             loop {
-                attend(
-                    acme,
-                    &Records::new(&config.state_dir, Some(&publisher.store)),
-                    &publisher,
-                )
-                .await;
+                attend(acme, &store, &publisher).await;
             }
         };
         // Other edits neither interrupt an order nor shorten a wait.
@@ -61,6 +63,19 @@ pub async fn follow(publisher: Arc<Publisher>) -> anyhow::Result<()> {
     }
 }
 
+/// Removes the records of domains that have left the file, once their certificates have expired.
+/// Until then a domain may come back, or be another replica's.
+fn forget_expired(acme: &Acme, store: &Records, publisher: &Publisher) -> anyhow::Result<()> {
+    let is_former = |domain: &String| !acme.domains.contains(domain);
+    for domain in store.names::<Issued>().into_iter().filter(is_former) {
+        if matches!(store.read::<Issued>(&domain), Ok(Some(old)) if old.term.not_after < now()) {
+            store.remove::<Issued>(&domain)?;
+            store.remove::<Unfinished>(&domain)?;
+        }
+    }
+    replicas::forget_leases(&publisher.store)
+}
+
 /// Renews the certificate that is most overdue, or waits a while.
 async fn attend(acme: &Acme, store: &Records, publisher: &Publisher) {
     let standings = publisher.learned.borrow().standings.clone();
@@ -72,8 +87,15 @@ async fn attend(acme: &Acme, store: &Records, publisher: &Publisher) {
     let Some(Standing { domain, .. }) = next.filter(|_| wait == 0) else {
         return sleep(Duration::from_secs(wait.min(LONGEST_SLEEP_SECS))).await;
     };
+    let unfinished = || block_in_place(|| Unfinished::load(store, &acme.directory, domain));
+    let asked = unfinished().retry_at;
+    if asked > now() {
+        let defer = |_: &mut _, standing: &mut Standing| standing.retry_at = Some(asked);
+        return stock::update(&publisher.learned, domain, defer);
+    }
     challenge::until_a_gateway_serves(&publisher.hub).await;
-    let renewal = timeout(ORDER_TIMEOUT, renew(acme, domain, store, publisher));
+    let ca = Authority::new(acme);
+    let renewal = timeout(ORDER_TIMEOUT, renew(&ca, domain, store, publisher));
     let Some(outcome) = replicas::alone(&publisher.store, domain, renewal).await else {
         return sleep(Duration::from_secs(1)).await;
     };
@@ -85,8 +107,15 @@ async fn attend(acme: &Acme, store: &Records, publisher: &Publisher) {
     };
     if let Err(error) = outcome.unwrap_or_else(late) {
         let cause = printable(&format!("{:.1000}", format!("{error:#}")));
+        if ca.retry_at() > now() {
+            let mut record = unfinished();
+            record.retry_at = ca.retry_at();
+            // Without it, only a restart or an edit would try too early.
+            _ = block_in_place(|| store.write(domain, &record));
+        }
         stock::update(&publisher.learned, domain, |_, standing| {
             let now = now();
+            standing.retry_at = Some(ca.retry_at());
             let wait = standing.fail(cause.clone(), &acme.directory, now) - now;
             tracing::error!("ACME failed for {domain}, and waits {wait} s: {cause}");
             pause = wait;
@@ -96,11 +125,12 @@ async fn attend(acme: &Acme, store: &Records, publisher: &Publisher) {
 }
 
 async fn renew(
-    acme: &Acme,
+    ca: &Authority<'_>,
     domain: &str,
     store: &Records,
     publisher: &Publisher,
 ) -> anyhow::Result<()> {
+    let acme = ca.settings;
     // The file may have been put back, or come with a new `state_dir`.
     let stored = block_in_place(|| Issued::load(store, domain))?;
     if let Some(fresh) = stored.filter(|stored| stored.term.renewal(&acme.directory) > now()) {
@@ -108,8 +138,9 @@ async fn renew(
         return Ok(());
     }
     block_in_place(|| store.expect_writable::<Issued>())?;
-    let issued = order::complete(acme, domain, store, publisher).await?;
-    let saved = block_in_place(|| store.write(domain, &issued));
+    let issued = order::complete(ca, domain, store, publisher).await?;
+    let save = || (store.write(domain, &issued)).and_then(|()| store.remove::<Unfinished>(domain));
+    let saved = block_in_place(save);
     let renewal = issued.term.renewal(&acme.directory);
     issued.install(&publisher.learned, domain);
     tracing::info!("got a certificate for {domain}");

@@ -4,52 +4,112 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use instant_acme::{
-    AuthorizationStatus, ChallengeType, Error, Identifier, NewOrder, Order, OrderStatus,
-    RetryPolicy,
+    AuthorizationStatus, ChallengeStatus, ChallengeType, Error, Identifier, NewOrder, Order,
+    OrderStatus, RetryPolicy,
 };
+use rcgen::KeyPair;
+use serde::{Deserialize, Serialize};
+use tokio::task::block_in_place;
 
 use super::account;
 use super::challenge::Offered;
+use super::client::Authority;
 use super::stock::{Issued, application};
-use crate::config::acme::Acme;
 use crate::reload::Publisher;
 use crate::state::Records;
+use crate::store::Record;
 
 const POLLING: RetryPolicy = RetryPolicy::new()
     .backoff(1.5)
     .timeout(Duration::from_mins(2));
 const NO_SUCH_ACCOUNT: &str = "urn:ietf:params:acme:error:accountDoesNotExist";
 
+/// What an attempt leaves for the next, which may be after a restart or on another replica. Stored
+/// under the domain's name until its certificate is.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Unfinished {
+    directory: String,
+    /// The order's URL, and the key that its certificate is to be for.
+    order: Option<(String, String)>,
+    /// The CA has asked us not to come back before this.
+    pub retry_at: u64,
+}
+
+impl Record for Unfinished {
+    const KIND: &str = "acme/orders";
+    const VERSION: u32 = 1;
+}
+
+impl Unfinished {
+    /// One that cannot be read costs a new order at worst.
+    pub fn load(store: &Records, directory: &str, domain: &str) -> Self {
+        let stored = store.read::<Self>(domain).ok().flatten();
+        (stored.filter(|stored| stored.directory == directory)).unwrap_or(Self {
+            directory: directory.to_owned(),
+            ..Self::default()
+        })
+    }
+}
+
 pub async fn complete(
-    acme: &Acme,
+    ca: &Authority<'_>,
     domain: &str,
     store: &Records,
     publisher: &Publisher,
 ) -> anyhow::Result<Issued> {
-    let mut order = place(acme, domain, store).await?;
-    prove(&mut order, publisher).await?;
-    let (params, key) = application(domain)?;
-    let request = params.serialize_request(&key)?;
-    order.finalize_csr(request.der()).await?;
+    let directory = &ca.settings.directory;
+    let mut unfinished = block_in_place(|| Unfinished::load(store, directory, domain));
+    let (params, new_key) = application(domain)?;
+    let (mut order, key) = match resume(ca, store, unfinished.order.take()).await? {
+        Some(resumed) => resumed,
+        None => {
+            let order = place(ca, domain, store).await?;
+            unfinished.order = Some((order.url().to_owned(), new_key.serialize_pem()));
+            block_in_place(|| store.write(domain, &unfinished))?;
+            (order, new_key)
+        }
+    };
+    if order.state().status == OrderStatus::Pending {
+        prove(&mut order, publisher).await?;
+    }
+    if order.state().status == OrderStatus::Ready {
+        let request = params.serialize_request(&key)?;
+        order.finalize_csr(request.der()).await?;
+    }
     let chain = order.poll_certificate(&POLLING).await?;
-    Issued::new(&acme.directory, domain, chain, key.serialize_pem())
-        .context("the CA's answer is of no use")
+    let issued = Issued::new(directory, domain, chain, key.serialize_pem());
+    if issued.is_err() {
+        block_in_place(|| store.remove::<Unfinished>(domain))?;
+    }
+    issued.context("the CA's answer is of no use")
 }
 
-async fn place(acme: &Acme, domain: &str, store: &Records) -> anyhow::Result<Order> {
+/// The earlier order, unless the CA has dropped it. Each new one counts against its limits.
+async fn resume(
+    ca: &Authority<'_>,
+    store: &Records,
+    earlier: Option<(String, String)>,
+) -> anyhow::Result<Option<(Order, KeyPair)>> {
+    let Some((url, Ok(key))) = earlier.map(|(url, key)| (url, KeyPair::from_pem(&key))) else {
+        return Ok(None);
+    };
+    let found = async { anyhow::Ok(account::open(ca, store).await?.order(url).await?) };
+    match found.await {
+        Ok(mut order) => Ok((order.state().status != OrderStatus::Invalid).then_some((order, key))),
+        Err(error) => match error.downcast_ref() {
+            Some(Error::Api(problem)) if matches!(problem.status, Some(400..=404)) => Ok(None),
+            _ => Err(error),
+        },
+    }
+}
+
+async fn place(ca: &Authority<'_>, domain: &str, store: &Records) -> anyhow::Result<Order> {
     let names = [Identifier::Dns(domain.to_owned())];
     let request = NewOrder::new(&names);
-    let placed = async {
-        anyhow::Ok(
-            account::open(acme, store)
-                .await?
-                .new_order(&request)
-                .await?,
-        )
-    };
+    let placed = async { anyhow::Ok(account::open(ca, store).await?.new_order(&request).await?) };
     match placed.await {
         // A private CA that was set up anew has forgotten its accounts.
-        Err(error) if is_forgotten(&error) => Ok(account::register(acme, store)
+        Err(error) if is_forgotten(&error) => Ok(account::register(ca, store)
             .await?
             .new_order(&request)
             .await?),
@@ -72,7 +132,9 @@ async fn prove(order: &mut Order, publisher: &Publisher) -> anyhow::Result<()> {
         let mut challenge = challenge.context("the CA offers no HTTP-01 challenge")?;
         let answer = challenge.key_authorization();
         offered.push(Offered::everywhere(publisher, &challenge.token, answer.as_str()).await?);
-        challenge.set_ready().await?;
+        if challenge.status == ChallengeStatus::Pending {
+            challenge.set_ready().await?;
+        }
     }
     let outcome = order.poll_ready(&POLLING).await;
     drop(offered);

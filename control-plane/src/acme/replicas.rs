@@ -71,6 +71,19 @@ pub fn release(store: &Store, domain: &str, pause_secs: u64) {
     }
 }
 
+pub fn forget_leases(store: &Store) -> anyhow::Result<()> {
+    if !store.is_shared() {
+        return Ok(());
+    }
+    let has_ended = |domain: &String| matches!(store.get::<Lease>(domain), Ok(Some(lease)) if lease.until < now());
+    store.update(|| {
+        let ended = store.names::<Lease>().into_iter().filter(has_ended);
+        Ok(Vec::from_iter(
+            ended.map(|domain| Write::remove::<Lease>(&domain)),
+        ))
+    })
+}
+
 fn lease(store: &Store, domain: &str, secs: u64) -> bool {
     let mut is_ours = false;
     let outcome = store.update(|| {

@@ -37,12 +37,14 @@ http_active_requests Requests in flight.
 http_latency_seconds From a request's first byte to its response's first byte.
 http_requests_total Finished requests, by route and status class.
 origin_requests_total Requests from clients with this tag.
+overload_memory_percent How full Envoy's heap is. From 70, it sheds load.
 purges_accepted_total URLs, prefixes, tags and whole caches that this process was asked to purge.
 reputation_bans_total Clients that this replica banned for their score.
 reputation_blocks_total Blocks that nodes reported to this replica, by whether they added to a score.
 reputation_clients Clients for which this replica keeps a score.
 rollout_rolled_back 1 while a rollback keeps the file's policy from the nodes.
 rollout_stage 1 for the stage that a roll-out is in.
+shed_total Requests and connections that Envoy gave up for its memory, its open files or their silence.
 site_bundle_bytes The size of the static files, with all variants.
 site_bundle_version Identifies the static files.
 site_files The static files that Envoy holds.

@@ -50,10 +50,7 @@ pub async fn render(admin: &Admin) -> String {
     if let Some(envoy) = &admin.envoy {
         page.plain("redan_envoy_up", envoy.is_ready().await.into());
         page.plain("redan_envoy_restarts_total", envoy.restarts.load(Relaxed));
-        page.plain(
-            "redan_audit_dropped_total",
-            envoy.audit_dropped.load(Relaxed),
-        );
+        page.plain("redan_audit_dropped_total", envoy.records.dropped());
     }
     for (node, stats) in &nodes {
         let node_label = admin

@@ -26,6 +26,7 @@ use tokio::sync::watch;
 use tokio_stream::StreamExt;
 
 use crate::auth::{self, Door};
+use crate::duty::Duty;
 use crate::fleet::Fleet;
 use crate::reload::FileState;
 use crate::state::Learned;
@@ -50,8 +51,8 @@ enum Reading {
 }
 
 impl Admin {
-    pub async fn serve(self, listener: TcpListener) -> anyhow::Result<()> {
-        let mut incoming = auth::accept(listener, self.door.clone());
+    pub async fn serve(self, listener: TcpListener, duty: Duty) -> anyhow::Result<()> {
+        let mut incoming = auth::accept(listener, self.door.clone(), duty);
         let admin = Arc::new(self);
         let router = Router::new()
             .route("/bans", get(bans::list).post(bans::add))

@@ -17,6 +17,7 @@ use tokio_stream::{Stream, StreamExt};
 use super::connection::Connection;
 use super::door::{Proof, explain};
 use super::{Door, refusals};
+use crate::duty::Duty;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Beyond this the oldest is dropped, so idle sockets cannot keep a real client out. A fleet that
@@ -32,13 +33,13 @@ pub fn accept_private(listener: UnixListener) -> Incoming {
     Box::pin(streams.map(Connection::private))
 }
 
-pub fn accept(listener: TcpListener, door: watch::Receiver<Door>) -> Incoming {
+pub fn accept(listener: TcpListener, door: watch::Receiver<Door>, duty: Duty) -> Incoming {
     let (admitted, incoming) = mpsc::channel(64);
     tokio::spawn(async move {
         let port = door.borrow().port;
         let mut handshakes = VecDeque::<JoinHandle<()>>::new();
         while !admitted.is_closed() {
-            let accepted = listener.accept().await;
+            let accepted = duty.clone().during(listener.accept()).await;
             handshakes.retain(|task| !task.is_finished());
             if (accepted.is_err() || handshakes.len() >= MAX_HANDSHAKES)
                 && let Some(oldest) = handshakes.pop_front()

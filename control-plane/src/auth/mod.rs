@@ -10,9 +10,14 @@ mod door;
 mod gate;
 mod identity;
 pub mod issue;
+mod p521;
 mod peer;
 mod refusals;
 mod token;
+
+use std::sync::{Arc, LazyLock};
+
+use rustls::crypto::CryptoProvider;
 
 pub use accept::{Incoming, accept, accept_private};
 pub use door::{Door, Port, Tls};
@@ -24,6 +29,8 @@ pub use token::Token;
 // It is deprecated for lacking post-quantum key exchange. rcgen and `[tls]` use ring already, and
 // it builds in a fraction of the alternative's time.
 #[allow(deprecated)]
-pub fn provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
+pub fn provider() -> Arc<CryptoProvider> {
+    static PROVIDER: LazyLock<Arc<CryptoProvider>> =
+        LazyLock::new(|| p521::add_to(rustls::crypto::ring::default_provider()).into());
+    PROVIDER.clone()
 }

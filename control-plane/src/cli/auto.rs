@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::{Envoy, Logging};
 use crate::config::{Config, Host};
-use crate::daemon::Daemon;
+use crate::daemon::{Daemon, Start};
 use crate::net::parse_listen_address;
 
 #[derive(Args)]
@@ -62,7 +62,7 @@ impl Auto {
             self.listen.port()
         );
         Daemon::without_file(config)
-            .run(self.envoy.find()?, || ())
+            .run(self.envoy.find()?, Start::Fresh, || ())
             .await
     }
 }

@@ -13,7 +13,7 @@ use tokio::net::TcpListener;
 
 use super::LogFormat;
 use crate::config::Role;
-use crate::daemon::{Daemon, private_folder};
+use crate::daemon::{Daemon, Start, private_folder};
 use crate::net::bind_near;
 use crate::supervisor::Binary;
 use crate::terminal::tell;
@@ -34,7 +34,7 @@ pub async fn run(envoy: Binary, log_format: LogFormat) -> anyhow::Result<()> {
         LogFormat::Json => tracing::info!("{}", instructions.trim()),
     };
     Daemon::from_file(Role::Run, &config)?
-        .run(envoy, greet)
+        .run(envoy, Start::Fresh, greet)
         .await
 }
 

@@ -11,7 +11,7 @@ use super::link::LinkArgs;
 use super::{ConfigFile, Output};
 use crate::config::{Config, Inputs, Route, RuleCompiler, printable};
 use crate::terminal::{emit, show_json, warn};
-use crate::translate::bootstrap;
+use crate::translate::{bootstrap, overload};
 
 #[derive(Args)]
 pub struct Check {
@@ -95,6 +95,12 @@ pub struct Bootstrap {
     /// The Envoy's name in `redan status` and in metrics; give each its own
     #[arg(long, value_name = "ID", default_value = "envoy", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     node_id: String,
+    /// The Envoy's memory limit, so that it sheds load before it runs out
+    #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u32).range(256..))]
+    memory_mb: Option<u32>,
+    /// With --memory-mb: its number of workers
+    #[arg(long, value_name = "N", default_value = "2", requires = "memory_mb")]
+    workers: std::num::NonZeroU16,
     #[command(flatten)]
     link: LinkArgs,
 }
@@ -102,7 +108,11 @@ pub struct Bootstrap {
 impl Bootstrap {
     pub fn print(self) -> anyhow::Result<()> {
         let xds = self.link.resolve(self.config.as_deref())?;
-        emit(&format!("{:#}", bootstrap::remote(&self.node_id, &xds)))
+        let cache_mib = redan_cache_core::Config::default().max_memory_mb.into();
+        let (memory, workers) = (self.memory_mb.map(u64::from), self.workers.get().into());
+        let capacity = overload::Capacity::new(memory, workers, cache_mib);
+        let bootstrap = bootstrap::remote(&self.node_id, &xds, &capacity);
+        emit(&format!("{bootstrap:#}"))
     }
 }
 

@@ -12,6 +12,7 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
+use crate::outlet::Outlet;
 use crate::terminal::ascii_json;
 
 #[derive(Args)]
@@ -35,15 +36,19 @@ pub enum LogFormat {
     Json,
 }
 
-pub fn start(format: LogFormat) {
+/// The caller drains the outlet before the process ends.
+pub fn start(format: LogFormat) -> Outlet {
+    let outlet = Outlet::new(io::stderr());
+    let writer = outlet.clone();
     let log = tracing_subscriber::fmt()
-        .with_writer(io::stderr)
+        .with_writer(move || writer.clone())
         .with_target(false)
         .log_internal_errors(false);
     match format {
         LogFormat::Text => log.init(),
         LogFormat::Json => log.event_format(JsonLine).init(),
     }
+    outlet
 }
 
 struct JsonLine;

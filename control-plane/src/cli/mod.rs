@@ -27,7 +27,7 @@ use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand}
 use serde_json::json;
 
 use crate::config::{Diagnostic, Role};
-use crate::daemon::Daemon;
+use crate::daemon::{Daemon, Start};
 use crate::supervisor::Binary;
 use crate::terminal::{self, BAD, paint};
 use log::{LogFormat, Logging};
@@ -50,6 +50,9 @@ enum Command {
     Run {
         #[command(flatten)]
         file: ConfigFile,
+        /// Take over from the instance that runs with this file, without refusing a connection
+        #[arg(long)]
+        replace: bool,
         #[command(flatten)]
         envoy: Envoy,
         #[command(flatten)]
@@ -154,9 +157,11 @@ pub fn main() -> ExitCode {
     let matches = Cli::command().get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let log_format = option(&matches, "log_format").unwrap_or(LogFormat::Text);
-    log::start(log_format);
+    let log = log::start(log_format);
     let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from);
-    let error = match runtime.and_then(|runtime| runtime.block_on(execute(cli.command))) {
+    let outcome = runtime.and_then(|runtime| runtime.block_on(execute(cli.command)));
+    log.drain();
+    let error = match outcome {
         Ok(code) => return code,
         Err(error) => error,
     };
@@ -164,9 +169,12 @@ pub fn main() -> ExitCode {
         wrong_command_line.exit();
     }
     match log_format {
+        // The log's reader has stopped, and we must still end.
+        LogFormat::Text if log.is_blocked() => {}
         LogFormat::Text => terminal::tell(format_args!("{} {error:#}", paint(BAD, "error:"))),
         LogFormat::Json => tracing::error!("{error:#}"),
     }
+    log.drain();
     // Standard output holds one document, so a result that was printed stays alone.
     if option(&matches, "json") == Some(true) && !terminal::has_printed() {
         _ = terminal::show_json(&json!({"error": describe(&error)}));
@@ -197,9 +205,19 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Explain(explain) => explain.run(),
         Command::Tune(tune) => tune.run(),
         Command::Init(init) => init.run(),
-        Command::Run { file, envoy, .. } => {
+        Command::Run {
+            file,
+            replace,
+            envoy,
+            ..
+        } => {
             let daemon = Daemon::from_file(Role::Run, &file.config)?;
-            daemon.run(envoy.find()?, || ()).await
+            let start = if replace {
+                Start::Replace
+            } else {
+                Start::Fresh
+            };
+            daemon.run(envoy.find()?, start, || ()).await
         }
         Command::Serve { file, .. } => Daemon::from_file(Role::Serve, &file.config)?.serve().await,
         Command::Bootstrap(bootstrap) => bootstrap.print(),

@@ -134,6 +134,14 @@ impl Config {
         self.waf.is_some()
     }
 
+    /// The most that a gateway's cache stores.
+    pub fn cache_mib(&self) -> u64 {
+        match self.cache.routes.is_empty() {
+            true => 0,
+            false => self.cache.max_memory_mb.into(),
+        }
+    }
+
     /// What a group enforces, or without one, what the routes that name no group give.
     pub fn policies(&self, group: Option<&str>) -> anyhow::Result<&Policies> {
         self.policies.get(&group.map(str::to_owned)).ok_or_else(|| {

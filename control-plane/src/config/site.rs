@@ -12,7 +12,6 @@ use crate::sites::{Allowance, Folder, Mount, Sites};
 
 /// How many skipped entries a warning names.
 const SKIPPED_SHOWN: usize = 5;
-const LARGE_FILE: usize = 16 << 20;
 
 /// Refuses what a static route cannot have, and what only it can.
 pub(super) fn check_keys(index: usize, written: &schema::Route) -> Result<(), Fault> {
@@ -91,8 +90,7 @@ pub(super) fn load(
             None => {
                 let read = Folder::read(&real, inputs, &mut allowance);
                 let folder = Arc::new(read.map_err(|error| unusable(format!("{error:#}")))?);
-                let messages = skipped(root, &folder).into_iter().chain(oversized(&folder));
-                warnings.extend(messages.map(|message| fault("root", message)));
+                warnings.extend(skipped(root, &folder).map(|message| fault("root", message)));
                 folders.insert(real, folder.clone());
                 folder
             }
@@ -183,15 +181,4 @@ fn skipped(root: &Path, folder: &Folder) -> Option<String> {
     let more = folder.skipped.len().saturating_sub(SKIPPED_SHOWN);
     let list: Vec<_> = (shown.chain((more > 0).then(|| format!("and {more} more")))).collect();
     (!list.is_empty()).then(|| format!("not served from {}: {}", root.display(), list.join(", ")))
-}
-
-/// A filter can only answer with a whole body, so Envoy cannot pace it to a slow client.
-fn oversized(folder: &Folder) -> Option<String> {
-    let (name, size) = folder.largest().filter(|(_, size)| *size > LARGE_FILE)?;
-    Some(format!(
-        "each download of {} holds {} MiB of Envoy's memory until it ends; \
-         serve large files from an upstream",
-        name.display(),
-        size >> 20
-    ))
 }

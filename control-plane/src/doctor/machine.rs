@@ -1,16 +1,10 @@
 //! Open files, cores, memory and AES.
 
-use std::fs;
-use std::path::Path;
-
-use rustix::process::{Resource, getrlimit};
-
 use super::{Finding, Topic};
 use crate::config::schema::{File, RouteMode};
+use crate::machine::{self, SPARE_FILES};
 use crate::terminal::{counted, number};
 
-/// For listeners, logs, event loops and health checks.
-const SPARE_FILES: u64 = 256;
 /// What a file without `max_connections` is measured against.
 const USUAL_CONNECTIONS: u64 = 4000;
 /// Less leaves Redan, Envoy and a few workers' filters no room for bodies.
@@ -18,12 +12,11 @@ const LEAST_MIB: u64 = 256;
 
 pub fn examine(file: Option<&File>) -> Vec<Finding> {
     let server = file.map(|file| &file.server);
-    // Envoy raises its soft limit to the hard one.
-    let open_files = getrlimit(Resource::Nofile).maximum;
+    let open_files = machine::open_files();
     vec![
         files(open_files, server.and_then(|server| server.max_connections)),
         cores(server.and_then(|server| server.workers)),
-        memory(available_mib(Path::new("/")), file.map_or(0, cache_mib)),
+        memory(machine::memory_mib(), file.map_or(0, cache_mib)),
         aes(),
     ]
 }
@@ -32,8 +25,7 @@ fn files(limit: Option<u64>, max_connections: Option<u32>) -> Finding {
     let Some(limit) = limit else {
         return Topic::Files.fine("there is no limit on open files");
     };
-    // A proxied connection takes a second file for its upstream.
-    let room = limit.saturating_sub(SPARE_FILES) / 2;
+    let room = machine::connections_within(limit);
     let wanted = max_connections.map_or(USUAL_CONNECTIONS, u64::from);
     let message = format!(
         "{} open files allow about {} connections",
@@ -55,8 +47,7 @@ fn files(limit: Option<u64>, max_connections: Option<u32>) -> Finding {
 }
 
 fn cores(workers: Option<u16>) -> Finding {
-    // This heeds the affinity and a cgroup's quota.
-    let cores = std::thread::available_parallelism().map_or(1, |count| count.get() as u64);
+    let cores = machine::cores();
     let usable = format!("{} usable", counted(cores, "core"));
     match workers.map(u64::from) {
         None => Topic::Cores.fine(usable),
@@ -102,37 +93,6 @@ fn memory(available: Option<(u64, &str)>, cache: u64) -> Finding {
     }
 }
 
-fn available_mib(root: &Path) -> Option<(u64, &'static str)> {
-    let info = fs::read_to_string(root.join("proc/meminfo")).ok()?;
-    let total = info
-        .lines()
-        .find_map(|line| line.strip_prefix("MemTotal:"))?;
-    let machine = total.trim_end_matches("kB").trim().parse::<u64>().ok()? >> 10;
-    Some(match cgroup_bytes(root).map(|bytes| bytes >> 20) {
-        Some(limit) if limit < machine => (limit, "in this cgroup"),
-        _ => (machine, "in this machine"),
-    })
-}
-
-/// The lowest limit of this process's cgroup and those above it, in version 2 or 1.
-fn cgroup_bytes(root: &Path) -> Option<u64> {
-    let groups = fs::read_to_string(root.join("proc/self/cgroup")).ok()?;
-    let lowest = |line: &str| {
-        let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
-        let (mount, file) = match controllers {
-            "" => ("sys/fs/cgroup", "memory.max"),
-            "memory" => ("sys/fs/cgroup/memory", "memory.limit_in_bytes"),
-            _ => return None,
-        };
-        let limit = |group: &Path| {
-            let text = fs::read_to_string(root.join(mount).join(group).join(file)).ok()?;
-            text.trim().parse::<u64>().ok()
-        };
-        Path::new(path).ancestors().filter_map(limit).min()
-    };
-    groups.lines().filter_map(lowest).min()
-}
-
 fn aes() -> Finding {
     #[cfg(target_arch = "x86_64")]
     let in_hardware = is_x86_feature_detected!("aes") && is_x86_feature_detected!("pclmulqdq");
@@ -153,31 +113,6 @@ fn aes() -> Finding {
 mod tests {
     use super::*;
     use crate::doctor::report::Level;
-
-    #[test]
-    fn the_lowest_limit_above_the_process_counts_in_either_version_of_cgroups() {
-        for (own, folder, file) in [
-            ("0::/pod/box\n", "sys/fs/cgroup/pod", "memory.max"),
-            (
-                "4:memory:/pod/box\n0::/\n",
-                "sys/fs/cgroup/memory/pod",
-                "memory.limit_in_bytes",
-            ),
-        ] {
-            let root = tempfile::tempdir().unwrap();
-            let write = |path: &str, text: &str| {
-                let path = root.path().join(path);
-                fs::create_dir_all(path.parent().unwrap()).unwrap();
-                fs::write(path, text).unwrap();
-            };
-            write("proc/meminfo", "MemTotal:        8388608 kB\n");
-            write("proc/self/cgroup", own);
-            write(&format!("{folder}/box/{file}"), "max\n");
-            assert_eq!(available_mib(root.path()), Some((8192, "in this machine")));
-            write(&format!("{folder}/{file}"), "536870912\n");
-            assert_eq!(available_mib(root.path()), Some((512, "in this cgroup")));
-        }
-    }
 
     #[test]
     fn the_cache_must_leave_room_for_the_rest() {

@@ -84,11 +84,6 @@ key_path = "{KEY}"
 # off for now. Once the certificate is real, remove the line to get the default of two years.
 hsts_max_age_secs = 0
 
-[limits]
-# The most that a whole request may take to arrive, so that slow bodies cannot hold the WAF's
-# memory. Raise it for long uploads, and remove it if you have gRPC client streams.
-body_timeout_secs = 120
-
 [upstreams]
 {upstreams}
 # On a route with `waf_shadow = true`, the WAF logs what it would block and BLOCKS NOTHING. Run

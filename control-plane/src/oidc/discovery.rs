@@ -1,9 +1,8 @@
 //! OpenID Connect Discovery 1.0, section 4.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
 use http::{Request, StatusCode, header};
 use http_body_util::{BodyExt, Empty, Limited};
@@ -15,8 +14,9 @@ use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use serde::Deserialize;
 
-use crate::config::Trust;
 use crate::config::gates::Endpoint;
+use crate::config::{Trust, printable};
+use crate::terminal::visible;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_DOCUMENT: usize = 1 << 20;
@@ -68,7 +68,20 @@ pub async fn discover(issuer: &str, roots: Option<&str>) -> anyhow::Result<Provi
     Ok(provider)
 }
 
-#[allow(deprecated)] // ring is the one provider that Redan builds.
+/// Envoy fetches the keys, and does not say why it cannot. So we try too, and log the cause.
+pub async fn check_keys(url: String, roots: Option<String>) {
+    let Ok(endpoint) = Endpoint::new(&url, roots.as_deref()) else {
+        return;
+    };
+    let outcome = tokio::time::timeout(TIMEOUT, get(&endpoint)).await;
+    if let Err(error) = outcome.context("no answer").and_then(|outcome| outcome) {
+        // A query may hold a key.
+        let place = url.split('?').next().unwrap_or_default();
+        let cause = printable(&format!("{place}, so no token is valid yet: {error:#}"));
+        tracing::warn!("cannot fetch the keys from {cause}");
+    }
+}
+
 async fn get(endpoint: &Endpoint) -> anyhow::Result<Bytes> {
     let pem = match &endpoint.server.trust {
         None => Vec::new(),
@@ -79,11 +92,10 @@ async fn get(endpoint: &Endpoint) -> anyhow::Result<Bytes> {
     };
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&pem).flatten());
-    let tls =
-        ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+    let tls = ClientConfig::builder_with_provider(crate::auth::provider())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
     let connector = HttpsConnectorBuilder::new()
         .with_tls_config(tls)
         .https_or_http();
@@ -92,6 +104,10 @@ async fn get(endpoint: &Endpoint) -> anyhow::Result<Bytes> {
         .header(header::ACCEPT, "application/json")
         .header(header::USER_AGENT, "redan");
     let response = client.request(request.body(Empty::<Bytes>::new())?).await?;
+    if let Some(location) = response.headers().get(header::LOCATION) {
+        let (status, location) = (response.status(), visible(location));
+        bail!("it answers {status}, and redirects are not followed; it points to {location:.500}");
+    }
     ensure!(
         response.status() == StatusCode::OK,
         "it answers {}",

@@ -12,7 +12,7 @@ use tracing::{info, warn};
 
 pub use discovery::Provider;
 
-use crate::config::gates::Auth;
+use crate::config::gates::{Auth, Keys};
 use crate::config::{Config, printable};
 use crate::state::Learned;
 
@@ -52,6 +52,7 @@ pub async fn follow(
 ) -> anyhow::Result<()> {
     let mut tasks = JoinSet::new();
     let mut followed = BTreeMap::<Issuer, AbortHandle>::new();
+    let mut checked = BTreeSet::new();
     loop {
         let current = config.borrow_and_update().clone();
         let profiles = current
@@ -60,6 +61,11 @@ pub async fn follow(
             .values()
             .filter(|auth| auth.needs_discovery());
         let wanted: BTreeSet<_> = profiles.map(Issuer::of).collect();
+        let named = BTreeSet::from_iter(current.gates.auth.values().filter_map(keys_url));
+        for (url, roots) in named.difference(&checked).cloned() {
+            tasks.spawn(discovery::check_keys(url, roots));
+        }
+        checked = named;
         drop(current);
         for (issuer, task) in followed.extract_if(.., |issuer, _| !wanted.contains(issuer)) {
             task.abort();
@@ -76,6 +82,13 @@ pub async fn follow(
     }
 }
 
+fn keys_url(auth: &Auth) -> Option<(String, Option<String>)> {
+    match &auth.keys {
+        Keys::Remote(endpoint) => Some((endpoint.url.clone(), auth.roots.clone())),
+        Keys::Local(_) | Keys::Discovered => None,
+    }
+}
+
 /// After a failure, what was found before still holds.
 async fn follow_one(issuer: Issuer, learned: watch::Sender<Learned>) {
     let (mut retry, mut reported) = (FIRST_RETRY, None);
@@ -83,11 +96,13 @@ async fn follow_one(issuer: Issuer, learned: watch::Sender<Learned>) {
     loop {
         match discovery::discover(&issuer.url, issuer.roots.as_deref()).await {
             Ok(provider) => {
+                let keys = provider.jwks_uri.clone();
                 let changed = learned.send_if_modified(|learned| {
                     learned.providers.0.insert(issuer.clone(), provider.clone()) != Some(provider)
                 });
                 if changed || reported.is_some() {
                     info!("discovered the OpenID provider {url}");
+                    discovery::check_keys(keys, issuer.roots.clone()).await;
                 }
                 (retry, reported) = (FIRST_RETRY, None);
                 tokio::time::sleep(REFRESH).await;

@@ -14,6 +14,7 @@ use tokio::task::block_in_place;
 use crate::auth::Gate;
 use crate::config::{Config, Inputs, Process, Role, RuleCompiler};
 use crate::sites::Packer;
+use crate::translate::overload::Capacity;
 pub use ports::Ports;
 pub use publisher::Publisher;
 use watch::Watcher;
@@ -41,6 +42,8 @@ pub struct Reloader {
     pub process: Process,
     /// Where the supervised Envoy listens, if there is one.
     pub listening: Option<Ports>,
+    /// What that Envoy was started with.
+    pub capacity: Option<Capacity>,
 }
 
 impl Reloader {
@@ -84,6 +87,12 @@ impl Reloader {
             let setting = |scheme: &str| format!("`listen_{scheme}` in [server]");
             ours.expect_free(&config.server, setting).await?;
         }
+        let cache_mib = config.cache_mib();
+        anyhow::ensure!(
+            (self.capacity).is_none_or(|own| own.has_room_for_cache(cache_mib)),
+            "with a cache of {cache_mib} MiB, this Envoy would count as overloaded; lower \
+             `max_memory_mb` in [cache], or apply the file with `redan run --replace`"
+        );
         let mut fixed = self.process.differences(&config.process);
         fixed.extend(self.publisher.store.is_left_by(&config.store));
         config.process.keep_fixed(&self.process);

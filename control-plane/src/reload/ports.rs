@@ -4,10 +4,12 @@
 
 use std::net::SocketAddr;
 
+use serde::{Deserialize, Serialize};
+
 use crate::config::Server;
 use crate::net;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 enum Protocol {
     Tcp,
     Udp,
@@ -15,7 +17,7 @@ enum Protocol {
 
 /// Where the supervised Envoy listens or has listened. It holds an old port while it drains, and
 /// if it rejects the change.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Ports(Vec<(Protocol, SocketAddr)>);
 
 impl Ports {

@@ -4,7 +4,7 @@ pub use platform::Writers;
 
 #[cfg(target_os = "linux")]
 mod platform {
-    use std::collections::BTreeMap;
+    use std::collections::{BTreeMap, BTreeSet};
     use std::ffi::OsStr;
     use std::mem::MaybeUninit;
     use std::os::fd::OwnedFd;
@@ -45,7 +45,15 @@ mod platform {
                 Some((path.to_owned(), watch))
             };
             let paths = paths.flat_map(|path| [Some(path), (!path.is_dir()).then(|| folder(path))]);
-            self.watches = paths.flatten().filter_map(watch).collect();
+            let before = std::mem::replace(
+                &mut self.watches,
+                paths.flatten().filter_map(watch).collect(),
+            );
+            let kept = BTreeSet::from_iter(self.watches.values());
+            for old in before.values().filter(|old| !kept.contains(old)) {
+                // It went with its file, if that was deleted.
+                _ = inotify::remove_watch(events, *old);
+            }
         }
 
         pub fn catch_up(&mut self) {
@@ -97,5 +105,28 @@ mod platform {
         pub fn is_writing(&self, _: &Path) -> bool {
             false
         }
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::MetadataExt;
+
+    use super::*;
+
+    #[test]
+    fn what_is_no_longer_read_is_no_longer_watched() {
+        let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let is_watched = |folder: &tempfile::TempDir| {
+            let inode = format!(" ino:{:x} ", fs::metadata(folder).unwrap().ino());
+            let mut files = fs::read_dir("/proc/self/fdinfo").unwrap().flatten();
+            files.any(|file| fs::read_to_string(file.path()).is_ok_and(|i| i.contains(&inode)))
+        };
+        let mut writers = Writers::new();
+        for folder in &folders {
+            writers.watch([folder.path()].into_iter());
+        }
+        assert_eq!(folders.each_ref().map(is_watched), [false, true]);
     }
 }

@@ -63,12 +63,6 @@ impl Folder {
         Ok(folder)
     }
 
-    /// The largest file's name and size.
-    pub fn largest(&self) -> Option<(&Path, usize)> {
-        let sizes = (self.files.iter()).map(|(name, file)| (name.as_path(), file.bytes.len()));
-        sizes.max_by_key(|(_, size)| *size)
-    }
-
     pub fn has_index_page(&self) -> bool {
         (self.files).contains_key(Path::new(OsStr::from_bytes(INDEX_PAGE)))
     }

@@ -79,6 +79,28 @@ impl Records {
         replace().with_context(|| self.complaint())
     }
 
+    /// Also the file that a shared store has taken over, or it would come back.
+    pub fn remove<T: Record>(&self, name: &str) -> anyhow::Result<()> {
+        if let Some(store) = &self.shared {
+            store.write(vec![Write::remove::<T>(name)])?;
+        }
+        match fs::remove_file(self.path::<T>(name)) {
+            Err(error) if self.path::<T>(name).exists() => Err(error).context(self.complaint()),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn names<T: Record>(&self) -> Vec<String> {
+        if let Some(store) = &self.shared {
+            return store.names::<T>();
+        }
+        let files = fs::read_dir(self.folder.join(T::KIND))
+            .into_iter()
+            .flatten();
+        let names = files.filter_map(|file| file.ok()?.file_name().into_string().ok());
+        Vec::from_iter(names.filter_map(|name| Some(name.strip_suffix(".json")?.to_owned())))
+    }
+
     /// For work that is costly to repeat, and so should not begin if its result cannot be kept.
     pub fn expect_writable<T: Record>(&self) -> anyhow::Result<()> {
         match &self.shared {

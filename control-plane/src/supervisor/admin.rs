@@ -2,16 +2,19 @@
 
 use std::path::PathBuf;
 
+use anyhow::Context;
 use http::Method;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::net::UnixStream;
 use tokio::sync::Mutex;
 
-use crate::fetch::{TIMEOUT, fetch};
+use crate::fetch::{self, Connection, TIMEOUT};
 use crate::stats::{Histogram, Ledger, Stats, histogram, traffic};
 
 pub struct EnvoyAdmin {
     socket: PathBuf,
+    /// Envoy closes the socket once its successor starts, and leaves open connections alone.
+    kept: Mutex<Option<Connection>>,
     /// Held during a reading, since one that arrived out of turn would look like a restart.
     ledger: Mutex<Ledger>,
 }
@@ -20,16 +23,55 @@ impl EnvoyAdmin {
     pub(super) fn new(socket: PathBuf) -> Self {
         Self {
             socket,
+            kept: Mutex::default(),
             ledger: Mutex::default(),
         }
     }
 
     async fn call(&self, method: Method, path: &str) -> anyhow::Result<String> {
-        fetch(UnixStream::connect(&self.socket), method, path).await
+        let connect = || UnixStream::connect(&self.socket);
+        if let Ok(stream) = connect().await {
+            return fetch::fetch(async { Ok(stream) }, method, path).await;
+        }
+        let mut kept = self.kept.lock().await;
+        let connection = kept.as_mut().context("Envoy does not answer")?;
+        connection.fetch(method, path).await
+    }
+
+    /// Call it before a successor starts.
+    pub(super) async fn keep_connection(&self) {
+        if let Ok(connection) = Connection::open(UnixStream::connect(&self.socket)).await {
+            *self.kept.lock().await = Some(connection);
+        }
     }
 
     pub(super) async fn is_ready(&self) -> bool {
         self.call(Method::GET, "/ready").await.is_ok()
+    }
+
+    async fn stats(&self, pattern: &str) -> anyhow::Result<String> {
+        let pattern = utf8_percent_encode(pattern, NON_ALPHANUMERIC);
+        (self.call(Method::GET, &format!("/stats?filter={pattern}"))).await
+    }
+
+    async fn is_set(&self, stat: &str) -> bool {
+        let text = self.stats(&format!("^{stat}$")).await.unwrap_or_default();
+        values(&text).any(|(_, value)| value > 0)
+    }
+
+    /// By then, it has told its parent to stop accepting.
+    pub(super) async fn has_started_workers(&self) -> bool {
+        self.is_set("listener_manager.workers_started").await
+    }
+
+    pub(super) async fn has_stopped_accepting(&self) -> bool {
+        self.is_set("listener_manager.listener_stopped").await
+    }
+
+    pub(super) async fn overload_stats(&self) -> anyhow::Result<Stats> {
+        let text = self.stats(&traffic::overload_pattern()).await?;
+        let values = Vec::from_iter(values(&text));
+        Ok(Stats::with_traffic(&values, &mut Ledger::default()))
     }
 
     pub async fn filter_stats(&self) -> anyhow::Result<Stats> {
@@ -38,14 +80,9 @@ impl EnvoyAdmin {
     }
 
     pub async fn all_stats(&self) -> anyhow::Result<Stats> {
-        let pattern = traffic::pattern();
-        let path = format!(
-            "/stats?filter={}",
-            utf8_percent_encode(&pattern, NON_ALPHANUMERIC)
-        );
         let reading = async {
             let mut ledger = self.ledger.lock().await;
-            let text = self.call(Method::GET, &path).await?;
+            let text = self.stats(&traffic::pattern()).await?;
             anyhow::Ok(Stats::with_traffic(
                 &Vec::from_iter(values(&text)),
                 &mut ledger,
@@ -73,7 +110,8 @@ impl EnvoyAdmin {
     pub(super) async fn is_busy(&self) -> anyhow::Result<bool> {
         let path = "/stats?filter=downstream_rq_active%7Cdownstream_cx_tx_bytes_buffered";
         let text = self.call(Method::GET, path).await?;
-        Ok(values(&text).any(|(name, value)| value > 0 && !name.starts_with("http.admin.")))
+        let is_clients = |name: &str| !name.starts_with("http.admin.");
+        Ok(values(&text).any(|(name, value)| value > 0 && is_clients(name)))
     }
 }
 

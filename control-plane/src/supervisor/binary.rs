@@ -13,6 +13,7 @@ const REMEDY: &str = "Install Envoy 1.37 or later with the V8 Wasm runtime, as i
     releases (https://github.com/envoyproxy/envoy/releases). Then put it on PATH, or name it with \
     --envoy or REDAN_ENVOY.";
 
+#[derive(Clone)]
 pub struct Binary {
     path: PathBuf,
     pub version: (u32, u32),
@@ -42,6 +43,20 @@ impl Binary {
                 bail!("`{shown} --version` printed no Envoy version.\n{stderr}{REMEDY}")
             }
         }
+    }
+
+    /// Envoys can take over from each other if this is the same. `None` where none can.
+    pub fn hot_restart_version(&self) -> Option<String> {
+        // Envoy keeps its locks there.
+        tempfile::tempfile_in("/dev/shm").ok()?;
+        let output = Command::new(&self.path)
+            .arg("--hot-restart-version")
+            .output()
+            .ok()?;
+        let version = String::from_utf8(output.stderr).ok()?.trim().to_owned();
+        version
+            .starts_with(|c: char| c.is_ascii_digit())
+            .then_some(version)
     }
 
     pub fn path(&self) -> &Path {

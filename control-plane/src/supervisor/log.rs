@@ -1,66 +1,51 @@
 //! Splits Envoy's output: audit records and access log lines go to standard output, the rest to our own log.
 
-use std::io::{self, BufRead, BufReader, PipeReader, Write};
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, mpsc};
+use std::io::{BufRead, BufReader, PipeReader};
+use std::sync::Once;
 use std::thread;
 
-use super::Supervised;
 use crate::config::printable;
+use crate::outlet::Outlet;
 
 /// Level, logger, message.
 pub const FORMAT: &str = "%l %n %v";
 
-/// Lines that may wait for a slow reader. Envoy's workers block on their log, so beyond
-/// this we drop and count records instead of stalling traffic.
-const BACKLOG: usize = 16_384;
+/// What Envoy warns of in the ordinary course of things.
+const ROUTINE: [&str; 4] = [
+    // The logger that counts requests has no spelling that every supported Envoy takes in silence.
+    "access_loggers.stats.v3.Config",
+    "Http1ProtocolOptions.allow_custom_methods",
+    "shutting down admin due to child startup",
+    "terminating parent process",
+];
 
-/// The thread ends when Envoy has ended and all is written.
-pub fn relay(
-    log: PipeReader,
-    access_log: PipeReader,
-    shared: Arc<Supervised>,
-) -> thread::JoinHandle<()> {
-    let (queue, records) = mpsc::sync_channel::<Vec<u8>>(BACKLOG);
-    let (lines, counters) = (queue.clone(), shared.clone());
+/// The thread ends when Envoy has ended. Envoy's workers block on their log, so it never waits.
+pub fn relay(log: PipeReader, access_log: PipeReader, records: Outlet) -> thread::JoinHandle<()> {
+    let lines = |pipe| BufReader::new(pipe).split(b'\n').map_while(Result::ok);
+    let outlet = records.clone();
+    let access = thread::spawn(move || lines(access_log).for_each(|line| pass_on(line, &outlet)));
     thread::spawn(move || {
-        for mut line in BufReader::new(access_log)
-            .split(b'\n')
-            .map_while(Result::ok)
-        {
-            line.push(b'\n');
-            if lines.try_send(line).is_err() {
-                count_drop(&counters);
-            }
-        }
-    });
-    let counters = shared.clone();
-    thread::spawn(move || {
-        for line in BufReader::new(log).split(b'\n').map_while(Result::ok) {
+        for line in lines(log) {
             let line = String::from_utf8_lossy(&line);
-            let Some(record) = audit_record(&line) else {
-                forward(&line);
-                continue;
-            };
-            if queue.try_send(format!("{record}\n").into()).is_err() {
-                count_drop(&counters);
+            match audit_record(&line) {
+                Some(record) => pass_on(record.into(), &records),
+                None => forward(&line),
             }
         }
-    });
-    thread::spawn(move || {
-        for record in records {
-            if io::stdout().write_all(&record).is_err() {
-                count_drop(&shared);
-            }
-        }
+        _ = access.join();
     })
 }
 
-fn count_drop(shared: &Supervised) {
-    if shared.audit_dropped.fetch_add(1, Relaxed) == 0 {
-        tracing::warn!(
-            "standard output is not being read; dropping audit records and access log lines"
-        );
+fn pass_on(mut line: Vec<u8>, records: &Outlet) {
+    static WARNED: Once = Once::new();
+    line.push(b'\n');
+    records.send(line);
+    if records.dropped() > 0 {
+        WARNED.call_once(|| {
+            tracing::warn!(
+                "standard output is not being read; dropping audit records and access log lines"
+            );
+        });
     }
 }
 
@@ -84,8 +69,7 @@ fn without_login_data(line: &str) -> &str {
 
 fn forward(line: &str) {
     match printable(without_login_data(line)).split_once(' ') {
-        // The logger that counts requests has no spelling that every supported Envoy takes in silence.
-        Some(("warning", message)) if message.contains("access_loggers.stats.v3.Config") => {}
+        Some(("warning", message)) if ROUTINE.iter().any(|text| message.contains(text)) => {}
         Some(("warning", message)) => tracing::warn!(target: "envoy", "envoy: {message}"),
         Some(("error" | "critical", message)) => {
             tracing::error!(target: "envoy", "envoy: {message}")

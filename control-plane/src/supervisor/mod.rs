@@ -2,12 +2,15 @@
 
 mod admin;
 mod binary;
+mod lineage;
 mod log;
+pub mod pressure;
 
+use std::os::unix::net::UnixDatagram;
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -18,8 +21,11 @@ use tokio::time::{sleep, timeout};
 
 pub use admin::EnvoyAdmin;
 pub use binary::Binary;
+pub use lineage::{Lineage, QUIC_GRACE_SECS};
 pub use log::{FORMAT as LOG_FORMAT, audit_record};
 
+use crate::locked;
+use crate::outlet::Outlet;
 use crate::xds::Hub;
 
 /// The supervised Envoy's node id.
@@ -28,6 +34,8 @@ pub const NODE: &str = "local";
 const POLL: Duration = Duration::from_millis(25);
 /// With the two waits below, shutdown ends within the 30 s that Kubernetes allows.
 const DRAIN: Duration = Duration::from_secs(27);
+/// After a takeover nobody waits for us, so downloads and WebSockets get longer.
+const DRAIN_AFTER_TAKEOVER: Duration = Duration::from_mins(10);
 const EXIT: Duration = Duration::from_secs(2);
 const LOG_FLUSH: Duration = Duration::from_millis(500);
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -37,18 +45,32 @@ const MAX_BACKOFF: Duration = Duration::from_secs(5);
 pub struct Supervised {
     pub admin: EnvoyAdmin,
     pub restarts: AtomicU64,
-    pub audit_dropped: AtomicU64,
+    /// For audit records and access log lines.
+    pub records: Outlet,
     draining: AtomicBool,
+    /// Absent where Envoy cannot restart hot.
+    lineage: Mutex<Option<Lineage>>,
 }
 
 impl Supervised {
-    pub fn new(admin_socket: PathBuf) -> Self {
+    pub fn new(admin_socket: PathBuf, lineage: Option<Lineage>) -> Self {
         Self {
             admin: EnvoyAdmin::new(admin_socket),
             restarts: AtomicU64::new(0),
-            audit_dropped: AtomicU64::new(0),
+            records: Outlet::new(io::stdout()),
             draining: AtomicBool::new(false),
+            lineage: Mutex::new(lineage),
         }
+    }
+
+    fn lineage(&self) -> Option<Lineage> {
+        locked(&self.lineage).clone()
+    }
+
+    /// Returns what a successor needs to take over.
+    pub async fn expect_successor(&self) -> Option<Lineage> {
+        self.admin.keep_connection().await;
+        self.lineage()
     }
 
     pub async fn is_ready(&self) -> bool {
@@ -67,6 +89,7 @@ pub struct Supervisor {
     shared: Arc<Supervised>,
     child: Child,
     log: thread::JoinHandle<()>,
+    parent_socket: Option<UnixDatagram>,
 }
 
 impl Supervisor {
@@ -79,13 +102,15 @@ impl Supervisor {
             shared,
             child,
             log,
+            parent_socket: None,
         })
     }
 
     /// Fails if Envoy cannot start with the first configuration, since trying again would not help.
     pub async fn until_ready(&mut self, hub: &Hub) -> anyhow::Result<()> {
         loop {
-            let ready = self.shared.admin.is_ready().await;
+            let admin = &self.shared.admin;
+            let ready = admin.is_ready().await && admin.has_started_workers().await;
             let local = hub.nodes().into_iter().find(|(node, _)| node.id == NODE);
             if local.as_ref().is_some_and(|(node, _)| node.lacks_v8) {
                 return Err(self.launch.binary.lacks_v8());
@@ -104,6 +129,24 @@ impl Supervisor {
         }
     }
 
+    /// Call it once Envoy is ready. From then on, it and the one that it took over from end each by itself.
+    pub fn stand_alone(&mut self, has_parent: bool) -> io::Result<()> {
+        if let Some(lineage) = self.shared.lineage() {
+            lineage.remove_shared_memory();
+            self.parent_socket = has_parent
+                .then(|| lineage.stand_in_for_parent())
+                .transpose()?;
+        }
+        Ok(())
+    }
+
+    /// A successor that failed at the last moment has already made Envoy stop accepting.
+    pub async fn recover_from_successor(&mut self) {
+        if self.shared.admin.has_stopped_accepting().await {
+            _ = self.child.start_kill();
+        }
+    }
+
     pub async fn keep_alive(&mut self) -> ! {
         let mut backoff = FIRST_BACKOFF;
         loop {
@@ -116,6 +159,10 @@ impl Supervisor {
             tracing::error!("Envoy ended ({ending}); restarting it in {backoff:?}");
             sleep(backoff).await;
             backoff = MAX_BACKOFF.min(backoff * 2);
+            if let Some(lineage) = &mut *locked(&self.shared.lineage) {
+                lineage.remove_shared_memory();
+                *lineage = Lineage::new(&lineage.folder);
+            }
             match spawn(&self.launch, &self.shared) {
                 Ok(process) => {
                     (self.child, self.log) = process;
@@ -129,17 +176,33 @@ impl Supervisor {
     /// Stops accepting, and waits for the requests in flight.
     pub async fn drain(&self) {
         self.shared.draining.store(true, Relaxed);
-        let admin = &self.shared.admin;
-        let finished = async {
-            admin.stop_accepting().await?;
-            while admin.is_busy().await? {
+        if self.shared.admin.stop_accepting().await.is_ok() {
+            self.until_idle(DRAIN).await;
+        }
+    }
+
+    /// Waits for the requests of an Envoy whose successor has its listeners.
+    pub async fn retire(&self, has_http3: bool) {
+        // It reads HTTP/3's socket for its successor too. And a connection that it has just accepted
+        // has no request yet.
+        let least = if has_http3 { QUIC_GRACE_SECS + 1 } else { 1 };
+        sleep(Duration::from_secs(least)).await;
+        self.until_idle(DRAIN_AFTER_TAKEOVER).await;
+    }
+
+    async fn until_idle(&self, patience: Duration) {
+        let idle = async {
+            while self.shared.admin.is_busy().await.unwrap_or(false) {
                 sleep(POLL).await;
             }
-            anyhow::Ok(())
         };
-        if timeout(DRAIN, finished).await.is_err() {
-            tracing::warn!("requests are still open after {DRAIN:?}; closing them");
+        if timeout(patience, idle).await.is_err() {
+            tracing::warn!("requests are still open after {patience:?}; closing them");
         }
+    }
+
+    pub async fn kill(mut self) -> io::Result<()> {
+        self.child.kill().await
     }
 
     pub async fn stop(mut self) -> io::Result<ExitStatus> {
@@ -150,6 +213,8 @@ impl Supervisor {
             self.child.kill().await?;
         }
         self.flush_log().await;
+        self.shared.records.drain();
+        (self.shared.lineage().iter()).for_each(Lineage::remove_shared_memory);
         self.child.wait().await
     }
 
@@ -170,8 +235,14 @@ fn spawn(
     command
         .args(["--config-yaml", &launch.bootstrap.to_string()])
         .args(["--log-level", "warn", "--log-format", log::FORMAT])
-        // Hot restart needs a machine-wide id, which instances would fight over.
-        .args(["--disable-hot-restart", "--drain-strategy", "immediate"])
+        .args(
+            shared
+                .lineage()
+                .map_or(vec!["--disable-hot-restart".to_owned()], |own| {
+                    own.arguments()
+                }),
+        )
+        .args(["--drain-strategy", "immediate"])
         .args(["--drain-time-s", "30", "--file-flush-interval-msec", "200"])
         .stdin(Stdio::null())
         .stdout(stdout)
@@ -185,7 +256,7 @@ fn spawn(
     die_with_parent(&mut command);
     let path = launch.binary.path().display();
     let child = (command.spawn()).with_context(|| format!("cannot start {path}"))?;
-    Ok((child, log::relay(log, access_log, shared.clone())))
+    Ok((child, log::relay(log, access_log, shared.records.clone())))
 }
 
 #[cfg(target_os = "linux")]

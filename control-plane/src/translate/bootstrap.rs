@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use redan_http::pacing;
 use serde_json::{Value, json};
 
 use super::link::{self, CLUSTER, Link};
-use super::refresh;
-use crate::config::connections::CEILING;
+use super::overload::{self, Capacity};
+use super::{internal, pacer, refresh};
 use crate::stats::histogram;
 
 /// Without it, Envoy skips bytes that follow a chunk's stated size.
@@ -15,9 +16,14 @@ const STRICT_CHUNKS: &str = "strict_chunk_parsing";
 const SHARED_QUIC_TICKETS: &str = "quic_session_ticket_support";
 
 /// For the Envoy that `redan run` starts. We read its statistics from its admin socket.
-pub fn supervised(node: &str, envoy: (u32, u32), xds: &Path, admin: &Path) -> Value {
-    let mut bootstrap = common(node, link::cluster(vec![pipe(xds)]));
-    bootstrap["admin"] = json!({"address": pipe(admin)});
+pub fn supervised(
+    node: &str,
+    envoy: (u32, u32),
+    capacity: &Capacity,
+    [xds, admin]: [&Path; 2],
+) -> Value {
+    let mut bootstrap = common(node, link::cluster(vec![pipe(xds)]), capacity);
+    bootstrap["admin"] = json!({"address": pipe(admin), "ignore_global_conn_limit": true});
     // Histograms are then as fresh as counters, and an Envoy that nobody watches gathers none.
     bootstrap["stats_flush_on_admin"] = json!(true);
     if envoy >= (1, 40) {
@@ -28,8 +34,8 @@ pub fn supervised(node: &str, envoy: (u32, u32), xds: &Path, admin: &Path) -> Va
 }
 
 /// For an Envoy that someone else starts. It streams its statistics to us.
-pub fn remote(node: &str, xds: &Link) -> Value {
-    let mut bootstrap = common(node, xds.cluster());
+pub fn remote(node: &str, xds: &Link, capacity: &Capacity) -> Value {
+    let mut bootstrap = common(node, xds.cluster(), capacity);
     enable(&mut bootstrap, STRICT_CHUNKS);
     enable(&mut bootstrap, SHARED_QUIC_TICKETS);
     bootstrap["stats_flush_interval"] = json!("2s");
@@ -45,10 +51,14 @@ pub fn remote(node: &str, xds: &Link) -> Value {
     bootstrap
 }
 
-fn common(node: &str, xds_cluster: Value) -> Value {
+fn common(node: &str, xds_cluster: Value, capacity: &Capacity) -> Value {
     let ads = json!({"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"});
+    let mut metadata = json!({pacing::NODE_MARK: "1"});
+    if let Some(mib) = capacity.buffered_mib() {
+        metadata["redan_max_buffered_mb"] = json!(mib.to_string());
+    }
     json!({
-        "node": {"id": node, "cluster": "redan"},
+        "node": {"id": node, "cluster": "redan", "metadata": metadata},
         "dynamic_resources": {
             "ads_config": {
                 "api_type": "GRPC",
@@ -66,22 +76,15 @@ fn common(node: &str, xds_cluster: Value) -> Value {
             "lds_config": ads,
         },
         "static_resources": {
-            "clusters": [xds_cluster, refresh::cluster(), link::limits_cluster(&xds_cluster)],
-            "listeners": [refresh::listener(&ads)],
+            "clusters": [xds_cluster, refresh::cluster(), link::limits_cluster(&xds_cluster), pacer::cluster()],
+            "listeners": [refresh::listener(&ads), pacer::listener(&ads)],
         },
         "stats_config": {"histogram_bucket_settings": [{
             "match": {"exact": histogram::STAT},
             "buckets": histogram::bounds(),
         }]},
-        "bootstrap_extensions": [refresh::extension()],
-        // Envoy warns at every start unless this is set. The limit on open files is the real one.
-        "overload_manager": {"resource_monitors": [{
-            "name": "envoy.resource_monitors.global_downstream_max_connections",
-            "typed_config": {
-                "@type": "type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig",
-                "max_active_downstream_connections": CEILING,
-            },
-        }]},
+        "bootstrap_extensions": [internal::extension()],
+        "overload_manager": overload::manager(capacity),
         "layered_runtime": {"layers": [{
             "name": "redan",
             // The expressions that route tables hold grow with the number of routes.

@@ -12,6 +12,9 @@ use envoy_types::pb::envoy::config::route::v3::RouteMatch;
 use super::matching::{by_regex, escape, unless_header};
 use crate::config::{PathPattern, Segment};
 
+/// In bytes. RE2 gives one expression 8 MiB, for its program and the states of its automaton.
+const MAX_EXPRESSION: usize = 64 << 10;
+
 const ENCODED_SLASH: &str = "%2f|%5c";
 /// What ends a segment for some servers and not for Envoy.
 const SEPARATOR: &str = "(?:;|%3b|%2f|%5c)";
@@ -22,21 +25,29 @@ pub fn ambiguous_host() -> RouteMatch {
     unless_header(":authority", PLAIN_HOST)
 }
 
-/// One expression for all of a host's routes, so a request pays for one scan of its path.
-pub fn ambiguous_path<'a>(patterns: impl Iterator<Item = &'a PathPattern>) -> Option<RouteMatch> {
+/// As few expressions as RE2 allows, so that a request pays for few scans of its path.
+pub fn ambiguous_paths<'a>(patterns: impl Iterator<Item = &'a PathPattern>) -> Vec<RouteMatch> {
     let mut spellings = BTreeSet::new();
     for pattern in patterns {
         add_spellings(pattern, &mut spellings);
     }
-    if spellings.is_empty() {
-        return None;
+    if !spellings.is_empty() {
+        spellings.insert(dot_segment());
     }
-    spellings.insert(dot_segment());
-    let alternatives = Vec::from_iter(spellings).join("|");
-    Some(by_regex(&format!("(?:{alternatives}).*")))
+    let mut expressions = Vec::<String>::new();
+    for spelling in spellings {
+        match expressions.last_mut() {
+            Some(last) if last.len() + spelling.len() < MAX_EXPRESSION => {
+                *last += &format!("|{spelling}");
+            }
+            _ => expressions.push(spelling),
+        }
+    }
+    let beginning = |alternatives: &String| by_regex(&format!("(?:{alternatives}).*"));
+    expressions.iter().map(beginning).collect()
 }
 
-/// Dot segments in disguise, for the one pattern that does not bring about `ambiguous_path`.
+/// Dot segments in disguise, for the one pattern that does not bring about `ambiguous_paths`.
 pub fn climbing(pattern: &PathPattern) -> Option<RouteMatch> {
     (pattern.segments() == [Segment::Rest]).then(|| by_regex(&format!("{}.*", dot_segment())))
 }

@@ -1,6 +1,7 @@
-//! Refusals by the URI's length and by method. They are routes, so they cost no filter.
+//! Refusals by the URI's length, by method and of odd upgrades. They are routes, so they cost no filter.
 
-use envoy_types::pb::envoy::config::route::v3::{self as envoy, RouteMatch};
+use envoy_types::pb::envoy::config::route::v3::header_matcher::HeaderMatchSpecifier;
+use envoy_types::pb::envoy::config::route::v3::{self as envoy, HeaderMatcher, RouteMatch};
 
 use super::matching::{self, escape, unless_header};
 use super::proto::{literal, set_header};
@@ -19,6 +20,21 @@ pub fn long_uri(config: &Config) -> envoy::Route {
     let mut matcher = unless_header(":path", &too_long);
     matcher.headers[0].invert_match = false;
     refusal(matcher, 414, "URI too long")
+}
+
+/// Envoy takes what follows the head of an upgrade for the new protocol, and the upstream would wait
+/// for that body for ever. A WebSocket's handshake is a GET (RFC 6455, 4.1).
+pub fn upgrades_with_bodies() -> [envoy::Route; 2] {
+    [(":method", "GET"), ("content-length", "0+")].map(|(name, usual)| {
+        let mut matcher = unless_header(name, usual);
+        let is_upgrade = HeaderMatcher {
+            name: "upgrade".to_owned(),
+            header_match_specifier: Some(HeaderMatchSpecifier::PresentMatch(true)),
+            ..Default::default()
+        };
+        matcher.headers.insert(0, is_upgrade);
+        refusal(matcher, 400, "malformed upgrade")
+    })
 }
 
 /// The routes' entries, with refusals of the methods that they do not take.

@@ -2,8 +2,9 @@
 
 mod http3;
 
-use std::net::{Ipv6Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use envoy_types::pb::envoy::config::core::v3::address::Address;
 use envoy_types::pb::envoy::config::core::v3::socket_address::Protocol;
 use envoy_types::pb::envoy::config::core::v3::{SocketAddress, TcpKeepalive};
 use envoy_types::pb::envoy::config::listener::v3::{
@@ -14,6 +15,7 @@ use envoy_types::pb::envoy::extensions::filters::listener::proxy_protocol::v3::P
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpConnectionManager;
 use envoy_types::util::pack_any;
 use ipnet::IpNet;
+use prost::Message;
 
 use super::forwarding::{self, Peer};
 use super::proto::{address, count, flag, socket};
@@ -23,8 +25,9 @@ use crate::config::{Config, TrustedProxies};
 use crate::state::Learned;
 use crate::xds::{Kind, Snapshot};
 
-/// The most that Envoy reads from a connection, and so hands to a filter, at once.
-pub const CONNECTION_BUFFER: u32 = 1 << 20;
+/// The most that Envoy reads from a connection at once, or keeps for a client that reads slowly. It is
+/// also the window of a stream, which then uploads 5 MB/s over a round trip of 50 ms.
+pub const CONNECTION_BUFFER: u32 = 256 << 10;
 
 /// How many Fast Open handshakes may be unfinished. macOS takes only 0 and 1.
 const FAST_OPEN_QUEUE: u32 = if cfg!(target_os = "macos") { 1 } else { 256 };
@@ -38,6 +41,23 @@ pub fn insert(config: &Config, learned: &Learned, snapshot: &mut Snapshot) {
     for listener in listeners {
         snapshot.insert(Kind::Listener, &listener.name, &listener);
     }
+}
+
+/// The same snapshot with each listener on a free port of loopback, for a trial start.
+pub fn on_spare_ports(snapshot: &Snapshot) -> anyhow::Result<Snapshot> {
+    let mut moved = snapshot.clone();
+    for resource in snapshot.resources(Kind::Listener) {
+        let mut listener = Listener::decode(resource.value.clone())?;
+        let place = listener.address.as_mut().and_then(|at| at.address.as_mut());
+        if let Some(Address::SocketAddress(own)) = place {
+            *own = SocketAddress {
+                protocol: own.protocol,
+                ..socket(Ipv4Addr::LOCALHOST.to_string(), 0)
+            };
+        }
+        moved.insert(Kind::Listener, &listener.name, &listener);
+    }
+    Ok(moved)
 }
 
 fn http(config: &Config, at: SocketAddr) -> Listener {

@@ -17,11 +17,14 @@ mod filter;
 mod forwarding;
 mod gates;
 mod guard;
+mod internal;
 mod limits;
 pub mod link;
 mod listener;
 mod manager;
 mod matching;
+pub mod overload;
+mod pacer;
 mod proto;
 mod refresh;
 mod route;
@@ -36,6 +39,7 @@ pub use clients::SCORES;
 pub use filter::{CACHE, WAF};
 pub use forwarding::forged_by_clients;
 pub use gates::bans::{self, FILTERS as BAN_FILTERS};
+pub use listener::on_spare_ports;
 pub use site::SiteFilter;
 
 use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
@@ -140,5 +144,7 @@ fn gateway(
     route::insert(config, learned, staging, &mut snapshot);
     let refreshes = encoding::route_table(refresh::table(config));
     snapshot.insert_optional(Kind::Routes, refresh::NAME, refreshes);
+    let beats = encoding::route_table(pacer::table(config));
+    snapshot.insert_optional(Kind::Routes, pacer::NAME, beats);
     snapshot
 }

@@ -1,9 +1,6 @@
 //! The way by which the cache refreshes a stale response: a cluster that leads to a listener inside
 //! Envoy, which treats the call as the client's route would.
-//!
-//! Both are in the bootstrap, because only that can enable internal listeners. Sent by LDS, the
-//! listener would be rejected by an Envoy whose bootstrap lacks the extension. Such an Envoy has
-//! no such cluster, and the filter then refreshes in line.
+//! An Envoy whose bootstrap lacks them refreshes in line.
 
 use envoy_types::pb::envoy::config::core::v3::HeaderValueOption;
 use envoy_types::pb::envoy::config::core::v3::header_value_option::HeaderAppendAction;
@@ -15,7 +12,8 @@ use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
 use redan_cache_core::{CLIENT_HEADER, ENCODING_HEADER, LOCAL_REPLY_HEADER, ROUTE_HEADER};
 use serde_json::{Value, json};
 
-use super::cluster::{MAX_CONCURRENCY, UNAVAILABLE, UNAVAILABLE_FLAGS};
+use super::cluster::{UNAVAILABLE, UNAVAILABLE_FLAGS};
+use super::internal::{self, MAX_HEADERS, MAX_HEADERS_KB};
 use super::proto::{cel_text, set_header, string_matcher};
 use super::{action, forwarding, gates, security_headers};
 use crate::config::{Config, Route};
@@ -36,11 +34,6 @@ const CALL_HEADERS: [&str; 9] = [
     "x-envoy-internal",
     "x-envoy-expected-rq-timeout-ms",
 ];
-
-/// Twice the most that `[limits]` allows, so that whatever passed the client's listener or the
-/// upstream's connection passes here too, with our additions.
-const MAX_HEADERS: u32 = 1000;
-const MAX_HEADERS_KB: u32 = 512;
 
 pub fn table(config: &Config) -> RouteConfiguration {
     let mut cached: Vec<_> = (config.routes.iter())
@@ -118,17 +111,6 @@ fn spare_stored_values(option: &mut HeaderValueOption) {
     }
 }
 
-fn of_type(name: &str) -> String {
-    format!("type.googleapis.com/envoy.extensions.{name}")
-}
-
-pub fn extension() -> Value {
-    json!({
-        "name": "envoy.bootstrap.internal_listener",
-        "typed_config": {"@type": of_type("bootstrap.internal_listener.v3.InternalListener")},
-    })
-}
-
 /// All refreshes of a worker share a connection, which one malformed message must not close.
 fn http2() -> Value {
     json!({"override_stream_error_on_invalid_http_message": true})
@@ -136,19 +118,9 @@ fn http2() -> Value {
 
 pub fn listener(ads: &Value) -> Value {
     let is_local = json!([{"header": {"key": LOCAL_REPLY_HEADER, "value": "1"}}]);
-    let manager = json!({
-        "@type": of_type("filters.network.http_connection_manager.v3.HttpConnectionManager"),
-        "stat_prefix": NAME,
+    let settings = json!({
         "codec_type": "HTTP2",
         "http2_protocol_options": http2(),
-        "common_http_protocol_options": {"max_headers_count": MAX_HEADERS},
-        "max_request_headers_kb": MAX_HEADERS_KB,
-        // The client's listener has settled the scheme, the request id and whom to believe.
-        "use_remote_address": false,
-        "skip_xff_append": true,
-        "generate_request_id": false,
-        "server_header_transformation": "PASS_THROUGH",
-        "rds": {"config_source": ads, "route_config_name": NAME},
         "local_reply_config": {"mappers": [{
             "filter": {"response_flag_filter": {"flags": UNAVAILABLE_FLAGS}},
             "body": {"inline_string": UNAVAILABLE},
@@ -160,50 +132,17 @@ pub fn listener(ads: &Value) -> Value {
             }}},
             "headers_to_add": is_local,
         }]},
-        "http_filters": [{
-            "name": "envoy.filters.http.router",
-            "typed_config": {
-                "@type": of_type("filters.http.router.v3.Router"),
-                "suppress_envoy_headers": true,
-                "dynamic_stats": false,
-            },
-        }],
     });
-    json!({
-        "name": NAME,
-        "internal_listener": {},
-        // Requests that are open while Envoy shuts down may still need it.
-        "drain_type": "MODIFY_ONLY",
-        "filter_chains": [{"filters": [{
-            "name": "envoy.filters.network.http_connection_manager",
-            "typed_config": manager,
-        }]}],
-    })
+    internal::listener(NAME, ads, settings)
 }
 
 pub fn cluster() -> Value {
-    let address = json!({"envoy_internal_address": {"server_listener_name": NAME}});
-    json!({
-        "name": NAME,
-        "type": "STATIC",
-        "load_assignment": {
-            "cluster_name": NAME,
-            "endpoints": [{"lb_endpoints": [{"endpoint": {"address": address}}]}],
+    let options = json!({
+        "common_http_protocol_options": {
+            "max_headers_count": MAX_HEADERS,
+            "max_response_headers_kb": MAX_HEADERS_KB,
         },
-        "circuit_breakers": {"thresholds": [{
-            "max_connections": MAX_CONCURRENCY,
-            "max_pending_requests": MAX_CONCURRENCY,
-            "max_requests": MAX_CONCURRENCY,
-        }]},
-        "typed_extension_protocol_options": {
-            "envoy.extensions.upstreams.http.v3.HttpProtocolOptions": {
-                "@type": of_type("upstreams.http.v3.HttpProtocolOptions"),
-                "common_http_protocol_options": {
-                    "max_headers_count": MAX_HEADERS,
-                    "max_response_headers_kb": MAX_HEADERS_KB,
-                },
-                "explicit_http_config": {"http2_protocol_options": http2()},
-            },
-        },
-    })
+        "explicit_http_config": {"http2_protocol_options": http2()},
+    });
+    internal::cluster(NAME, options)
 }

@@ -10,7 +10,7 @@ use envoy_types::pb::envoy::config::route::v3::{
     self as envoy, DirectResponseAction, FilterConfig, RedirectAction, RouteConfiguration,
     RouteMatch, VirtualHost,
 };
-use envoy_types::pb::google::protobuf::{Any, UInt64Value};
+use envoy_types::pb::google::protobuf::{Any, Struct, UInt64Value, Value, value};
 use envoy_types::util::pack_any;
 
 use super::listener::CONNECTION_BUFFER;
@@ -30,7 +30,9 @@ pub const REDIRECTS: &str = "redirects";
 
 /// Envoy counts a chunk against the limit before the filter sees it, and a chunk can be as large
 /// as the connection's buffer. With this room, a 413 is always the WAF's own.
-const BUFFER_HEADROOM: u64 = 2 * CONNECTION_BUFFER as u64;
+const BUFFER_HEADROOM: u64 = 8 * CONNECTION_BUFFER as u64;
+/// The largest request body that is kept for a retry, on a route without the WAF.
+const RETRIED_BODY: u64 = 1 << 20;
 
 pub fn insert(config: &Config, learned: &Learned, staging: &Staging, snapshot: &mut Snapshot) {
     let mut main = table(config, learned);
@@ -69,6 +71,7 @@ pub fn table(config: &Config, learned: &Learned) -> RouteConfiguration {
         gates::exempt(challenge);
     }
     first.push(limits::long_uri(config));
+    first.extend(limits::upgrades_with_bodies());
     first.extend(early_data::refusals(config));
     first.extend(client_certificate::expired(config));
     if by_host.len() > 1 {
@@ -76,9 +79,9 @@ pub fn table(config: &Config, learned: &Learned) -> RouteConfiguration {
     }
     let virtual_host = |host: &&HostPattern| {
         let reachable = reachable(host, &by_host);
-        let path_guard = guard::ambiguous_path(reachable.iter().map(|route| &route.path));
+        let guards = guard::ambiguous_paths(reachable.iter().map(|route| &route.path));
         let mut routes = first.clone();
-        routes.extend(path_guard.map(|guard| refusal(guard, 400, "ambiguous path")));
+        routes.extend((guards.into_iter()).map(|guard| refusal(guard, 400, "ambiguous path")));
         routes.extend(limits::with_methods(config, &reachable, |route| {
             entries(config, route)
         }));
@@ -98,7 +101,7 @@ pub fn table(config: &Config, learned: &Learned) -> RouteConfiguration {
     };
     forwarding::apply_to_table(config, &mut table);
     security_headers::apply_to_table(config, &mut table);
-    gates::apply_to_table(config, &mut table);
+    gates::apply_to_table(config, learned, &mut table);
     table
 }
 
@@ -119,12 +122,16 @@ fn reachable<'a>(
 }
 
 fn entries(config: &Config, route: &Route) -> Vec<envoy::Route> {
-    let mut entries = action::entries(config, route);
+    let mut entries = [action::paced_entries(route), action::entries(config, route)].concat();
     for entry in &mut entries {
         entry.typed_per_filter_config = disabled(action::unused_filters(route));
-        entry.request_body_buffer_limit = route.waf.as_ref().map(|waf| UInt64Value {
-            value: waf.inspect_limit + BUFFER_HEADROOM,
-        });
+        let retries = matches!(&entry.action, Some(Action::Route(to)) if to.retry_policy.is_some());
+        let for_waf = (route.waf.as_ref()).map(|waf| waf.inspect_limit + BUFFER_HEADROOM);
+        let limit = for_waf.or(retries.then_some(RETRIED_BODY));
+        entry.request_body_buffer_limit = limit.map(|value| UInt64Value { value });
+        if for_waf.is_some() && !retries {
+            mark_as_sent_once(entry);
+        }
         entry
             .response_headers_to_add
             .extend(security_headers::csp(config, route));
@@ -132,6 +139,15 @@ fn entries(config: &Config, route: &Route) -> Vec<envoy::Route> {
     }
     gates::apply(config, route, &mut entries);
     entries
+}
+
+/// Tells the WAF that the router keeps no copy of a body, so that it may pause one that is under way.
+fn mark_as_sent_once(entry: &mut envoy::Route) {
+    let (filter, key) = redan_engine::SENT_ONCE;
+    let kind = Some(value::Kind::StringValue("1".to_owned()));
+    let fields = [(key.to_owned(), Value { kind })].into();
+    let metadata = &mut entry.metadata.get_or_insert_default().filter_metadata;
+    metadata.insert(filter.to_owned(), Struct { fields });
 }
 
 pub fn refusal(matcher: RouteMatch, status: u32, reason: &str) -> envoy::Route {

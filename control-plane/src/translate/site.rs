@@ -1,10 +1,8 @@
-//! The filter that serves static sites, and what its routes do without it.
+//! The filter that serves static sites.
 
 use std::sync::Arc;
 
 use envoy_types::pb::envoy::config::core::v3::{Metadata, TypedExtensionConfig};
-use envoy_types::pb::envoy::config::route::v3::route_action::ClusterSpecifier;
-use envoy_types::pb::envoy::config::route::v3::{RouteAction, route::Action};
 use envoy_types::pb::envoy::extensions::filters::http::wasm::v3::Wasm;
 use envoy_types::pb::envoy::extensions::wasm::v3::plugin_config::Vm;
 use envoy_types::pb::google::protobuf::{BytesValue, Struct, Value, value::Kind};
@@ -15,8 +13,6 @@ use super::filter::{self, SITE};
 use super::proto::extension;
 use crate::config::{FilterConfig, Route};
 use crate::xds::Resource;
-
-pub const CLUSTER: &str = "site_not_loaded";
 
 /// The filter's ECDS resource. It can be large, so snapshots share it.
 #[derive(Clone)]
@@ -63,15 +59,6 @@ pub fn metadata(route: &Route) -> Option<Metadata> {
     let filter_metadata = [(filter.to_owned(), Struct { fields })].into();
     Some(Metadata {
         filter_metadata,
-        ..Default::default()
-    })
-}
-
-/// Envoy gives a filter's reply the header changes of the route and its table only if the route
-/// leads to a cluster. This one has no server, so a request that the filter left gets 503.
-pub fn action() -> Action {
-    Action::Route(RouteAction {
-        cluster_specifier: Some(ClusterSpecifier::Cluster(CLUSTER.to_owned())),
         ..Default::default()
     })
 }

@@ -25,6 +25,23 @@ const CIPHERS: [&str; 4] = [
     "ECDHE-RSA-AES256-GCM-SHA384",
 ];
 
+/// Envoy's defaults lack the last two. In TLS 1.2, a peer's certificate must be on one of these too.
+const CURVES: [&str; 5] = ["X25519MLKEM768", "X25519", "P-256", "P-384", "P-521"];
+/// Envoy's defaults, and P-521 and Ed25519.
+const SIGNATURES: [&str; 11] = [
+    "ecdsa_secp256r1_sha256",
+    "rsa_pss_rsae_sha256",
+    "rsa_pkcs1_sha256",
+    "ecdsa_secp384r1_sha384",
+    "rsa_pss_rsae_sha384",
+    "rsa_pkcs1_sha384",
+    "ecdsa_secp521r1_sha512",
+    "rsa_pss_rsae_sha512",
+    "rsa_pkcs1_sha512",
+    "ed25519",
+    "rsa_pkcs1_sha1",
+];
+
 /// Certificates and ticket keys travel over SDS, so that a renewal drains no connection.
 pub fn insert(config: &Config, learned: &Learned, snapshot: &mut Snapshot) {
     let Some(tls) = &config.tls else { return };
@@ -128,6 +145,8 @@ pub fn versions_from(minimum: TlsProtocol) -> Option<TlsParameters> {
     Some(TlsParameters {
         tls_minimum_protocol_version: minimum.into(),
         tls_maximum_protocol_version: TlsProtocol::TlSv13.into(),
+        ecdh_curves: CURVES.map(str::to_owned).into(),
+        signature_algorithms: SIGNATURES.map(str::to_owned).into(),
         ..Default::default()
     })
 }

@@ -11,8 +11,9 @@ use tokio::sync::watch;
 
 use super::feed::History;
 use super::overlay::Overlay;
-use super::roster::{Caller, Roster};
+use super::roster::{Caller, Place, Roster};
 use super::snapshot::abbreviate;
+use super::subscription::Rejections;
 use super::{
     Candidate, Feed, Node, Offer, Publication, Purges, Refusal, Rejection, Resource, Service,
     Snapshot, Topic,
@@ -71,6 +72,8 @@ struct State {
     membership: Membership,
     overlay: Overlay,
     roster: Roster,
+    /// They outlast a node's streams.
+    rejections: BTreeMap<Place, Rejections>,
 }
 
 impl Hub {

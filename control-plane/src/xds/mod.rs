@@ -29,6 +29,6 @@ pub use hub::{Hub, Revised, Served};
 pub use overlay::Topic;
 pub use purges::Purges;
 pub use roster::{Caller, Candidate, Node, Refusal, Service};
-pub use server::serve;
+pub use server::{serve, serve_only_ads};
 pub use session::Progress;
 pub use snapshot::{Canary, Kind, PolicyVersions, Resource, Snapshot, abbreviate};

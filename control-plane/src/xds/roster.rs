@@ -45,6 +45,9 @@ pub struct Caller {
 /// A node's id with its identity, so that one node cannot report as another.
 pub(super) type Reporter = (String, Option<String>);
 
+/// That, with its address, since ids need not be unique.
+pub(super) type Place = (Reporter, Option<IpAddr>);
+
 impl Caller {
     /// A node that has said no more of itself than its id.
     pub fn new(peer: &Peer, id: &str, service: Service) -> Self {
@@ -65,6 +68,10 @@ impl Caller {
 
     fn reporter(&self) -> Reporter {
         (self.id.clone(), self.identity.clone())
+    }
+
+    pub(super) fn place(&self) -> Place {
+        (self.reporter(), self.address)
     }
 
     pub fn rank(&self) -> u32 {

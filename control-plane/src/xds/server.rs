@@ -39,3 +39,10 @@ pub async fn serve(
     router.serve_with_incoming(incoming).await?;
     Ok(())
 }
+
+/// For an Envoy that takes no traffic.
+pub async fn serve_only_ads(incoming: Incoming, hub: Arc<Hub>) -> anyhow::Result<()> {
+    let incoming = incoming.map(Ok::<_, std::io::Error>);
+    let router = Server::builder().add_service(Ads::new(hub));
+    Ok(router.serve_with_incoming(incoming).await?)
+}

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DiscoveryRequest};
 
 use super::snapshot::{Kind, Resource, Snapshot, version};
-use super::subscription::{Reply, Subscription};
+use super::subscription::{Rejections, Reply, Subscription};
 
 /// How long a cluster outlives its last route. A request whose body the WAF is still reading has
 /// its route already, and looks for the cluster only afterwards.
@@ -37,6 +37,8 @@ pub struct Session {
     /// Earlier snapshots' clusters and endpoints, which the node's routes may still name.
     stale: Vec<Stale>,
     responses: u64,
+    /// From the node's earlier stream, until it asks for filters.
+    recalled: Rejections,
 }
 
 struct Stale {
@@ -53,7 +55,18 @@ impl Session {
             subscriptions: BTreeMap::new(),
             stale: Vec::new(),
             responses: 0,
+            recalled: Rejections::new(),
         }
+    }
+
+    /// Envoy acknowledges a filter that it has rejected if that comes again, and does not apply it.
+    pub fn recall(&mut self, rejections: Rejections) {
+        self.recalled = rejections;
+    }
+
+    /// Nothing before the node has asked for filters.
+    pub fn rejections(&self) -> Option<Rejections> {
+        Some(self.subscriptions.get(&Kind::Filter)?.rejections())
     }
 
     /// Types that we do not serve get no answer, as the protocol asks.
@@ -100,6 +113,9 @@ impl Session {
 
     /// The responses to send now, in order. A type waits until the node has accepted those before it.
     pub fn poll(&mut self, now: Instant) -> Vec<Response> {
+        if let Some(filters) = self.subscriptions.get_mut(&Kind::Filter) {
+            filters.recall(std::mem::take(&mut self.recalled));
+        }
         (self.stale).retain(|stale| stale.until.is_none_or(|until| now < until));
         let mut responses = Vec::new();
         let mut earlier_accepted = true;

@@ -26,12 +26,18 @@ const MAX_NAMES: usize = 100;
 pub trait Request: prost::Message + Default + 'static {
     const FORM: Form;
     fn node(&self) -> Option<&core::Node>;
+    /// Whether a stream's first request shows that the same process has had one before.
+    fn resumes(&self) -> bool;
     fn type_url(&mut self) -> &mut String;
     fn apply(&self, session: &mut Session);
 }
 
 impl Request for DiscoveryRequest {
     const FORM: Form = Form::StateOfTheWorld;
+
+    fn resumes(&self) -> bool {
+        !self.version_info.is_empty() || !self.response_nonce.is_empty()
+    }
 
     fn node(&self) -> Option<&core::Node> {
         self.node.as_ref()
@@ -48,6 +54,10 @@ impl Request for DiscoveryRequest {
 
 impl Request for DeltaDiscoveryRequest {
     const FORM: Form = Form::Delta;
+
+    fn resumes(&self) -> bool {
+        !self.initial_resource_versions.is_empty() || !self.response_nonce.is_empty()
+    }
 
     fn node(&self) -> Option<&core::Node> {
         self.node.as_ref()
@@ -82,6 +92,9 @@ impl<R: Request> Stream<R> {
         let caller = self.describe(first.node().unwrap_or(&core::Node::default()));
         let target = self.admit(&caller, &self.hub.served())?;
         let mut session = Session::new(merged(&target));
+        if first.resumes() {
+            session.recall(self.hub.rejections_of(&caller));
+        }
         self.receive(&caller, first, &mut session)?;
 
         let id = &caller.id;
@@ -111,8 +124,16 @@ impl<R: Request> Stream<R> {
         let mut updates = self.hub.subscribe();
         updates.mark_changed();
         let mut next: Option<Target> = None;
+        let mut noted = None;
         loop {
             let mut responses = session.poll(Instant::now());
+            if let Some(now) = session
+                .rejections()
+                .filter(|now| Some(now) != noted.as_ref())
+            {
+                (self.hub).note_rejections(caller, session.filter_names(), &now);
+                noted = Some(now);
+            }
             self.hub.report(number, reports(&session, &target));
             if let Some(newer) = next.take_if(|_| session.is_idle()) {
                 session.retarget(merged(&newer));

@@ -20,6 +20,9 @@ pub enum Reply {
     Rejected(String),
 }
 
+/// By a filter's name, the content that a node has rejected, and why.
+pub type Rejections = BTreeMap<String, (Digest, String)>;
+
 pub struct Subscription {
     kind: Kind,
     names: BTreeSet<String>,
@@ -30,6 +33,8 @@ pub struct Subscription {
     last_filter: Option<String>,
     /// Envoy would acknowledge these without applying them, so each waits for other content.
     rejected_filters: BTreeMap<String, String>,
+    /// Those of the node's earlier stream, until they are sent on this one.
+    recalled: Rejections,
     /// Names of a delta stream that do not exist, until the node has been told so.
     missing: BTreeSet<String>,
     nonce: String,
@@ -49,6 +54,7 @@ impl Subscription {
             sent: BTreeMap::new(),
             last_filter: None,
             rejected_filters: BTreeMap::new(),
+            recalled: Rejections::new(),
             missing: BTreeSet::new(),
             nonce: String::new(),
             reply: Reply::NothingSent,
@@ -119,7 +125,14 @@ impl Subscription {
     fn conclude(&mut self, error: Option<&Status>) {
         let cause = |error: &Status| format!("{:.4096}", error.message);
         self.reply = Reply::Accepted;
+        let recalled = (self.last_filter.as_ref()).and_then(|name| {
+            let (digest, cause) = self.recalled.remove(name)?;
+            (self.sent.get(name) == Some(&digest)).then_some(cause)
+        });
         match (error, self.last_filter.take()) {
+            (None, Some(name)) => self
+                .rejected_filters
+                .extend(recalled.map(|cause| (name, cause))),
             (Some(error), Some(name)) if self.sent.contains_key(&name) => {
                 self.rejected_filters.insert(name, cause(error));
             }
@@ -146,6 +159,18 @@ impl Subscription {
             self.sent.retain(|name, _| self.names.contains(name));
         }
         (self.rejected_filters).retain(|name, _| self.sent.contains_key(name));
+    }
+
+    pub fn recall(&mut self, rejections: Rejections) {
+        self.recalled.extend(rejections);
+    }
+
+    /// What the node's next stream must not take an acknowledgement of.
+    pub fn rejections(&self) -> Rejections {
+        let own = self.rejected_filters.iter().filter_map(|(name, cause)| {
+            Some((name.clone(), (*self.sent.get(name)?, cause.clone())))
+        });
+        self.recalled.clone().into_iter().chain(own).collect()
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

@@ -159,6 +159,25 @@ fn a_filter_that_the_node_had_before_its_rejection_is_sent_again() {
 }
 
 #[test]
+fn after_a_reconnection_a_rejected_filter_stays_rejected_until_it_changes() {
+    let mut before = Peer::new();
+    before.ask(Filter, FILTERS);
+    assert_eq!(before.ask(Filter, FILTERS), ["ECDS waf"]);
+    before.reject(Filter, FILTERS);
+
+    let mut peer = Peer::new();
+    peer.session.recall(before.session.rejections().unwrap());
+    assert_eq!(peer.ask(Filter, FILTERS), ["ECDS cache"]);
+    assert_eq!(peer.ask(Filter, FILTERS), ["ECDS waf"]);
+    assert_eq!(peer.ask(Filter, FILTERS), NOTHING);
+    assert!(matches!(peer.session.progress(), Progress::Rejected { .. }));
+    assert_eq!(peer.publish(site("a", 0, 1, 0)), ["ECDS waf"]);
+    peer.ask(Filter, FILTERS);
+    assert!(peer.session.progress_of_filter("waf") == Some(Progress::Accepted));
+    assert_eq!(peer.session.rejections(), Some(Default::default()));
+}
+
+#[test]
 fn a_purge_reaches_a_node_without_the_filter_that_it_rejected() {
     let mut peer = Peer::new();
     assert_eq!(peer.ask(Filter, FILTERS), ["ECDS cache"]);

@@ -3,17 +3,16 @@
 use redan_harness::{Certificate, Client, Signal, Version, until};
 
 use super::load::{Got, Kind, Load, Way};
-use super::{App, USUAL, ban, gateway};
+use super::{App, USUAL, ban, gateway, rounds};
 use crate::run;
 
 #[tokio::test]
-#[ignore = "make chaos"]
 async fn a_killed_envoy_returns_with_its_rules_and_bans_before_it_listens() {
     let app = App::start().await;
     let redan = run(&gateway(&app, "word")).await;
     ban(&redan).await;
     let mut load = Load::start(redan.http, &[USUAL, &[Kind::Banned]].concat());
-    for restarts in 1..=3 {
+    for restarts in 1..=rounds(1, 3) {
         load.unharmed().await;
         redan.process.signal_child(Signal::KILL);
         until("a restart", async || {
@@ -28,7 +27,6 @@ async fn a_killed_envoy_returns_with_its_rules_and_bans_before_it_listens() {
 }
 
 #[tokio::test]
-#[ignore = "make chaos"]
 async fn a_certificate_is_swapped_one_file_at_a_time_and_no_request_fails() {
     let app = App::start().await;
     let tls = "listen_https = '$HTTPS'\n[tls]\ncert_path = 'tls.crt'\nkey_path = 'tls.key'\n";
@@ -36,7 +34,7 @@ async fn a_certificate_is_swapped_one_file_at_a_time_and_no_request_fails() {
     let renewed = [(); 3].map(|()| Certificate::new("localhost"));
     let all = [std::slice::from_ref(&redan.certificate), &renewed].concat();
     let mut load = Load::by(&Way::Tls(redan.https, all), USUAL);
-    for certificate in &renewed {
+    for certificate in &renewed[..rounds(1, 3) as usize] {
         let is_served = async || {
             Client::connect_tls(redan.https, Version::Http1, certificate)
                 .await

@@ -147,10 +147,19 @@ async fn client(way: Way, version: Version, kind: Kind, tally: Arc<Mutex<Tally>>
         }
         let request = kind.request(number);
         let path = request.uri().path().to_owned();
-        let reply = match &mut open {
-            Some(client) => client.try_send(request).await.ok(),
+        let mut outcome = match &mut open {
+            Some(client) => Some(client.try_send(request).await),
             None => None,
         };
+        // After a GOAWAY, the request has not left, and any client would take a new connection.
+        let is_unsent = |error: &hyper::Error| error.is_canceled() || error.is_closed();
+        if version == Version::Http2 && matches!(&outcome, Some(Err(error)) if is_unsent(error)) {
+            open = connect(&way, version, kind).await;
+            if let Some(client) = &mut open {
+                outcome = Some(client.try_send(kind.request(number)).await);
+            }
+        }
+        let reply = outcome.and_then(Result::ok);
         let is_last = |reply: &Reply| reply.header("connection") == Some("close");
         if reply.as_ref().is_none_or(is_last) || number % per_connection == 0 {
             open = None;

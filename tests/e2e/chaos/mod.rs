@@ -1,18 +1,23 @@
 //! Faults under load. Each scenario says what every kind of request gets before, during and after
 //! its fault, and ends by checking that the application saw no attack.
 //!
-//! The ignored ones take minutes, or judge memory. `make chaos` and `make soak` run them.
+//! `make chaos` repeats them more often and judges memory too, which `make soak` does for longer.
 
 mod app;
 mod control_plane;
 mod envoy;
+mod heavy;
 mod load;
+mod logs;
 mod origins;
+mod overload;
 mod pushes;
+mod readers;
 mod soak;
 mod store;
-mod traps;
+pub mod traps;
 mod trend;
+mod upgrade;
 
 use redan_harness::{Site, request, send};
 use serde_json::Value;
@@ -28,6 +33,15 @@ const USUAL: &[Kind] = &[
     Kind::Injection,
     Kind::LateInjection,
 ];
+
+/// Whether this is `make chaos`, which names the release build.
+fn is_full_run() -> bool {
+    std::env::var_os("REDAN_BINARY").is_some()
+}
+
+fn rounds(short: u64, full: u64) -> u64 {
+    if is_full_run() { full } else { short }
+}
 
 /// The WAF is on every route, and also blocks `word`. Keys that are appended belong to `[server]`.
 fn gateway(app: &App, word: &str) -> String {

@@ -5,28 +5,28 @@ use serde_json::json;
 
 use super::load::{Got, Kind, Load};
 use super::trend::Trend;
-use super::{App, USUAL, admin, blocks, gateway};
+use super::{App, USUAL, admin, blocks, gateway, is_full_run, rounds};
 use crate::{run, site};
 
 #[tokio::test]
-#[ignore = "make chaos"]
-async fn a_thousand_rule_pushes_each_take_effect_and_fail_no_request() {
+async fn rule_pushes_each_take_effect_and_fail_no_request() {
     let app = App::start().await;
     let redan = run(&gateway(&app, "word0")).await;
     let (mut load, mut trend) = (Load::start(redan.http, USUAL), Trend::default());
-    for push in 1..=1000 {
+    for push in 1..=rounds(5, 1000) {
         redan.save(&gateway(&app, &format!("word{push}")));
         blocks(&redan, &format!("word{push}")).await;
         trend.sample(redan.process.child_id().unwrap(), redan.process.id());
     }
     println!("{} requests", load.unharmed().await);
     assert_eq!(app.leaked(), 0);
-    trend.assert_flat();
+    if is_full_run() {
+        trend.assert_flat();
+    }
 }
 
 #[tokio::test]
-#[ignore = "make chaos"]
-async fn twenty_cycles_of_faults_leave_memory_flat() {
+async fn cycles_of_faults_harm_no_more_requests_than_they_must() {
     let mut app = App::start().await;
     let mut redan = site(&gateway(&app, "word0")).serve().await;
     let envoy = Envoy::start(&redan.bootstrap("edge")).await;
@@ -36,7 +36,7 @@ async fn twenty_cycles_of_faults_leave_memory_flat() {
         Kind::Page | Kind::Upload => Got::Status(503),
         _ => Got::Due,
     };
-    for cycle in 1..=20 {
+    for cycle in 1..=rounds(1, 20) {
         load.unharmed().await;
         app.crash().await;
         load.settles(down, |_, got| got == Got::Due).await;
@@ -53,5 +53,7 @@ async fn twenty_cycles_of_faults_leave_memory_flat() {
     }
     load.unharmed().await;
     assert_eq!(app.leaked(), 0);
-    trend.assert_flat();
+    if is_full_run() {
+        trend.assert_flat();
+    }
 }

@@ -27,7 +27,6 @@ async fn recovers(load: &mut Load) {
 }
 
 #[tokio::test]
-#[ignore = "make chaos"]
 async fn the_store_and_the_rate_limit_service_are_killed_and_frozen() {
     let Some(mut valkey) = Valkey::start().await else {
         return;

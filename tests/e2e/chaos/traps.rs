@@ -15,7 +15,7 @@ use crate::site;
 /// The module traps on a request with more headers.
 const MOST_HEADERS: u8 = 50;
 
-fn trapping_waf() -> Vec<u8> {
+pub fn trapping_waf() -> Vec<u8> {
     let wasm = redan_modules::WAF;
     let (mut module, mut code) = (Module::new(), CodeSection::new());
     let (mut imported, mut callback, mut functions) = (0, None, 0);
@@ -70,7 +70,7 @@ fn with_trap(body: &FunctionBody) -> Vec<u8> {
     [locals, &function.into_raw_body()[1..], instructions].concat()
 }
 
-async fn spring(address: SocketAddr) {
+pub async fn spring(address: SocketAddr) {
     let names = Vec::from_iter((0..MOST_HEADERS).map(|number| format!("x-{number}")));
     let headers = Vec::from_iter(names.iter().map(|name| (name.as_str(), "1")));
     assert_eq!(
@@ -122,7 +122,6 @@ async fn redans_own_gateway_replaces_the_filter_and_passes_nothing_meanwhile() {
 }
 
 #[tokio::test]
-#[ignore = "make chaos"]
 async fn fail_closed_refuses_everything_from_then_on() {
     let app = App::start().await;
     let (_gateway, mut load) = with_policy(&app, "FAIL_CLOSED").await;
@@ -136,7 +135,6 @@ async fn fail_closed_refuses_everything_from_then_on() {
 }
 
 #[tokio::test]
-#[ignore = "make chaos"]
 async fn fail_open_passes_everything_from_then_on() {
     let app = App::start().await;
     let (_gateway, mut load) = with_policy(&app, "FAIL_OPEN").await;

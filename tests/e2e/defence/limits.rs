@@ -165,10 +165,12 @@ async fn one_machine_needs_no_store_and_an_older_bootstrap_will_do() {
     site.write("public/a.txt", "a");
     let redan = site.serve().await;
     let mut bootstrap: Value = serde_json::from_str(&redan.bootstrap("old")).unwrap();
-    let clusters = bootstrap["static_resources"]["clusters"]
-        .as_array_mut()
-        .unwrap();
-    assert_eq!(clusters.pop().unwrap()["name"], "redan_limits");
+    for (kind, name) in [("clusters", "redan_limits"), ("clusters", "redan_pacer"), ("listeners", "redan_pacer")] {
+        let all = bootstrap["static_resources"][kind].as_array_mut().unwrap();
+        assert_eq!(all.extract_if(.., |one| one["name"] == name).count(), 1);
+    }
+    let marks = bootstrap["node"]["metadata"].as_object_mut().unwrap();
+    marks.remove("redan_pacer").unwrap();
     let (envoy, at) = (Envoy::start(&bootstrap.to_string()).await, redan.http);
     for (peer, target, expected) in [
         (2, "/files/a.txt", 200),

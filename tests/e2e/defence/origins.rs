@@ -44,11 +44,19 @@ async fn tags_reach_the_upstream_the_log_the_metrics_and_the_rules_and_deny_only
     site.write("country.mmdb", database(&countries));
     site.write(
         "asn.mmdb",
-        database(&[(
-            "192.0.2.128",
-            25,
-            json!({"autonomous_system_number": 64500}),
-        )]),
+        database(&[
+            (
+                "192.0.2.128",
+                26,
+                json!({"autonomous_system_number": 64500}),
+            ),
+            // As in the Enterprise database.
+            (
+                "192.0.2.192",
+                26,
+                json!({"traits": {"autonomous_system_number": 64500}}),
+            ),
+        ]),
     );
     site.write("tor.txt", "192.0.2.200\r\n2001:db8:1::/48\r\n");
     site.write("relays.txt", "198.51.100.1");

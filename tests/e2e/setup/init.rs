@@ -54,7 +54,7 @@ async fn what_it_writes_serves_each_application_and_logs_attacks_without_blockin
     let key = fs::metadata(folder.join("redan-dev.key")).unwrap();
     assert_eq!(key.permissions().mode() & 0o777, 0o600);
     let file = written(folder);
-    assert!(file["limits"]["body_timeout_secs"].is_integer());
+    assert!(!file.contains_key("limits"));
 
     let admin = format!("{file}\n[admin]\nlisten = '{}'\n", free_address());
     fs::write(folder.join("redan.toml"), admin).unwrap();

@@ -60,7 +60,6 @@ fn sites_past_a_limit_are_refused() {
     sparse.set_len(17 << 20).unwrap();
     let output = site.command("check").output().unwrap();
     assert!(output.status.success());
-    assert!(String::from_utf8_lossy(&output.stderr).contains("video.mp4 holds 17 MiB"));
     sparse.set_len(1 << 36).unwrap();
     assert_refused(&site, PUBLIC, 4, "128 MiB of files in all, and video.mp4");
     fs::remove_file(site.path("public/video.mp4")).unwrap();

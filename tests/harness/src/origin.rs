@@ -93,6 +93,17 @@ impl Origin {
         Self::start(ANY_PORT.into(), Box::new(script), Some(tls)).await
     }
 
+    pub async fn scripted_with_tls<F>(
+        certificate: &Certificate,
+        script: impl Fn(Seen) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Response<Body>> + Send + 'static,
+    {
+        let script = Box::new(move |seen| Box::pin(script(seen)) as Answer);
+        Self::start(ANY_PORT.into(), script, Some(certificate.acceptor())).await
+    }
+
     async fn start(
         address: SocketAddr,
         script: Box<dyn Fn(Seen) -> Answer + Send + Sync>,

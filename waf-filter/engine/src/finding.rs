@@ -88,6 +88,7 @@ pub enum Gate {
     ContentType,
     JsonStringLength,
     Overload,
+    SlowBody,
     Entropy,
     DenyPattern,
     NestedEscapes,
@@ -100,7 +101,7 @@ pub enum Gate {
 impl Gate {
     pub const CATEGORY: &str = "gate";
 
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 18] = [
         Self::BodySize,
         Self::BodyExpansion,
         Self::BodyFields,
@@ -112,6 +113,7 @@ impl Gate {
         Self::ContentType,
         Self::JsonStringLength,
         Self::Overload,
+        Self::SlowBody,
         Self::Entropy,
         Self::DenyPattern,
         Self::NestedEscapes,
@@ -133,6 +135,7 @@ impl Gate {
             Self::ContentType => "content-type",
             Self::JsonStringLength => "json-string-length",
             Self::Overload => "overload",
+            Self::SlowBody => "slow-body",
             Self::Entropy => "entropy",
             Self::DenyPattern => "deny-pattern",
             Self::NestedEscapes => "nested-escapes",
@@ -155,7 +158,7 @@ impl Gate {
             Self::BodyTruncated | Self::InspectionLimit => "inspect_body_mb",
             Self::ContentType => "content_types",
             Self::JsonStringLength => "max_json_string_kb",
-            Self::Overload => "on_overload",
+            Self::Overload | Self::SlowBody => "on_overload",
             Self::ResponseSize => "SecResponseBodyLimit",
             Self::RuleLimit => "rules",
             Self::Entropy | Self::DenyPattern | Self::NestedEscapes => return None,
@@ -171,6 +174,7 @@ impl Gate {
             Self::BodyEncoding => (profile.on_unknown_encoding, 415),
             Self::BodyMalformed => (profile.on_malformed_body, profile.block_status),
             Self::Overload => (profile.on_overload, 503),
+            Self::SlowBody => (profile.on_overload, 408),
             Self::ResponseSize => (Action::Block, 500),
             Self::ResponseEncoding => (profile.on_unknown_encoding, 500),
             Self::BodyTruncated => return None,

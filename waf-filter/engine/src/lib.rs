@@ -28,6 +28,7 @@ pub mod request;
 pub mod seclang;
 pub mod signatures;
 pub mod transform;
+pub mod turns;
 
 pub use audit::{AuditRecord, Origin, masked_path};
 pub use evidence::Evidence;
@@ -35,3 +36,6 @@ pub use exchange::{Budget, Exchange, Outcome, Step};
 pub use finding::{Finding, Gate};
 pub use host::{Host, Offline};
 pub use plan::Plan;
+
+/// The filter and key in a route's metadata that say that its router keeps no copy of a request's body.
+pub const SENT_ONCE: (&str, &str) = ("redan.waf", "sent_once");

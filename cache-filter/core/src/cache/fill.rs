@@ -139,6 +139,11 @@ impl<S: SharedData> Cache<S> {
         stored
     }
 
+    /// Lets one of those who wait fetch for the others. The copy goes on, and is stored if it ends.
+    pub fn step_aside(&mut self, fill: &mut Fill, now: Duration) {
+        self.land(&mut fill.fetch, Landing::Done, now);
+    }
+
     pub fn give_up(&mut self, mut fill: Fill, why: NotStored, now: Duration) {
         self.land(&mut fill.fetch, landing(why), now);
     }

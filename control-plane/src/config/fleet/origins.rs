@@ -16,8 +16,8 @@ use crate::config::diagnostic::{Fault, at, suggest};
 use crate::config::{Inputs, network, schema};
 use crate::{locked, networks};
 
-/// MaxMind's database of cities has about half as many.
-const MAX_NETWORKS: usize = 12_000_000;
+/// MaxMind's largest database, Enterprise, has about a third as many.
+const MAX_NETWORKS: usize = 48_000_000;
 /// Each has a metric, and all of a client's go into one header.
 const MAX_LISTS: usize = 500;
 
@@ -36,6 +36,13 @@ struct Place<'a> {
     #[serde(borrow)]
     country: Option<Codes<'a>>,
     continent: Option<Codes<'a>>,
+    autonomous_system_number: Option<u32>,
+    /// Where the Enterprise database has that number.
+    traits: Option<Traits>,
+}
+
+#[derive(Deserialize)]
+struct Traits {
     autonomous_system_number: Option<u32>,
 }
 
@@ -180,10 +187,11 @@ fn add_database(bytes: Vec<u8>, builder: &mut Builder) -> anyhow::Result<()> {
 
 impl Place<'_> {
     fn tags(self) -> Vec<String> {
+        let in_traits = self.traits.and_then(|own| own.autonomous_system_number);
         let names = [
             (self.country.and_then(|codes| codes.iso_code)).map(|code| format!("{COUNTRY}{code}")),
             (self.continent.and_then(|codes| codes.code)).map(|code| format!("{CONTINENT}{code}")),
-            (self.autonomous_system_number).map(|number| format!("{ASN}{number}")),
+            (self.autonomous_system_number.or(in_traits)).map(|number| format!("{ASN}{number}")),
         ];
         names
             .iter()

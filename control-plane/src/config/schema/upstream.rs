@@ -57,7 +57,7 @@ pub struct Upstream {
     /// How long connecting may take, with the TLS handshake. Default: 5.
     pub connect_timeout_secs: Option<f64>,
     /// Closes a connection that has had no request for this long. Set it below the server's own
-    /// keep-alive timeout. Default: 3600.
+    /// keep-alive timeout. Default: 1, or 3600 with `protocol = "http2"`.
     pub idle_timeout_secs: Option<f64>,
     /// The silence after which TCP keep-alive probes a connection. 0 sends no probes. Default: 60.
     pub tcp_keepalive_secs: Option<u32>,

@@ -9,7 +9,7 @@ use envoy_types::pb::envoy::config::route::v3::{self as envoy, RouteMatch};
 
 pub use proxy::bare_action;
 
-use super::{cache, filter, guard, matching, route, site};
+use super::{cache, filter, guard, matching, pacer, route, site};
 use crate::config::action::Handler;
 use crate::config::{Config, Route};
 
@@ -40,7 +40,9 @@ pub fn entries(config: &Config, route: &Route) -> Vec<envoy::Route> {
         Handler::Redirect(redirect) => {
             vec![(Requests::All, Action::Redirect(rewrite::redirect(redirect)))]
         }
-        Handler::Static | Handler::Elsewhere => vec![(Requests::All, site::action())],
+        // Envoy gives a filter's reply the header changes of the route and its table only if the route
+        // leads to a cluster.
+        Handler::Static | Handler::Elsewhere => vec![(Requests::All, pacer::action(route))],
     };
     let mut template = edits(route);
     template.metadata = site::metadata(route);
@@ -55,6 +57,18 @@ pub fn entries(config: &Config, route: &Route) -> Vec<envoy::Route> {
         entries.extend(matching::matchers(&route.path).into_iter().map(entry));
     }
     entries
+}
+
+/// The entries for a large hit, which brings its own headers.
+pub fn paced_entries(route: &Route) -> Vec<envoy::Route> {
+    let paths = route.cache_profile.iter();
+    let entry = |matcher| envoy::Route {
+        name: route.name.clone(),
+        r#match: Some(pacer::marked(matcher)),
+        action: Some(pacer::action(route)),
+        ..Default::default()
+    };
+    Vec::from_iter((paths.flat_map(|_| matching::matchers(&route.path))).map(entry))
 }
 
 /// A route with nothing but its name and the header edits that the file gives it.

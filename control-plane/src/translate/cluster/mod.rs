@@ -5,6 +5,8 @@ mod health;
 mod retry;
 mod unavailable;
 
+use std::time::Duration;
+
 use envoy_types::pb::envoy::config::cluster::v3::cluster::{
     ClusterDiscoveryType, CommonLbConfig, DiscoveryType, DnsLookupFamily, EdsClusterConfig,
     LbConfig, LbPolicy, LeastRequestLbConfig, PreconnectPolicy,
@@ -26,8 +28,10 @@ use sha2::{Digest, Sha256};
 pub use retry::{Repeat, retry_policy};
 pub use unavailable::{UNAVAILABLE, UNAVAILABLE_FLAGS, unavailable};
 
+use super::listener::CONNECTION_BUFFER;
 use super::proto::{ads, count, duration, millis};
 use super::upstream_tls;
+use crate::config::edge::limits::{MOST_HEADERS, MOST_HEADERS_KB};
 use crate::config::upstream::{Endpoint, Form};
 use crate::config::{Config, Protocol, Upstream};
 use crate::xds::{Kind, Snapshot, abbreviate};
@@ -38,6 +42,10 @@ pub const MAX_CONCURRENCY: u32 = 1 << 20;
 /// Envoy draws so many endpoints, repeats included, and takes the least busy. Of two, the busy one
 /// gets 1 request in 16. A full scan would make every retry choose the idle, failed endpoint.
 const DRAWS: u32 = 4;
+
+/// A request that meets a connection as the server closes it is lost, and a POST cannot be sent again.
+/// So we close first. Gunicorn waits 2 s, and Node and Apache 5 s.
+const HTTP1_IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The name of an upstream's cluster. The prefix keeps users' names apart from the bootstrap's.
 ///
@@ -116,6 +124,7 @@ fn cluster(name: &str, upstream: &Upstream) -> Cluster {
     let mut cluster = Cluster {
         name: name.to_owned(),
         connect_timeout: duration(connections.connect_timeout),
+        per_connection_buffer_limit_bytes: count(CONNECTION_BUFFER),
         circuit_breakers: Some(limits(upstream)),
         upstream_connection_options: keepalive(connections.tcp_keepalive_secs),
         preconnect_policy: connections.preconnect_ratio.map(|value| PreconnectPolicy {
@@ -142,10 +151,8 @@ fn cluster(name: &str, upstream: &Upstream) -> Cluster {
             ..Default::default()
         }));
     }
-    if upstream.protocol == Protocol::Http2 || connections.idle_timeout.is_some() {
-        let options = &mut cluster.typed_extension_protocol_options;
-        options.insert(HttpProtocolOptions::full_name(), pack_any(http(upstream)));
-    }
+    let options = &mut cluster.typed_extension_protocol_options;
+    options.insert(HttpProtocolOptions::full_name(), pack_any(http(upstream)));
     cluster
 }
 
@@ -174,19 +181,35 @@ fn keepalive(seconds: u32) -> Option<UpstreamConnectionOptions> {
 }
 
 fn http(upstream: &Upstream) -> HttpProtocolOptions {
-    let explicit = ExplicitHttpConfig {
-        protocol_config: Some(match upstream.protocol {
-            Protocol::Http1 => ProtocolConfig::HttpProtocolOptions(Default::default()),
-            Protocol::Http2 => ProtocolConfig::Http2ProtocolOptions(Default::default()),
-        }),
+    let (protocol, idle_timeout) = match upstream.protocol {
+        Protocol::Http1 => (
+            ProtocolConfig::HttpProtocolOptions(Default::default()),
+            Some(HTTP1_IDLE_TIMEOUT),
+        ),
+        // Its servers announce the end of a connection.
+        Protocol::Http2 => (ProtocolConfig::Http2ProtocolOptions(http2()), None),
     };
-    let idle_timeout = upstream.connections.idle_timeout;
+    let explicit = ExplicitHttpConfig {
+        protocol_config: Some(protocol),
+    };
     HttpProtocolOptions {
-        common_http_protocol_options: idle_timeout.map(|idle| core::HttpProtocolOptions {
-            idle_timeout: duration(idle),
+        common_http_protocol_options: Some(core::HttpProtocolOptions {
+            idle_timeout: (upstream.connections.idle_timeout.or(idle_timeout)).and_then(duration),
+            max_headers_count: count(MOST_HEADERS),
+            max_response_headers_kb: count(MOST_HEADERS_KB),
             ..Default::default()
         }),
         upstream_protocol_options: Some(UpstreamProtocolOptions::ExplicitHttpConfig(explicit)),
+        ..Default::default()
+    }
+}
+
+/// Clients share a connection, and what a slow one has not read counts against its window. So that
+/// window is the largest, and each stream has a small one of its own.
+fn http2() -> core::Http2ProtocolOptions {
+    core::Http2ProtocolOptions {
+        initial_stream_window_size: count(1 << 20),
+        initial_connection_window_size: count(i32::MAX as u32),
         ..Default::default()
     }
 }

@@ -25,7 +25,7 @@ use crate::config::gates::{Gates, RateKey, RateLimit};
 use crate::config::schema::fleet::OnFailure;
 use crate::limits::{DOMAIN, LIMIT_KEY, Terms};
 use crate::translate::proto::{count, duration, grpc, millis};
-use crate::translate::{link, site};
+use crate::translate::{link, pacer};
 use crate::xds::{Kind, Snapshot};
 
 /// What a filter does on a failure is not for a route to change, so each place in the chain has
@@ -64,9 +64,10 @@ pub fn insert(gates: &Gates, snapshot: &mut Snapshot) {
         }
     }
     if gates.has_global_limits() {
-        // The filter skips a route whose cluster does not exist.
+        // The filter skips a route whose cluster does not exist. Static routes lead to this one,
+        // and an Envoy whose bootstrap has it keeps its own.
         let without_endpoints = Cluster {
-            name: site::CLUSTER.to_owned(),
+            name: pacer::NAME.to_owned(),
             ..Default::default()
         };
         for cluster in [without_endpoints, stand_in()] {

@@ -6,7 +6,8 @@ use std::time::Duration;
 use envoy_types::pb::envoy::config::core::v3::{HttpUri, http_uri::HttpUpstreamType};
 use envoy_types::pb::envoy::extensions::filters::http::jwt_authn::v3::{
     JwksAsyncFetch, JwtAuthentication, JwtCacheConfig, JwtHeader, JwtProvider, JwtRequirement,
-    PerRouteConfig, RemoteJwks, jwt_provider::JwksSourceSpecifier, jwt_requirement::RequiresType,
+    JwtRequirementAndList, JwtRequirementOrList, PerRouteConfig, RemoteJwks,
+    jwt_provider::JwksSourceSpecifier, jwt_requirement::RequiresType,
     per_route_config::RequirementSpecifier,
 };
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
@@ -49,16 +50,59 @@ pub fn insert(gates: &Gates, providers: &Providers, snapshot: &mut Snapshot) {
         let Some(keys) = keys(name, auth, providers, snapshot) else {
             continue;
         };
-        let requires_type = Some(RequiresType::ProviderName(name.clone()));
+        let sent = provider(name, auth, keys);
+        let mut requirement = by_provider(name);
+        if auth.login.is_some() {
+            let session = format!("{name} session");
+            requirement = token_or_session(name, &session);
+            let one_provider = JwtAuthentication {
+                providers: [(session, from_session(&sent))].into(),
+                ..Default::default()
+            };
+            value.extend(one_provider.encode_to_vec());
+        }
         let one_profile = JwtAuthentication {
-            providers: [(name.clone(), provider(name, auth, keys))].into(),
-            requirement_map: [(name.clone(), JwtRequirement { requires_type })].into(),
+            providers: [(name.clone(), sent)].into(),
+            requirement_map: [(name.clone(), requirement)].into(),
             ..Default::default()
         };
         value.extend(one_profile.encode_to_vec());
     }
     let type_url = JwtAuthentication::type_url();
     insert_filter(FILTER, Any { type_url, value }, snapshot);
+}
+
+fn requiring(what: RequiresType) -> JwtRequirement {
+    JwtRequirement {
+        requires_type: Some(what),
+    }
+}
+
+fn by_provider(name: &str) -> JwtRequirement {
+    requiring(RequiresType::ProviderName(name.to_owned()))
+}
+
+/// Beside a token of the client's own, the login filter leaves the session's cookie encrypted, so a
+/// valid token must do by itself. A session never excuses a bad token, which the upstream would get.
+fn token_or_session(token: &str, session: &str) -> JwtRequirement {
+    let any = |requirements| {
+        requiring(RequiresType::RequiresAny(JwtRequirementOrList {
+            requirements,
+        }))
+    };
+    let missing = requiring(RequiresType::AllowMissing(Default::default()));
+    let requirements = vec![by_provider(session), any(vec![by_provider(token), missing])];
+    let both = RequiresType::RequiresAll(JwtRequirementAndList { requirements });
+    any(vec![by_provider(token), requiring(both)])
+}
+
+fn from_session(sent: &JwtProvider) -> JwtProvider {
+    JwtProvider {
+        from_cookies: vec![login::ID_TOKEN.to_owned()],
+        from_headers: Vec::new(),
+        from_params: Vec::new(),
+        ..sent.clone()
+    }
 }
 
 fn keys(
@@ -110,7 +154,6 @@ fn provider(name: &str, auth: &Auth, keys: JwksSourceSpecifier) -> JwtProvider {
         clock_skew_seconds: auth.clock_skew_secs,
         forward: auth.forward_token,
         payload_in_metadata: name.to_owned(),
-        from_cookies: Vec::from_iter(auth.login.as_ref().map(|_| login::ID_TOKEN.to_owned())),
         // Envoy would remember a token even after a fetch has withdrawn its key.
         jwt_cache_config: matches!(auth.keys, Keys::Local(_)).then(|| JwtCacheConfig {
             jwt_cache_size: REMEMBERED_TOKENS,

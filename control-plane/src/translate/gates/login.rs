@@ -1,10 +1,18 @@
 //! Browser login. Envoy runs the authorization code flow and keeps the ID token in a cookie, which
 //! the JWT filter then checks like any other token. So this filter alone opens no route.
 
+use envoy_types::pb::envoy::config::common::mutation_rules::v3::{
+    HeaderMutation as Mutation, header_mutation::Action,
+};
+use envoy_types::pb::envoy::config::core::v3::{
+    HeaderValueOption, header_value_option::HeaderAppendAction,
+};
 use envoy_types::pb::envoy::config::route::v3::header_matcher::HeaderMatchSpecifier;
 use envoy_types::pb::envoy::config::route::v3::route_match::PathSpecifier;
 use envoy_types::pb::envoy::config::route::v3::{HeaderMatcher, RouteConfiguration, RouteMatch};
-use envoy_types::pb::envoy::extensions::filters::http::header_mutation::v3::HeaderMutation;
+use envoy_types::pb::envoy::extensions::filters::http::header_mutation::v3::{
+    HeaderMutation, HeaderMutationPerRoute, Mutations,
+};
 use envoy_types::pb::envoy::extensions::filters::http::oauth2::v3::o_auth2_credentials::{
     CookieNames, TokenFormation,
 };
@@ -16,18 +24,26 @@ use envoy_types::pb::envoy::extensions::filters::network::http_connection_manage
 use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
 use envoy_types::pb::envoy::r#type::matcher::v3::{PathMatcher, path_matcher};
 use envoy_types::util::pack_any;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use prost::Name;
 use ring::hmac;
 
-use super::{discovered, insert_filter, jwt, secrets, switched_on};
+use super::{Setting, discovered, fixed, insert_filter, jwt, secrets, setting, switched_on};
 use crate::config::gates::{Auth, Endpoint, Gates, Login, TokenSource};
-use crate::oidc::Providers;
-use crate::translate::proto::{flag, millis, regex_matcher, string_matcher};
+use crate::oidc::{Provider, Providers};
+use crate::translate::proto::{flag, literal, millis, regex_matcher, set_header, string_matcher};
 use crate::translate::route;
 use crate::xds::Snapshot;
 
 pub const FILTER: &str = "redan.login";
 pub const ID_TOKEN: &str = "redan_id_token";
+
+const LOGOUT_FILTER: &str = "redan.logout";
+
+/// It stands before the login filter, to see its replies.
+pub fn logout_filter() -> HttpFilter {
+    fixed(LOGOUT_FILTER, HeaderMutation::default())
+}
 
 pub fn filter() -> HttpFilter {
     discovered(FILTER, vec![OAuth2::type_url(), HeaderMutation::type_url()])
@@ -47,8 +63,8 @@ pub fn insert(gates: &Gates, providers: &Providers, snapshot: &mut Snapshot) {
 }
 
 /// Gives the flow's two paths to the filter, on each host that has a route with the login.
-pub fn add_routes(gates: &Gates, table: &mut RouteConfiguration) {
-    let Some((_, login)) = profile(gates) else {
+pub fn add_routes(gates: &Gates, providers: &Providers, table: &mut RouteConfiguration) {
+    let Some((auth, login)) = profile(gates) else {
         return;
     };
     let entries = [&login.callback_path, &login.logout_path].map(|path| {
@@ -59,6 +75,8 @@ pub fn add_routes(gates: &Gates, table: &mut RouteConfiguration) {
         let mut entry = route::refusal(matcher, 503, "authentication unavailable");
         entry.name = "login".to_owned();
         entry.typed_per_filter_config.extend([switched_on(FILTER)]);
+        let query = logout_query(auth, providers).filter(|_| *path == login.logout_path);
+        entry.typed_per_filter_config.extend(query);
         entry
     });
     for host in &mut table.virtual_hosts {
@@ -89,7 +107,7 @@ fn flow(
     Some(OAuth2Config {
         token_endpoint: Some(jwt::call("login_tokens", &tokens, snapshot)),
         authorization_endpoint,
-        end_session_endpoint: provider.end_session_endpoint.clone().unwrap_or_default(),
+        end_session_endpoint: end_session(provider).0.to_owned(),
         credentials: Some(credentials(login, snapshot)),
         auth_type: AuthType::BasicAuth.into(),
         auth_scopes: login.scopes.clone(),
@@ -128,13 +146,14 @@ fn credentials(login: &Login, snapshot: &mut Snapshot) -> OAuth2Credentials {
     // Derived, so that sessions hold on every node and across restarts.
     let key = hmac::Key::new(hmac::HMAC_SHA256, client_secret);
     let cookie_key = hmac::sign(&key, b"redan login cookies, version 1");
+    let sent_secret = form_encoded(&login.client_secret);
     let both = [
-        ("login_client_secret", client_secret),
+        ("login_client_secret", sent_secret.as_bytes()),
         ("login_cookie_key", cookie_key.as_ref()),
     ];
     let [client_secret, cookie_key] = secrets::insert("login_secrets", both, snapshot);
     OAuth2Credentials {
-        client_id: login.client_id.clone(),
+        client_id: form_encoded(&login.client_id),
         token_secret: Some(client_secret),
         token_formation: Some(TokenFormation::HmacSecret(cookie_key)),
         cookie_names: Some(CookieNames {
@@ -143,6 +162,37 @@ fn credentials(login: &Login, snapshot: &mut Snapshot) -> OAuth2Credentials {
         }),
         ..Default::default()
     }
+}
+
+/// RFC 6749, 2.3.1. Envoy puts both into `Authorization` as they are.
+fn form_encoded(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'-')
+        .remove(b'.')
+        .remove(b'_')
+        .remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+/// The URL, and its query.
+fn end_session(provider: &Provider) -> (&str, &str) {
+    let url = provider.end_session_endpoint.as_deref().unwrap_or_default();
+    url.split_once('?').unwrap_or((url, ""))
+}
+
+/// Envoy begins a query of its own, so the provider's is added to the redirect afterwards.
+fn logout_query(auth: &Auth, providers: &Providers) -> Option<Setting> {
+    let (_, query) = end_session(providers.of(auth)?);
+    let location = format!("%RESP(location)%&{}", literal(query));
+    let action = Some(Action::Append(HeaderValueOption {
+        append_action: HeaderAppendAction::OverwriteIfExists.into(),
+        ..set_header("location", &location)
+    }));
+    let mutations = Some(Mutations {
+        response_mutations: vec![Mutation { action }],
+        ..Default::default()
+    });
+    (!query.is_empty()).then(|| setting(LOGOUT_FILTER, HeaderMutationPerRoute { mutations }))
 }
 
 fn path(path: &str) -> Option<PathMatcher> {

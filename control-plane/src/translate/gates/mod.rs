@@ -46,6 +46,7 @@ pub fn http_filters() -> Vec<HttpFilter> {
         rate::filter(rate::ROUTE),
         global_rate::filter(global_rate::ROUTE[0]),
         global_rate::filter(global_rate::ROUTE[1]),
+        login::logout_filter(),
         login::filter(),
         jwt::filter(),
         claims::filter(claims::AUDIENCE),
@@ -66,7 +67,7 @@ pub fn insert(config: &Config, learned: &Learned, snapshot: &mut Snapshot) {
 }
 
 /// Gets the main table when it is otherwise complete.
-pub fn apply_to_table(config: &Config, table: &mut envoy::RouteConfiguration) {
+pub fn apply_to_table(config: &Config, learned: &Learned, table: &mut envoy::RouteConfiguration) {
     let gates = &config.gates;
     let filters = [
         addresses::of_server(gates),
@@ -75,7 +76,7 @@ pub fn apply_to_table(config: &Config, table: &mut envoy::RouteConfiguration) {
     ];
     (table.typed_per_filter_config).extend(filters.into_iter().flatten());
     bans::apply_to_table(config, table);
-    login::add_routes(gates, table);
+    login::add_routes(gates, &learned.providers, table);
 }
 
 /// Gets the entries that a route became.

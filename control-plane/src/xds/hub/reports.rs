@@ -4,7 +4,10 @@ use super::Hub;
 use crate::config::printable;
 use crate::stats::Stats;
 use crate::xds::roster::{Caller, Reporter, Standing};
+use crate::xds::subscription::Rejections;
 use crate::xds::{Feed, Progress, Publication, Refusal, Rejection, Topic};
+
+const MAX_REJECTING_NODES: usize = 10_000;
 
 /// What a stream's node has made of one publication.
 pub(in crate::xds) struct Report<'a> {
@@ -27,6 +30,32 @@ impl Hub {
     pub(in crate::xds) fn disconnect(&self, stream: u64) {
         self.state().roster.disconnect(stream);
         self.news.send_replace(());
+    }
+
+    pub(in crate::xds) fn rejections_of(&self, caller: &Caller) -> Rejections {
+        let known = self.state().rejections.get(&caller.place()).cloned();
+        known.unwrap_or_default()
+    }
+
+    /// Replaces what is known of the filters with these names.
+    pub(in crate::xds) fn note_rejections<'a>(
+        &self,
+        caller: &Caller,
+        names: impl Iterator<Item = &'a str>,
+        rejections: &Rejections,
+    ) {
+        let all = &mut self.state().rejections;
+        let mut own = all.remove(&caller.place()).unwrap_or_default();
+        for name in names {
+            own.remove(name);
+            own.extend(rejections.get(name).map(|r| (name.to_owned(), r.clone())));
+        }
+        if !own.is_empty() {
+            if all.len() >= MAX_REJECTING_NODES {
+                all.pop_first();
+            }
+            all.insert(caller.place(), own);
+        }
     }
 
     pub(in crate::xds) fn refuse(&self, node: &str, reason: &str) {

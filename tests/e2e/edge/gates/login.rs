@@ -11,13 +11,13 @@ use super::issuer::Key;
 use super::{Headers, ask, gateway, lines, response};
 use crate::run;
 
-const SECRET: &str = "the-clients-secret";
+const SECRET: &str = "the-clients+secret/";
 
 /// Takes a user's name for a code. Only ann is on the staff.
 async fn provider(key: Arc<Key>) -> Origin {
     Origin::scripted(move |seen| {
         let base = format!("http://{}", seen.header("host").unwrap());
-        let client = format!("Basic {}", STANDARD.encode(format!("gateway:{SECRET}")));
+        let client = format!("Basic {}", STANDARD.encode("gateway:the-clients%2Bsecret%2F"));
         let (status, body) = match seen.target.as_str() {
             "/keys" => (200, key.jwks()),
             "/token" if seen.header("authorization") != Some(&client) => (401, String::new()),
@@ -36,6 +36,7 @@ _ => (200, tokens.to_string()),
                     "jwks_uri": format!("{base}/keys"),
                     "authorization_endpoint": format!("{base}/authorize"),
                     "token_endpoint": format!("{base}/token"),
+                    "end_session_endpoint": format!("{base}/logout?p=a%20b"),
                 });
                 (200, document.to_string())
             }
@@ -155,6 +156,22 @@ async fn a_browser_logs_in_at_the_provider_and_its_id_token_is_checked() {
         assert_eq!(reply.status, expected, "{target} {header:?}");
     }
 
+    // A session neither spoils a token nor excuses a bad one.
+    let with_token = async |browser: &mut Browser, token| {
+        browser
+            .get("/app/page", &[("authorization", token)])
+            .await
+            .status
+    };
+    assert_eq!(with_token(&mut ann, &token).await, 200);
+    assert_eq!(with_token(&mut ann, "Bearer nonsense").await, 401);
+    let foreign = key.bearer(json!({"iss": "https://elsewhere.test", "aud": "gateway"}));
+    let session = format!("redan_id_token={}", &token["Bearer ".len()..]);
+    for bad in ["Bearer nonsense", &foreign] {
+        let headers = [("authorization", bad), ("cookie", &session)];
+        assert_eq!(ask(&redan, "/app/page", &headers).await.status, 401);
+    }
+
     redan.reload(&config("rate_limit_rps = 1000")).await;
     assert_eq!(ann.get("/app/page", &[]).await.status, 200);
     let generation = redan.generation().await;
@@ -170,7 +187,11 @@ async fn a_browser_logs_in_at_the_provider_and_its_id_token_is_checked() {
     })
     .await;
 
-    assert_eq!(ann.get("/oauth2/logout", &[]).await.status, 302);
+    let logout = ann.get("/oauth2/logout", &[]).await;
+    let location = logout.header("location").unwrap();
+    assert_eq!(location.matches('?').count(), 1, "{location}");
+    let parameters = ["p", "post_logout_redirect_uri"].map(|name| parameter(location, name));
+    assert_eq!(parameters, ["a b", "http://localhost/"]);
     assert_eq!(ann.get("/app/page", &[]).await.status, 302);
     assert_eq!(ann.log_in("unlucky").await.status, 401);
     ask(&redan, &format!("/oauth2/callback?code={SECRET}"), &[]).await;
@@ -185,4 +206,21 @@ async fn a_browser_logs_in_at_the_provider_and_its_id_token_is_checked() {
     redan.process.logged("No access token").await;
     let output = redan.process.stdout() + &redan.process.stderr();
     assert!(!output.contains(SECRET), "{output}");
+}
+
+#[tokio::test]
+async fn keys_that_have_moved_are_named_in_the_log() {
+    let moved = [("location", "https://keys.test/new")];
+    let provider =
+        Origin::scripted(move |_| async move { response(301, &moved, String::new()) }).await;
+    let profile = format!(
+        "[auth_profile.api]\nissuer = 'https://issuer.invalid'\naudience = 'a'\njwks_url = '{}/keys'",
+        provider.url()
+    );
+    let mut redan =
+        run(&(gateway(&provider, "", &[("/", "auth_profile = 'api'")]) + &profile)).await;
+    redan
+        .process
+        .logged("redirects are not followed; it points to https://keys.test/new")
+        .await;
 }

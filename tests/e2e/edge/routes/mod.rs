@@ -3,6 +3,7 @@
 mod actions;
 mod cache;
 mod faults;
+mod generated;
 mod streams;
 
 use redan_harness::http::HeaderMap;

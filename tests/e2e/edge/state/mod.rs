@@ -3,6 +3,7 @@
 mod acme;
 mod addresses;
 mod connections;
+mod orders;
 mod pebble;
 mod replicas;
 mod validation;

@@ -4,6 +4,7 @@ mod balancing;
 mod faults;
 mod health;
 mod retries;
+mod servers;
 mod tls;
 
 use std::collections::BTreeMap;

@@ -6,6 +6,7 @@ mod policy;
 mod repeats;
 mod seclang;
 mod signatures;
+mod turns;
 
 use std::sync::Arc;
 

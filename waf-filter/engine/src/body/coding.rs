@@ -1,13 +1,18 @@
 //! Content codings (RFC 9110 section 8.4.1).
 
-use std::io::{self, Read};
+use std::cell::Cell;
+use std::io::{self, BufRead, Read};
 
 use brotli_decompressor::{BrotliDecoderParameter, Decompressor};
 use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 
 use super::{Extent, Fault, zstd};
+use crate::turns;
 
 const MAX_CODINGS: usize = 2;
+/// A stream of empty blocks costs far more for each byte than any other work.
+const INPUT_PER_STEP: usize = 4 << 10;
+const OUTPUT_PER_STEP: usize = 128 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Coding {
@@ -46,7 +51,7 @@ pub(crate) fn parse_from_client<'a>(
 
 /// Undoes `codings`, and returns at most `limit` bytes. The fault is [`Fault::Expansion`] when
 /// there were more; the bytes are then a prefix.
-pub(crate) fn decode(
+pub(crate) async fn decode(
     mut bytes: Vec<u8>,
     codings: &[Coding],
     extent: Extent,
@@ -55,7 +60,7 @@ pub(crate) fn decode(
     let mut result = Ok(());
     for coding in codings.iter().rev() {
         let (mut input, mut out) = (bytes.as_slice(), Vec::new());
-        let read = inflate(*coding, &mut input, limit, &mut out);
+        let read = inflate(*coding, &mut input, limit, &mut out).await;
         if out.len() > limit {
             out.truncate(limit);
             result = result.and(Err(Fault::Expansion));
@@ -71,24 +76,70 @@ pub(crate) fn decode(
 }
 
 /// Stops once `out` is longer than `limit`.
-fn inflate(coding: Coding, input: &mut &[u8], limit: usize, out: &mut Vec<u8>) -> io::Result<()> {
-    let decoder: Box<dyn Read> = match coding {
+async fn inflate(
+    coding: Coding,
+    input: &mut &[u8],
+    limit: usize,
+    out: &mut Vec<u8>,
+) -> io::Result<()> {
+    let (is_zlib, allowance) = (has_zlib_header(input), Cell::new(0));
+    let input = Metered {
+        rest: input,
+        allowance: &allowance,
+    };
+    let mut decoder: Box<dyn Read> = match coding {
         Coding::Gzip => Box::new(MultiGzDecoder::new(input)),
-        Coding::Deflate if has_zlib_header(input) => Box::new(ZlibDecoder::new(input)),
+        Coding::Deflate if is_zlib => Box::new(ZlibDecoder::new(input)),
         // Clients and servers have long used the name for the bare stream too.
         Coding::Deflate => Box::new(DeflateDecoder::new(input)),
+        Coding::Zstd => return zstd::decode(input.rest, limit, out).await,
         Coding::Brotli => {
             let mut decoder = Decompressor::new(input, 4096);
             // A large window would let six bytes ask for a gibibyte.
             decoder.set_parameter(BrotliDecoderParameter::BROTLI_DECODER_PARAM_LARGE_WINDOW, 0);
             Box::new(decoder)
         }
-        Coding::Zstd => return zstd::decode(input, limit, out),
     };
-    let mut reader = decoder.take(limit as u64 + 1);
-    reader.read_to_end(out)?;
     // The brotli decoder reports bytes after its stream only when it is read once more.
-    reader.read(&mut [0]).map(drop)
+    let mut ends = 0;
+    while ends < 2 && out.len() <= limit {
+        allowance.set(INPUT_PER_STEP);
+        let room = (limit + 1 - out.len()).min(OUTPUT_PER_STEP);
+        match (&mut decoder).take(room as u64).read_to_end(out) {
+            Ok(read) if read < room => ends += 1,
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
+            _ => turns::after(turns::QUANTUM).await,
+        }
+    }
+    Ok(())
+}
+
+/// Makes a decoder stop after so much input, which need not bring any output.
+struct Metered<'a, 'b> {
+    rest: &'a mut &'b [u8],
+    allowance: &'a Cell<usize>,
+}
+
+impl BufRead for Metered<'_, '_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        match self.rest.get(..self.allowance.get()) {
+            Some([]) if !self.rest.is_empty() => Err(io::ErrorKind::WouldBlock.into()),
+            allowed => Ok(allowed.unwrap_or(self.rest)),
+        }
+    }
+
+    fn consume(&mut self, amount: usize) {
+        self.rest.consume(amount);
+        self.allowance.update(|left| left.saturating_sub(amount));
+    }
+}
+
+impl Read for Metered<'_, '_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let amount = self.fill_buf()?.read(out)?;
+        self.consume(amount);
+        Ok(amount)
+    }
 }
 
 fn has_zlib_header(input: &[u8]) -> bool {

@@ -4,6 +4,7 @@
 use super::{BOM, Fault, Limits};
 use crate::request::percent::hex;
 use crate::request::{Fields, Name, Place, Span};
+use crate::turns;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Values {
@@ -26,7 +27,7 @@ struct Parser<'a> {
     open: Vec<Open>,
 }
 
-pub(crate) fn parse(
+pub(crate) async fn parse(
     body: &[u8],
     values: Values,
     limits: Limits,
@@ -40,7 +41,11 @@ pub(crate) fn parse(
         open: Vec::new(),
     };
     loop {
-        parser.document()?;
+        parser.value(Fields::NO_PARENT, Name::default())?;
+        while !parser.members()? {
+            turns::after(turns::QUANTUM).await;
+        }
+        turns::after(turns::PER_FIELD).await;
         match parser.peek() {
             Err(_) => return Ok(()),
             Ok(_) if values == Values::One => {
@@ -52,9 +57,12 @@ pub(crate) fn parse(
 }
 
 impl<'a> Parser<'a> {
-    fn document(&mut self) -> Result<(), Fault> {
-        self.value(Fields::NO_PARENT, Name::default())?;
-        while let Some(open) = self.open.last_mut() {
+    /// Reads some of what is open, and says whether that was all.
+    fn members(&mut self) -> Result<bool, Fault> {
+        for _ in 0..turns::QUANTUM / turns::PER_FIELD {
+            let Some(open) = self.open.last_mut() else {
+                return Ok(true);
+            };
             let (parent, close, position) = (open.field, open.close, open.members);
             open.members += 1;
             if self.peek()? == close {
@@ -71,7 +79,7 @@ impl<'a> Parser<'a> {
             };
             self.value(parent, name)?;
         }
-        Ok(())
+        Ok(false)
     }
 
     fn key(&mut self, parent: u32) -> Result<Name, Fault> {

@@ -13,6 +13,7 @@ mod zstd;
 pub use multipart::Oddities;
 
 use crate::request::{self, Fields, Full, Place, Span, percent};
+use crate::turns;
 
 /// How many bytes tell text from binary data.
 pub(crate) const SNIFF_LEN: usize = 512;
@@ -92,7 +93,7 @@ pub(crate) struct Limits {
 
 /// Adds the fields of `body`. After a fault, all of it is added as text too, so that nothing
 /// hides behind bad syntax where the profile lets that pass.
-pub(crate) fn parse(
+pub(crate) async fn parse(
     body: &[u8],
     format: &Format,
     extent: Extent,
@@ -105,22 +106,24 @@ pub(crate) fn parse(
         fields.expect(body.len());
     }
     let parsed = match format {
-        Format::Json => json::parse(body, json::Values::One, limits, fields),
-        Format::JsonLines => json::parse(body, json::Values::Many, limits, fields),
-        Format::Xml => xml::parse(body, fields),
-        Format::Multipart { boundary } => multipart::parse(body, boundary, fields, oddities),
+        Format::Json => json::parse(body, json::Values::One, limits, fields).await,
+        Format::JsonLines => json::parse(body, json::Values::Many, limits, fields).await,
+        Format::Xml => xml::parse(body, fields).await,
+        Format::Multipart { boundary } => multipart::parse(body, boundary, fields, oddities).await,
         // curl labels every body a form, and many applications read JSON whatever its label.
-        Format::Form => sniff(body, extent, limits, fields).and_then(|_| form(body, fields)),
-        Format::Protobuf | Format::Grpc if !looks_like_json(body) => protobuf::parse(body, fields),
+        Format::Form => form_or_more(body, extent, limits, fields).await,
+        Format::Protobuf | Format::Grpc if !looks_like_json(body) => {
+            protobuf::parse(body, fields).await
+        }
         Format::Binary if looks_binary(body) => {
             fields.add(Place::FileContent, Span::default(), whole);
             Ok(())
         }
         Format::Unlabelled if !looks_like_json(body) => {
             fields.add(Place::Text, Span::default(), whole);
-            sniff(body, extent, limits, fields).and_then(|_| form(body, fields))
+            form_or_more(body, extent, limits, fields).await
         }
-        _ => text(body, extent, limits, fields),
+        _ => text(body, extent, limits, fields).await,
     };
     match parsed {
         Err(Fault::Cut) if extent == Extent::Prefix => Ok(()),
@@ -132,8 +135,19 @@ pub(crate) fn parse(
     }
 }
 
-fn form(body: &[u8], fields: &mut Fields) -> Result<(), Fault> {
+async fn form_or_more(
+    body: &[u8],
+    extent: Extent,
+    limits: Limits,
+    fields: &mut Fields,
+) -> Result<(), Fault> {
+    sniff(body, extent, limits, fields).await?;
+    form(body, fields).await
+}
+
+async fn form(body: &[u8], fields: &mut Fields) -> Result<(), Fault> {
     for (name, value) in request::pairs(body, b'&') {
+        turns::after(value.len() + turns::PER_FIELD).await;
         let [name, value] = [name, value].map(|part| match memchr::memchr2(b'%', b'+', part) {
             Some(_) => fields.keep_with(|out| percent::decode_form(part, out)),
             None => Span::in_body(body, part),
@@ -144,24 +158,34 @@ fn form(body: &[u8], fields: &mut Fields) -> Result<(), Fault> {
 }
 
 /// Reads text as whatever an application might take it for.
-fn text(body: &[u8], extent: Extent, limits: Limits, fields: &mut Fields) -> Result<(), Fault> {
-    if !sniff(body, extent, limits, fields)? {
+async fn text(
+    body: &[u8],
+    extent: Extent,
+    limits: Limits,
+    fields: &mut Fields,
+) -> Result<(), Fault> {
+    if !sniff(body, extent, limits, fields).await? {
         fields.add(Place::Text, Span::default(), Span::in_body(body, body));
         let first_name = request::split_once(body, b'=').0;
         let is_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.[]%$".contains(byte);
         if first_name.len() < body.len() && first_name.iter().all(is_name) {
-            form(body, fields)?;
+            form(body, fields).await?;
         }
     }
     Ok(())
 }
 
 /// Adds the fields of unannounced JSON or XML, and says whether they account for all of `body`.
-fn sniff(body: &[u8], extent: Extent, limits: Limits, fields: &mut Fields) -> Result<bool, Fault> {
+async fn sniff(
+    body: &[u8],
+    extent: Extent,
+    limits: Limits,
+    fields: &mut Fields,
+) -> Result<bool, Fault> {
     let parsed = match first_visible(body) {
-        Some(b'{' | b'[') => json::parse(body, json::Values::Many, limits, fields),
+        Some(b'{' | b'[') => json::parse(body, json::Values::Many, limits, fields).await,
         // Markup may be HTML, whose tags matter, so its fields never account for all of it.
-        Some(b'<') => match xml::parse(body, fields) {
+        Some(b'<') => match xml::parse(body, fields).await {
             Err(limit @ (Fault::TooManyFields | Fault::TooDeep)) => Err(limit),
             _ => return Ok(false),
         },
@@ -216,14 +240,14 @@ pub(crate) mod tests {
             json_depth: 8,
             json_string: 64,
         };
-        let result = parse(
+        let result = turns::finish(parse(
             body,
             format,
             extent,
             limits,
             &mut request.fields,
             &mut Oddities::default(),
-        );
+        ));
         request.body = body.to_vec();
         (request.listing(), result)
     }

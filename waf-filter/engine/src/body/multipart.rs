@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Fault;
 use super::media_type::{MediaType, Parameters, token};
 use crate::request::{Fields, Place, Span, percent, split_once};
+use crate::turns;
 
 const MAX_PART_HEADERS: usize = 32;
 /// A browser gives this name to a `Blob` in `FormData`, which is how scripts send JSON there.
@@ -41,7 +42,7 @@ impl Oddities {
 }
 
 /// Reads on after a fault where it can, so that rules see as much as a lenient parser would.
-pub(crate) fn parse(
+pub(crate) async fn parse(
     body: &[u8],
     boundary: &[u8],
     fields: &mut Fields,
@@ -56,7 +57,7 @@ pub(crate) fn parse(
         uses_crlf: None,
         fault: None,
     };
-    match (parser.parts(), parser.fault) {
+    match (parser.parts().await, parser.fault) {
         (Ok(()) | Err(Fault::Cut), Some(fault)) => Err(fault),
         (result, _) => result,
     }
@@ -82,7 +83,7 @@ struct PartHead<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn parts(&mut self) -> Result<(), Fault> {
+    async fn parts(&mut self) -> Result<(), Fault> {
         let opening = self.finder.needle().get(1..).unwrap_or_default();
         let mut rest = match self.body.strip_prefix(opening) {
             Some(rest) => rest,
@@ -108,7 +109,9 @@ impl<'a> Parser<'a> {
                     "text after a multipart boundary",
                 );
             }
+            let before = rest.len();
             rest = self.part(rest)?;
+            turns::after(before - rest.len()).await;
         }
     }
 

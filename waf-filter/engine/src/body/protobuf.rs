@@ -4,20 +4,21 @@ use std::ops::Range;
 
 use super::{Fault, is_binary};
 use crate::request::{Fields, Place, Span};
+use crate::turns;
 
 /// The default of the Protocol Buffers libraries.
 const MAX_DEPTH: usize = 100;
 /// Messages inside each other that could each be a string too. All of them are scanned.
 const MAX_TEXT_DEPTH: usize = 16;
 
-pub(crate) fn parse(body: &[u8], fields: &mut Fields) -> Result<(), Fault> {
+pub(crate) async fn parse(body: &[u8], fields: &mut Fields) -> Result<(), Fault> {
     if is_message(body) {
         let mut reader = Reader {
             body,
             fields,
             text_end: 0,
         };
-        return reader.members(body, 0, 0);
+        return reader.members().await;
     }
     // A prefix, or another codec: what it holds is unknown, so all of it counts as text.
     fields.add(Place::Text, Span::default(), Span::in_body(body, body));
@@ -33,19 +34,27 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn members(&mut self, mut rest: &[u8], depth: usize, texts: usize) -> Result<(), Fault> {
-        while let Some(payload) = next_member(&mut rest) {
+    async fn members(&mut self) -> Result<(), Fault> {
+        // What is left of each message around the next member, and how many of them may be text.
+        let mut open = vec![(self.body, 0)];
+        while let Some((rest, texts)) = open.last_mut() {
+            let (before, texts) = (rest.len(), *texts);
+            let Some(payload) = next_member(rest) else {
+                open.pop();
+                continue;
+            };
+            turns::after(before - rest.len() + turns::PER_FIELD).await;
             if payload.is_empty() {
                 continue;
             }
             let span = Span::in_body(self.body, payload);
             // The wire does not say which of these a payload is, so it may count as both.
             let place = if is_message(payload) {
-                if depth == MAX_DEPTH || texts == MAX_TEXT_DEPTH {
+                if open.len() > MAX_DEPTH || texts == MAX_TEXT_DEPTH {
                     return Err(Fault::TooDeep);
                 }
                 let is_text = self.is_text(span.range());
-                self.members(payload, depth + 1, texts + usize::from(is_text))?;
+                open.push((payload, texts + usize::from(is_text)));
                 is_text.then_some(Place::Text)
             } else if str::from_utf8(payload).is_ok() {
                 Some(Place::Text)

@@ -71,8 +71,8 @@ impl Upload {
     }
 
     /// Once all that is kept has its verdict, drops the content of its files.
-    pub fn abridge(&mut self, max_fields: usize) {
-        let files = self.files(max_fields);
+    pub async fn abridge(&mut self, max_fields: usize) {
+        let files = self.files(max_fields).await;
         self.omitted.resize(files.len(), 0);
         self.open_file = None;
         let (mut kept, mut copied) = (Vec::new(), 0);
@@ -95,14 +95,14 @@ impl Upload {
     }
 
     /// Where each file's content is, or `None` for one that is read as a value too.
-    fn files(&self, max_fields: usize) -> Vec<Option<Range<usize>>> {
+    async fn files(&self, max_fields: usize) -> Vec<Option<Range<usize>>> {
         let Some(boundary) = self.delimiter.as_ref().and_then(|text| text.get(3..)) else {
             return vec![Some(0..self.kept.len())];
         };
         let mut fields = Fields::default();
         fields.limit = max_fields;
         // The verdict has dealt with faults.
-        let _ = multipart::parse(&self.kept, boundary, &mut fields, &mut Oddities::default());
+        let _ = multipart::parse(&self.kept, boundary, &mut fields, &mut Oddities::default()).await;
         let (mut files, mut is_blob) = (Vec::new(), false);
         for field in fields.list() {
             let value = fields.resolve(field.value, &self.kept);

@@ -10,11 +10,12 @@ use quick_xml::events::{BytesRef, BytesStart, Event};
 use super::Fault;
 use super::media_type::is_ascii_compatible;
 use crate::request::{Fields, Name, Place, Span};
+use crate::turns;
 
 const MAX_DEPTH: usize = 256;
 const MALFORMED: Fault = Fault::Malformed("not well-formed XML");
 
-pub(crate) fn parse(body: &[u8], fields: &mut Fields) -> Result<(), Fault> {
+pub(crate) async fn parse(body: &[u8], fields: &mut Fields) -> Result<(), Fault> {
     // One byte stands in for each that is not UTF-8. U+FFFD would triple a hostile body's size.
     let stand_in = |bytes: &[u8]| if bytes.is_empty() { "" } else { "?" };
     let pieces = body
@@ -29,6 +30,7 @@ pub(crate) fn parse(body: &[u8], fields: &mut Fields) -> Result<(), Fault> {
         text: String::new(),
     };
     let result = loop {
+        turns::after(4 * turns::PER_FIELD).await;
         let read_to = reader.buffer_position() as usize;
         match reader.read_event() {
             Ok(Event::Eof) if tree.open.is_empty() => break Ok(()),

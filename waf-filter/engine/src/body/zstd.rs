@@ -5,15 +5,20 @@ use std::io;
 use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
+use crate::turns;
+
+/// A block inflates to 128 KiB at most, and may be empty.
+const BLOCK_WORK: usize = turns::QUANTUM / 4;
 /// Four times what RFC 9659 lets a server ask of a client.
 const MAX_WINDOW: u64 = 32 << 20;
 /// An empty last block, and a checksum in case the frame has one.
 const END_OF_FRAME: [u8; 7] = [1, 0, 0, 0, 0, 0, 0];
 
 /// Appends what `input` inflates to, up to a fault or until `out` is longer than `limit`.
-pub(super) fn decode(input: &mut &[u8], limit: usize, out: &mut Vec<u8>) -> io::Result<()> {
+pub(super) async fn decode(input: &mut &[u8], limit: usize, out: &mut Vec<u8>) -> io::Result<()> {
     let one_block = || BlockDecodingStrategy::UptoBlocks(1);
     while !input.is_empty() && out.len() <= limit {
+        turns::after(BLOCK_WORK).await;
         let mut frame = FrameDecoder::new();
         frame.set_max_window_size(MAX_WINDOW);
         match frame.init(&mut *input) {
@@ -28,6 +33,7 @@ pub(super) fn decode(input: &mut &[u8], limit: usize, out: &mut Vec<u8>) -> io::
         }
         let mut is_sound = true;
         while is_sound && !frame.is_finished() && out.len() <= limit {
+            turns::after(BLOCK_WORK).await;
             is_sound = frame.decode_blocks(&mut *input, one_block()).is_ok();
             frame.collect_to_writer(&mut *out)?;
         }

@@ -12,7 +12,20 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const SMALL_PART: u64 = 4096;
 
 #[derive(Clone, Debug, Default)]
-pub struct Budget(Rc<Cell<u64>>);
+pub struct Budget {
+    used: Rc<Cell<u64>>,
+    ceiling: Option<u64>,
+}
+
+impl Budget {
+    /// For a host with less memory than a policy may count on.
+    pub fn within(ceiling: Option<u64>) -> Self {
+        Self {
+            ceiling,
+            ..Self::default()
+        }
+    }
+}
 
 /// One request's part of the [`Budget`], given back however the request ends.
 #[derive(Debug)]
@@ -31,6 +44,10 @@ impl Share {
         }
     }
 
+    pub fn ceiling(&self) -> u64 {
+        self.budget.ceiling.unwrap_or(u64::MAX)
+    }
+
     /// Takes `bytes`, and says whether this request has to give way.
     pub fn is_over(&mut self, bytes: usize, limit: u64, now: impl FnOnce() -> Duration) -> bool {
         let total = self.set(bytes);
@@ -44,9 +61,9 @@ impl Share {
 
     /// Returns what all requests hold now.
     pub fn set(&mut self, bytes: usize) -> u64 {
-        let total = self.budget.0.get() - self.bytes + bytes as u64;
+        let total = self.budget.used.get() - self.bytes + bytes as u64;
         self.bytes = bytes as u64;
-        self.budget.0.set(total);
+        self.budget.used.set(total);
         total
     }
 }

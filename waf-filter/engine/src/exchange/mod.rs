@@ -1,9 +1,12 @@
 //! One request's way through a profile: what to hold, when to judge, and when to let go.
 
+mod admission;
 mod budget;
 mod request;
 mod response;
 mod upload;
+
+use std::time::Duration;
 
 pub use budget::Budget;
 use budget::Share;
@@ -15,6 +18,7 @@ use crate::host::Host;
 use crate::inspection::Inspection;
 use crate::plan::Chosen;
 use crate::request::Request;
+use crate::turns;
 
 /// What the host is to do with the headers or bytes that it has just shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +69,10 @@ pub struct Exchange {
     /// Whether the client asked for a tunnel, which only the response can grant.
     wants_tunnel: bool,
     holds_response: bool,
+    /// Whether phase 2 has been tried on the head alone.
+    is_rehearsed: bool,
+    /// When the body first turned out to come in pieces.
+    body_began: Option<Duration>,
 }
 
 impl Exchange {
@@ -76,6 +84,8 @@ impl Exchange {
             released: 0,
             wants_tunnel: false,
             holds_response: false,
+            is_rehearsed: false,
+            body_began: None,
         }
     }
 
@@ -114,7 +124,8 @@ impl Exchange {
             .as_ref()
             .is_some_and(|rules| rules.phase < 5)
         {
-            self.inspection.with_rules(|rules, cx| rules.run(cx, 5));
+            self.inspection
+                .with_rules(|rules, cx| turns::finish(rules.run(cx, 5)));
         }
     }
 

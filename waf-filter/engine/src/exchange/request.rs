@@ -6,9 +6,9 @@ use super::{Exchange, Step};
 use crate::body::grpc::{self, Frames};
 use crate::body::upload::Upload;
 use crate::body::{self, Extent, Fault, Format};
-use crate::finding::Gate;
 use crate::inspection::BodyKind;
 use crate::request::{self, Request};
+use crate::turns;
 
 /// Messages that one chunk may complete. Each costs a run of the rules.
 const MAX_MESSAGES: usize = 50_000;
@@ -63,6 +63,7 @@ impl Exchange {
     /// For headers that are about to go ahead of their body. An upstream may act on them at once,
     /// and the client need never send the body, so they cannot wait for phase 2.
     pub fn headers_go_ahead(&mut self) -> Step {
+        self.is_rehearsed = true;
         self.inspection.rehearse();
         self.conclude(Step::Release)
     }
@@ -80,6 +81,35 @@ impl Exchange {
         end_of_stream: bool,
         read: impl Fn(Range<usize>) -> Vec<u8>,
     ) -> Step {
+        turns::finish(self.request_body_in_turns(held, end_of_stream, read))
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        matches!(&self.state, State::Holding(kind) | State::Messages(kind, _) if !kind.codings.is_empty())
+            || matches!(self.state, State::Waiting)
+                && self.request().header("content-encoding").is_some()
+    }
+
+    /// Whether a later chunk may be held, although this one is released.
+    pub fn may_hold_again(&self) -> bool {
+        match &self.state {
+            State::Holding(kind) => {
+                matches!(kind.format, Format::Multipart { .. } | Format::Binary)
+            }
+            State::Waiting => !self.is_grpc(),
+            State::Uploading(..) => true,
+            State::Messages(..) | State::Passing | State::Done => false,
+        }
+    }
+
+    /// The same as work for [`turns::advance`]. One that has been pending never ends in [`Step::Hold`],
+    /// unless a gRPC stream turns out to be none.
+    pub async fn request_body_in_turns(
+        &mut self,
+        held: usize,
+        end_of_stream: bool,
+        read: impl Fn(Range<usize>) -> Vec<u8>,
+    ) -> Step {
         if matches!(self.state, State::Waiting) && held > 0 {
             self.begin_body();
         }
@@ -89,16 +119,22 @@ impl Exchange {
         ) {
             self.check_size(self.released + held as u64);
         }
+        self.rehearse_before_heavy_body(held);
+        if !end_of_stream {
+            self.check_rate(self.released + held as u64);
+        }
         if self.inspection.refusal().is_none() {
             self.state = match std::mem::replace(&mut self.state, State::Done) {
-                State::Holding(kind) => self.hold(kind, held, end_of_stream, read),
+                State::Holding(kind) => self.hold(kind, held, end_of_stream, &read).await,
                 State::Messages(kind, frames) => {
                     let end = end_of_stream.then_some(Extent::Whole);
-                    self.messages(kind, frames, &read(0..held), end)
-                        .unwrap_or_else(|| self.hold(BodyKind::TEXT, held, end_of_stream, read))
+                    match Box::pin(self.messages(kind, frames, &read(0..held), end)).await {
+                        Some(state) => state,
+                        None => self.hold(BodyKind::TEXT, held, end_of_stream, &read).await,
+                    }
                 }
                 State::Uploading(format, upload) => {
-                    self.upload(format, upload, held, end_of_stream, &read)
+                    Box::pin(self.upload(format, upload, held, end_of_stream, &read)).await
                 }
                 State::Waiting if end_of_stream => State::Done,
                 other => other,
@@ -151,12 +187,12 @@ impl Exchange {
         };
     }
 
-    fn hold(
+    async fn hold(
         &mut self,
         kind: BodyKind,
         held: usize,
         end_of_stream: bool,
-        read: impl Fn(Range<usize>) -> Vec<u8>,
+        read: &dyn Fn(Range<usize>) -> Vec<u8>,
     ) -> State {
         let profile = self.chosen().profile();
         let limit = profile.inspect_limit as usize;
@@ -170,10 +206,12 @@ impl Exchange {
         let is_too_long = held > limit && !profile.passes_rest;
         let has_parts = matches!(kind.format, Format::Multipart { .. });
         if kind.codings.is_empty()
-            && ((is_too_long && has_parts) || ((is_too_long || is_opaque) && is_file()))
+            && ((has_parts && (is_too_long || self.streams_files(held)))
+                || ((is_too_long || is_opaque || self.streams_files(held)) && is_file()))
         {
             let upload = Upload::new(&kind.format);
-            return self.judge_upload(kind.format, upload, held, end_of_stream, &read);
+            return Box::pin(self.judge_upload(kind.format, upload, held, end_of_stream, read))
+                .await;
         }
         let (len, extent) = match () {
             () if held > limit => {
@@ -184,6 +222,7 @@ impl Exchange {
             () if self.is_overloaded(held) => (held, Extent::Prefix),
             () => return State::Holding(kind),
         };
+        self.admit(len, &kind.codings);
         if self.inspection.refusal().is_some() || len == 0 && extent == Extent::Whole {
             return State::Passing;
         }
@@ -192,14 +231,16 @@ impl Exchange {
             self.inspection
                 .fault(Fault::Malformed("the host did not give the body"));
         } else if kind.format == Format::Grpc {
-            self.held_messages(kind, bytes, extent);
+            Box::pin(self.held_messages(kind, bytes, extent)).await;
         } else if kind.format == Format::GrpcText {
             let format = Format::Grpc;
             let frames = grpc::from_text(&bytes).map_err(|fault| self.inspection.fault(fault));
-            self.held_messages(BodyKind { format, ..kind }, frames.unwrap_or(bytes), extent);
+            let (kind, bytes) = (BodyKind { format, ..kind }, frames.unwrap_or(bytes));
+            Box::pin(self.held_messages(kind, bytes, extent)).await;
         } else {
             self.inspection
-                .body(bytes, &kind.format, &kind.codings, extent);
+                .body(bytes, &kind.format, &kind.codings, extent)
+                .await;
         }
         if extent == Extent::Prefix {
             self.inspection.truncated();
@@ -207,14 +248,20 @@ impl Exchange {
         State::Passing
     }
 
-    fn held_messages(&mut self, kind: BodyKind, bytes: Vec<u8>, extent: Extent) {
-        if (self.messages(kind, Frames::default(), &bytes, Some(extent))).is_none() {
-            self.inspection.body(bytes, &Format::Text, &[], extent);
+    async fn held_messages(&mut self, kind: BodyKind, bytes: Vec<u8>, extent: Extent) {
+        if (self
+            .messages(kind, Frames::default(), &bytes, Some(extent))
+            .await)
+            .is_none()
+        {
+            self.inspection
+                .body(bytes, &Format::Text, &[], extent)
+                .await;
         }
     }
 
     /// Inspects the messages that `chunk` completes. `None` if it is no gRPC after all.
-    fn messages(
+    async fn messages(
         &mut self,
         kind: BodyKind,
         mut frames: Frames,
@@ -244,9 +291,12 @@ impl Exchange {
             } else {
                 &[]
             };
+            self.admit(message.bytes.len(), codings);
+            turns::after(turns::QUANTUM / 16).await;
             self.inspection
-                .body(message.bytes, &kind.format, codings, message.extent);
-            // One callback does no more work than one body may ask for.
+                .body(message.bytes, &kind.format, codings, message.extent)
+                .await;
+            // One chunk brings no more work than one body may ask for.
             self.check_size(self.inspection.expansion.1 - inflated_before);
         }
         self.check_message_size(frames.announced().unwrap_or(0));
@@ -258,42 +308,9 @@ impl Exchange {
             self.inspection.fault(Fault::Cut);
         }
         self.inspection
-            .body(frames.into_unread(), &Format::Text, &[], extent);
+            .body(frames.into_unread(), &Format::Text, &[], extent)
+            .await;
         Some(State::Passing)
-    }
-
-    fn check_message_size(&mut self, size: usize) {
-        self.check_size(size as u64);
-        if size > self.chosen().profile().inspect_limit as usize {
-            self.inspection.past_limit();
-        }
-    }
-
-    fn check_size(&mut self, size: u64) {
-        let settings = self.chosen().program().map(|program| &program.settings);
-        let rules = self.inspection.transaction.as_ref();
-        if settings.is_some_and(|own| own.rejects_large_request && size > own.request_limit)
-            && rules.is_some_and(|rules| rules.enforces() && rules.wants_request_body())
-        {
-            self.inspection
-                .gate(Gate::BodySize, "larger than SecRequestBodyLimit");
-        }
-        if size > self.chosen().profile().max_body {
-            self.inspection
-                .gate(Gate::BodySize, "larger than max_body_mb");
-        }
-    }
-
-    pub(super) fn is_overloaded(&mut self, held: usize) -> bool {
-        let limit = self.chosen().plan().max_buffered;
-        let over = self
-            .share
-            .is_over(held, limit, || self.inspection.host.now());
-        if over {
-            self.inspection
-                .gate(Gate::Overload, "this worker holds too many body bytes");
-        }
-        over
     }
 }
 

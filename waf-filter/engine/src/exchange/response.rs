@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::request::State;
 use super::{Exchange, Step};
 use crate::body::Extent;
+use crate::turns;
 
 impl Exchange {
     /// Whether [`Self::response_headers`] needs the headers. If not, none need be given.
@@ -43,14 +44,16 @@ impl Exchange {
             .with_rules(|rules, cx| rules.response_headers(cx, headers));
         self.holds_response = wants_body == Some(true) && !end_of_stream;
         if !self.holds_response {
-            self.judge_response(
-                (wants_body == Some(true)).then_some(&[]),
-                Extent::Whole,
-                false,
-            );
+            let body = (wants_body == Some(true)).then_some(&[][..]);
+            turns::finish(self.judge_response(body, Extent::Whole, false));
         }
         let hold = self.holds_response && self.chosen().plan().hold_headers;
         self.conclude(if hold { Step::Hold } else { Step::Release })
+    }
+
+    /// Whether the response's body has to be shown.
+    pub fn holds_response(&self) -> bool {
+        self.holds_response
     }
 
     /// As [`Self::request_body`].
@@ -60,11 +63,20 @@ impl Exchange {
         end_of_stream: bool,
         read: impl Fn(Range<usize>) -> Vec<u8>,
     ) -> Step {
+        turns::finish(self.response_body_in_turns(held, end_of_stream, read))
+    }
+
+    pub async fn response_body_in_turns(
+        &mut self,
+        held: usize,
+        end_of_stream: bool,
+        read: impl Fn(Range<usize>) -> Vec<u8>,
+    ) -> Step {
         let Some(program) = self.chosen().program().filter(|_| self.holds_response) else {
             return Step::Release;
         };
         let limit = program.settings.response_limit as usize;
-        if held <= limit && !end_of_stream && !self.is_overloaded(held) {
+        if !self.is_overloaded(held) && held <= limit && !end_of_stream {
             return Step::Hold;
         }
         self.holds_response = false;
@@ -73,14 +85,18 @@ impl Exchange {
             true => Extent::Whole,
             false => Extent::Prefix,
         };
-        self.judge_response(Some(&read(0..held.min(limit))), extent, held > limit);
+        self.judge_response(Some(&read(0..held.min(limit))), extent, held > limit)
+            .await;
         self.conclude(Step::Release)
     }
 
-    fn judge_response(&mut self, body: Option<&[u8]>, extent: Extent, is_too_large: bool) {
-        if self.inspection.refusal().is_none() {
+    async fn judge_response(&mut self, body: Option<&[u8]>, extent: Extent, is_too_large: bool) {
+        if self.inspection.refusal().is_none() && self.inspection.transaction.is_some() {
             self.inspection
-                .with_rules(|rules, cx| rules.response_body(cx, body, extent, is_too_large));
+                .await_rules(async |rules, cx| {
+                    rules.response_body(cx, body, extent, is_too_large).await
+                })
+                .await;
         }
     }
 }

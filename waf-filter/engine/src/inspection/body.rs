@@ -121,8 +121,14 @@ impl Inspection {
     }
 
     /// Inspects a body or one message of a stream, and then lets go of it.
-    pub fn body(&mut self, bytes: Vec<u8>, format: &Format, codings: &[Coding], extent: Extent) {
-        let (bytes, extent) = self.inflate(bytes, codings, extent);
+    pub async fn body(
+        &mut self,
+        bytes: Vec<u8>,
+        format: &Format,
+        codings: &[Coding],
+        extent: Extent,
+    ) {
+        let (bytes, extent) = self.inflate(bytes, codings, extent).await;
         if self.refusal().is_some() {
             return;
         }
@@ -132,10 +138,10 @@ impl Inspection {
         let before = self.request.fields.mark();
         let report = BodyReport {
             is_truncated: extent == Extent::Prefix,
-            ..self.read_fields(bytes, format, extent)
+            ..self.read_fields(bytes, format, extent).await
         };
-        self.run_rules(report);
-        self.scan(self.request.head_fields, Place::Text);
+        self.run_rules(report).await;
+        self.scan(self.request.head_fields, Place::Text).await;
 
         // The response may take long, and the budget no longer counts these bytes.
         let is_kept = self
@@ -154,18 +160,19 @@ impl Inspection {
 
     /// Inspects the start of a body whose rest will be inspected too, and gives it back. Phase 2
     /// waits for that rest, unless it has reason to refuse now.
-    pub fn body_so_far(&mut self, bytes: Vec<u8>, format: &Format) -> Vec<u8> {
+    pub async fn body_so_far(&mut self, bytes: Vec<u8>, format: &Format) -> Vec<u8> {
         let before = self.request.fields.mark();
-        let report = self.read_fields(bytes, format, Extent::Prefix);
-        if !self.deferred.is_empty() || (self.rules_want_body() && self.rules_object(Some(report)))
+        let report = self.read_fields(bytes, format, Extent::Prefix).await;
+        if !self.deferred.is_empty()
+            || (self.rules_want_body() && self.rules_object(Some(report)).await)
         {
-            self.run_rules(report);
+            self.run_rules(report).await;
         }
-        self.scan(self.request.head_fields, Place::Text);
+        self.scan(self.request.head_fields, Place::Text).await;
         self.take_body(before)
     }
 
-    fn read_fields(&mut self, bytes: Vec<u8>, format: &Format, extent: Extent) -> BodyReport {
+    async fn read_fields(&mut self, bytes: Vec<u8>, format: &Format, extent: Extent) -> BodyReport {
         let profile = self.chosen.profile();
         let limits = Limits {
             json_depth: profile.max_json_depth as usize,
@@ -174,7 +181,7 @@ impl Inspection {
         let mut oddities = self.boundary_oddities(format);
         let fields = &mut self.request.fields;
         fields.limit = fields.len() + profile.max_fields as usize;
-        let parsed = body::parse(&bytes, format, extent, limits, fields, &mut oddities);
+        let parsed = body::parse(&bytes, format, extent, limits, fields, &mut oddities).await;
         self.request.body = bytes;
         if let Err(fault) = parsed {
             self.fault(fault);
@@ -220,16 +227,18 @@ impl Inspection {
         }
     }
 
-    fn run_rules(&mut self, report: BodyReport) {
+    async fn run_rules(&mut self, report: BodyReport) {
         if self.refusal().is_none() && self.rules_want_body() {
-            let ran = self.with_rules(|rules, cx| {
-                let (size, settings) =
-                    (rules.request_body(cx, Some(report))?, &cx.program.settings);
+            let ran = self.await_rules(async |rules, cx| {
+                let (size, settings) = (
+                    rules.request_body(cx, Some(report)).await?,
+                    &cx.program.settings,
+                );
                 Ok(size > settings.no_files_limit
                     && settings.rejects_large_request
                     && rules.enforces())
             });
-            match ran {
+            match ran.await {
                 Some(Ok(true)) => {
                     self.gate(Gate::BodySize, "larger than SecRequestBodyNoFilesLimit")
                 }
@@ -261,7 +270,12 @@ impl Inspection {
         }
     }
 
-    fn inflate(&mut self, bytes: Vec<u8>, codings: &[Coding], extent: Extent) -> (Vec<u8>, Extent) {
+    async fn inflate(
+        &mut self,
+        bytes: Vec<u8>,
+        codings: &[Coding],
+        extent: Extent,
+    ) -> (Vec<u8>, Extent) {
         if codings.is_empty() {
             return (bytes, extent);
         }
@@ -273,7 +287,7 @@ impl Inspection {
             .max(FREE_EXPANSION);
         let allowed = by_ratio.saturating_sub(*inflated).min(profile.max_body);
         let inspected = allowed.min(profile.inspect_limit.into());
-        let decoded = coding::decode(bytes, codings, extent, inspected as usize);
+        let decoded = coding::decode(bytes, codings, extent, inspected as usize).await;
         *inflated += decoded.0.len() as u64;
         match decoded {
             (bytes, Err(Fault::Expansion)) if inspected < allowed => {

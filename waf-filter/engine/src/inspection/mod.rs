@@ -13,6 +13,7 @@ use crate::host::Host;
 use crate::plan::Chosen;
 use crate::request::{Place, Request};
 use crate::seclang::{Context, Transaction};
+use crate::turns;
 
 #[derive(Debug)]
 pub(crate) struct Inspection {
@@ -53,7 +54,7 @@ impl Inspection {
                 .context()
                 .map(|mut cx| Box::new(Transaction::begin(&mut cx, processor, has_body)));
         }
-        self.scan(0, Place::Path);
+        turns::finish(self.scan(0, Place::Path));
     }
 
     fn context(&mut self) -> Option<Context<'_>> {
@@ -65,6 +66,17 @@ impl Inspection {
             host: &*self.host,
             findings: &mut self.findings,
         })
+    }
+
+    /// As [`Self::with_rules`], for work in turns.
+    pub async fn await_rules<T>(
+        &mut self,
+        work: impl AsyncFnOnce(&mut Transaction, &mut Context<'_>) -> T,
+    ) -> Option<T> {
+        let mut transaction = self.transaction.take()?;
+        let result = work(&mut transaction, &mut self.context()?).await;
+        self.transaction = Some(transaction);
+        Some(result)
     }
 
     /// Lets `work` take the rules a step further. `None` if the profile has no rules.
@@ -86,7 +98,7 @@ impl Inspection {
                 .as_ref()
                 .is_some_and(|rules| rules.phase < 2)
         {
-            self.with_rules(|rules, cx| rules.request_body(cx, None));
+            self.with_rules(|rules, cx| turns::finish(rules.request_body(cx, None)));
         }
         self.apply_deferred();
     }

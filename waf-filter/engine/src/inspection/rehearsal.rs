@@ -7,6 +7,7 @@ use crate::host::ReadOnly;
 use crate::mask;
 use crate::request::Place;
 use crate::seclang::{BodyReport, Context, Transaction};
+use crate::turns;
 
 impl Inspection {
     /// Refuses now what phase 2 would refuse for the head alone, and otherwise changes nothing.
@@ -15,19 +16,21 @@ impl Inspection {
             .transaction
             .as_ref()
             .is_some_and(|rules| rules.phase < 2);
-        if is_pending && self.refusal().is_none() && self.rules_object(None) {
+        if is_pending && self.refusal().is_none() && turns::finish(self.rules_object(None)) {
             self.end_request();
         }
     }
 
     /// Whether phase 2 would refuse what has arrived. A refusal with no matched value behind it
     /// may be for something that the rest will bring.
-    pub(super) fn rules_object(&mut self, body: Option<BodyReport>) -> bool {
+    pub(super) async fn rules_object(&mut self, body: Option<BodyReport>) -> bool {
         let Some(mut rules) = self.transaction.take() else {
             return false;
         };
         let mut is_read = true;
-        let findings = self.without_effect(|cx| is_read = rules.rehearse(cx, body).is_ok());
+        let findings = self
+            .without_effect(async |cx| is_read = rules.rehearse(cx, body).await.is_ok())
+            .await;
         self.transaction = Some(rules);
         // Files are not kept until the end, so what detection mode finds in them counts now.
         let status = (findings.refusal).or(findings.held_back.filter(|_| body.is_some()));
@@ -46,13 +49,13 @@ impl Inspection {
         );
         let processor = self.declared_format().0.processor();
         let own = std::mem::replace(&mut self.request, merged);
-        self.scan(first, Place::Path);
-        let findings = self.without_effect(|cx| {
+        turns::finish(self.scan(first, Place::Path));
+        let findings = turns::finish(self.without_effect(async |cx| {
             let mut rules = Transaction::begin(cx, processor, true);
             if cx.findings.refusal.is_none() {
-                let _without_a_body = rules.rehearse(cx, None);
+                let _without_a_body = rules.rehearse(cx, None).await;
             }
-        });
+        }));
         let added = self.request.fields().iter().skip(first);
         let labels = Vec::from_iter(added.map(|field| mask::label(&self.request.label(field))));
         self.request = own;
@@ -69,7 +72,7 @@ impl Inspection {
     }
 
     /// What `work` finds. It can change no collection.
-    fn without_effect(&mut self, work: impl FnOnce(&mut Context<'_>)) -> Findings {
+    async fn without_effect(&mut self, work: impl AsyncFnOnce(&mut Context<'_>)) -> Findings {
         let mut findings = Findings::default();
         if let Some(program) = self.chosen.program() {
             work(&mut Context {
@@ -79,7 +82,8 @@ impl Inspection {
                 request: &mut self.request,
                 host: &ReadOnly(&*self.host),
                 findings: &mut findings,
-            });
+            })
+            .await;
         }
         findings
     }

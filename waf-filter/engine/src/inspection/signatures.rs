@@ -12,7 +12,7 @@ use crate::matching::Recent;
 use crate::plan::Chosen;
 use crate::request::{Field, Place, Request};
 use crate::signatures::{Hit, Matcher, Scanner, Target, retrace};
-use crate::{entropy, mask};
+use crate::{entropy, mask, turns};
 
 /// Scanning stops at this many findings.
 const MAX_FINDINGS: usize = 16;
@@ -31,7 +31,7 @@ impl Inspection {
     }
 
     /// Scans the fields from `first` on. `whole` says whose raw bytes they came from.
-    pub(super) fn scan(&mut self, first: usize, whole: Place) {
+    pub(super) async fn scan(&mut self, first: usize, whole: Place) {
         if !self.scans() || self.refusal().is_some() {
             return;
         }
@@ -51,7 +51,30 @@ impl Inspection {
             if question.is_some_and(|asked| CLEAN.with_borrow(|clean| clean.get(asked).is_some())) {
                 continue;
             }
-            scan_field(&mut scanner, request, field, &mut clean_names);
+            let Some((name, value)) = parts(request, field) else {
+                continue;
+            };
+            // The objects of an array repeat their keys.
+            if let Some(name) = name.filter(|name| !name.is_empty() && !clean_names.contains(name))
+            {
+                if scanner.glance(name, Target::Name) {
+                    scanner.examine(name, Target::Name, name).await;
+                }
+                if !scanner.has_hits() {
+                    clean_names.insert(name);
+                }
+            }
+            turns::after(value.map_or(0, |(text, _)| text.len()) + turns::PER_FIELD).await;
+            if let Some((text, target)) = value
+                && scanner.glance(text, target)
+            {
+                scanner.examine(text, target, request.name(field)).await;
+            }
+            if let Some(pair) = as_one_piece(request, field)
+                && scanner.glance(&pair, Target::Value)
+            {
+                scanner.examine(&pair, Target::Value, b"").await;
+            }
             if let Some(asked) = question.filter(|_| scanner.is_clean_anywhere()) {
                 CLEAN.with_borrow_mut(|clean| clean.insert(asked, ()));
             }
@@ -112,49 +135,44 @@ fn question<'a>(chosen: &'a Chosen, request: &'a Request, field: &Field) -> Opti
     })
 }
 
-fn scan_field<'r>(
-    scanner: &mut Scanner<'_>,
-    request: &'r Request,
-    field: &Field,
-    clean_names: &mut Recent<'r>,
-) {
-    let (name, mut value) = (request.name(field), request.value(field));
+/// The name and the value, each if it is to be scanned.
+type Parts<'r> = (Option<&'r [u8]>, Option<(&'r [u8], Target)>);
+
+#[inline]
+fn parts<'r>(request: &'r Request, field: &Field) -> Option<Parts<'r>> {
+    let (name, value) = (request.name(field), request.value(field));
     let target = match field.place {
         Place::Path => Target::Path,
         // Its cookies are fields of their own, and exclusions name them.
-        Place::Header if name == b"cookie" => return,
+        Place::Header if name == b"cookie" => return None,
         Place::Header if name == b"user-agent" => Target::UserAgent,
         Place::Header => Target::Header,
+        // A part's name is scanned once, with its content.
         Place::PartHeader => {
             let (header, content) = crate::request::split_once(value, b':');
-            if header.eq_ignore_ascii_case(b"content-disposition") {
-                return;
-            }
-            value = content;
-            Target::Header
+            let is_disposition = header.eq_ignore_ascii_case(b"content-disposition");
+            return (!is_disposition).then_some((None, Some((content, Target::Header))));
         }
-        Place::JsonLiteral => return scanner.scan_name(name, clean_names),
+        Place::FileName => return Some((None, Some((value, Target::FileName)))),
+        Place::JsonLiteral => return Some((Some(name), None)),
         Place::Cookie => Target::Cookie,
-        Place::FileName => Target::FileName,
         Place::FileContent => Target::File,
         _ => Target::Value,
     };
-    // A part's name is scanned once, with its content.
-    if !matches!(field.place, Place::PartHeader | Place::FileName) {
-        scanner.scan_name(name, clean_names);
-    }
-    scanner.scan(value, target, name);
-    // What is no name was not meant as a pair: an application that reads the whole query or cookie
-    // gets `1' or '1'='1` in one piece.
+    Some((Some(name), Some((value, target))))
+}
+
+/// What is no name was not meant as a pair: an application that reads the whole query or cookie gets
+/// `1' or '1'='1` in one piece.
+#[inline]
+fn as_one_piece(request: &Request, field: &Field) -> Option<Vec<u8>> {
     let is_pair = matches!(field.place, Place::Query | Place::Form | Place::Cookie);
-    if is_pair && !mask::is_plain_name(name) {
-        let separator = if value.is_empty() { "" } else { "=" };
-        scanner.scan(
-            &[name, separator.as_bytes(), value].concat(),
-            Target::Value,
-            b"",
-        );
-    }
+    let name = is_pair
+        .then(|| request.name(field))
+        .filter(|name| !mask::is_plain_name(name))?;
+    let value = request.value(field);
+    let separator = if value.is_empty() { "" } else { "=" };
+    Some([name, separator.as_bytes(), value].concat())
 }
 
 /// Turns hits into findings, unless an exclusion covers them.

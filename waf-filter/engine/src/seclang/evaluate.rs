@@ -82,7 +82,7 @@ pub(super) struct Test<'a> {
 }
 
 impl<'a> Evaluator<'a> {
-    pub fn steps(&mut self, steps: &'a [Step]) {
+    pub async fn steps(&mut self, steps: &'a [Step]) {
         let mut next = 0;
         while let Some(step) = steps.get(next) {
             next += 1;
@@ -99,7 +99,11 @@ impl<'a> Evaluator<'a> {
                     let Some(rule) = self.book.rules.get(rule as usize) else {
                         continue;
                     };
-                    let matched = self.rule(rule);
+                    let matched = self.begin(rule)
+                        && match self.facts.is_heavy {
+                            true => Box::pin(self.links_in_turns(rule)).await,
+                            false => rule.links.iter().all(|link| self.link(rule, link)),
+                        };
                     // A guess may count against a request, but never in its favour.
                     let has_guessed = take(&mut self.scratch.has_guessed) && matched;
                     let is_unsafe = take(&mut self.scratch.has_overflowed)
@@ -128,17 +132,18 @@ impl<'a> Evaluator<'a> {
         enforced
     }
 
-    fn rule(&mut self, rule: &'a Rule) -> bool {
+    /// False if the rule was removed.
+    fn begin(&mut self, rule: &Rule) -> bool {
         let mut removals = self.state.removals.iter();
         if removals.any(|removal| removal.target.is_none() && removal.rules.contains(rule)) {
             return false;
         }
         self.scratch.matches.clear();
         self.scratch.looked_up.get_mut().clear();
-        rule.links.iter().all(|link| self.link(rule, link))
+        true
     }
 
-    fn link(&mut self, rule: &'a Rule, link: &'a Link) -> bool {
+    pub(super) fn link(&mut self, rule: &'a Rule, link: &'a Link) -> bool {
         let Some(operator) = self.book.operators.get(link.operator as usize) else {
             return false;
         };
@@ -160,65 +165,92 @@ impl<'a> Evaluator<'a> {
                 operand: &operand,
                 target,
             };
-            matched |= match &target.variable {
-                _ if self.state.rehearsing && target.measures_the_body() => false,
-                _ if target.count => {
-                    let count = Value::Number(self.count(rule, target, earlier) as i64);
-                    self.test_value(test, self.key_of(target), &count, Origin::Fact)
-                }
-                Variable::Table(sources, side) => self.test_table(test, sources, *side),
-                Variable::Slot(slot) if self.state.removals.iter().all(|r| r.target.is_none()) => {
-                    let value = self.state.slot(*slot).clone();
-                    value.is_set()
-                        && self.test_value(test, self.key_of(target), &value, Origin::Variable)
-                }
-                _ => self
-                    .members(rule, target, earlier)
-                    .into_iter()
-                    .fold(false, |any, member| {
-                        any | self.test_value(
-                            test,
-                            &member.name.bytes(),
-                            &member.value,
-                            member.origin,
-                        )
-                    }),
-            };
+            matched |= self.test_target(test, earlier);
         }
         matched
     }
 
-    fn test_table(&mut self, test: Test<'_>, sources: &[Source], side: Side) -> bool {
-        let (facts, request) = (self.facts, self.request);
-        let candidates = facts.candidates.of(test.link.operator);
-        let is_screened = test.link.screened && self.program.lenses.is_some();
-        let is_xml =
-            || !facts.tables.of(Source::XmlText).is_empty() && facts.tables.report.fault.is_none();
-        if test.link.prefers_xml && sources == [Source::Body] && is_xml() {
-            return false;
+    /// `earlier` counts the matches of the links before this one.
+    #[inline]
+    pub(super) fn test_target(&mut self, test: Test<'_>, earlier: usize) -> bool {
+        let Test { rule, target, .. } = test;
+        match &target.variable {
+            _ if self.state.rehearsing && target.measures_the_body() => false,
+            _ if target.count => {
+                let count = Value::Number(self.count(rule, target, earlier) as i64);
+                self.test_value(test, self.key_of(target), &count, Origin::Fact)
+            }
+            Variable::Table(sources, side) => self.test_table(test, sources, *side),
+            Variable::Slot(slot) if self.state.removals.iter().all(|r| r.target.is_none()) => {
+                let value = self.state.slot(*slot).clone();
+                value.is_set()
+                    && self.test_value(test, self.key_of(target), &value, Origin::Variable)
+            }
+            _ => self
+                .members(rule, target, earlier)
+                .into_iter()
+                .fold(false, |any, member| {
+                    any | self.test_value(test, &member.name.bytes(), &member.value, member.origin)
+                }),
         }
+    }
+
+    fn test_table(&mut self, test: Test<'_>, sources: &[Source], side: Side) -> bool {
         let mut matched = false;
-        for &source in sources {
-            for (index, entry) in facts.tables.range(source).zip(facts.tables.of(source)) {
-                if is_screened && !candidates.is_some_and(|items| items.contains(item(index, side)))
-                {
-                    continue;
-                }
-                let name = request.bytes(entry.name);
+        for &source in self.without_xml(test.link, sources) {
+            for (origin, name, value) in self.entries(test.link, source, side) {
                 if self.selects(test.rule, test.target, name) {
-                    let value = if side == Side::Name {
-                        name
-                    } else {
-                        request.bytes(entry.value)
-                    };
-                    matched |= self.test_bytes(test, name, value, Origin::Entry(source, index));
+                    matched |= self.test_bytes(test, name, value, origin);
                 }
             }
         }
         matched
     }
 
-    fn test_value(&mut self, test: Test<'_>, name: &[u8], value: &Value, origin: Origin) -> bool {
+    /// None, if that is a well-formed document which the link reads as `XML` too.
+    #[inline]
+    pub(super) fn without_xml<'s>(&self, link: &Link, sources: &'s [Source]) -> &'s [Source] {
+        let tables = &self.facts.tables;
+        let is_xml = || !tables.of(Source::XmlText).is_empty() && tables.report.fault.is_none();
+        match link.prefers_xml && sources == [Source::Body] && is_xml() {
+            true => &[],
+            false => sources,
+        }
+    }
+
+    /// The name of each entry that may match, and what is to be tested of it.
+    #[inline]
+    pub(super) fn entries(
+        &self,
+        link: &Link,
+        source: Source,
+        side: Side,
+    ) -> impl Iterator<Item = (Origin, &'a [u8], &'a [u8])> + use<'a> {
+        let (tables, request) = (&self.facts.tables, self.request);
+        let candidates = self.facts.candidates.of(link.operator);
+        let is_screened = link.screened && self.program.lenses.is_some();
+        let all = tables.range(source).zip(tables.of(source));
+        all.filter(move |(index, _)| {
+            !is_screened || candidates.is_some_and(|items| items.contains(item(*index, side)))
+        })
+        .map(move |(index, entry)| {
+            let name = request.bytes(entry.name);
+            let value = if side == Side::Name {
+                name
+            } else {
+                request.bytes(entry.value)
+            };
+            (Origin::Entry(source, index), name, value)
+        })
+    }
+
+    pub(super) fn test_value(
+        &mut self,
+        test: Test<'_>,
+        name: &[u8],
+        value: &Value,
+        origin: Origin,
+    ) -> bool {
         // Scores are compared far more often than they match, and need no digits for that.
         if let (Operator::Number(comparison, _), Value::Number(number)) = (test.operator, value)
             && test.link.transforms.is_empty()
@@ -231,23 +263,34 @@ impl<'a> Evaluator<'a> {
         self.test_bytes(test, name, &value.bytes(), origin)
     }
 
-    fn test_bytes(&mut self, test: Test<'_>, name: &[u8], value: &[u8], origin: Origin) -> bool {
-        let Test {
-            link,
-            operator,
-            operand,
-            ..
-        } = test;
-        let attempt = |this: &mut Self, reading: &[u8]| {
-            let decided = operator.decide(reading, operand);
-            let counts =
-                decided != Some(link.negated) && this.on_match(test, name, reading, origin);
-            this.scratch.has_guessed |= counts && decided.is_none();
-            if counts && test.rule.is_reported() {
-                this.witness(test, name, value, reading, origin);
-            }
-            counts
-        };
+    /// Tests one `reading` of `value`.
+    #[inline]
+    pub(super) fn attempt(
+        &mut self,
+        test: Test<'_>,
+        [name, value, reading]: [&[u8]; 3],
+        origin: Origin,
+    ) -> bool {
+        let decided = test.operator.decide(reading, test.operand);
+        let counts =
+            decided != Some(test.link.negated) && self.on_match(test, name, reading, origin);
+        self.scratch.has_guessed |= counts && decided.is_none();
+        if counts && test.rule.is_reported() {
+            self.witness(test, name, value, reading, origin);
+        }
+        counts
+    }
+
+    pub(super) fn test_bytes(
+        &mut self,
+        test: Test<'_>,
+        name: &[u8],
+        value: &[u8],
+        origin: Origin,
+    ) -> bool {
+        let link = test.link;
+        let attempt =
+            |this: &mut Self, reading: &[u8]| this.attempt(test, [name, value, reading], origin);
         if link.transforms.is_empty() {
             return attempt(self, value);
         }

@@ -12,9 +12,10 @@ use super::{Rulebook, Side, Source};
 use crate::familiar::{Familiar, Question};
 use crate::matching::{Bits, Classes, Screen, Sighting};
 use crate::transform::Transform;
+use crate::turns;
 
-/// The transformed forms of a larger value are not kept for other branches.
-const MAX_SHARED_LEN: usize = 256 << 10;
+/// A larger value is screened in turns, and its transformed forms are not kept for other branches.
+const MAX_SHARED_LEN: usize = 128 << 10;
 
 /// A larger buffer is not kept for the next request.
 const MAX_IDLE_BUFFER: usize = 8 << 10;
@@ -208,7 +209,6 @@ impl Viewer {
                 nodes = after;
                 continue;
             }
-            let kept = (self.live, self.known.len());
             let can_change = classes.meets(node.transform.trigger());
             let to = if can_change {
                 self.transform(view, (from, classes), node.transform)
@@ -239,11 +239,61 @@ impl Viewer {
                 let output = (to, classes, form.bytes.len());
                 self.walk(view, below, output);
             }
-            if view.value.len() > MAX_SHARED_LEN {
-                self.live = kept.0;
-                self.known.truncate(kept.1);
-            }
             nodes = after;
+        }
+    }
+
+    /// As [`Self::look`], for a value of any length.
+    pub async fn look_in_turns(&mut self, view: &View<'_>, candidates: &mut Candidates) {
+        turns::after(4 * (view.value.len() + turns::PER_FIELD)).await;
+        if view.value.len() <= MAX_SHARED_LEN {
+            return self.look(view, None, candidates);
+        }
+        (view.screen).scan(view.value, &view.lens.operators, &mut self.seen);
+        self.found.clone_from(&self.seen.candidates);
+        let classes = self.seen.classes | Classes::ANY_VALUE;
+        self.walk_in_turns(view, &view.lens.nodes, view.value, classes)
+            .await;
+        for &operator in &self.found {
+            candidates.add(operator, view.item);
+        }
+    }
+
+    async fn walk_in_turns(
+        &mut self,
+        view: &View<'_>,
+        mut nodes: &[Node],
+        input: &[u8],
+        classes: Classes,
+    ) {
+        let (mut form, mut idle) = (Vec::new(), Vec::new());
+        while let Some((node, rest)) = nodes.split_first() {
+            let (below, after) = rest
+                .split_at_checked(node.below as usize)
+                .unwrap_or_default();
+            nodes = after;
+            if !classes.meets(node.trigger) || input.len() < node.least_len as usize {
+                continue;
+            }
+            turns::after(input.len()).await;
+            let can_change =
+                classes.meets(node.transform.trigger()) && !idle.contains(&node.transform);
+            if !(can_change && node.transform.apply(input, &mut form)) {
+                idle.push(node.transform);
+                nodes = rest;
+                continue;
+            }
+            turns::after(input.len()).await;
+            let mut own = classes | const { Classes::of(b"aA") };
+            if !form.eq_ignore_ascii_case(input) {
+                view.screen
+                    .scan(&form, &view.lens.operators, &mut self.seen);
+                own = self.seen.classes | Classes::ANY_VALUE;
+                let found = self.seen.candidates.iter();
+                (self.found)
+                    .extend(found.filter(|&&operator| node.operators.contains(operator as usize)));
+            }
+            Box::pin(self.walk_in_turns(view, below, &form, own)).await;
         }
     }
 

@@ -9,6 +9,7 @@ mod action;
 mod collections;
 mod evaluate;
 mod evidence;
+mod heavy;
 mod lens;
 mod log;
 mod members;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Processor;
 use crate::body::{Fault, Oddities};
 use crate::request::{self, Field, Name, Place, Request, Span, percent};
+use crate::turns;
 
 /// The paths of JSON values may be this many times longer than their body, and 2 MiB more.
 const PATH_GROWTH: usize = 12;
@@ -190,7 +191,7 @@ impl Tables {
         }
     }
 
-    pub fn add_body(
+    pub async fn add_body(
         &mut self,
         request: &mut Request,
         processor: Option<Processor>,
@@ -203,7 +204,7 @@ impl Tables {
                 self.add_all(Source::BodyArguments, request, first, Place::Form)
             }
             Some(Processor::Multipart) => self.add_parts(request),
-            Some(Processor::Json) => self.add_json(request)?,
+            Some(Processor::Json) => self.add_json(request).await?,
             Some(Processor::Xml) => self.add_xml(request),
             None if report.has_strings => {
                 self.add_all(Source::BodyArguments, request, first, Place::Text)
@@ -237,7 +238,7 @@ impl Tables {
     }
 
     /// Names each value as `json.items.array_0.title`.
-    fn add_json(&mut self, request: &mut Request) -> Result<(), Fault> {
+    async fn add_json(&mut self, request: &mut Request) -> Result<(), Fault> {
         let mut room = (request
             .body
             .len()
@@ -250,6 +251,9 @@ impl Tables {
         // The branches around the current field, each with the length of its path.
         let mut open: Vec<(u32, usize)> = Vec::new();
         for index in request.head_fields..request.fields().len() {
+            if index % 512 == 511 {
+                turns::after(turns::QUANTUM).await;
+            }
             let Some(&field) = request
                 .fields()
                 .get(index)

@@ -14,6 +14,7 @@ use crate::finding::{Findings, Gate};
 use crate::host::Host;
 use crate::plan::Chosen;
 use crate::request::{Request, Span, split_once};
+use crate::turns;
 
 /// What a transaction works with and on.
 pub(crate) struct Context<'a> {
@@ -31,6 +32,8 @@ pub(super) struct Facts {
     pub tables: Tables,
     pub candidates: Candidates,
     pub body_len: u64,
+    /// Whether a body is so long that one rule may take a while.
+    pub is_heavy: bool,
     pub status: Option<u16>,
     pub response_is_truncated: bool,
     pub began: OnceCell<Duration>,
@@ -88,7 +91,7 @@ impl Transaction {
                 .facts
                 .tables
                 .add_head(cx.request, &cx.host.protocol(), has_body);
-            transaction.run(cx, 1);
+            turns::finish(transaction.run(cx, 1));
         }
         transaction
     }
@@ -129,7 +132,7 @@ impl Transaction {
 
     /// Runs phase 2 on the request's body fields, or without a body. Returns the size of the body
     /// outside its files.
-    pub fn request_body(
+    pub async fn request_body(
         &mut self,
         cx: &mut Context<'_>,
         report: Option<BodyReport>,
@@ -143,21 +146,23 @@ impl Transaction {
             self.facts.body_len = cx.request.body.len() as u64 + omitted;
             self.facts
                 .tables
-                .add_body(cx.request, self.state.processor, report)?;
+                .add_body(cx.request, self.state.processor, report)
+                .await?;
         }
-        self.run(cx, 2);
+        self.facts.is_heavy = cx.request.body.len() > turns::MAX_LIGHT_LEN;
+        self.run(cx, 2).await;
         Ok((self.facts.body_len).saturating_sub(self.facts.tables.file_bytes))
     }
 
     /// Runs phase 2 on what has arrived, and leaves no trace of it in the variables.
-    pub fn rehearse(
+    pub async fn rehearse(
         &mut self,
         cx: &mut Context<'_>,
         body: Option<BodyReport>,
     ) -> Result<(), Fault> {
         let (state, phase) = (self.state.clone(), self.phase);
         self.state.rehearsing = true;
-        let ran = self.request_body(cx, body);
+        let ran = self.request_body(cx, body).await;
         if body.is_some() {
             self.drop_body();
         }
@@ -188,7 +193,7 @@ impl Transaction {
                     .add_copy(Source::ResponseHeaders, cx.request, name, value),
             }
         }
-        self.run(cx, 3);
+        turns::finish(self.run(cx, 3));
         let media = self.facts.response_type(cx.request).unwrap_or_default();
         let mut types = cx.program.settings.response_types.iter();
         self.runs(4)
@@ -198,7 +203,7 @@ impl Transaction {
     }
 
     /// Runs phase 4, with the body if it was to be read.
-    pub fn response_body(
+    pub async fn response_body(
         &mut self,
         cx: &mut Context<'_>,
         body: Option<&[u8]>,
@@ -207,7 +212,7 @@ impl Transaction {
     ) {
         let (profile, enforced) = (cx.chosen.profile(), self.state.mode == Mode::On);
         if let Some(body) = body {
-            let inflated = self.inflate_response(cx, body, extent);
+            let inflated = self.inflate_response(cx, body, extent).await;
             let text = match &inflated {
                 Ok(Some((inflated, has_more))) => {
                     is_too_large |= has_more;
@@ -221,6 +226,7 @@ impl Transaction {
                 }
                 _ => body,
             };
+            self.facts.is_heavy |= text.len() > turns::MAX_LIGHT_LEN;
             (self.facts.tables).add_copy(Source::ResponseBody, cx.request, b"", text);
         }
         if is_too_large && cx.program.settings.rejects_large_response {
@@ -230,13 +236,13 @@ impl Transaction {
         }
         self.facts.response_is_truncated = is_too_large || extent == Extent::Prefix;
         if cx.findings.refusal.is_none() {
-            self.run(cx, 4);
+            self.run(cx, 4).await;
         }
     }
 
     /// Undoes the response's coding, and empties its header, on which rule sets skip their checks.
     /// Also says whether it inflates past the limit.
-    fn inflate_response(
+    async fn inflate_response(
         &mut self,
         cx: &Context<'_>,
         body: &[u8],
@@ -251,7 +257,7 @@ impl Transaction {
             return Ok(None);
         }
         let limit = cx.program.settings.response_limit as usize;
-        let inflated = match coding::decode(body.to_vec(), &codings, extent, limit) {
+        let inflated = match coding::decode(body.to_vec(), &codings, extent, limit).await {
             (inflated, Ok(())) => (inflated, false),
             (inflated, Err(Fault::Expansion)) => (inflated, true),
             (_, Err(fault)) => return Err(fault),
@@ -262,14 +268,17 @@ impl Transaction {
         Ok(Some(inflated))
     }
 
-    pub fn run(&mut self, cx: &mut Context<'_>, phase: u8) {
+    pub async fn run(&mut self, cx: &mut Context<'_>, phase: u8) {
         self.phase = phase;
         let steps = cx
             .program
             .phases
             .get(usize::from(phase) - 1)
             .filter(|_| self.runs(phase));
-        Viewer::with(|viewer| self.screen(cx, phase, viewer));
+        match self.facts.is_heavy && phase.is_multiple_of(2) {
+            true => Box::pin(self.screen_body(cx, phase)).await,
+            false => Viewer::with(|viewer| self.screen(cx, phase, viewer)),
+        }
         let mut evaluator = Evaluator {
             chosen: cx.chosen,
             book: cx.book,
@@ -282,7 +291,7 @@ impl Transaction {
             findings: cx.findings,
             phase,
         };
-        evaluator.steps(steps.map_or(&[], Vec::as_slice));
+        evaluator.steps(steps.map_or(&[], Vec::as_slice)).await;
     }
 
     /// Finds the candidates among the entries that are new in this phase.
@@ -333,6 +342,42 @@ impl Transaction {
                             candidates,
                         );
                     }
+                }
+            }
+        }
+    }
+
+    /// The same in turns. Other requests need the thread's viewer meanwhile.
+    async fn screen_body(&mut self, cx: &Context<'_>, phase: u8) {
+        let screen = cx.book.screens.get(usize::from(phase == 4));
+        let (Some(lenses), Some(screen)) = (&cx.program.lenses, screen) else {
+            return;
+        };
+        let (tables, mut viewer) = (&self.facts.tables, Viewer::default());
+        for (source, range) in tables
+            .sources()
+            .filter(|(source, _)| source.first_phase() == phase)
+        {
+            for side in [Side::Name, Side::Value] {
+                let Some(lens) = lenses.get(cx.book, source, side) else {
+                    continue;
+                };
+                for (index, entry) in range.clone().zip(tables.of(source)) {
+                    let span = if side == Side::Name {
+                        entry.name
+                    } else {
+                        entry.value
+                    };
+                    let (value, item) = (cx.request.bytes(span), item(index, side));
+                    let view = View {
+                        screen,
+                        lens,
+                        value,
+                        item,
+                    };
+                    viewer
+                        .look_in_turns(&view, &mut self.facts.candidates)
+                        .await;
                 }
             }
         }

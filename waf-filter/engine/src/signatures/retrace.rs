@@ -7,6 +7,7 @@ use super::normalise;
 use crate::body::{self, Limits, json};
 use crate::matching::Classes;
 use crate::request::Fields;
+use crate::turns;
 
 type Steps = Vec<(&'static str, Vec<u8>)>;
 
@@ -73,7 +74,7 @@ fn nested_json(text: &[u8]) -> Steps {
             json_depth: MAX_NESTED_FIELDS,
             json_string: usize::MAX,
         };
-        let _ = json::parse(text, json::Values::Many, limits, &mut fields);
+        let _ = turns::finish(json::parse(text, json::Values::Many, limits, &mut fields));
     }
     let spans = fields
         .list()

@@ -5,9 +5,10 @@ use std::ops::Range;
 use super::{Signature, SignatureSet, Target, normalise, own_site};
 use crate::body::{self, FILE_END_LEN, Fault, Limits, json};
 use crate::host::Host;
-use crate::matching::{Bits, Classes, Literals, Recent, Sighting};
+use crate::matching::{Bits, Classes, Literals, Sighting};
 use crate::plan::{Chosen, Profile};
 use crate::request::{Fields, Name, Request};
+use crate::turns;
 
 /// Layers of escapes that are undone. Nested redirect URLs reach three or four.
 const MAX_LAYERS: usize = 6;
@@ -86,6 +87,10 @@ impl<'p> Scanner<'p> {
         self.hits.is_empty() && !self.has_let_off
     }
 
+    pub fn has_hits(&self) -> bool {
+        !self.hits.is_empty()
+    }
+
     /// The hits since the last call, each rule once.
     #[inline]
     pub fn take_hits(&mut self) -> Option<Vec<Hit<'p>>> {
@@ -96,18 +101,19 @@ impl<'p> Scanner<'p> {
         Some(std::mem::take(&mut self.hits))
     }
 
-    /// Scans a field's name, unless `clean` has it. The objects of an array repeat their keys.
+    /// Screens a value, which is all that most need. True if [`Self::examine`] must follow.
     #[inline]
-    pub fn scan_name<'r>(&mut self, name: &'r [u8], clean: &mut Recent<'r>) {
-        if !name.is_empty() && !clean.contains(name) {
-            self.scan(name, Target::Name, name);
-            if self.hits.is_empty() {
-                clean.insert(name);
-            }
+    pub fn glance(&mut self, text: &[u8], target: Target) -> bool {
+        if text.is_empty() || target == Target::File {
+            return !text.is_empty();
         }
+        let classes = self.screen(text, target, Reader::Any);
+        // Every other reading but Base64 needs marks that plain words lack.
+        let is_plain = const { Classes::of(b"aA0 _-.,:@") }.includes(classes);
+        !self.seen.candidates.is_empty() || !is_plain || normalise::may_be_base64(text, classes)
     }
 
-    pub fn scan(&mut self, text: &[u8], target: Target, field_name: &[u8]) {
+    pub async fn examine(&mut self, text: &[u8], target: Target, field_name: &[u8]) {
         let subject = Subject {
             target,
             field_name,
@@ -115,42 +121,37 @@ impl<'p> Scanner<'p> {
         };
         if target != Target::File {
             self.nested_room = text.len().saturating_mul(MAX_NESTED_GROWTH);
-            return self.scan_value(text, subject);
+            return self.examine_value(text, subject).await;
         }
         self.check_deny_patterns(text);
-        let tail_start = text.len().saturating_sub(FILE_END_LEN);
-        self.check(
-            text.get(..FILE_END_LEN).unwrap_or(text),
-            subject,
-            Reader::Any,
+        let (head, tail_start) = (
+            text.get(..FILE_END_LEN),
+            text.len().saturating_sub(FILE_END_LEN),
         );
-        if tail_start > 0 {
-            self.check(text.get(tail_start..).unwrap_or(text), subject, Reader::Any);
+        self.check(head.unwrap_or(text), subject, Reader::Any).await;
+        if let Some(tail) = text.get(tail_start..).filter(|_| tail_start > 0) {
+            self.check(tail, subject, Reader::Any).await;
         }
     }
 
-    #[inline]
-    fn scan_value(&mut self, text: &[u8], subject: Subject<'_>) {
-        if text.is_empty() {
-            return;
-        }
-        let classes = self.check(text, subject, Reader::Any);
-        // Every other reading but Base64 needs marks that plain words lack.
-        let is_plain = const { Classes::of(b"aA0 _-.,:@") }.includes(classes);
-        if is_plain && !normalise::may_be_base64(text, classes) {
-            return;
+    /// Goes on from a glance.
+    async fn examine_value(&mut self, text: &[u8], subject: Subject<'_>) {
+        let classes = self.seen.classes;
+        if !self.seen.candidates.is_empty() {
+            self.confirm_all(text, subject, Reader::Any).await;
         }
         // Decoding can break a payload as well as reveal one, so the value as sent is read too.
-        self.scan_readings(text, classes, subject);
+        self.scan_readings(text, classes, subject).await;
         if classes.meets(normalise::ESCAPES) {
-            self.scan_unescaped(text, subject);
+            self.scan_unescaped(text, subject).await;
         }
     }
 
-    fn scan_unescaped(&mut self, text: &[u8], subject: Subject<'_>) {
+    async fn scan_unescaped(&mut self, text: &[u8], subject: Subject<'_>) {
         let (mut decoded, mut next) = (self.buffer(), self.buffer());
         if normalise::unescape(text, &mut decoded) {
             let mut layers = 1;
+            turns::after(text.len()).await;
             while normalise::unescape(&decoded, &mut next) {
                 if layers == MAX_LAYERS {
                     self.hit_once(Matcher::NestedEscapes, &decoded, 0..decoded.len());
@@ -158,18 +159,19 @@ impl<'p> Scanner<'p> {
                 }
                 // Most applications decode once more at most, so the first layer counts by itself.
                 if layers == 1 {
-                    self.check(&decoded, subject, Reader::Any);
+                    self.check(&decoded, subject, Reader::Any).await;
                 }
                 std::mem::swap(&mut decoded, &mut next);
                 layers += 1;
+                turns::after(text.len()).await;
             }
-            let classes = self.check(&decoded, subject, Reader::Any);
-            self.scan_readings(&decoded, classes, subject);
+            let classes = self.check(&decoded, subject, Reader::Any).await;
+            self.scan_readings(&decoded, classes, subject).await;
         }
         self.spare.extend([decoded, next]);
     }
 
-    fn scan_readings(&mut self, text: &[u8], classes: Classes, subject: Subject<'_>) {
+    async fn scan_readings(&mut self, text: &[u8], classes: Classes, subject: Subject<'_>) {
         let mut other = self.buffer();
         if normalise::may_hold_comment(classes) {
             // A comment parts words for a database, but joins them for a filter that strips it.
@@ -177,36 +179,40 @@ impl<'p> Scanner<'p> {
                 if !normalise::strip_comments(text, filler, &mut other) {
                     break;
                 }
-                self.check(&other, subject, Reader::Any);
+                self.check(&other, subject, Reader::Any).await;
             }
         }
         if normalise::may_hold_quoted_command(classes) && normalise::unquote(text, &mut other) {
-            self.check(&other, subject, Reader::Shell);
+            self.check(&other, subject, Reader::Shell).await;
         }
+        turns::after(text.len()).await;
         let inner = Subject {
             nesting: subject.nesting + 1,
             ..subject
         };
         if normalise::base64_text(text, classes, &mut other) {
-            self.scan_nested(&other, inner);
+            self.scan_nested(&other, inner).await;
         } else if classes.meets(const { Classes::of(b"\"") }) && body::looks_like_json(text) {
-            self.scan_json(text, inner);
+            self.scan_json(text, inner).await;
         }
         self.spare.push(other);
     }
 
     /// Scans what was found inside a value. Past a limit, that is a hit in itself.
-    fn scan_nested(&mut self, text: &[u8], subject: Subject<'_>) {
+    async fn scan_nested(&mut self, text: &[u8], subject: Subject<'_>) {
         match self.nested_room.checked_sub(text.len()) {
             Some(room) if subject.nesting <= MAX_NESTING => {
                 self.nested_room = room;
-                self.scan_value(text, subject);
+                turns::after(text.len() + turns::PER_FIELD).await;
+                if self.glance(text, subject.target) {
+                    Box::pin(self.examine_value(text, subject)).await;
+                }
             }
             _ => self.hit_once(Matcher::NestedEscapes, text, 0..text.len()),
         }
     }
 
-    fn scan_json(&mut self, text: &[u8], subject: Subject<'_>) {
+    async fn scan_json(&mut self, text: &[u8], subject: Subject<'_>) {
         let mut fields = Fields::default();
         fields.limit = self.profile.max_fields as usize;
         let limits = Limits {
@@ -214,7 +220,9 @@ impl<'p> Scanner<'p> {
             json_string: usize::MAX,
         };
         // Text that only begins like JSON is no fault here, and what was read is still scanned.
-        if json::parse(text, json::Values::Many, limits, &mut fields) == Err(Fault::TooManyFields) {
+        if json::parse(text, json::Values::Many, limits, &mut fields).await
+            == Err(Fault::TooManyFields)
+        {
             self.hit_once(Matcher::NestedEscapes, text, 0..text.len());
         }
         for field in fields.list() {
@@ -228,33 +236,46 @@ impl<'p> Scanner<'p> {
                 ..subject
             };
             if let Name::Text(_) = field.name {
-                self.scan_nested(field_name, inner(Target::Name));
+                self.scan_nested(field_name, inner(Target::Name)).await;
             }
             let target = if subject.target == Target::Cookie {
                 Target::Cookie
             } else {
                 Target::Value
             };
-            self.scan_nested(fields.resolve(field.value, text), inner(target));
+            self.scan_nested(fields.resolve(field.value, text), inner(target))
+                .await;
         }
     }
 
     /// Matches one reading, and returns its classes of bytes.
-    fn check(&mut self, text: &[u8], subject: Subject<'_>, reader: Reader) -> Classes {
+    async fn check(&mut self, text: &[u8], subject: Subject<'_>, reader: Reader) -> Classes {
+        turns::after(text.len()).await;
+        let classes = self.screen(text, subject.target, reader);
+        if !self.seen.candidates.is_empty() {
+            self.confirm_all(text, subject, reader).await;
+        }
+        classes
+    }
+
+    /// Leaves the signatures that may match in `seen`.
+    fn screen(&mut self, text: &[u8], target: Target, reader: Reader) -> Classes {
         if reader == Reader::Any && !self.deny.is_empty() {
             self.check_deny_patterns(text);
         }
-        let Some(set) = self.set else {
-            return Classes::scan(text);
-        };
-        let Some(wanted) = set.by_target.get(subject.target as usize) else {
-            return Classes::scan(text);
-        };
-        set.screen.scan(text, wanted, &mut self.seen);
-        if self.seen.candidates.len() > 1 {
-            self.seen.candidates.sort_unstable();
+        let wanted = |set: &'p SignatureSet| Some((set, set.by_target.get(target as usize)?));
+        match self.set.and_then(wanted) {
+            Some((set, wanted)) => set.screen.scan(text, wanted, &mut self.seen),
+            None => self.seen.classes = Classes::scan(text),
         }
+        self.seen.classes
+    }
+
+    async fn confirm_all(&mut self, text: &[u8], subject: Subject<'_>, reader: Reader) {
+        let Some(set) = self.set else { return };
+        self.seen.candidates.sort_unstable();
         for index in self.seen.candidates.iter().map(|&index| index as usize) {
+            turns::after(text.len()).await;
             if (reader == Reader::Any || set.unquoted.contains(index))
                 && !self.matched.contains(index)
                 && let Some(signature) = set.signatures.get(index)
@@ -271,7 +292,6 @@ impl<'p> Scanner<'p> {
                     .push(hit(Matcher::Signature(signature), text, range));
             }
         }
-        self.seen.classes
     }
 
     pub fn check_deny_patterns(&mut self, text: &[u8]) {

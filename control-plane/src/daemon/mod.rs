@@ -1,31 +1,35 @@
 //! The long-running process behind `run`, `serve`, `auto` and `demo`.
 
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
+mod gateway;
+
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
-use tempfile::TempDir;
-use tokio::net::{TcpListener, UnixListener};
+use anyhow::anyhow;
+use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_stream::StreamExt;
 
+pub use gateway::{Start, private_folder};
+
 use crate::admin::Admin;
 use crate::auth::{self, Gate, Incoming};
 use crate::config::store::Location;
 use crate::config::{Config, DEFAULT_ADMIN, DEFAULT_XDS, Inputs, Role, RuleCompiler};
+use crate::duty::Duty;
 use crate::fleet::Fleet;
+use crate::handover::Predecessor;
 use crate::reload::{FileState, Ports, Publisher, Reloader};
 use crate::sites::Packer;
 use crate::state::tickets;
 use crate::store::Store;
-use crate::supervisor::{self, Binary, Launch, Supervised, Supervisor};
-use crate::translate::bootstrap;
-use crate::xds::{self, Hub};
-use crate::{acme, events, limits, net, oidc};
+use crate::supervisor::Supervised;
+use crate::translate::overload::Capacity;
+use crate::{acme, events, limits, net, oidc, xds};
 
 pub struct Daemon {
     config: Config,
@@ -35,6 +39,21 @@ pub struct Daemon {
 
 /// The servers and the background work. None of them ends unless it fails.
 type Tasks = JoinSet<anyhow::Result<()>>;
+
+/// A supervised Envoy comes with its private socket, so it needs no certificate.
+struct OwnEnvoy {
+    shared: Arc<Supervised>,
+    incoming: Incoming,
+    capacity: Capacity,
+}
+
+struct Running {
+    publisher: Arc<Publisher>,
+    tasks: Tasks,
+    duty: Duty,
+    /// Copies of the admin and xDS ports' sockets, for a successor.
+    listeners: Vec<OwnedFd>,
+}
 
 impl Daemon {
     pub fn from_file(role: Role, path: &Path) -> anyhow::Result<Self> {
@@ -54,93 +73,43 @@ impl Daemon {
     pub async fn serve(self) -> anyhow::Result<()> {
         let mut stop = StopSignals::new()?;
         let address = self.config.process.xds.unwrap_or(DEFAULT_XDS);
-        let listener = net::bind(address, "`listen` in [xds]").await?;
-        let (_, mut tasks) = self.start(Some(listener), None).await?;
+        let mut running = self.start(Some(address), None, None).await?;
         tracing::info!("serving xDS on {address}");
         tokio::select! {
             () = stop.next() => Ok(()),
-            error = failure(&mut tasks) => Err(error),
+            error = failure(&mut running.tasks) => Err(error),
         }
     }
 
-    /// Serves xDS to an Envoy of our own. `on_ready` is called once that takes requests.
-    pub async fn run(self, binary: Binary, on_ready: impl FnOnce()) -> anyhow::Result<()> {
-        let mut stop = StopSignals::new()?;
-        let (process, server) = (self.config.process, &self.config.server);
-        let has_file = self.file.is_some();
-        let setting = |scheme: &str| match has_file {
-            true => format!("`listen_{scheme}` in [server]"),
-            false => "--listen".to_owned(),
-        };
-        Ports::default().expect_free(server, setting).await?;
-        let urls: Vec<_> = [("http", server.http), ("https", server.https)]
-            .into_iter()
-            .filter_map(|(scheme, address)| Some(format!("{scheme}://{}", address?)))
-            .collect();
-
-        // xDS hands out the private key, and Envoy's admin interface can stop it.
-        let private = private_folder()?;
-        let [xds_path, admin_path] = ["xds", "admin"].map(|name| private.path().join(name));
-        let own = auth::accept_private(bind_unix(&xds_path)?);
-        let listener = match process.xds {
-            Some(address) => Some(net::bind(address, "`listen` in [xds]").await?),
-            None => None,
-        };
-        let launch = Launch {
-            bootstrap: bootstrap::supervised(
-                supervisor::NODE,
-                binary.version,
-                &xds_path,
-                &admin_path,
-            ),
-            binary,
-            workers: process.workers,
-        };
-        let shared = Arc::new(Supervised::new(admin_path));
-        let (hub, mut tasks) = self.start(listener, Some((shared.clone(), own))).await?;
-
-        let mut envoy = Supervisor::start(launch, shared)?;
-        let supervise = async {
-            envoy.until_ready(&hub).await?;
-            tracing::info!("ready on {}", urls.join(" and "));
-            on_ready();
-            envoy.keep_alive().await
-        };
-        let outcome = tokio::select! {
-            () = stop.next() => Ok(()),
-            error = failure(&mut tasks) => Err(error),
-            outcome = supervise => outcome,
-        };
-        if outcome.is_ok() {
-            tracing::info!("draining; a second signal stops at once");
-            tokio::select! {
-                () = envoy.drain() => {}
-                () = stop.next() => {}
-            }
-        }
-        envoy.stop().await?;
-        outcome
-    }
-
-    /// A supervised Envoy comes with its private socket, so it needs no certificate.
     async fn start(
         self,
-        xds: Option<TcpListener>,
-        supervised: Option<(Arc<Supervised>, Incoming)>,
-    ) -> anyhow::Result<(Arc<Hub>, Tasks)> {
-        let (envoy, own) = supervised.unzip();
+        xds: Option<SocketAddr>,
+        own: Option<OwnEnvoy>,
+        predecessor: Option<&Predecessor>,
+    ) -> anyhow::Result<Running> {
+        let duty = Duty::new(predecessor.is_none());
+        let (envoy, capacity) = own
+            .as_ref()
+            .map(|own| (own.shared.clone(), own.capacity))
+            .unzip();
         let gate = Gate::new(&self.config.access, self.config.process);
         let door = gate.admin.subscribe();
-        let mut incoming = own.unwrap_or(Box::pin(tokio_stream::empty()));
-        if let Some(listener) = xds {
-            incoming = Box::pin(incoming.merge(auth::accept(listener, gate.xds.subscribe())));
+        let mut incoming =
+            own.map_or::<Incoming, _>(Box::pin(tokio_stream::empty()), |own| own.incoming);
+        let mut listeners = Vec::new();
+        if let Some(address) = xds {
+            let listener = bind(address, "`listen` in [xds]", predecessor).await?;
+            listeners.push(listener.as_fd().try_clone_to_owned()?);
+            let remote = auth::accept(listener, gate.xds.subscribe(), duty.clone());
+            incoming = Box::pin(incoming.merge(remote));
         }
         let hangup = signal(SignalKind::hangup())?;
         for warning in &self.config.warnings {
             tracing::warn!("{warning}");
         }
         let store = Store::open(self.config.store.clone()).await?;
-        let admin_listener = self.bind_admin().await?;
+        let admin_listener = self.bind_admin(predecessor).await?;
+        listeners.push(admin_listener.as_fd().try_clone_to_owned()?);
         let mut packer = Packer::default();
         let sites = packer.pack(&self.config.sites);
         let (process, mut ports) = (self.config.process, Ports::default());
@@ -153,7 +122,7 @@ impl Daemon {
         });
 
         let mut tasks = Tasks::new();
-        let fleet = Fleet::start(&publisher, &mut tasks)?;
+        let fleet = Fleet::start(&publisher, &duty, &mut tasks)?;
         if let Some((path, inputs, compiler)) = self.file {
             let reloader = Reloader {
                 path,
@@ -165,8 +134,9 @@ impl Daemon {
                 state,
                 process,
                 listening: envoy.is_some().then_some(ports),
+                capacity,
             };
-            tasks.spawn(reloader.run(inputs, hangup));
+            tasks.spawn(duty.clone().during(reloader.run(inputs, hangup)));
         }
         tasks.spawn(reopen_logs(
             signal(SignalKind::user_defined1())?,
@@ -174,9 +144,9 @@ impl Daemon {
         ));
         tasks.spawn(tickets::rotate(learned.clone()));
         tasks.spawn(oidc::follow(publisher.config(), learned.clone()));
-        tasks.spawn(acme::follow(publisher.clone()));
+        tasks.spawn(duty.clone().during(acme::follow(publisher.clone())));
         tasks.spawn(acme::relay(publisher.clone()));
-        tasks.spawn(publisher.follow());
+        tasks.spawn(publisher.clone().follow());
         let limits = limits::Service(fleet.limits.clone());
         let events = events::Service {
             hub: hub.clone(),
@@ -191,15 +161,23 @@ impl Daemon {
             envoy,
             fleet,
         };
-        tasks.spawn(admin.serve(admin_listener));
-        tasks.spawn(xds::serve(incoming, hub.clone(), limits, events));
-        Ok((hub, tasks))
+        tasks.spawn(admin.serve(admin_listener, duty.clone()));
+        tasks.spawn(xds::serve(incoming, hub, limits, events));
+        Ok(Running {
+            publisher,
+            tasks,
+            duty,
+            listeners,
+        })
     }
 
-    async fn bind_admin(&self) -> anyhow::Result<TcpListener> {
+    async fn bind_admin(&self, predecessor: Option<&Predecessor>) -> anyhow::Result<TcpListener> {
         let listener = match self.config.process.admin {
-            Some(address) => net::bind(address, "the admin address").await?,
-            None => net::bind_near(DEFAULT_ADMIN).await?,
+            Some(address) => bind(address, "the admin address", predecessor).await?,
+            None => match predecessor.and_then(|old| old.listener(DEFAULT_ADMIN)) {
+                Some(inherited) => inherited?,
+                None => net::bind_near(DEFAULT_ADMIN).await?,
+            },
         };
         let address = listener.local_addr()?;
         if self.config.process.admin.is_none() && address != DEFAULT_ADMIN {
@@ -217,19 +195,15 @@ impl Daemon {
     }
 }
 
-/// A temporary folder that only this user can enter.
-pub fn private_folder() -> anyhow::Result<TempDir> {
-    tempfile::Builder::new()
-        .prefix("redan-")
-        .permissions(Permissions::from_mode(0o700))
-        .tempdir()
-        .context("cannot create a temporary folder; set TMPDIR to a writable one")
-}
-
-fn bind_unix(path: &Path) -> anyhow::Result<UnixListener> {
-    let shown = path.display();
-    UnixListener::bind(path)
-        .with_context(|| format!("cannot create the socket {shown}; try a shorter TMPDIR"))
+async fn bind(
+    address: SocketAddr,
+    setting: &str,
+    predecessor: Option<&Predecessor>,
+) -> anyhow::Result<TcpListener> {
+    match predecessor.and_then(|old| old.listener(address)) {
+        Some(inherited) => Ok(inherited?),
+        None => net::bind(address, setting).await,
+    }
 }
 
 /// For logrotate. Envoy is asked and not signalled, since the signal would end one that is starting.

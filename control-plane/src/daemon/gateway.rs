@@ -1,0 +1,304 @@
+//! The daemon with an Envoy of its own, from its start to its stop or its replacement.
+
+use std::fs::{self, Permissions};
+use std::future::pending;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Context;
+use tempfile::TempDir;
+use tokio::net::UnixListener;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::{Daemon, OwnEnvoy, Running, StopSignals, Tasks, failure};
+use crate::config::Config;
+use crate::handover::{Offer, Predecessor, Rendezvous};
+use crate::reload::Ports;
+use crate::supervisor::{self, Binary, Launch, Lineage, Supervised, Supervisor, pressure};
+use crate::translate::overload::Capacity;
+use crate::translate::{bootstrap, on_spare_ports};
+use crate::xds::{self, Feed, Hub};
+use crate::{auth, machine};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    Fresh,
+    /// Takes over from the instance that runs with the same file, if there is one.
+    Replace,
+}
+
+enum End {
+    Stopped,
+    Replaced,
+}
+
+/// How to start an Envoy on this machine.
+struct Recipe {
+    binary: Binary,
+    hot_restart: Option<String>,
+    capacity: Capacity,
+    workers: Option<u16>,
+}
+
+/// An Envoy that is yet to start.
+struct Prepared {
+    /// xDS hands out the private key, and Envoy's admin interface can stop it.
+    private: TempDir,
+    launch: Launch,
+    own: OwnEnvoy,
+}
+
+impl Daemon {
+    /// Serves xDS to an Envoy of our own. `on_ready` is called once that takes requests.
+    pub async fn run(
+        self,
+        binary: Binary,
+        start: Start,
+        on_ready: impl FnOnce(),
+    ) -> anyhow::Result<()> {
+        let (mut stop, upgrade) = (StopSignals::new()?, signal(SignalKind::user_defined2())?);
+        let recipe = Recipe::new(binary, &self.config);
+        let file = self.file.as_ref().map(|(path, ..)| path.clone());
+        let predecessor = match file.as_deref().filter(|_| start == Start::Replace) {
+            Some(file) => Predecessor::find(file, recipe.hot_restart.as_deref()).await?,
+            None => None,
+        };
+        self.expect_free_ports(predecessor.as_ref()).await?;
+        let ready = format!("ready on {}", urls(&self.config));
+
+        // The first of a line of Envoys gives the folder for their sockets, and the last removes it.
+        let line_folder = private_folder()?;
+        let lineage = match &predecessor {
+            Some(old) => old.lineage.next(),
+            None => Lineage::new(line_folder.path()),
+        };
+        let Prepared {
+            private: _private,
+            launch,
+            own,
+        } = recipe.prepare(lineage.clone())?;
+        let (shared, xds) = (own.shared.clone(), self.config.process.xds);
+        let mut running = self.start(xds, Some(own), predecessor.as_ref()).await?;
+        let hub = running.publisher.hub.clone();
+        if let Some(old) = &predecessor {
+            tokio::select! {
+                () = stop.next() => return Ok(()),
+                outcome = recipe.rehearse(&hub, &old.lineage) => outcome.context(GOES_ON)?,
+            }
+        }
+
+        let mut envoy = Supervisor::start(launch, shared.clone())?;
+        let (mut tasks, mut is_in_charge) = (std::mem::take(&mut running.tasks), false);
+        tasks.spawn(pressure::watch(shared.clone()));
+        let has_predecessor = predecessor.is_some();
+        let supervise = async {
+            envoy.until_ready(&hub).await?;
+            envoy.stand_alone(has_predecessor)?;
+            let rendezvous = take_charge(predecessor, file.as_deref()).await;
+            is_in_charge = true;
+            running.duty.set(true);
+            tracing::info!("{ready}");
+            on_ready();
+            match rendezvous {
+                Some(at) => {
+                    until_replaced(&mut envoy, &shared, (&at, upgrade), &recipe, &running).await
+                }
+                None => envoy.keep_alive().await,
+            }
+            Ok(End::Replaced)
+        };
+        let outcome = tokio::select! {
+            () = stop.next() => Ok(End::Stopped),
+            error = failure(&mut tasks) => Err(error),
+            outcome = supervise => outcome,
+        };
+        // An Envoy that stops in good order takes its parent with it.
+        if has_predecessor && !is_in_charge {
+            envoy.kill().await?;
+            return outcome.map(drop);
+        }
+        let draining = async {
+            match outcome {
+                Ok(End::Stopped) => {
+                    tracing::info!("draining; a second signal stops at once");
+                    envoy.drain().await;
+                }
+                Ok(End::Replaced) => {
+                    running.duty.set(false);
+                    tracing::info!("replaced; finishing the open requests");
+                    let has_http3 = running.publisher.config().borrow().server.http3;
+                    envoy.retire(has_http3).await;
+                }
+                Err(_) => {}
+            }
+        };
+        tokio::select! {
+            () = draining => {}
+            () = stop.next() => {}
+        }
+        envoy.stop().await?;
+        match outcome {
+            Ok(End::Replaced) if lineage.folder == line_folder.path() => drop(line_folder.keep()),
+            Ok(End::Stopped) | Err(_) if is_in_charge => drop(fs::remove_dir_all(lineage.folder)),
+            _ => {}
+        }
+        outcome.map(drop)
+    }
+
+    async fn expect_free_ports(&self, predecessor: Option<&Predecessor>) -> anyhow::Result<()> {
+        let setting = |scheme: &str| match self.file {
+            Some(_) => format!("`listen_{scheme}` in [server]"),
+            None => "--listen".to_owned(),
+        };
+        let inherited = predecessor.map(|old| old.ports.clone()).unwrap_or_default();
+        inherited.expect_free(&self.config.server, setting).await
+    }
+}
+
+const GOES_ON: &str = "the running instance goes on, since this one cannot start";
+
+impl Recipe {
+    fn new(binary: Binary, config: &Config) -> Self {
+        let workers = config.process.workers;
+        let mut capacity = Capacity::new(
+            machine::memory_mib().map(|(mib, _)| mib),
+            workers.map_or_else(machine::cores, u64::from),
+            config.cache_mib(),
+        );
+        if let Some(files) = machine::open_files() {
+            capacity.connections = machine::connections_within(files);
+        }
+        Self {
+            hot_restart: binary.hot_restart_version(),
+            binary,
+            capacity,
+            workers,
+        }
+    }
+
+    fn prepare(&self, lineage: Lineage) -> anyhow::Result<Prepared> {
+        let private = private_folder()?;
+        let [xds, admin] = ["xds", "admin"].map(|name| private.path().join(name));
+        let (version, capacity) = (self.binary.version, self.capacity);
+        let launch = Launch {
+            bootstrap: bootstrap::supervised(supervisor::NODE, version, &capacity, [&xds, &admin]),
+            binary: self.binary.clone(),
+            workers: self.workers,
+        };
+        let own = OwnEnvoy {
+            incoming: auth::accept_private(bind_unix(&xds)?),
+            shared: Arc::new(Supervised::new(
+                admin,
+                self.hot_restart.as_ref().map(|_| lineage),
+            )),
+            capacity,
+        };
+        Ok(Prepared {
+            private,
+            launch,
+            own,
+        })
+    }
+
+    /// Starts an Envoy on spare ports, and stops it again. One that restarts hot makes its parent stop
+    /// accepting even if it has rejected its listeners.
+    async fn rehearse(&self, hub: &Hub, running: &Lineage) -> anyhow::Result<()> {
+        let served = hub.served();
+        let real = served
+            .feeds
+            .get(&Feed::Gateway)
+            .context("the file has no listeners")?;
+        let hub = Arc::new(Hub::new(xds::Offer {
+            feeds: [(Feed::Gateway, on_spare_ports(&real.snapshot)?)].into(),
+            ..Default::default()
+        }));
+        let folder = private_folder()?;
+        let Prepared {
+            private: _private,
+            launch,
+            own,
+        } = self.prepare(running.rehearsal(folder.path()))?;
+        let mut tasks = Tasks::new();
+        tasks.spawn(xds::serve_only_ads(own.incoming, hub.clone()));
+        let mut envoy = Supervisor::start(launch, own.shared)?;
+        envoy.until_ready(&hub).await?;
+        Ok(envoy.kill().await?)
+    }
+}
+
+/// Returns where successors will find us.
+async fn take_charge(predecessor: Option<Predecessor>, file: Option<&Path>) -> Option<Rendezvous> {
+    if let Some(old) = predecessor {
+        return Some(old.relieve().await);
+    }
+    let opened = Rendezvous::open(file.filter(|_| cfg!(target_os = "linux"))?);
+    (opened.inspect_err(|error| tracing::warn!("`--replace` will not find this instance: {error}")))
+        .ok()
+}
+
+async fn until_replaced(
+    envoy: &mut Supervisor,
+    shared: &Supervised,
+    (rendezvous, upgrade): (&Rendezvous, Signal),
+    recipe: &Recipe,
+    running: &Running,
+) {
+    let mut starter = Tasks::new();
+    starter.spawn(start_successors(upgrade));
+    loop {
+        let attempt = async {
+            let successor = rendezvous.next().await;
+            let mut ports = Ports::default();
+            ports.add(&running.publisher.config().borrow().server);
+            let hot_restart = recipe
+                .hot_restart
+                .clone()
+                .zip(shared.expect_successor().await);
+            let offer = Offer::new(hot_restart, ports);
+            successor
+                .hand_over(&offer, rendezvous, &running.listeners)
+                .await
+        };
+        tokio::select! {
+            outcome = attempt => if outcome.is_ok() { return },
+            never = envoy.keep_alive() => never,
+        }
+        tracing::warn!("the instance that was to replace this one has failed, so this one goes on");
+        envoy.recover_from_successor().await;
+    }
+}
+
+/// Runs our own command line again, with the programs that are installed by then. A service manager
+/// cannot, as it would take the newcomer for a second service.
+async fn start_successors(mut upgrade: Signal) -> anyhow::Result<()> {
+    while upgrade.recv().await.is_some() {
+        let mut words = std::env::args_os().filter(|word| word != "--replace");
+        let mut command = tokio::process::Command::new(words.next().unwrap_or_default());
+        if let Err(error) = command.args(words).arg("--replace").spawn() {
+            tracing::error!("cannot start a successor: {error}");
+        }
+    }
+    pending().await
+}
+
+fn urls(config: &Config) -> String {
+    let schemes = [("http", config.server.http), ("https", config.server.https)];
+    let url = |(scheme, address): (_, Option<_>)| Some(format!("{scheme}://{}", address?));
+    Vec::from_iter(schemes.into_iter().filter_map(url)).join(" and ")
+}
+
+/// A temporary folder that only this user can enter.
+pub fn private_folder() -> anyhow::Result<TempDir> {
+    tempfile::Builder::new()
+        .prefix("redan-")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir()
+        .context("cannot create a temporary folder; set TMPDIR to a writable one")
+}
+
+fn bind_unix(path: &Path) -> anyhow::Result<UnixListener> {
+    let shown = path.display();
+    UnixListener::bind(path)
+        .with_context(|| format!("cannot create the socket {shown}; try a shorter TMPDIR"))
+}
