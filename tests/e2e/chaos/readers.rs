@@ -72,6 +72,8 @@ async fn slow_readers_of_hits_and_files_get_their_bytes_and_cost_little() {
     let (redan, origin, body) = start(8_000_000).await;
     assert_eq!(get(redan.http, "/cached/a").await.body, body);
     let envoy = redan.process.child_id().unwrap();
+    // Once for both, since Envoy keeps what the first readers leave free.
+    let before = memory::resident(envoy).unwrap();
     for target in ["/cached/a", "/static/big.bin"] {
         for version in [Version::Http1, Version::Http2] {
             let mut client = Client::connect(redan.http, version).await;
@@ -99,7 +101,6 @@ async fn slow_readers_of_hits_and_files_get_their_bytes_and_cost_little() {
             assert_eq!(client.send(forged).await.body, "");
         }
 
-        let before = memory::resident(envoy).unwrap();
         let mut readers = Vec::new();
         for _ in 0..rounds(6, 500) {
             readers.push(stalled(redan.http, target).await.unwrap());

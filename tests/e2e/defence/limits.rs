@@ -165,7 +165,11 @@ async fn one_machine_needs_no_store_and_an_older_bootstrap_will_do() {
     site.write("public/a.txt", "a");
     let redan = site.serve().await;
     let mut bootstrap: Value = serde_json::from_str(&redan.bootstrap("old")).unwrap();
-    for (kind, name) in [("clusters", "redan_limits"), ("clusters", "redan_pacer"), ("listeners", "redan_pacer")] {
+    for (kind, name) in [
+        ("clusters", "redan_limits"),
+        ("clusters", "redan_pacer"),
+        ("listeners", "redan_pacer"),
+    ] {
         let all = bootstrap["static_resources"][kind].as_array_mut().unwrap();
         assert_eq!(all.extract_if(.., |one| one["name"] == name).count(), 1);
     }

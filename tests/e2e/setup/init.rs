@@ -97,6 +97,7 @@ async fn what_it_writes_serves_each_application_and_logs_attacks_without_blockin
     .await;
 
     // The same run shows that a JSON log holds Envoy's lines too, and nothing but JSON.
+    redan.signal(redan_harness::Signal::TERM);
     redan.logged(r#""source":"envoy""#).await;
     for line in redan
         .stderr()

@@ -23,7 +23,7 @@ fn the_json_holds_only_what_the_file_says_in_whatever_order() {
         ["profiles", "select"]
     );
 
-    let last = "[[route]]\npath = '/{*rest}'\n";
+    let last = "[[route]]\npath = '/{*rest}'\nwaf_profile = false\n";
     let moved = Project::new(&format!("{last}{}", POLICIES.replace(last, "")));
     assert_eq!(moved.export("envoy"), project.export("envoy"));
 
