@@ -15,7 +15,8 @@ use crate::race::verdict;
 const BYTES: usize = 9_000_000;
 const BALANCED: &str =
     "[waf_profile.p]\n[[route]]\npath = '/{*rest}'\nupstream = 'origin'\nwaf_profile = 'p'\n";
-const SMALL: &[u8] = b"GET / HTTP/1.1\r\nhost: localhost\r\nuser-agent: a\r\naccept: */*\r\n\r\n";
+const SMALL: &[u8] =
+    b"GET /100 HTTP/1.1\r\nhost: localhost\r\nuser-agent: a\r\naccept: */*\r\n\r\n";
 
 pub fn measure(bench: &Bench) -> Result<()> {
     let stage = Stage {
@@ -23,7 +24,8 @@ pub fn measure(bench: &Bench) -> Result<()> {
         ..*bench.stage
     };
     let bodies = Bodies::new(&bench.crs)?;
-    let strings = format!("[{}\"a\"]", "\"a b\",".repeat(700_000));
+    let strings = (0..700_000).map(|n| format!("\"a {}\",", n % 1000));
+    let strings = format!("[{}1]", String::from_iter(strings));
     let items = (0..BYTES / 60)
         .map(|n| format!(r#"{{"id":{n},"name":"blue mug {n}","tags":["a b","c"]}},"#));
     let items = format!("[{}1]", String::from_iter(items));
@@ -100,14 +102,13 @@ fn beside(proxy: &Proxy, request: &[u8], copies: usize) -> Result<(Duration, Dur
 
 fn json(more: &str, body: &[u8]) -> Vec<u8> {
     let head = format!(
-        "POST / HTTP/1.1\r\nhost: localhost\r\nuser-agent: a\r\naccept: */*\r\n{more}\
+        "POST /100 HTTP/1.1\r\nhost: localhost\r\nuser-agent: a\r\naccept: */*\r\n{more}\
          content-type: application/json\r\ncontent-length: {}\r\n\r\n",
         body.len()
     );
     [head.as_bytes(), body].concat()
 }
 
-/// So quickly that it stays within `max_expansion_ratio`.
 fn gzip(text: &str) -> Result<Vec<u8>> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(text.as_bytes())?;

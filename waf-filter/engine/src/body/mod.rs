@@ -12,7 +12,7 @@ mod zstd;
 
 pub use multipart::Oddities;
 
-use crate::request::{self, Fields, Full, Place, Span, percent};
+use crate::request::{self, Fields, Full, Place, Span};
 use crate::turns;
 
 /// How many bytes tell text from binary data.
@@ -148,10 +148,13 @@ async fn form_or_more(
 async fn form(body: &[u8], fields: &mut Fields) -> Result<(), Fault> {
     for (name, value) in request::pairs(body, b'&') {
         turns::after(value.len() + turns::PER_FIELD).await;
-        let [name, value] = [name, value].map(|part| match memchr::memchr2(b'%', b'+', part) {
-            Some(_) => fields.keep_with(|out| percent::decode_form(part, out)),
-            None => Span::in_body(body, part),
-        });
+        let mut spans = [name, value].map(|part| Span::in_body(body, part));
+        for (span, part) in spans.iter_mut().zip([name, value]) {
+            if memchr::memchr2(b'%', b'+', part).is_some() {
+                *span = fields.keep_decoded(part).await;
+            }
+        }
+        let [name, value] = spans;
         fields.add_flat(Place::Form, name, value)?;
     }
     Ok(())

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use super::percent;
+use crate::turns;
+
 /// Where in a request a field was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -166,6 +169,24 @@ impl Fields {
         }
     }
 
+    /// Keeps a form's name or value without its escapes.
+    pub async fn keep_decoded(&mut self, mut text: &[u8]) -> Span {
+        let start = self.text.len();
+        while text.len() > turns::QUANTUM {
+            // No escape is cut in two.
+            let is_near = |back: &usize| text.get(turns::QUANTUM - back) == Some(&b'%');
+            let (piece, rest) = text.split_at(turns::QUANTUM - (1..=2).find(is_near).unwrap_or(0));
+            percent::decode_form(piece, &mut self.text);
+            text = rest;
+            turns::after(turns::QUANTUM).await;
+        }
+        percent::decode_form(text, &mut self.text);
+        Span {
+            start: start as u32,
+            len: (self.text.len() - start) as u32,
+        }
+    }
+
     /// Adds a field whose number is bounded by other means, as the head's is by Envoy.
     pub fn add(&mut self, place: Place, name: Span, value: Span) {
         self.list.push(Field {
@@ -232,5 +253,21 @@ impl Fields {
             body
         };
         source.get(span.range()).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_escape_is_split_between_turns() {
+        for shift in 0..5 {
+            let (start, mut fields) = ("a".repeat(shift), Fields::default());
+            let text = start.clone() + &"%%3c+".repeat(turns::QUANTUM);
+            let span = turns::finish(fields.keep_decoded(text.as_bytes()));
+            let expected = start + &"%< ".repeat(turns::QUANTUM);
+            assert!(fields.resolve(span, b"") == expected.as_bytes(), "{shift}");
+        }
     }
 }

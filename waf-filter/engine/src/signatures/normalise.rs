@@ -8,13 +8,14 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use crate::body::is_binary;
 use crate::matching::Classes;
 use crate::request::percent::hex;
+use crate::turns;
 
 /// A value with none of these bytes has nothing for [`unescape`].
 pub const ESCAPES: Classes = Classes::of(b"%\\&\0\xc0\xc2\xca\xe0\xe2\xef");
 
 /// Undoes one layer of percent, backslash and HTML escapes, drops NUL, and turns overlong and
 /// look-alike forms of ASCII into ASCII.
-pub fn unescape(mut text: &[u8], out: &mut Vec<u8>) -> bool {
+pub async fn unescape(mut text: &[u8], out: &mut Vec<u8>) -> bool {
     out.clear();
     let len = text.len();
     // Where percent escapes are left, the layer came from a form encoder, whose plus is a space.
@@ -23,7 +24,20 @@ pub fn unescape(mut text: &[u8], out: &mut Vec<u8>) -> bool {
         text.get(at + 1..)
             .is_some_and(|rest| hex(rest, 2).is_some())
     });
-    while let Some((&byte, rest)) = text.split_first() {
+    while !text.is_empty() {
+        let before = text.len();
+        text = unescape_some(text, is_form, out);
+        turns::after(before - text.len()).await;
+    }
+    out.len() != len
+}
+
+/// Returns what is left after a quantum.
+fn unescape_some<'a>(mut text: &'a [u8], is_form: bool, out: &mut Vec<u8>) -> &'a [u8] {
+    let left = text.len().saturating_sub(turns::QUANTUM);
+    while text.len() > left
+        && let Some((&byte, rest)) = text.split_first()
+    {
         text = rest;
         let escape = match byte {
             0 => continue,
@@ -38,7 +52,7 @@ pub fn unescape(mut text: &[u8], out: &mut Vec<u8>) -> bool {
         out.push(decoded);
         text = rest.get(used..).unwrap_or_default();
     }
-    out.len() != len
+    text
 }
 
 /// A byte, and how many bytes after the first spelt it.
@@ -278,6 +292,23 @@ mod tests {
     fn reading(text: &[u8], read: impl Fn(&[u8], &mut Vec<u8>) -> bool) -> Option<String> {
         let mut out = Vec::new();
         read(text, &mut out).then(|| String::from_utf8(out).unwrap())
+    }
+
+    fn unescape(text: &[u8], out: &mut Vec<u8>) -> bool {
+        turns::finish(super::unescape(text, out))
+    }
+
+    #[test]
+    fn no_escape_is_split_between_turns() {
+        for shift in 0..12 {
+            let (start, count) = ("a".repeat(shift), turns::QUANTUM / 4);
+            let text = start.clone() + &"%3c&#60;\\x3c".repeat(count);
+            let expected = start + &"<<<".repeat(count);
+            assert!(
+                reading(text.as_bytes(), unescape) == Some(expected),
+                "{shift}"
+            );
+        }
     }
 
     #[test]

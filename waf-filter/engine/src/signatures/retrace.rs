@@ -44,7 +44,9 @@ pub(crate) fn retrace(
 fn readings(text: &[u8]) -> Steps {
     type Reader = fn(&[u8], &mut Vec<u8>) -> bool;
     let readers: [(&'static str, Reader); 5] = [
-        ("escapes undone", normalise::unescape),
+        ("escapes undone", |text, out| {
+            turns::finish(normalise::unescape(text, out))
+        }),
         ("Base64 decoded", |text, out| {
             normalise::base64_text(text, Classes::scan(text), out)
         }),

@@ -149,10 +149,9 @@ impl<'p> Scanner<'p> {
 
     async fn scan_unescaped(&mut self, text: &[u8], subject: Subject<'_>) {
         let (mut decoded, mut next) = (self.buffer(), self.buffer());
-        if normalise::unescape(text, &mut decoded) {
+        if normalise::unescape(text, &mut decoded).await {
             let mut layers = 1;
-            turns::after(text.len()).await;
-            while normalise::unescape(&decoded, &mut next) {
+            while normalise::unescape(&decoded, &mut next).await {
                 if layers == MAX_LAYERS {
                     self.hit_once(Matcher::NestedEscapes, &decoded, 0..decoded.len());
                     break;
@@ -163,7 +162,6 @@ impl<'p> Scanner<'p> {
                 }
                 std::mem::swap(&mut decoded, &mut next);
                 layers += 1;
-                turns::after(text.len()).await;
             }
             let classes = self.check(&decoded, subject, Reader::Any).await;
             self.scan_readings(&decoded, classes, subject).await;
