@@ -69,9 +69,11 @@ extern "C" fn proxy_on_configure(root: u32, size: usize) -> bool {
 
 #[unsafe(no_mangle)]
 extern "C" fn proxy_on_tick(root: u32) {
-    if let Some(id) = schedule::next(root).filter(|&id| select_context(id).is_ok()) {
-        STREAMS.with_borrow_mut(|all| all.get_mut(&id).map(|own| own.take_turn()));
-    }
+    schedule::give_turn(root, |id| {
+        if select_context(id).is_ok() {
+            STREAMS.with_borrow_mut(|all| all.get_mut(&id).map(|own| own.take_turn()));
+        }
+    });
 }
 
 #[unsafe(no_mangle)]

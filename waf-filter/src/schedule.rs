@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use redan_filter_support::set_tick_period;
+use redan_filter_support::{now, set_tick_period};
 
 const TICK: Duration = Duration::from_millis(1);
 pub const TURN: Duration = Duration::from_millis(5);
@@ -28,6 +28,9 @@ struct Schedule {
     waiting: Vec<(Ids, usize)>,
     second: Option<u32>,
     is_seconds_turn: bool,
+    /// The next tick passes, after a step that could not be cut to a turn. It is due at once, and a
+    /// light request would meet such a step in each of the rounds of Envoy's loop that it needs.
+    rests: bool,
     ticking: BTreeSet<u32>,
 }
 
@@ -43,6 +46,7 @@ impl Ticket {
         SCHEDULE.with_borrow_mut(|own| {
             own.waiting.push((ids, weight));
             if own.ticking.insert(ids.root) {
+                own.rests = true;
                 let _ = set_tick_period(TICK);
             }
         });
@@ -65,12 +69,25 @@ pub fn first_turn(weight: usize) -> Duration {
     }
 }
 
-/// Call it in the tick of `root`, before selecting another context.
-pub fn next(root: u32) -> Option<u32> {
+/// Calls `work` for the stream whose turn it is. Call it in the tick of `root`.
+pub fn give_turn(root: u32, work: impl FnOnce(u32)) {
+    if let Some(stream) = next(root) {
+        let began = now().unwrap_or_default();
+        work(stream);
+        if now().unwrap_or_default().abs_diff(began) > 2 * TURN {
+            SCHEDULE.with_borrow_mut(|own| own.rests = true);
+        }
+    }
+}
+
+fn next(root: u32) -> Option<u32> {
     SCHEDULE.with_borrow_mut(|own| {
         if own.waiting.iter().all(|(ids, _)| ids.root != root) {
             own.ticking.remove(&root);
             let _ = set_tick_period(Duration::ZERO);
+            return None;
+        }
+        if std::mem::take(&mut own.rests) {
             return None;
         }
         let ((oldest, _), others) = own.waiting.split_first()?;

@@ -11,10 +11,15 @@ use tokio::sync::Mutex;
 use crate::fetch::{self, Connection, TIMEOUT};
 use crate::stats::{Histogram, Ledger, Stats, histogram, traffic};
 
+/// Enough for ten minutes, if each wait is a quarter of the time so far.
+const SPARE_CONNECTIONS: usize = 64;
+
 pub struct EnvoyAdmin {
     socket: PathBuf,
     /// Envoy closes the socket once its successor starts, and leaves open connections alone.
     kept: Mutex<Option<Connection>>,
+    /// For its last minutes. While Envoy 1.37 drains, it closes each after one answer.
+    spares: Mutex<Vec<Connection>>,
     /// Held during a reading, since one that arrived out of turn would look like a restart.
     ledger: Mutex<Ledger>,
 }
@@ -24,6 +29,7 @@ impl EnvoyAdmin {
         Self {
             socket,
             kept: Mutex::default(),
+            spares: Mutex::default(),
             ledger: Mutex::default(),
         }
     }
@@ -38,11 +44,34 @@ impl EnvoyAdmin {
         connection.fetch(method, path).await
     }
 
-    /// Call it before a successor starts.
-    pub(super) async fn keep_connection(&self) {
-        if let Ok(connection) = Connection::open(UnixStream::connect(&self.socket)).await {
-            *self.kept.lock().await = Some(connection);
+    /// A call that must get through while Envoy drains.
+    async fn insist(&self, method: Method, path: &str) -> anyhow::Result<String> {
+        let mut outcome = self.call(method.clone(), path).await;
+        let mut spares = self.spares.lock().await;
+        while outcome.is_err()
+            && let Some(connection) = spares.last_mut()
+        {
+            outcome = connection.fetch(method.clone(), path).await;
+            spares.pop_if(|_| outcome.is_err());
         }
+        outcome
+    }
+
+    /// Call it before a successor starts.
+    pub(super) async fn keep_connections(&self) {
+        let mut opened = Vec::new();
+        while opened.len() <= SPARE_CONNECTIONS {
+            match Connection::open(UnixStream::connect(&self.socket)).await {
+                Ok(connection) => opened.push(connection),
+                Err(_) => return,
+            }
+        }
+        *self.kept.lock().await = opened.pop();
+        *self.spares.lock().await = opened;
+    }
+
+    pub(super) async fn is_listening(&self) -> bool {
+        UnixStream::connect(&self.socket).await.is_ok()
     }
 
     pub(super) async fn is_ready(&self) -> bool {
@@ -55,7 +84,8 @@ impl EnvoyAdmin {
     }
 
     async fn is_set(&self, stat: &str) -> bool {
-        let text = self.stats(&format!("^{stat}$")).await.unwrap_or_default();
+        let path = format!("/stats?filter=%5E{stat}$");
+        let text = self.insist(Method::GET, &path).await.unwrap_or_default();
         values(&text).any(|(_, value)| value > 0)
     }
 
@@ -101,15 +131,15 @@ impl EnvoyAdmin {
 
     /// Closes the listening sockets, and makes each connection close after its current response.
     pub(super) async fn stop_accepting(&self) -> anyhow::Result<()> {
-        self.call(Method::POST, "/healthcheck/fail").await?;
-        self.call(Method::POST, "/drain_listeners").await?;
+        self.insist(Method::POST, "/healthcheck/fail").await?;
+        self.insist(Method::POST, "/drain_listeners").await?;
         Ok(())
     }
 
     /// Whether a request is open, or a response has yet to leave Envoy's buffers.
     pub(super) async fn is_busy(&self) -> anyhow::Result<bool> {
         let path = "/stats?filter=downstream_rq_active%7Cdownstream_cx_tx_bytes_buffered";
-        let text = self.call(Method::GET, path).await?;
+        let text = self.insist(Method::GET, path).await?;
         let is_clients = |name: &str| !name.starts_with("http.admin.");
         Ok(values(&text).any(|(name, value)| value > 0 && is_clients(name)))
     }

@@ -69,7 +69,7 @@ impl Supervised {
 
     /// Returns what a successor needs to take over.
     pub async fn expect_successor(&self) -> Option<Lineage> {
-        self.admin.keep_connection().await;
+        self.admin.keep_connections().await;
         self.lineage()
     }
 
@@ -192,8 +192,15 @@ impl Supervisor {
 
     async fn until_idle(&self, patience: Duration) {
         let idle = async {
-            while self.shared.admin.is_busy().await.unwrap_or(false) {
-                sleep(POLL).await;
+            let (admin, began) = (&self.shared.admin, Instant::now());
+            while admin.is_busy().await.unwrap_or(false) {
+                let is_cheap = admin.is_listening().await;
+                sleep(if is_cheap {
+                    POLL
+                } else {
+                    POLL.max(began.elapsed() / 4)
+                })
+                .await;
             }
         };
         if timeout(patience, idle).await.is_err() {

@@ -69,6 +69,8 @@ async fn a_successor_takes_over_without_a_failed_request_and_one_that_fails_chan
     second.logged("ready on").await;
     redan.process.logged("replaced").await;
     load.unharmed().await;
+    // It first looks for open requests after a second.
+    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
     assert!(!redan.process.has_ended());
     upload.write("d.abc").await;
     assert_eq!(upload.reply().await.status, 400);
@@ -110,11 +112,20 @@ async fn on_sigusr2_it_starts_its_own_successor_and_names_that_to_systemd() {
         .unwrap();
     let message = str::from_utf8(&message[..length]).unwrap().trim();
     let id: u32 = message.strip_prefix("MAINPID=").unwrap().parse().unwrap();
+    let second = Adopted(id);
     assert!(first.ended().await.success());
     load.unharmed().await;
 
-    drop(load);
-    let pid = rustix::process::Pid::from_raw(id as i32).unwrap();
-    rustix::process::kill_process(pid, Signal::TERM).unwrap();
+    drop((load, second));
     until("its end", async || !is_running(id)).await;
+}
+
+/// A process that we did not start, and stop however the test ends.
+struct Adopted(u32);
+
+impl Drop for Adopted {
+    fn drop(&mut self) {
+        let pid = rustix::process::Pid::from_raw(self.0 as i32).unwrap();
+        _ = rustix::process::kill_process(pid, Signal::TERM);
+    }
 }

@@ -15,7 +15,7 @@ pub const ESCAPES: Classes = Classes::of(b"%\\&\0\xc0\xc2\xca\xe0\xe2\xef");
 
 /// Undoes one layer of percent, backslash and HTML escapes, drops NUL, and turns overlong and
 /// look-alike forms of ASCII into ASCII.
-pub async fn unescape(mut text: &[u8], out: &mut Vec<u8>) -> bool {
+pub async fn unescape(text: &[u8], out: &mut Vec<u8>) -> bool {
     out.clear();
     let len = text.len();
     // Where percent escapes are left, the layer came from a form encoder, whose plus is a space.
@@ -24,23 +24,9 @@ pub async fn unescape(mut text: &[u8], out: &mut Vec<u8>) -> bool {
         text.get(at + 1..)
             .is_some_and(|rest| hex(rest, 2).is_some())
     });
-    while !text.is_empty() {
-        let before = text.len();
-        text = unescape_some(text, is_form, out);
-        turns::after(before - text.len()).await;
-    }
-    out.len() != len
-}
-
-/// Returns what is left after a quantum.
-fn unescape_some<'a>(mut text: &'a [u8], is_form: bool, out: &mut Vec<u8>) -> &'a [u8] {
-    let left = text.len().saturating_sub(turns::QUANTUM);
-    while text.len() > left
-        && let Some((&byte, rest)) = text.split_first()
-    {
-        text = rest;
+    walk(text, |byte, _, rest| {
         let escape = match byte {
-            0 => continue,
+            0 => return rest,
             b'+' if is_form => Some((b' ', 0)),
             b'%' => percent(rest),
             b'\\' => backslash(rest),
@@ -50,9 +36,28 @@ fn unescape_some<'a>(mut text: &'a [u8], is_form: bool, out: &mut Vec<u8>) -> &'
         };
         let (decoded, used) = escape.unwrap_or((byte, 0));
         out.push(decoded);
-        text = rest.get(used..).unwrap_or_default();
+        rest.get(used..).unwrap_or_default()
+    })
+    .await;
+    out.len() != len
+}
+
+/// Goes through `text` in turns. `step` gets a byte, the text from it and after it, and returns where to go on.
+async fn walk<'a>(mut text: &'a [u8], mut step: impl FnMut(u8, &'a [u8], &'a [u8]) -> &'a [u8]) {
+    loop {
+        // A local that no pause outlives stays in a register.
+        let (mut at, left) = (text, text.len().saturating_sub(turns::QUANTUM));
+        while at.len() > left
+            && let Some((&byte, rest)) = at.split_first()
+        {
+            at = step(byte, at, rest);
+        }
+        if at.is_empty() {
+            return;
+        }
+        text = at;
+        turns::after(turns::QUANTUM).await;
     }
-    text
 }
 
 /// A byte, and how many bytes after the first spelt it.
@@ -179,12 +184,12 @@ pub fn may_hold_comment(classes: Classes) -> bool {
 
 /// Replaces each closed SQL comment with `filler`. MySQL runs what stands in `/*! … */`, so that
 /// stays.
-pub fn strip_comments(mut text: &[u8], filler: &[u8], out: &mut Vec<u8>) -> bool {
+pub async fn strip_comments(text: &[u8], filler: &[u8], out: &mut Vec<u8>) -> bool {
     out.clear();
     let mut changed = false;
     // A search that fails once would fail every time, at the cost of the whole rest.
     let (mut has_close, mut has_newline, mut in_versioned) = (true, true, false);
-    while let Some((&byte, rest)) = text.split_first() {
+    walk(text, |byte, text, rest| {
         let after = match text {
             [b'/', b'*', b'!', inside @ ..] => {
                 in_versioned = true;
@@ -216,8 +221,9 @@ pub fn strip_comments(mut text: &[u8], filler: &[u8], out: &mut Vec<u8>) -> bool
             None => out.push(byte),
         }
         changed |= after.is_some();
-        text = after.unwrap_or(rest);
-    }
+        after.unwrap_or(rest)
+    })
+    .await;
     changed
 }
 
@@ -227,25 +233,23 @@ pub fn may_hold_quoted_command(classes: Classes) -> bool {
 }
 
 /// Drops what a shell would: quotes, escapes and expansions that are empty or a space.
-pub fn unquote(mut text: &[u8], out: &mut Vec<u8>) -> bool {
+pub async fn unquote(text: &[u8], out: &mut Vec<u8>) -> bool {
     out.clear();
     let len = text.len();
-    while let Some((&byte, rest)) = text.split_first() {
-        text = match text {
-            [b'\'' | b'"' | b'\\' | b'^', ..] => rest,
-            [b'$', b'@' | b'*' | b'1'..=b'9', after @ ..] | [b'$', b'(', b')', after @ ..] => after,
-            [b'$', b'{', b'I', b'F', b'S', b'}', after @ ..]
-            | [b'$', b'I', b'F', b'S', after @ ..] => {
-                out.push(b' ');
-                after
-            }
-            [b'$', b'{', name, b'}', after @ ..] if name.is_ascii_lowercase() => after,
-            _ => {
-                out.push(byte);
-                rest
-            }
-        };
-    }
+    walk(text, |byte, text, rest| match text {
+        [b'\'' | b'"' | b'\\' | b'^', ..] => rest,
+        [b'$', b'@' | b'*' | b'1'..=b'9', after @ ..] | [b'$', b'(', b')', after @ ..] => after,
+        [b'$', b'{', b'I', b'F', b'S', b'}', after @ ..] | [b'$', b'I', b'F', b'S', after @ ..] => {
+            out.push(b' ');
+            after
+        }
+        [b'$', b'{', name, b'}', after @ ..] if name.is_ascii_lowercase() => after,
+        _ => {
+            out.push(byte);
+            rest
+        }
+    })
+    .await;
     out.len() != len
 }
 
@@ -342,7 +346,7 @@ mod tests {
 
     #[test]
     fn comments_go_and_versioned_code_stays() {
-        let strip = |text: &[u8], out: &mut Vec<u8>| strip_comments(text, b" ", out);
+        let strip = |text: &[u8], out: &mut Vec<u8>| turns::finish(strip_comments(text, b" ", out));
         let text = b"a/*x*/b/*!50000c*/d#x\ne--x\nf/* open";
         assert_eq!(reading(text, strip).unwrap(), "a b c d e f/* open");
         assert_eq!(reading(b"*/*;q=0.8", strip), None);
@@ -350,6 +354,7 @@ mod tests {
 
     #[test]
     fn shell_quoting_goes() {
+        let unquote = |text: &[u8], out: &mut Vec<u8>| turns::finish(unquote(text, out));
         assert_eq!(reading(b"e'c'h\\o$@${IFS}$9x", unquote).unwrap(), "echo x");
     }
 

@@ -51,12 +51,14 @@ fn readings(text: &[u8]) -> Steps {
             normalise::base64_text(text, Classes::scan(text), out)
         }),
         ("SQL comments as spaces", |text, out| {
-            normalise::strip_comments(text, b" ", out)
+            turns::finish(normalise::strip_comments(text, b" ", out))
         }),
         ("SQL comments removed", |text, out| {
-            normalise::strip_comments(text, b"", out)
+            turns::finish(normalise::strip_comments(text, b"", out))
         }),
-        ("shell quoting removed", normalise::unquote),
+        ("shell quoting removed", |text, out| {
+            turns::finish(normalise::unquote(text, out))
+        }),
     ];
     let mut found = nested_json(text);
     for (name, read) in readers {

@@ -174,13 +174,14 @@ impl<'p> Scanner<'p> {
         if normalise::may_hold_comment(classes) {
             // A comment parts words for a database, but joins them for a filter that strips it.
             for filler in [&b" "[..], b""] {
-                if !normalise::strip_comments(text, filler, &mut other) {
+                if !normalise::strip_comments(text, filler, &mut other).await {
                     break;
                 }
                 self.check(&other, subject, Reader::Any).await;
             }
         }
-        if normalise::may_hold_quoted_command(classes) && normalise::unquote(text, &mut other) {
+        if normalise::may_hold_quoted_command(classes) && normalise::unquote(text, &mut other).await
+        {
             self.check(&other, subject, Reader::Shell).await;
         }
         turns::after(text.len()).await;
