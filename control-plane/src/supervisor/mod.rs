@@ -48,6 +48,7 @@ pub struct Supervised {
     /// For audit records and access log lines.
     pub records: Outlet,
     draining: AtomicBool,
+    has_successor: AtomicBool,
     /// Absent where Envoy cannot restart hot.
     lineage: Mutex<Option<Lineage>>,
 }
@@ -59,6 +60,7 @@ impl Supervised {
             restarts: AtomicU64::new(0),
             records: Outlet::new(io::stdout()),
             draining: AtomicBool::new(false),
+            has_successor: AtomicBool::new(false),
             lineage: Mutex::new(lineage),
         }
     }
@@ -70,11 +72,15 @@ impl Supervised {
     /// Returns what a successor needs to take over.
     pub async fn expect_successor(&self) -> Option<Lineage> {
         self.admin.keep_connections().await;
+        self.has_successor.store(true, Relaxed);
         self.lineage()
     }
 
     pub async fn is_ready(&self) -> bool {
-        !self.draining.load(Relaxed) && self.admin.is_ready().await
+        // An Envoy stops answering when its successor serves, a moment before we are told.
+        let is_relieved =
+            async || self.has_successor.load(Relaxed) && !self.admin.is_listening().await;
+        !self.draining.load(Relaxed) && (self.admin.is_ready().await || is_relieved().await)
     }
 }
 
@@ -142,6 +148,7 @@ impl Supervisor {
 
     /// A successor that failed at the last moment has already made Envoy stop accepting.
     pub async fn recover_from_successor(&mut self) {
+        self.shared.has_successor.store(false, Relaxed);
         if self.shared.admin.has_stopped_accepting().await {
             _ = self.child.start_kill();
         }
