@@ -69,9 +69,9 @@ extern "C" fn proxy_on_configure(root: u32, size: usize) -> bool {
 
 #[unsafe(no_mangle)]
 extern "C" fn proxy_on_tick(root: u32) {
-    schedule::give_turn(root, |id| {
+    schedule::give_turn(root, |id, length| {
         if select_context(id).is_ok() {
-            STREAMS.with_borrow_mut(|all| all.get_mut(&id).map(|own| own.take_turn()));
+            STREAMS.with_borrow_mut(|all| all.get_mut(&id).map(|own| own.take_turn(length)));
         }
     });
 }

@@ -7,11 +7,14 @@
 use std::mem;
 
 use redan_engine::plan::Chosen;
-use redan_engine::{SENT_ONCE, Step};
-use redan_filter_support::{Body, Headers, Property, route_metadata};
+use redan_engine::{Exchange, SENT_ONCE, Step};
+use redan_filter_support::{Body, HeaderMap, Headers, Property, route_metadata};
 
 /// The most that Envoy takes in one HTTP/2 frame. An HTTP/1 chunk can fill the buffer alone.
 const FRAME: usize = 16 << 10;
+
+/// No body of this length needs turns, unless it is compressed.
+const MAX_LIGHT_LEN: usize = 32 << 10;
 
 pub struct Holder {
     side: Body,
@@ -24,8 +27,10 @@ pub struct Holder {
     in_host: usize,
     /// What came before that.
     pub taken: Vec<u8>,
-    /// Whether bytes of the body have gone on.
-    has_passed: bool,
+    /// Whether the headers, or more, have gone on.
+    is_under_way: bool,
+    /// Whether the router has been told not to retry.
+    is_sent_once: bool,
 }
 
 /// The body is in the VM, and there is no chunk left to carry it: Envoy lets no filter add one
@@ -41,7 +46,8 @@ impl Holder {
             remaining: None,
             in_host: 0,
             taken: Vec::new(),
-            has_passed: false,
+            is_under_way: false,
+            is_sent_once: false,
         }
     }
 
@@ -102,15 +108,46 @@ impl Holder {
         if self.withholds && size > 0 {
             self.side.replace(size, &[]).map_err(|_| Stranded)?;
         }
-        self.has_passed |= !self.withholds && size > 0;
         Ok(Step::Release)
     }
 
-    /// The router keeps what it may have to retry in the buffer that a parked body goes to. Those
-    /// bytes would be sent again with it.
+    /// Call it whenever the headers may go on before the body's verdict. A body that may need turns
+    /// then gives up its retries. See [`Self::can_park`].
+    pub fn send_ahead(&mut self, exchange: &Exchange) {
+        if mem::replace(&mut self.is_under_way, true) || !self.withholds {
+            return;
+        }
+        let request = exchange.request();
+        let is_long = match self.remaining {
+            Some(length) => length > MAX_LIGHT_LEN,
+            // Over HTTP/3, the end of a GET can come after its headers.
+            None => {
+                !matches!(request.method(), b"GET" | b"HEAD")
+                    || request.header("content-type").is_some()
+            }
+        };
+        self.is_sent_once = (is_long || request.header("content-encoding").is_some())
+            && exchange.awaits_whole_body()
+            && HeaderMap::Request.set("x-envoy-max-retries", b"0").is_ok();
+    }
+
+    /// The headers go on, and only a policy on trial reads the body.
+    pub fn note_passed(&mut self) {
+        (self.is_under_way, self.withholds) = (true, false);
+    }
+
+    /// A parked body goes to the buffer from which the router retries. A retry would send it before
+    /// its verdict, and what the router keeps there would be sent again after it.
     pub fn can_park(&self) -> bool {
         let (filter, key) = SENT_ONCE;
-        !self.has_passed || self.side == Body::Response || route_metadata(filter, key).is_some()
+        !self.is_under_way
+            || self.is_sent_once
+            || self.side == Body::Response
+            || route_metadata(filter, key).is_some()
+    }
+
+    pub fn withholds(&self) -> bool {
+        self.withholds
     }
 
     /// Gives the host all of the body, and completes the copy of which `start` is what was taken.
@@ -145,7 +182,7 @@ impl Holder {
         self.count(released);
         // For the same reason as in `can_park`, no chunk can wait in the host from now on.
         if released > 0 {
-            (self.stays, self.has_passed) = (None, true);
+            (self.stays, self.is_under_way) = (None, true);
         }
         match (taken.is_empty() || !self.withholds, has_chunk) {
             (true, _) => {}

@@ -1,6 +1,7 @@
 //! The work on what has arrived of a body, which may take several turns.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell, RefMut};
+use std::mem;
 use std::ops::Range;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -54,21 +55,60 @@ impl Judges {
 
 pub struct Job {
     work: Pin<Box<dyn Future<Output = (Judges, Step)>>>,
-    /// The start of the body. The rest is in the host, which shows it during one callback only.
-    pub bytes: Rc<RefCell<Vec<u8>>>,
+    shared: Rc<Shared>,
+}
+
+struct Shared {
+    bytes: RefCell<Vec<u8>>,
+    /// From work that was given up.
+    returned: Cell<Option<Box<Judges>>>,
+}
+
+/// What the work has of a job.
+struct Loan {
+    judges: Judges,
+    shared: Rc<Shared>,
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        if self.judges.exchange.is_some() {
+            self.shared
+                .returned
+                .set(Some(Box::new(mem::take(&mut self.judges))));
+        }
+    }
 }
 
 impl Job {
     /// `arrived` is the size of all that waits, and whether the body is complete.
-    pub fn new(mut judges: Judges, side: Body, start: Vec<u8>, arrived: (usize, bool)) -> Self {
-        let bytes = Rc::new(RefCell::new(start));
-        let own = Rc::clone(&bytes);
-        let work = Box::pin(async move {
-            let read = |range| read(side, &own.borrow(), range);
-            let step = judges.judge(side, arrived, &read).await;
-            (judges, step)
+    pub fn new(judges: Judges, side: Body, start: Vec<u8>, arrived: (usize, bool)) -> Self {
+        let shared = Rc::new(Shared {
+            bytes: RefCell::new(start),
+            returned: Cell::new(None),
         });
-        Self { work, bytes }
+        let mut loan = Loan {
+            judges,
+            shared: Rc::clone(&shared),
+        };
+        let work = Box::pin(async move {
+            let Loan { judges, shared } = &mut loan;
+            let read = |range| read(side, &shared.bytes.borrow(), range);
+            let step = judges.judge(side, arrived, &read).await;
+            (mem::take(judges), step)
+        });
+        Self { work, shared }
+    }
+
+    /// The start of the body. The rest is in the host, which shows it during one callback only.
+    pub fn bytes(&self) -> RefMut<'_, Vec<u8>> {
+        self.shared.bytes.borrow_mut()
+    }
+
+    /// Returns the exchange with what it has found so far.
+    pub fn give_up(self) -> Option<Exchange> {
+        drop(self.work);
+        self.shared.returned.take()?.exchange
     }
 
     /// Works for about this long. A short body never has the clock read.

@@ -1,8 +1,7 @@
 //! The HTTP client for a CA. It notes when the CA asks us to wait (RFC 8555, 6.6 and 7.4).
 
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use http::{HeaderValue, Request, header};
@@ -14,9 +13,9 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 
-use crate::auth;
 use crate::clock::now;
 use crate::config::acme::Acme;
+use crate::{auth, locked};
 
 /// Let's Encrypt's limits last a week at most.
 const LONGEST_WAIT: u64 = 7 * 86_400;
@@ -24,18 +23,25 @@ const LONGEST_WAIT: u64 = 7 * 86_400;
 /// A CA, during one attempt.
 pub struct Authority<'a> {
     pub settings: &'a Acme,
-    retry_at: Arc<AtomicU64>,
+    last: Arc<Mutex<Answer>>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Answer {
+    /// 0 if none came.
+    pub status: u16,
+    /// The time that it names, or 0.
+    pub retry_at: u64,
 }
 
 impl<'a> Authority<'a> {
     pub fn new(settings: &'a Acme) -> Self {
-        let retry_at = Arc::default();
-        Self { settings, retry_at }
+        let last = Arc::default();
+        Self { settings, last }
     }
 
-    /// The time that its last answer named, or 0.
-    pub fn retry_at(&self) -> u64 {
-        self.retry_at.load(Relaxed)
+    pub fn last_answer(&self) -> Answer {
+        *locked(&self.last)
     }
 
     pub fn accounts(&self) -> anyhow::Result<AccountBuilder> {
@@ -56,14 +62,14 @@ impl<'a> Authority<'a> {
         let connector = connector.https_only().enable_http1().build();
         Ok(Account::builder_with_http(Box::new(Attentive {
             client: Box::new(Client::builder(TokioExecutor::new()).build(connector)),
-            retry_at: self.retry_at.clone(),
+            last: self.last.clone(),
         })))
     }
 }
 
 struct Attentive {
     client: Box<dyn HttpClient>,
-    retry_at: Arc<AtomicU64>,
+    last: Arc<Mutex<Answer>>,
 }
 
 impl HttpClient for Attentive {
@@ -71,11 +77,15 @@ impl HttpClient for Attentive {
         &self,
         request: Request<BodyWrapper<Bytes>>,
     ) -> Pin<Box<dyn Future<Output = Result<BytesResponse, Error>> + Send>> {
-        let (response, retry_at) = (self.client.request(request), self.retry_at.clone());
+        let (response, last) = (self.client.request(request), self.last.clone());
         Box::pin(async move {
+            locked(&last).status = 0;
             let response = response.await?;
             let asked = response.parts.headers.get(header::RETRY_AFTER);
-            retry_at.store(asked.and_then(|at| time(at, now())).unwrap_or(0), Relaxed);
+            *locked(&last) = Answer {
+                status: response.parts.status.as_u16(),
+                retry_at: asked.and_then(|at| time(at, now())).unwrap_or(0),
+            };
             Ok(response)
         })
     }

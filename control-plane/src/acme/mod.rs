@@ -70,6 +70,10 @@ fn forget_expired(acme: &Acme, store: &Records, publisher: &Publisher) -> anyhow
     for domain in store.names::<Issued>().into_iter().filter(is_former) {
         if matches!(store.read::<Issued>(&domain), Ok(Some(old)) if old.term.not_after < now()) {
             store.remove::<Issued>(&domain)?;
+        }
+    }
+    for domain in store.names::<Unfinished>().into_iter().filter(is_former) {
+        if matches!(store.read::<Unfinished>(&domain), Ok(Some(old)) if old.is_abandoned()) {
             store.remove::<Unfinished>(&domain)?;
         }
     }
@@ -107,15 +111,15 @@ async fn attend(acme: &Acme, store: &Records, publisher: &Publisher) {
     };
     if let Err(error) = outcome.unwrap_or_else(late) {
         let cause = printable(&format!("{:.1000}", format!("{error:#}")));
-        if ca.retry_at() > now() {
+        if ca.last_answer().retry_at > now() {
             let mut record = unfinished();
-            record.retry_at = ca.retry_at();
+            record.retry_at = ca.last_answer().retry_at;
             // Without it, only a restart or an edit would try too early.
             _ = block_in_place(|| store.write(domain, &record));
         }
         stock::update(&publisher.learned, domain, |_, standing| {
             let now = now();
-            standing.retry_at = Some(ca.retry_at());
+            standing.retry_at = Some(ca.last_answer().retry_at);
             let wait = standing.fail(cause.clone(), &acme.directory, now) - now;
             tracing::error!("ACME failed for {domain}, and waits {wait} s: {cause}");
             pause = wait;

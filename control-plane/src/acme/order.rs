@@ -15,6 +15,7 @@ use super::account;
 use super::challenge::Offered;
 use super::client::Authority;
 use super::stock::{Issued, application};
+use crate::clock::now;
 use crate::reload::Publisher;
 use crate::state::Records;
 use crate::store::Record;
@@ -33,6 +34,8 @@ pub struct Unfinished {
     order: Option<(String, String)>,
     /// The CA has asked us not to come back before this.
     pub retry_at: u64,
+    /// When a replica last took it up.
+    touched_at: u64,
 }
 
 impl Record for Unfinished {
@@ -44,10 +47,16 @@ impl Unfinished {
     /// One that cannot be read costs a new order at worst.
     pub fn load(store: &Records, directory: &str, domain: &str) -> Self {
         let stored = store.read::<Self>(domain).ok().flatten();
-        (stored.filter(|stored| stored.directory == directory)).unwrap_or(Self {
+        Self {
             directory: directory.to_owned(),
-            ..Self::default()
-        })
+            touched_at: now(),
+            ..(stored.filter(|stored| stored.directory == directory)).unwrap_or_default()
+        }
+    }
+
+    /// No CA keeps an order, or makes us wait, for longer than a week.
+    pub fn is_abandoned(&self) -> bool {
+        self.touched_at + 7 * 86_400 < now()
     }
 }
 
@@ -96,10 +105,9 @@ async fn resume(
     let found = async { anyhow::Ok(account::open(ca, store).await?.order(url).await?) };
     match found.await {
         Ok(mut order) => Ok((order.state().status != OrderStatus::Invalid).then_some((order, key))),
-        Err(error) => match error.downcast_ref() {
-            Some(Error::Api(problem)) if matches!(problem.status, Some(400..=404)) => Ok(None),
-            _ => Err(error),
-        },
+        // A problem document need not repeat the status.
+        Err(_) if matches!(ca.last_answer().status, 400..=404 | 410) => Ok(None),
+        Err(error) => Err(error),
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::instance::Instance;
 use super::link::LinkArgs;
 use super::{ConfigFile, Output};
-use crate::config::{Config, Inputs, Route, RuleCompiler, printable};
+use crate::config::{Config, Inputs, Role, Route, RuleCompiler, printable, shared_store_mib};
 use crate::terminal::{emit, show_json, warn};
 use crate::translate::{bootstrap, overload};
 
@@ -96,11 +96,19 @@ pub struct Bootstrap {
     #[arg(long, value_name = "ID", default_value = "envoy", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     node_id: String,
     /// The Envoy's memory limit, so that it sheds load before it runs out
-    #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u32).range(256..))]
+    #[arg(long, value_name = "MIB")]
     memory_mb: Option<u32>,
     /// With --memory-mb: its number of workers
     #[arg(long, value_name = "N", default_value = "2", requires = "memory_mb")]
     workers: std::num::NonZeroU16,
+    /// With --memory-mb and no --config: `max_memory_mb` of [cache], if it is not the default
+    #[arg(
+        long,
+        value_name = "MIB",
+        requires = "memory_mb",
+        conflicts_with = "config"
+    )]
+    cache_mb: Option<u32>,
     #[command(flatten)]
     link: LinkArgs,
 }
@@ -108,9 +116,16 @@ pub struct Bootstrap {
 impl Bootstrap {
     pub fn print(self) -> anyhow::Result<()> {
         let xds = self.link.resolve(self.config.as_deref())?;
-        let cache_mib = redan_cache_core::Config::default().max_memory_mb.into();
+        let cache_mb = (self.cache_mb).unwrap_or(redan_cache_core::Config::default().max_memory_mb);
+        let resident_mib = match self.config.filter(|_| self.memory_mb.is_some()) {
+            Some(path) => {
+                let (mut inputs, mut compiler) = Default::default();
+                Config::load_for(Role::Serve, &path, &mut inputs, &mut compiler)?.resident_mib()
+            }
+            None => shared_store_mib(cache_mb.into()),
+        };
         let (memory, workers) = (self.memory_mb.map(u64::from), self.workers.get().into());
-        let capacity = overload::Capacity::new(memory, workers, cache_mib);
+        let capacity = overload::Capacity::new(memory, workers, resident_mib);
         let bootstrap = bootstrap::remote(&self.node_id, &xds, &capacity);
         emit(&format!("{bootstrap:#}"))
     }

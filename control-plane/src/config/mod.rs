@@ -134,12 +134,15 @@ impl Config {
         self.waf.is_some()
     }
 
-    /// The most that a gateway's cache stores.
-    pub fn cache_mib(&self) -> u64 {
-        match self.cache.routes.is_empty() {
+    /// About what it puts on a gateway's heap without any load, once the cache is full.
+    pub fn resident_mib(&self) -> u64 {
+        let cache = match self.cache.routes.is_empty() {
             true => 0,
-            false => self.cache.max_memory_mb.into(),
-        }
+            false => shared_store_mib(self.cache.max_memory_mb.into()),
+        };
+        // Envoy keeps several copies of a site, each with its compressed variants.
+        let sites = (8 * crate::sites::size(&self.sites) as u64) >> 20;
+        cache + sites + self.routes.len() as u64 / 128
     }
 
     /// What a group enforces, or without one, what the routes that name no group give.
@@ -296,4 +299,9 @@ pub fn load_ports(path: &Path) -> Result<(Process, AccessFiles), Diagnostic> {
         ))
     };
     ports().map_err(|fault| source.locate(fault))
+}
+
+/// The part of a cache's budget that is on Envoy's heap. The rest is in the workers' VMs.
+pub fn shared_store_mib(budget_mib: u64) -> u64 {
+    budget_mib * 3 / 4
 }

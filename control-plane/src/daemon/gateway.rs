@@ -164,7 +164,7 @@ impl Recipe {
         let mut capacity = Capacity::new(
             machine::memory_mib().map(|(mib, _)| mib),
             workers.map_or_else(machine::cores, u64::from),
-            config.cache_mib(),
+            config.resident_mib(),
         );
         if let Some(files) = machine::open_files() {
             capacity.connections = machine::connections_within(files);
@@ -273,8 +273,10 @@ async fn until_replaced(
 /// cannot, as it would take the newcomer for a second service.
 async fn start_successors(mut upgrade: Signal) -> anyhow::Result<()> {
     while upgrade.recv().await.is_some() {
-        let mut words = std::env::args_os().filter(|word| word != "--replace");
-        let mut command = tokio::process::Command::new(words.next().unwrap_or_default());
+        let words = std::env::args_os().filter(|word| word != "--replace");
+        // The shell leaves it an orphan at once, since systemd sees only its own children end.
+        let mut command = tokio::process::Command::new("/bin/sh");
+        command.args(["-c", r#""$@" &"#, "sh"]);
         if let Err(error) = command.args(words).arg("--replace").spawn() {
             tracing::error!("cannot start a successor: {error}");
         }

@@ -87,11 +87,11 @@ impl Reloader {
             let setting = |scheme: &str| format!("`listen_{scheme}` in [server]");
             ours.expect_free(&config.server, setting).await?;
         }
-        let cache_mib = config.cache_mib();
+        let resident_mib = config.resident_mib();
         anyhow::ensure!(
-            (self.capacity).is_none_or(|own| own.has_room_for_cache(cache_mib)),
-            "with a cache of {cache_mib} MiB, this Envoy would count as overloaded; lower \
-             `max_memory_mb` in [cache], or apply the file with `redan run --replace`"
+            (self.capacity).is_none_or(|own| own.has_room_for(resident_mib)),
+            "with {resident_mib} MiB for the cache, sites and routes, this Envoy would count as \
+             overloaded; lower `max_memory_mb` in [cache], or apply the file with `redan run --replace`"
         );
         let mut fixed = self.process.differences(&config.process);
         fixed.extend(self.publisher.store.is_left_by(&config.store));

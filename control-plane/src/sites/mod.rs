@@ -20,6 +20,17 @@ type Digest = [u8; 32];
 /// By the name of the route, or its `Route::site`.
 pub type Sites = BTreeMap<String, Mount>;
 
+/// In bytes. A folder that several routes serve counts once.
+pub fn size(sites: &Sites) -> usize {
+    let folders = BTreeMap::from_iter(
+        sites
+            .values()
+            .map(|mount| (mount.folder.digest, &mount.folder)),
+    );
+    let files = folders.values().flat_map(|folder| folder.files.values());
+    files.map(|file| file.bytes.len()).sum()
+}
+
 /// How a route shows a folder.
 #[derive(Clone)]
 pub struct Mount {

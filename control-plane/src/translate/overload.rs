@@ -22,13 +22,13 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    /// `memory_mib` is for Envoy and Redan together.
-    pub fn new(memory_mib: Option<u64>, workers: u64, cache_mib: u64) -> Self {
+    /// `memory_mib` is for Envoy and Redan together, and `resident_mib` is on the heap without any load.
+    pub fn new(memory_mib: Option<u64>, workers: u64, resident_mib: u64) -> Self {
         let heap = |memory: u64| {
             let beside_heap = (256 + 128 * workers).clamp(memory / 4, memory / 2);
-            // A full cache must not count as overload, or it would last for ever.
-            let for_cache = ((cache_mib + IDLE_HEAP_MIB) as f64 / SHEDS_FROM).ceil() as u64;
-            (memory - beside_heap).max(for_cache)
+            // That must not count as overload, which would last for ever. It may grow by a third.
+            let at_rest = resident_mib * 4 / 3 + IDLE_HEAP_MIB;
+            (memory - beside_heap).max((at_rest as f64 / SHEDS_FROM).ceil() as u64)
         };
         Self {
             heap_mib: memory_mib.map(heap),
@@ -37,8 +37,9 @@ impl Capacity {
         }
     }
 
-    pub fn has_room_for_cache(&self, cache_mib: u64) -> bool {
-        let fits = |heap: u64| (cache_mib + IDLE_HEAP_MIB) as f64 <= heap as f64 * SHEDS_FROM + 1.0;
+    pub fn has_room_for(&self, resident_mib: u64) -> bool {
+        let fits =
+            |heap: u64| (resident_mib + IDLE_HEAP_MIB) as f64 <= heap as f64 * SHEDS_FROM + 1.0;
         self.heap_mib.is_none_or(fits)
     }
 
@@ -109,10 +110,10 @@ mod tests {
     #[test]
     fn the_heap_leaves_room_for_the_filters_and_always_holds_the_cache() {
         let heap = |memory, cache| Capacity::new(Some(memory), 2, cache).heap_mib.unwrap();
-        assert_eq!([heap(1024, 256), heap(16_384, 256)], [512, 12_288]);
+        assert_eq!([heap(1024, 192), heap(16_384, 192)], [512, 12_288]);
         for (memory, cache) in [(256, 0), (512, 256), (1024, 900), (4096, 3000)] {
-            assert!(Capacity::new(Some(memory), 2, cache).has_room_for_cache(cache));
+            assert!(Capacity::new(Some(memory), 2, cache).has_room_for(cache));
         }
-        assert!(!Capacity::new(Some(1024), 2, 256).has_room_for_cache(300));
+        assert!(!Capacity::new(Some(1024), 2, 192).has_room_for(300));
     }
 }

@@ -66,7 +66,9 @@ gateway:
     - {name: http, port: 80, targetPort: 8080}
   # How long a pod that has left the Service keeps serving. Envoy then stops at once.
   shutdownDelaySeconds: 20
-  # Leave room for `cache.max_memory_mb`, and for bodies that the WAF holds.
+  # Your `cache.max_memory_mb`, so that Envoy does not take a full cache for overload.
+  cacheMb: 256
+  # Leave room for that, and for bodies that the WAF holds. Envoy sheds load to stay within the limit.
   resources:
     requests: {cpu: 500m, memory: 512Mi}
     limits: {memory: 2Gi}

@@ -22,6 +22,25 @@ fn json_with(last: &str) -> Vec<u8> {
     format!("[{}\"{last}\"]", String::from_iter(values)).into()
 }
 
+const MULTIPART: [(&str, &str); 1] = [("content-type", "multipart/form-data; boundary=b")];
+
+fn upload(last: &str) -> String {
+    let field = |name: &str, value: &str| {
+        format!("--b\r\ncontent-disposition: form-data; name=\"{name}\"\r\n\r\n{value}\r\n")
+    };
+    let fields = String::from_iter((0..30_000).map(|number| field("n", &number.to_string())));
+    let file = field("f\"; filename=\"a.bin", &"x".repeat(12_000_000));
+    [
+        &fields,
+        &file,
+        &fields,
+        &file,
+        &field("last", last),
+        "--b--\r\n",
+    ]
+    .concat()
+}
+
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(bytes).unwrap();
@@ -129,23 +148,13 @@ async fn on_a_gateway_heavy_bodies_take_turns_with_light_requests() {
     }
 
     // Files stream, and the fields before and after them are judged.
-    let field = |name: &str, value: &str| {
-        format!("--b\r\ncontent-disposition: form-data; name=\"{name}\"\r\n\r\n{value}\r\n")
-    };
-    let fields = String::from_iter((0..30_000).map(|number| field("n", &number.to_string())));
-    let file = field("f\"; filename=\"a.bin", &"x".repeat(12_000_000));
     for (last, status) in [("good", 200), ("evil", 403)] {
-        let body = [
-            &fields,
-            &file,
-            &fields,
-            &file,
-            &field("last", last),
-            "--b--\r\n",
-        ]
-        .concat();
-        let kind = [("content-type", "multipart/form-data; boundary=b")];
-        let reply = send(redan.http, request("POST", "/upload", &kind, body.clone())).await;
+        let body = upload(last);
+        let reply = send(
+            redan.http,
+            request("POST", "/upload", &MULTIPART, body.clone()),
+        )
+        .await;
         assert_eq!(reply.status, status);
         assert!(status != 200 || origin.last().body == body.as_bytes());
     }
@@ -165,4 +174,51 @@ async fn so_they_do_in_an_envoy_with_a_small_buffer() {
     layout.plugin(redan_modules::WAF, &policy.to_string());
     let envoy = layout.start().await;
     expect_turns(envoy.address, &origin).await;
+}
+
+#[tokio::test]
+async fn a_body_that_may_wait_in_the_routers_buffer_is_never_retried() {
+    let unavailable = async |_| {
+        http::Response::builder()
+            .status(503)
+            .body("".into())
+            .unwrap()
+    };
+    let origin = Origin::scripted(unavailable).await;
+    let mut layout = Layout::new(&origin);
+    layout.routes[0]["route"]["retry_policy"] = json!({"retry_on": "5xx", "num_retries": 1});
+    layout.plugin(redan_modules::WAF, "{}");
+    let envoy = layout.start().await;
+    let headers = [
+        ("content-type", "application/json"),
+        ("content-encoding", "gzip"),
+    ];
+    for (headers, body, tries) in [
+        (&headers[..1], b"[1]".to_vec(), 2),
+        (&headers, gzip(b"[1]"), 1),
+    ] {
+        let before = origin.count();
+        assert_eq!(
+            send(envoy.address, request("POST", "/", headers, body))
+                .await
+                .status,
+            503
+        );
+        assert_eq!(origin.count() - before, tries);
+        assert!(!origin.last().headers.contains_key("x-envoy-max-retries"));
+    }
+}
+
+#[tokio::test]
+async fn in_shadow_mode_an_upload_that_takes_turns_arrives_whole() {
+    let origin = Origin::saying("ok").await;
+    let redan = run(&format!(
+        "{}waf_profile = 'main'\nwaf_shadow = true\n[waf_profile.main]\nmode = 'off'\nmax_body_mb = 2000\ndirectives = {}\n",
+        single_route(&origin),
+        json!(RULES)
+    ))
+    .await;
+    let body = upload("good");
+    let reply = send(redan.http, request("POST", "/", &MULTIPART, body.clone())).await;
+    assert!(reply.status == 200 && origin.last().body == body.as_bytes());
 }

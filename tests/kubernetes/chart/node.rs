@@ -34,6 +34,7 @@ impl Node {
             (&service, format!("localhost:{}", xds.port())),
             ("app.default.svc:80", upstream.to_string()),
             ("$(POD_NAME)", "gateway-1".to_owned()),
+            ("$(MEMORY_MB)", "2048".to_owned()),
         ];
         make_secrets(folder.path());
         Self {

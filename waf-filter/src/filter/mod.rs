@@ -39,6 +39,9 @@ pub struct Filter {
     response: Holder,
     refused: bool,
     parked: Option<Box<Parked>>,
+    /// The request and the response, if they are to go on at the end of this callback. Envoy shows
+    /// no more of a request once either has.
+    resumes: (bool, bool),
 }
 
 impl Filter {
@@ -51,6 +54,7 @@ impl Filter {
             response: Holder::new(Body::Response),
             refused: false,
             parked: None,
+            resumes: (false, false),
         }
     }
 
@@ -63,7 +67,10 @@ impl Filter {
             .map(|trial| Box::new(Comparison::begin(trial, &headers, end_of_stream)));
         let chosen = match policy.admit(&headers) {
             Admission::Inspect(chosen) => chosen,
-            Admission::Off => return Action::Continue,
+            Admission::Off => {
+                self.request.note_passed();
+                return Action::Continue;
+            }
             Admission::Ambiguous => return self.turn_away(Obstacle::AmbiguousUrl),
         };
         if !end_of_stream {
@@ -80,27 +87,32 @@ impl Filter {
             .request
             .for_headers(exchange.request_headers(end_of_stream))
         {
-            Step::Release if !end_of_stream => exchange.headers_go_ahead(),
+            Step::Release if !end_of_stream => {
+                self.request.send_ahead(exchange);
+                exchange.headers_go_ahead()
+            }
             step => step,
         };
         self.act(step, Body::Request)
     }
 
     pub fn chunk(&mut self, side: Body, size: usize, end_of_stream: bool) -> Action {
-        match self.while_parked(side, Some(size), end_of_stream) {
+        let action = match self.while_parked(side, Some(size), end_of_stream) {
             Some(action) => action,
             None => self.body(side, Some(size), end_of_stream),
-        }
+        };
+        self.resume();
+        action
     }
 
     pub fn trailers(&mut self, side: Body) -> Action {
-        if let Some(action) = self.while_parked(side, None, true) {
-            return action;
-        }
-        match side == Body::Response || self.judge_trailers() {
-            true => self.body(side, None, true),
-            false => self.turn_away(Obstacle::Unreadable),
-        }
+        let action = match self.while_parked(side, None, true) {
+            Some(action) => action,
+            None if side == Body::Response || self.judge_trailers() => self.body(side, None, true),
+            None => self.turn_away(Obstacle::Unreadable),
+        };
+        self.resume();
+        action
     }
 
     pub fn response_headers(&mut self, end_of_stream: bool) -> Action {
@@ -125,9 +137,11 @@ impl Filter {
         self.act(step, Body::Response)
     }
 
-    /// The request is over. One that is still parked has had no verdict, and gone nowhere.
+    /// The request is over. What is still parked has had no verdict, and goes nowhere.
     pub fn end(&mut self) {
-        self.parked = None;
+        if let Some(parked) = self.parked.take() {
+            self.judges.exchange = parked.give_up();
+        }
         self.end_comparison();
         if let Some(mut exchange) = self.judges.exchange.take() {
             self.report(&mut exchange);
@@ -171,18 +185,19 @@ impl Filter {
         let (judges, step) = match job.run(outlook.weight, || schedule::first_turn(outlook.weight))
         {
             Some(verdict) => verdict,
-            None if self.holder(side).can_park() => {
+            None if (arrived.1 || !outlook.may_lose_trailers) && self.holder(side).can_park() => {
                 return self.park(job, side, outlook, size.is_some());
             }
             None => job.finish(),
         };
-        (self.judges, self.holder(side).taken) = (judges, job.bytes.take());
+        (self.judges, self.holder(side).taken) = (judges, mem::take(&mut *job.bytes()));
         self.settle(side, step, size.is_some())
     }
 
     /// Does with the bytes that wait what `step` says.
     fn settle(&mut self, side: Body, step: Step, has_chunk: bool) -> Action {
         let (refused, holder) = (self.refused, self.holder(side));
+        let is_held = step == Step::Hold;
         let outcome = match step {
             Step::Hold => holder.hold(),
             // After a refusal, what was taken goes nowhere.
@@ -192,6 +207,11 @@ impl Filter {
                 Ok(step)
             }
         };
+        if let (Body::Request, Ok(Step::Release), true) = (side, &outcome, is_held)
+            && let Some(exchange) = &self.judges.exchange
+        {
+            self.request.send_ahead(exchange);
+        }
         match outcome {
             Ok(step) => self.act(step, side),
             Err(Stranded) => self.strand(side),

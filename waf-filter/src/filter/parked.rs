@@ -3,14 +3,15 @@
 //! Envoy shows a filter no part of a parked body, so the VM has a copy of all that it has yet to judge.
 
 use std::mem;
+use std::time::Duration;
 
-use redan_engine::Step;
+use redan_engine::{Exchange, Step};
 use redan_filter_support::{Body, resume_request, resume_response};
 
 use super::{Action, Filter};
 use crate::job::{Job, Judges};
 use crate::report::Obstacle;
-use crate::schedule::{self, Ticket};
+use crate::schedule::Ticket;
 
 /// The most that a compressed body is expected to inflate.
 const EXPANSION: usize = 200;
@@ -22,6 +23,8 @@ pub struct Outlook {
     /// Bytes that come meanwhile stay out of Envoy up to so many, as they may have to wait for more.
     room: usize,
     wants_other_side: bool,
+    /// Chunks that were kept out of Envoy could not be put back before them.
+    pub may_lose_trailers: bool,
 }
 
 impl Outlook {
@@ -32,6 +35,7 @@ impl Outlook {
         Self {
             weight: held.saturating_mul(if is_coded { EXPANSION } else { 1 }),
             room: uploading.map_or(0, |own| own.chosen().profile().inspect_limit as usize),
+            may_lose_trailers: held > 0 && uploading.is_some_and(Exchange::is_open_ended_file),
             wants_other_side: side == Body::Response || judges.want(Body::Response),
         }
     }
@@ -41,7 +45,7 @@ pub struct Parked {
     side: Body,
     job: Job,
     outlook: Outlook,
-    _ticket: Ticket,
+    ticket: Ticket,
     /// What has come since the job began.
     later: Vec<u8>,
     /// Whether Envoy has that too, and so cannot go on before it is judged.
@@ -52,6 +56,12 @@ pub struct Parked {
     pub response_ends: Option<bool>,
 }
 
+impl Parked {
+    pub fn give_up(self) -> Option<Exchange> {
+        self.job.give_up()
+    }
+}
+
 impl Filter {
     pub(super) fn park(
         &mut self,
@@ -60,15 +70,11 @@ impl Filter {
         outlook: Outlook,
         has_chunk: bool,
     ) -> Action {
-        if (self
-            .holder(side)
-            .park(&mut job.bytes.borrow_mut(), has_chunk))
-        .is_err()
-        {
+        if (self.holder(side).park(&mut job.bytes(), has_chunk)).is_err() {
             return self.strand(side);
         }
         self.parked = Some(Box::new(Parked {
-            _ticket: Ticket::new(self.ids, outlook.weight),
+            ticket: Ticket::new(self.ids, outlook.weight),
             side,
             job,
             outlook,
@@ -120,15 +126,21 @@ impl Filter {
         };
         let Some(size) = size else {
             (parked.has_ended, parked.has_trailers) = (true, true);
-            let has_all = mem::replace(&mut parked.is_later_parked, true) || earlier == 0;
+            let has_all = mem::replace(&mut parked.is_later_parked, true)
+                || earlier == 0
+                || !holder.withholds();
             return has_all.then_some(Action::Pause);
         };
         parked.later.extend(side.read(0..size).ok()?);
         parked.has_ended = end_of_stream || holder.ends_after(parked.later.len());
+        parked.ticket.note_backlog(parked.later.len());
         if parked.is_later_parked {
             return Some(Action::Park);
         }
         parked.is_later_parked = parked.has_ended || parked.later.len() > parked.outlook.room;
+        if !holder.withholds() {
+            return Some(Action::Park);
+        }
         let replaced = match parked.is_later_parked {
             true => side.replace(size, &parked.later),
             false => side.replace(size, &[]),
@@ -137,11 +149,24 @@ impl Filter {
     }
 
     /// From a tick, with this stream selected.
-    pub fn take_turn(&mut self) {
-        let verdict =
-            (self.parked.as_mut()).and_then(|parked| parked.job.run(usize::MAX, || schedule::TURN));
-        if let Some(verdict) = verdict {
+    pub fn take_turn(&mut self, length: Duration) {
+        // What came meanwhile is begun at once, or a steady stream would never catch up.
+        while let Some(parked) = &mut self.parked
+            && let Some(verdict) = parked.job.run(usize::MAX, || length)
+        {
             self.conclude(verdict);
+        }
+        self.resume();
+    }
+
+    #[inline]
+    pub(super) fn resume(&mut self) {
+        let (request, response) = mem::take(&mut self.resumes);
+        if request && !self.refused {
+            let _ = resume_request();
+        }
+        if response && !self.refused {
+            let _ = resume_response();
         }
     }
 
@@ -168,6 +193,7 @@ impl Filter {
                 return;
             }
             let later = mem::take(&mut parked.later);
+            parked.ticket.note_backlog(0);
             let arrived = (later.len(), parked.has_ended);
             self.holder(side).count(later.len());
             parked.job = Job::new(mem::take(&mut self.judges), side, later, arrived);
@@ -175,17 +201,14 @@ impl Filter {
             return;
         }
         self.holder(side).taken = parked.later;
-        let _ = if side == Body::Request {
-            resume_request()
-        } else {
-            resume_response()
-        };
+        match side {
+            Body::Request => self.resumes.0 = true,
+            Body::Response => self.resumes.1 = true,
+        }
         // Such headers cannot wait for their body, which Envoy shows only after them.
         if let Some(end_of_stream) = parked.response_ends {
             self.response_headers(end_of_stream);
-            if !self.refused {
-                let _ = resume_response();
-            }
+            self.resumes.1 = true;
         }
     }
 }

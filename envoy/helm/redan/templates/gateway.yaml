@@ -33,7 +33,13 @@ spec:
             - --xds-key=/etc/redan/client/tls.key
             - --xds-ca=/etc/redan/client/ca.crt
             - --xds-sds-dir=/etc/redan/bootstrap
+            - --memory-mb=$(MEMORY_MB)
+            - --workers={{ $gateway.workers }}
+            - --cache-mb={{ $gateway.cacheMb | int }}
           env:
+            - name: MEMORY_MB
+              valueFrom:
+                resourceFieldRef: {containerName: envoy, resource: limits.memory, divisor: 1Mi}
             - name: POD_NAME
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}

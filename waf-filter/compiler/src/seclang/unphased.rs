@@ -15,7 +15,7 @@ use super::actions::Draft;
 use super::stores::{Store, Stores, Writes, refuses};
 
 /// One rule, compiled for each phase that it runs in.
-#[expect(
+#[allow(
     clippy::large_enum_variant,
     reason = "one for each rule, while a policy compiles"
 )]

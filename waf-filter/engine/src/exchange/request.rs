@@ -90,6 +90,24 @@ impl Exchange {
                 && self.request().header("content-encoding").is_some()
     }
 
+    /// Whether a body is to come that is inspected, and is no stream.
+    pub fn awaits_whole_body(&self) -> bool {
+        matches!(self.state, State::Waiting | State::Holding(_))
+            && !self.wants_tunnel
+            && !self.is_grpc()
+    }
+
+    /// Whether its chunks may pass as they come, and be followed by trailers.
+    pub fn is_open_ended_file(&self) -> bool {
+        let format = match &self.state {
+            State::Holding(kind) => &kind.format,
+            State::Uploading(format, _) => format,
+            State::Waiting if !self.is_grpc() => &self.inspection.declared_format().0,
+            _ => return false,
+        };
+        *format == Format::Binary && self.declared_length().is_none()
+    }
+
     /// Whether a later chunk may be held, although this one is released.
     pub fn may_hold_again(&self) -> bool {
         match &self.state {
@@ -128,7 +146,11 @@ impl Exchange {
                 State::Holding(kind) => self.hold(kind, held, end_of_stream, &read).await,
                 State::Messages(kind, frames) => {
                     let end = end_of_stream.then_some(Extent::Whole);
-                    match Box::pin(self.messages(kind, frames, &read(0..held), end)).await {
+                    let bytes = read(0..held);
+                    if bytes.len() < held {
+                        (self.inspection).fault(Fault::Malformed("the host did not give the body"));
+                    }
+                    match Box::pin(self.messages(kind, frames, &bytes, end)).await {
                         Some(state) => state,
                         None => self.hold(BodyKind::TEXT, held, end_of_stream, &read).await,
                     }

@@ -80,13 +80,13 @@ impl Exchange {
             return Step::Hold;
         }
         self.holds_response = false;
-        self.share.set(0);
         let extent = match end_of_stream && held <= limit {
             true => Extent::Whole,
             false => Extent::Prefix,
         };
         self.judge_response(Some(&read(0..held.min(limit))), extent, held > limit)
             .await;
+        self.share.set(0);
         self.conclude(Step::Release)
     }
 

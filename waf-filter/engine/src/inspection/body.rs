@@ -91,7 +91,7 @@ impl Inspection {
     }
 
     /// The format that the content type names, and what is wrong with that type.
-    pub(super) fn declared_format(&self) -> (Format, Option<(Gate, &'static str)>) {
+    pub fn declared_format(&self) -> (Format, Option<(Gate, &'static str)>) {
         let allowed = &self.chosen.profile().content_types;
         let allows = |essence: &str| allowed.iter().any(|pattern| glob(pattern, essence));
         let mut values = self.request.headers("content-type");
