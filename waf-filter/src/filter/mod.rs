@@ -179,13 +179,13 @@ impl Filter {
         if !self.judges.want(side) {
             return self.settle(side, Step::Release, size.is_some());
         }
-        let outlook = parked::Outlook::of(&self.judges, side, arrived.0);
+        let outlook = parked::Outlook::of(&self.judges, side, arrived);
         let taken = mem::take(&mut self.holder(side).taken);
         let mut job = Job::new(mem::take(&mut self.judges), side, taken, arrived);
         let (judges, step) = match job.run(outlook.weight, || schedule::first_turn(outlook.weight))
         {
             Some(verdict) => verdict,
-            None if (arrived.1 || !outlook.may_lose_trailers) && self.holder(side).can_park() => {
+            None if !outlook.may_lose_trailers && self.holder(side).can_park() => {
                 return self.park(job, side, outlook, size.is_some());
             }
             None => job.finish(),

@@ -28,14 +28,14 @@ pub struct Outlook {
 }
 
 impl Outlook {
-    pub fn of(judges: &Judges, side: Body, held: usize) -> Self {
+    pub fn of(judges: &Judges, side: Body, (held, has_ended): (usize, bool)) -> Self {
         let request = judges.exchange.as_ref().filter(|_| side == Body::Request);
         let is_coded = request.is_some_and(|exchange| exchange.is_compressed());
         let uploading = request.filter(|exchange| exchange.may_hold_again());
         Self {
             weight: held.saturating_mul(if is_coded { EXPANSION } else { 1 }),
             room: uploading.map_or(0, |own| own.chosen().profile().inspect_limit as usize),
-            may_lose_trailers: held > 0 && uploading.is_some_and(Exchange::is_open_ended_file),
+            may_lose_trailers: !has_ended && uploading.is_some_and(Exchange::is_open_ended_file),
             wants_other_side: side == Body::Response || judges.want(Body::Response),
         }
     }

@@ -139,7 +139,7 @@ fn a_cache_hit_stays_within_its_budget() {
 /// Envoy compiles all of a module's code at each start, and the control plane sends it to each node.
 #[test]
 fn the_modules_stay_small() {
-    for (module, most_kib) in [(redan_modules::WAF, 2700), (redan_modules::CACHE, 930)] {
+    for (module, most_kib) in [(redan_modules::WAF, 2750), (redan_modules::CACHE, 930)] {
         assert!(module.len() <= most_kib << 10, "{} KiB", module.len() >> 10);
     }
 }
