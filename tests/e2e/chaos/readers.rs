@@ -146,3 +146,24 @@ async fn a_client_that_does_not_read_holds_up_no_other() {
     }
     assert!(get(redan.http, "/h2").await.body == body);
 }
+
+#[tokio::test]
+async fn an_origin_that_pauses_is_asked_twice_at_most() {
+    let origin = Origin::scripted(async |_| {
+        let (sender, body) = redan_harness::Body::channel();
+        tokio::spawn(async move {
+            sender.data(content(100_000));
+            tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+            sender.data(content(1));
+        });
+        let response = Response::builder().header("cache-control", "max-age=600");
+        response.body(body).unwrap()
+    })
+    .await;
+    let redan = site_with(&origin, b"a").run().await;
+    let clients = (0..8).map(|_| tokio::spawn(get(redan.http, "/cached/cold")));
+    for client in Vec::from_iter(clients) {
+        assert_eq!(client.await.unwrap().body.len(), 100_001);
+    }
+    assert!(origin.count() <= 2, "{}", origin.count());
+}

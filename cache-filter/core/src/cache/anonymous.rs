@@ -146,6 +146,7 @@ impl<S: SharedData> Cache<S> {
             let lock = Some(lock?);
             self.land(fetch, Landing::Done, now);
             return Some(Forward(Plan::Fetch(Box::new(Fetch {
+                took_over: false,
                 miss: fetch.miss,
                 key: fetch.key.clone(),
                 ticket,

@@ -140,8 +140,11 @@ impl<S: SharedData> Cache<S> {
     }
 
     /// Lets one of those who wait fetch for the others. The copy goes on, and is stored if it ends.
+    /// That happens once: if the pause is the origin's, all who wait would otherwise end up there.
     pub fn step_aside(&mut self, fill: &mut Fill, now: Duration) {
-        self.land(&mut fill.fetch, Landing::Done, now);
+        if !fill.fetch.took_over {
+            self.land(&mut fill.fetch, Landing::Done, now);
+        }
     }
 
     pub fn give_up(&mut self, mut fill: Fill, why: NotStored, now: Duration) {

@@ -34,6 +34,8 @@ pub(super) struct Fetch {
     /// What is stored, though it would not do without asking.
     pub held: Option<Held>,
     pub lock: Option<Lock>,
+    /// Its request has waited for another fetch in vain.
+    pub took_over: bool,
     /// The request's conditions are ours, not the client's.
     pub validating: bool,
     /// Set on a fetch without the client's credentials, to what the client got with them.

@@ -209,6 +209,7 @@ impl<S: SharedData> Cache<S> {
         view: &View,
     ) -> Fetch {
         Fetch {
+            took_over: lookup.waited.is_some_and(|wait| wait.signals > 0),
             miss,
             key: lookup.key.clone(),
             ticket: view.ticket,
