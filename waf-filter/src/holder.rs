@@ -99,6 +99,11 @@ impl Holder {
 
     /// Keeps the body from going on, and says what the host is to do with the chunk.
     pub fn hold(&mut self) -> Result<Step, Stranded> {
+        // A retry would send the part that waits in the host.
+        let is_partial = self.remaining.is_some_and(|length| self.in_host < length);
+        if is_partial && self.side == Body::Request && self.is_under_way && !self.is_sent_once {
+            self.stays = None;
+        }
         if self.taken.is_empty() && self.stays.is_some_and(|most| self.in_host <= most) {
             return Ok(Step::Hold);
         }

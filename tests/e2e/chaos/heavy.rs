@@ -222,3 +222,36 @@ async fn in_shadow_mode_an_upload_that_takes_turns_arrives_whole() {
     let reply = send(redan.http, request("POST", "/", &MULTIPART, body.clone())).await;
     assert!(reply.status == 200 && origin.last().body == body.as_bytes());
 }
+
+#[tokio::test]
+async fn a_retry_sends_no_part_of_a_small_body_that_awaits_its_verdict() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    let server = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mut layout = Layout::to(server.local_addr().unwrap());
+    layout.routes[0]["route"]["retry_policy"] = json!({"retry_on": "5xx", "num_retries": 1});
+    layout.plugin(redan_modules::WAF, "{}");
+    let envoy = layout.start().await;
+    let mut client = redan_harness::Raw::connect(envoy.address).await;
+    client.write("POST / HTTP/1.1\r\nhost: a\r\ncontent-type: text/plain\r\ncontent-length: 8\r\n\r\nfour").await;
+
+    let (mut first, _) = server.accept().await.unwrap();
+    assert!(first.read(&mut [0; 4096]).await.unwrap() > 0);
+    first
+        .write_all(b"HTTP/1.1 503 \r\nconnection: close\r\ncontent-length: 0\r\n\r\n")
+        .await
+        .unwrap();
+    let (mut second, _) = redan_harness::patiently("the retry", server.accept())
+        .await
+        .unwrap();
+    client.write("more").await;
+    let mut seen = Vec::new();
+    while !seen.ends_with(b"more") {
+        seen.push(
+            redan_harness::patiently("the body", second.read_u8())
+                .await
+                .unwrap(),
+        );
+    }
+    assert!(seen.ends_with(b"\r\n\r\nfourmore"));
+}
