@@ -15,9 +15,10 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 stage=$scratch/$name
 
-mkdir -p "$stage"/{bin,completions,notices} "$output"
+mkdir -p "$stage"/{bin,completions,envoy,notices} "$output"
 cp "$binary" "$stage/bin/redan"
-cp -R "$root"/{LICENSE,README.md,CHANGELOG.md,docs,envoy,schemas} "$stage"
+cp -R "$root"/{LICENSE,README.md,ARCHITECTURE.md,CONTRIBUTING.md,CHANGELOG.md,docs,envoy/schemas} "$stage"
+cp -R "$root"/envoy/{Dockerfile,redan.service,redan.toml,examples,grafana,helm,prometheus,schemas} "$stage/envoy"
 "$binary" export modules "$stage/modules" >/dev/null
 "$binary" completions bash >"$stage/completions/redan.bash"
 "$binary" completions fish >"$stage/completions/redan.fish"

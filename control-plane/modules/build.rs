@@ -9,12 +9,12 @@ const TARGET: &str = "wasm32-unknown-unknown";
 const SOURCES: &[&str] = &[
     "waf-filter",
     "cache-filter",
-    "site-filter",
-    "connection-filter",
-    "client-filter",
-    "filter-support",
-    "http-semantics",
-    "routing",
+    "envoy/site",
+    "envoy/connection",
+    "envoy/client",
+    "envoy/wasm-host",
+    "envoy/http",
+    "envoy/routing",
     "Cargo.toml",
     "Cargo.lock",
 ];

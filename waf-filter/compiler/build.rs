@@ -29,7 +29,7 @@ fn main() -> Result<()> {
     fs::write(out.join("signatures.json"), serde_json::to_vec(&documents)?)?;
 
     let mut hash = Sha256::new();
-    for folder in ["../engine/src", "../../routing/src"] {
+    for folder in ["../engine/src", "../../envoy/routing/src"] {
         for file in files(Path::new(folder), "rs")? {
             hash.update(fs::read(file)?);
         }

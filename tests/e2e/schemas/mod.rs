@@ -25,9 +25,9 @@ fn the_published_schemas_and_the_reference_are_the_programs_own() {
             "docs/reference.md",
             reference::page(&serde_json::from_str(&config).unwrap()),
         ),
-        ("schemas/redan.schema.json", config),
-        ("schemas/waf.schema.json", exported("waf")),
-        ("schemas/cache.schema.json", exported("cache")),
+        ("envoy/schemas/redan.schema.json", config),
+        ("envoy/schemas/waf.schema.json", exported("waf")),
+        ("envoy/schemas/cache.schema.json", exported("cache")),
     ] {
         if std::env::var_os("REDAN_UPDATE_SCHEMAS").is_some() {
             std::fs::write(root.join(name), &text).unwrap();

@@ -6,7 +6,7 @@ const INTRODUCTION: &str = "\
 # Configuration reference
 
 Every key of `redan.toml`. [Configuration](configuration.md) explains the file, and leads to a page for each subject.
-This page is generated from the [JSON Schema](../schemas/redan.schema.json), which `redan export schema config` prints.
+This page is generated from the [JSON Schema](../envoy/schemas/redan.schema.json), which `redan export schema config` prints.
 ";
 
 /// In the order in which a file is usually written. Other tables follow by name.
