@@ -12,6 +12,7 @@ const SOURCES: &[&str] = &[
     "envoy/site",
     "envoy/connection",
     "envoy/client",
+    "envoy/filter-api",
     "envoy/wasm-host",
     "envoy/http",
     "envoy/routing",

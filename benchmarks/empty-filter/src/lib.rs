@@ -1,13 +1,31 @@
 //! Takes every callback of a request, and asks the host for nothing.
 
-use proxy_wasm::traits::{Context, HttpContext};
+use std::sync::Arc;
 
-proxy_wasm::main! {{
-    proxy_wasm::set_http_context(|_, _| Box::new(Empty));
-}}
+use redan_filter_api::{HttpFilter, Plugin, Runtime, StreamId};
+
+redan_wasm_host::export_http_filter!(Empty);
 
 struct Empty;
 
-impl Context for Empty {}
+impl Plugin for Empty {
+    type Config = ();
+    type Worker = ();
+    type Message = ();
 
-impl HttpContext for Empty {}
+    fn configure(_: &impl Runtime, _: &[u8]) -> Option<()> {
+        Some(())
+    }
+
+    fn start(_: &impl Runtime, _: Arc<()>, (): &mut ()) -> Option<Self> {
+        Some(Self)
+    }
+}
+
+impl HttpFilter for Empty {
+    type Plugin = Self;
+
+    fn new(_: StreamId) -> Self {
+        Self
+    }
+}

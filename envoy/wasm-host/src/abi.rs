@@ -5,31 +5,9 @@
 
 #![allow(unsafe_code)]
 
-use std::{fmt, ptr};
+use std::ptr;
 
-/// A host call's failure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Error {
-    NotFound,
-    BadArgument,
-    CasMismatch,
-    Other(u32),
-}
-
-pub type Result<T> = std::result::Result<T, Error>;
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NotFound => f.write_str("the host has no such item"),
-            Self::BadArgument => f.write_str("the host refused the call"),
-            Self::CasMismatch => f.write_str("another worker changed the value"),
-            Self::Other(status) => write!(f, "the host answered with status {status}"),
-        }
-    }
-}
-
-impl std::error::Error for Error {}
+pub use redan_filter_api::{Error, Result};
 
 type In = *const u8;
 type Out = *mut *mut u8;
@@ -60,6 +38,19 @@ unsafe extern "C" {
     fn proxy_define_metric(kind: u32, name: In, n: usize, id: *mut u32) -> u32;
     fn proxy_increment_metric(id: u32, offset: i64) -> u32;
     fn proxy_record_metric(id: u32, value: u64) -> u32;
+    fn proxy_close_stream(stream: u32) -> u32;
+    fn proxy_http_call(
+        cluster: In,
+        cluster_len: usize,
+        headers: In,
+        headers_len: usize,
+        body: In,
+        body_len: usize,
+        trailers: In,
+        trailers_len: usize,
+        timeout_millis: u32,
+        token: *mut u32,
+    ) -> u32;
     fn proxy_send_local_response(
         status: u32,
         details: In,
@@ -128,6 +119,10 @@ pub fn environment() -> Result<Vec<u8>> {
 }
 
 pub fn buffer(kind: u32, start: usize, max: usize) -> Result<Vec<u8>> {
+    // Envoy has no buffer where there are no bytes.
+    if max == 0 {
+        return Ok(Vec::new());
+    }
     receive(|out, len| unsafe { proxy_get_buffer_bytes(kind, start, max, out, len) })
 }
 
@@ -153,6 +148,29 @@ pub fn set_effective_context(context: u32) -> Result<()> {
 
 pub fn continue_request() -> Result<()> {
     check(unsafe { proxy_continue_stream(0) })
+}
+
+pub fn close_downstream() -> Result<()> {
+    check(unsafe { proxy_close_stream(2) })
+}
+
+pub fn http_call(cluster: &str, headers: &[u8], trailers: &[u8], millis: u32) -> Result<u32> {
+    let mut token = 0;
+    check(unsafe {
+        proxy_http_call(
+            cluster.as_ptr(),
+            cluster.len(),
+            headers.as_ptr(),
+            headers.len(),
+            ptr::null(),
+            0,
+            trailers.as_ptr(),
+            trailers.len(),
+            millis,
+            &raw mut token,
+        )
+    })?;
+    Ok(token)
 }
 
 pub fn register_queue(name: &[u8]) -> Result<u32> {

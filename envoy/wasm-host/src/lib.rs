@@ -1,8 +1,10 @@
-//! Host calls, metrics and properties for the Wasm modules.
+//! Runs a filter written against `redan-filter-api` as a proxy-wasm 0.2.1 module:
+//! `redan_wasm_host::export_http_filter!(MyFilter);` is all that a module needs.
 //!
-//! The proxy-wasm SDK dispatches the callbacks. Its host calls panic on a status that they do not
-//! expect and on bytes that are not UTF-8, and one panic fails every request on a worker, so the
-//! modules make their host calls through this crate instead.
+//! It takes the place of the proxy-wasm SDK, whose host calls panic on a status that they do not
+//! expect and on bytes that are not UTF-8. One panic fails every request on a worker.
+//!
+//! It depends on the filter API alone, and knows no filter.
 
 #![deny(
     clippy::unwrap_used,
@@ -13,25 +15,19 @@
 )]
 
 mod abi;
-mod headers;
-mod http;
+mod call;
+mod exports;
+mod legacy;
 mod metric;
-mod property;
 mod queue;
 mod runtime;
-pub mod shared;
+mod store;
+mod stream;
+#[doc(hidden)]
+pub mod vm;
 
-pub use abi::{Error, Result};
-pub use headers::{Headers, Pairs};
-pub use http::{
-    Body, HeaderMap, Reply, answer_body, resume_request, resume_response, select_context,
-};
-pub use metric::Metric;
-pub use property::{
-    Property, memory_allowance, node_metadata, note_response_rules, route_metadata, set_property,
-};
-pub use queue::Queue;
-pub use runtime::{
-    Level, fill_random, has_env, log, log_panics, now, plugin_configuration, set_tick_period,
-    vm_configuration,
-};
+pub use legacy::*;
+
+/// The host, as a filter sees it. Envoy knows which context is current, so it carries nothing.
+#[derive(Clone, Copy)]
+struct Envoy;

@@ -1,22 +1,19 @@
-//! Envoy's shared queues, with which one VM wakes another.
+//! Envoy's shared queues.
 
-use crate::abi::{self, Result};
+use redan_filter_api::{QueueId, Queues, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Queue(pub u32);
+use crate::{Envoy, abi};
 
-impl Queue {
-    /// From now on, each message calls `on_queue_ready` in the current root context, and only there.
-    pub fn register(name: &[u8]) -> Result<Self> {
-        abi::register_queue(name).map(Self)
+impl Queues for Envoy {
+    fn register_queue(&self, name: &str) -> Result<QueueId> {
+        abi::register_queue(name.as_bytes()).map(QueueId)
     }
 
-    pub fn send(self, message: &[u8]) -> Result<()> {
-        abi::enqueue(self.0, message)
+    fn enqueue(&self, queue: QueueId, message: &[u8]) -> Result<()> {
+        abi::enqueue(queue.0, message)
     }
 
-    /// The oldest message, if there is one.
-    pub fn receive(self) -> Option<Vec<u8>> {
-        abi::dequeue(self.0).ok()
+    fn dequeue(&self, queue: QueueId) -> Option<Vec<u8>> {
+        abi::dequeue(queue.0).ok()
     }
 }

@@ -1,69 +1,62 @@
 //! What a VM has outside any request: configuration, log, clock and randomness.
 
+use std::cell::Cell;
 use std::ops::Range;
-use std::panic;
 use std::time::Duration;
 
-use crate::abi::{self, Result};
+use redan_filter_api::{Level, Result, Runtime};
+
+use crate::{Envoy, abi};
 
 const VM_CONFIGURATION: u32 = 6;
-const PLUGIN_CONFIGURATION: u32 = 7;
 
-/// The configuration, given the size that `on_configure` was told.
-pub fn plugin_configuration(size: usize) -> Result<Vec<u8>> {
-    if size == 0 {
-        return Ok(Vec::new());
+thread_local! {
+    /// Envoy tells it only when the VM starts.
+    pub static VM_CONFIGURATION_LEN: Cell<usize> = const { Cell::new(0) };
+}
+
+impl Runtime for Envoy {
+    fn now(&self) -> Duration {
+        Duration::from_nanos(abi::time_nanos().unwrap_or_default())
     }
-    abi::buffer(PLUGIN_CONFIGURATION, 0, size)
-}
 
-/// A part of the VM's configuration. Envoy allows this in any callback.
-pub fn vm_configuration(part: Range<usize>) -> Result<Vec<u8>> {
-    abi::buffer(VM_CONFIGURATION, part.start, part.len())
-}
+    fn fill_random(&self, buffer: &mut [u8]) -> Result<()> {
+        abi::random(buffer)
+    }
 
-/// Whether the VM was given this environment variable, with a value that is not empty.
-pub fn has_env(name: &str) -> bool {
-    let is_set = |entry: &[u8]| matches!(entry.strip_prefix(name.as_bytes()), Some([b'=', _, ..]));
-    abi::environment().is_ok_and(|all| all.split(|&byte| byte == 0).any(is_set))
-}
+    fn log(&self, level: Level, text: &str) {
+        let level = match level {
+            Level::Warn => 3,
+            Level::Error => 4,
+            Level::Critical => 5,
+        };
+        // A log that fails has nowhere to report it.
+        let _ = abi::log(level, text.as_bytes());
+    }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Level {
-    Debug = 1,
-    Info = 2,
-    Warn = 3,
-    Error = 4,
-    Critical = 5,
-}
+    fn set_timer(&self, period: Option<Duration>) {
+        let _ = abi::set_tick_period(period.map_or(0, |period| period.as_millis() as u32));
+    }
 
-/// Writes to Envoy's log. The text goes as it is, so the caller escapes what clients sent.
-pub fn log(level: Level, text: impl AsRef<[u8]>) {
-    // A log that fails has nowhere to report it.
-    let _ = abi::log(level as u32, text.as_ref());
-}
+    fn plugin_name(&self) -> Vec<u8> {
+        abi::property(b"plugin_name").unwrap_or_default()
+    }
 
-/// Makes a panic say where it happened before the VM traps. The panic's message is left out,
-/// because it can quote a request.
-pub fn log_panics() {
-    panic::set_hook(Box::new(|panic| match panic.location() {
-        Some(place) => log(Level::Critical, format!("panicked at {place}")),
-        None => log(Level::Critical, "panicked"),
-    }));
-}
+    fn node_metadata(&self, key: &str) -> Option<Vec<u8>> {
+        abi::property(["xds\0node\0metadata", key].join("\0").as_bytes()).ok()
+    }
 
-/// The wall clock, since the Unix epoch. `std::time`'s own clocks panic on this target.
-pub fn now() -> Result<Duration> {
-    abi::time_nanos().map(Duration::from_nanos)
-}
+    fn has_env(&self, name: &str) -> bool {
+        let is_set =
+            |entry: &[u8]| matches!(entry.strip_prefix(name.as_bytes()), Some([b'=', _, ..]));
+        abi::environment().is_ok_and(|all| all.split(|&byte| byte == 0).any(is_set))
+    }
 
-/// Fills `buffer` from the host's generator. The standard `HashMap` has fixed seeds on this
-/// target, so hashes of client input take theirs from here.
-pub fn fill_random(buffer: &mut [u8]) -> Result<()> {
-    abi::random(buffer)
-}
+    fn vm_configuration(&self, part: Range<usize>) -> Result<Vec<u8>> {
+        abi::buffer(VM_CONFIGURATION, part.start, part.len())
+    }
 
-/// Makes Envoy call the current root's `on_tick` this often.
-pub fn set_tick_period(period: Duration) -> Result<()> {
-    abi::set_tick_period(period.as_millis() as u32)
+    fn vm_configuration_len(&self) -> usize {
+        VM_CONFIGURATION_LEN.get()
+    }
 }

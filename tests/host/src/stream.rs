@@ -134,9 +134,7 @@ impl Vm {
         exchange.start_logging(now);
         self.call("proxy_on_log", &[id]);
         self.exchange(id).phase = Phase::Over;
-        for callback in ["proxy_on_done", "proxy_on_delete"] {
-            self.call(callback, &[id]);
-        }
+        self.delete_context(id);
         let exchange = self.state().exchanges.remove(&id)?;
         self.run_deferred();
         self.retire_roots();

@@ -92,7 +92,7 @@ impl Vm {
         let instance = module.instantiate(&mut store).expect("the module loads");
         let memory = instance.get_memory(&mut store, "memory").expect("memory");
         let malloc = instance.get_typed_func(&mut store, "malloc");
-        store.data_mut().exports = Some((memory, malloc.expect("the SDK's allocator")));
+        store.data_mut().exports = Some((memory, malloc.expect("the module's allocator")));
         let mut vm = Self {
             store,
             instance,
@@ -144,6 +144,15 @@ impl Vm {
         self.last_id
     }
 
+    pub fn delete_context(&mut self, id: u32) {
+        for callback in ["proxy_on_done", "proxy_on_delete"] {
+            // Envoy skips a callback that the module lacks.
+            if self.instance.get_func(&mut self.store, callback).is_some() {
+                self.call(callback, &[id]);
+            }
+        }
+    }
+
     /// Makes a new root context for later requests. False if the module refuses.
     pub fn configure(&mut self, configuration: &[u8]) -> bool {
         let root = self.create_context(0);
@@ -169,8 +178,7 @@ impl Vm {
             })
             .collect();
         for root in idle {
-            self.call("proxy_on_done", &[root]);
-            self.call("proxy_on_delete", &[root]);
+            self.delete_context(root);
             self.state().roots.retain(|&other| other != root);
             self.state().ticks.remove(&root);
             self.run_deferred();

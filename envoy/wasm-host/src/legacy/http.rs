@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::abi::{self, Result};
-use crate::headers::{self, Headers};
+use redan_filter_api::Headers;
 
 /// One of the current stream's header lists. Each can be edited only until it is released.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub enum HeaderMap {
 impl HeaderMap {
     /// The whole list, in one host call and one allocation.
     pub fn read(self) -> Result<Headers> {
-        abi::header_pairs(self as u32).map(Headers)
+        abi::header_pairs(self as u32).map(Headers::from_wire)
     }
 
     /// The first value of `name`. A decision that repeated headers could sway needs [`Self::read`].
@@ -38,7 +38,7 @@ impl HeaderMap {
 
     /// Replaces the whole list, pseudo-headers included.
     pub fn replace(self, pairs: &[(&[u8], &[u8])]) -> Result<()> {
-        abi::set_header_pairs(self as u32, &headers::serialize(pairs))
+        abi::set_header_pairs(self as u32, Headers::from_pairs(pairs).as_wire())
     }
 
     pub fn remove(self, name: impl AsRef<[u8]>) -> Result<()> {
@@ -110,7 +110,7 @@ impl Reply<'_> {
             self.status.into(),
             self.details.as_bytes(),
             self.body,
-            &headers::serialize(self.headers),
+            Headers::from_pairs(self.headers).as_wire(),
             self.grpc_status.map_or(-1, i32::from),
         )
     }

@@ -1,11 +1,34 @@
-//! A header list in the host's wire format: a count, a pair of lengths per header, then each name
+//! A header list in proxy-wasm's wire format: a count, a pair of lengths per header, then each name
 //! and value followed by a zero byte. Numbers are 32 bits, little-endian.
 
 /// A whole header list, kept as the one buffer in which the host delivered it.
 #[derive(Clone, Debug, Default)]
-pub struct Headers(pub(crate) Vec<u8>);
+pub struct Headers(Vec<u8>);
 
 impl Headers {
+    pub fn from_pairs(pairs: &[(&[u8], &[u8])]) -> Self {
+        let fields = || pairs.iter().flat_map(|&(name, value)| [name, value]);
+        let mut wire = Vec::with_capacity(4 + fields().map(|field| field.len() + 5).sum::<usize>());
+        wire.extend((pairs.len() as u32).to_le_bytes());
+        for field in fields() {
+            wire.extend((field.len() as u32).to_le_bytes());
+        }
+        for field in fields() {
+            wire.extend_from_slice(field);
+            wire.push(0);
+        }
+        Self(wire)
+    }
+
+    /// Any bytes are safe: the list ends where they stop making sense.
+    pub fn from_wire(wire: Vec<u8>) -> Self {
+        Self(wire)
+    }
+
+    pub fn as_wire(&self) -> &[u8] {
+        &self.0
+    }
+
     /// Names and values in order, repeated and pseudo-headers included. Names are in lower case.
     pub fn iter(&self) -> Pairs<'_> {
         Pairs::new(&self.0).unwrap_or_default()
@@ -81,20 +104,6 @@ fn number(bytes: [u8; 4]) -> usize {
     u32::from_le_bytes(bytes) as usize
 }
 
-pub(crate) fn serialize(pairs: &[(&[u8], &[u8])]) -> Vec<u8> {
-    let fields = || pairs.iter().flat_map(|&(name, value)| [name, value]);
-    let mut wire = Vec::with_capacity(4 + fields().map(|field| field.len() + 5).sum::<usize>());
-    wire.extend((pairs.len() as u32).to_le_bytes());
-    for field in fields() {
-        wire.extend((field.len() as u32).to_le_bytes());
-    }
-    for field in fields() {
-        wire.extend_from_slice(field);
-        wire.push(0);
-    }
-    wire
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -104,12 +113,12 @@ mod tests {
     #[test]
     fn the_wire_format_is_the_hosts() {
         let wire = b"\x01\0\0\0\x01\0\0\0\x02\0\0\0a\0bc\0";
-        assert_eq!(serialize(&[(b"a", b"bc")]), wire);
+        assert_eq!(Headers::from_pairs(&[(b"a", b"bc")]).as_wire(), wire);
     }
 
     #[test]
     fn raw_empty_and_repeated_values_survive() {
-        let headers = Headers(serialize(&PAIRS));
+        let headers = Headers::from_pairs(&PAIRS);
         assert_eq!(headers.iter().collect::<Vec<_>>(), PAIRS);
         assert_eq!(headers.get("a"), Some(&b"\xff\0"[..]));
         assert_eq!(headers.get("b"), None);
@@ -117,7 +126,7 @@ mod tests {
 
     #[test]
     fn a_cut_buffer_yields_only_whole_pairs() {
-        let wire = serialize(&PAIRS);
+        let wire = Headers::from_pairs(&PAIRS).0;
         for end in 0..wire.len() {
             let headers = Headers(wire[..end].to_vec());
             let pairs: Vec<_> = headers.iter().collect();
