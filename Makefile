@@ -87,7 +87,7 @@ FUZZ_SECONDS := 600
 fuzz:
 	scripts/with-rust.sh scripts/fuzz.sh $(FUZZ_SECONDS) $(TARGETS)
 
-# `make bench BENCH_ARGS=--help` lists the options. Needs the peers in docs/performance.md.
+# `make bench BENCH_ARGS=--help` lists the options. Needs the peers in benchmarks/README.md.
 bench: build
 	$(CARGO) build --release --locked --package redan-bench
 	$(CARGO) build --profile wasm --target wasm32-unknown-unknown --locked \

@@ -16,7 +16,7 @@ from processes import Failed, becomes, in_container, run, running, until
 from project import ATTACK, EXPORTED, LIVE, SERVED, Login, Project
 
 SYSTEM = "envoy-gateway-system"
-GUIDE = "envoy-gateway.md"
+GUIDE = "mesh/envoy-gateway.md"
 STRANGER = "192.0.2.101"
 
 CLASS_SETTINGS = {

@@ -13,7 +13,7 @@ from processes import becomes, in_container, run, running, until
 from project import ATTACK, EXPORTED, LIVE, SERVED, TEAPOT, UNWELCOME, Login, Project
 
 SYSTEM = "istio-system"
-GUIDE = "istio.md"
+GUIDE = "mesh/istio.md"
 PLUGINS = "extensions.istio.io/trafficextension"
 TRANSLATED = "~istio-translated-wasmplugin"
 

@@ -49,6 +49,16 @@ fn every_relative_link_and_anchor_resolves() {
     assert!(broken.is_empty() && count > 100, "of {count}: {broken:#?}");
 }
 
+#[test]
+fn the_table_of_contents_lists_every_page() {
+    let contents = page("docs/README.md").prose.concat();
+    for Page { name, .. } in pages() {
+        let target = name.strip_prefix("docs/").filter(|to| *to != "README.md");
+        let is_listed = target.is_none_or(|to| contents.contains(&format!("]({to})")));
+        assert!(is_listed, "{name}");
+    }
+}
+
 /// The name and the target of each link whose text is a function's name and whose target is Rust.
 fn function_links(line: &str) -> impl Iterator<Item = (&str, &str)> {
     line.split("[`").skip(1).filter_map(|rest| {

@@ -37,7 +37,11 @@ fn json_parses_and_the_filters_accept_theirs() {
     expect_each("json", |block| {
         let json: Value = serde_json::from_str(&block.text).map_err(|error| error.to_string())?;
         let bytes = block.text.as_bytes();
-        if block.page == "docs/cache-filter.md" {
+        let is_for_the_cache = block.page == "docs/look-up/filter-json.md"
+            && ["max_memory_mb", "purges"]
+                .iter()
+                .any(|key| json.get(key).is_some());
+        if is_for_the_cache {
             redan_cache_core::Config::from_json(bytes).map_err(|error| error.to_string())?;
         } else if ["profiles", "select", "routes"]
             .iter()

@@ -24,11 +24,32 @@ pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }
 
+/// The pages outside `docs`.
+const OTHERS: [&str; 7] = [
+    "CHANGELOG.md",
+    "README.md",
+    "benchmarks/README.md",
+    "cache-filter/README.md",
+    "control-plane/README.md",
+    "tests/README.md",
+    "waf-filter/README.md",
+];
+
+/// The names of the pages at or below a path.
+fn names_under(path: String) -> Vec<String> {
+    match fs::read_dir(root().join(&path)) {
+        Ok(entries) => entries
+            .map(|entry| format!("{path}/{}", entry.unwrap().file_name().display()))
+            .flat_map(names_under)
+            .collect(),
+        Err(_) if path.ends_with(".md") => vec![path],
+        Err(_) => Vec::new(),
+    }
+}
+
 pub fn pages() -> Vec<Page> {
-    let docs = fs::read_dir(root().join("docs")).unwrap();
-    let docs = docs.map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
-    let mut names: Vec<_> = docs.filter(|name| name.ends_with(".md")).collect();
-    names.extend(["CHANGELOG.md", "README.md"].map(str::to_owned));
+    let mut names = names_under("docs".to_owned());
+    names.extend(OTHERS.map(str::to_owned));
     names.sort();
     names.iter().map(|name| page(name)).collect()
 }

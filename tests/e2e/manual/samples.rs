@@ -33,14 +33,14 @@ fn printed(site: &Site, args: &[impl AsRef<std::ffi::OsStr>]) -> String {
 fn every_sample_of_output_is_what_redan_prints() {
     expect_each("text", |sample| {
         let real = match &*sample.page {
-            "docs/configuration.md" => misspelt_key(),
-            "docs/routes.md" => inherited(),
-            "docs/testing-rules.md" if sample.text.starts_with("FAIL") => failed_test(),
-            "docs/testing-rules.md" => return logged_match(sample),
-            "docs/tuning.md" if sample.text.starts_with('#') => tuned(),
-            "docs/tuning.md" => explained(),
+            "docs/get-started/configure.md" => misspelt_key(),
+            "docs/protect/routing.md" => inherited(),
+            "docs/change-rules/test.md" if sample.text.starts_with("FAIL") => failed_test(),
+            "docs/change-rules/test.md" => return logged_match(sample),
+            "docs/change-rules/tune.md" if sample.text.starts_with('#') => tuned(),
+            "docs/change-rules/tune.md" => explained(),
             // It needs an Envoy, which the next test has.
-            "docs/observability.md" if sample.text.contains(" agent=") => return Ok(()),
+            "docs/operate/monitoring.md" if sample.text.contains(" agent=") => return Ok(()),
             _ => return Err("no test makes this output; add one here".to_owned()),
         };
         match real == sample.text {
@@ -59,7 +59,7 @@ fn misspelt_key() -> String {
 }
 
 fn inherited() -> String {
-    let routes = block("docs/routes.md", "toml", "waf_profile = false");
+    let routes = block("docs/protect/routing.md", "toml", "waf_profile = false");
     let site = site(&(routes + "[upstreams]\napp = ':9'\n[waf_profile.site]\n"));
     printed(&site, &["check"])
 }
@@ -67,7 +67,7 @@ fn inherited() -> String {
 /// The page's first command, with the README's file.
 fn explained() -> String {
     let site = site(&block("README.md", "toml", "[server]"));
-    let calls = page("docs/tuning.md").blocks[0].calls("redan");
+    let calls = page("docs/change-rules/tune.md").blocks[0].calls("redan");
     printed(&site, &calls[0])
 }
 
@@ -88,7 +88,7 @@ fn failed_test() -> String {
     fs::create_dir(site.path("tests")).unwrap();
     site.write(
         "tests/admin.yaml",
-        block("docs/testing-rules.md", "yaml", "rule_id"),
+        block("docs/change-rules/test.md", "yaml", "rule_id"),
     );
     printed(&site, &["test", "tests/"])
 }
@@ -145,12 +145,12 @@ async fn the_sample_records_have_the_real_fields_and_the_sample_purge_is_taken()
         )
     };
     assert_eq!(
-        labels(&block("docs/observability.md", "text", " agent=")),
+        labels(&block("docs/operate/monitoring.md", "text", " agent=")),
         labels(&line(" agent=").await)
     );
 
     let [sample, real]: [Value; 2] = [
-        block("docs/waf.md", "json", "event"),
+        block("docs/protect/waf.md", "json", "event"),
         line("\"event\"").await,
     ]
     .map(|text| serde_json::from_str(&text).unwrap());
@@ -165,7 +165,7 @@ async fn the_sample_records_have_the_real_fields_and_the_sample_purge_is_taken()
         "POST",
         "/purge",
         &headers,
-        block("docs/operations.md", "json", "purges"),
+        block("docs/look-up/commands.md", "json", "purges"),
     );
     let reply = send(redan.admin, purge).await;
     assert!(reply.json()["acknowledged"].is_array());

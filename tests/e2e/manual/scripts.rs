@@ -52,7 +52,7 @@ fn workplace(origin: &Origin) -> Site {
     let line = "192.0.2.1 - - [01/Jan/2026:00:00:00 +0000] \"GET /?q=shoes HTTP/1.1\" 200 5 \"-\" \"curl\"\n";
     site.write("access.log", line);
     site.write("scanners.txt", "192.0.2.1\n");
-    let suite = page("docs/testing-rules.md")
+    let suite = page("docs/change-rules/test.md")
         .blocks
         .into_iter()
         .find(|block| block.language == "yaml");

@@ -127,7 +127,7 @@ fn every_command_completes_is_in_the_manual_and_exits_with_2_on_a_wrong_flag() {
     assert!(names.contains(&"doctor") && script.contains("-l log-format"));
     for name in names {
         assert!(script.contains(&format!("-a \"{name}\"")), "{name}");
-        let manual = include_str!("../../../docs/operations.md");
+        let manual = include_str!("../../../docs/look-up/commands.md");
         assert!(manual.contains(&format!("\n| `redan {name}")), "{name}");
         assert_eq!(
             run(&[name, "--no-such-flag"]).status.code(),

@@ -93,7 +93,7 @@ impl Node {
     }
 }
 
-/// A folder for each Secret, made as docs/install.md says.
+/// A folder for each Secret, made as docs/operate/fleet.md says.
 fn make_secrets(folder: &Path) {
     let mut certs = Command::new(REDAN);
     certs.args(["certs", "--server", "localhost"]);
