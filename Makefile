@@ -58,6 +58,7 @@ lint-others: lint-licences
 	$(CARGO) clippy --package redan-waf --package redan-cache --package redan-site \
 		--package redan-connections --package redan-clients --package redan-empty-filter \
 		--locked --target wasm32-unknown-unknown -- -D warnings
+	python3 scripts/module_cycles.py
 	shellcheck --external-sources .ci/run scripts/*.sh
 	$(WITH_AIOQUIC) ruff check --no-cache tests scripts
 	$(WITH_AIOQUIC) ruff format --no-cache --check tests scripts

@@ -1,19 +1,15 @@
 //! Proves that a set-up does its work before it is timed. An error page is fast too.
 
 use std::cell::RefCell;
-use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
 
-use crate::client::{Connection, Response};
+use crate::client::Response;
 use crate::origin::{self, Origin, Received};
 use crate::proxy::Proxy;
-use crate::tls::Tls;
 use crate::workload::{Request, Workload};
 
 const SAMPLE: usize = 10;
-/// What a set-up must serve to count as started.
-pub const READY_PATH: &str = "1/ready";
 
 /// The work that a set-up must be seen to do before its time counts.
 #[derive(Clone, Copy, PartialEq)]
@@ -91,18 +87,4 @@ pub fn is_page(response: &Response, size: usize) -> Result<()> {
         "the body is not the origin's"
     );
     Ok(())
-}
-
-/// Whether the proxy reaches the origin yet.
-pub fn is_serving(proxy: SocketAddr, tls: Option<&Tls>) -> bool {
-    let request = Request {
-        head: format!(
-            "GET /{READY_PATH} HTTP/1.1\r\nHost: store.example.com\r\n\
-             User-Agent: redan-bench\r\n\r\n"
-        ),
-        body: Vec::new(),
-    };
-    let response =
-        Connection::secured(proxy, tls).and_then(|mut c| c.exchange(&request.to_bytes()));
-    matches!(response, Ok(Response { status: 200, .. }))
 }

@@ -12,11 +12,13 @@ use anyhow::{Context, Result, bail, ensure};
 use redan_harness::memory;
 use tempfile::TempDir;
 
-use crate::check;
-use crate::client::Connection;
+use crate::client::{Connection, Response};
 use crate::process::{self, Cores, Running};
 use crate::tls::Tls;
+use crate::workload::Request;
 
+/// What a set-up must serve to count as started.
+pub const READY_PATH: &str = "1/ready";
 pub const RULE_FILE: &str = "rules.conf";
 pub const ENVOY_CACHE: &str = "- {name: envoy.filters.http.cache, typed_config: {\
     '@type': type.googleapis.com/envoy.extensions.filters.http.cache.v3.CacheConfig, \
@@ -192,7 +194,7 @@ impl Proxy {
                 .context("running taskset (from util-linux)")?,
         );
         let deadline = Instant::now() + START_LIMIT;
-        while !check::is_serving(address, stage.tls) {
+        while !is_serving(address, stage.tls) {
             if process.0.try_wait()?.is_some() || Instant::now() > deadline {
                 bail!(
                     "it does not serve. Its log:\n{}",
@@ -313,4 +315,18 @@ pub fn free_addresses() -> Result<[SocketAddr; 3]> {
         second.local_addr()?,
         third.local_addr()?,
     ])
+}
+
+/// Whether the proxy reaches the origin yet.
+fn is_serving(proxy: SocketAddr, tls: Option<&Tls>) -> bool {
+    let request = Request {
+        head: format!(
+            "GET /{READY_PATH} HTTP/1.1\r\nHost: store.example.com\r\n\
+             User-Agent: redan-bench\r\n\r\n"
+        ),
+        body: Vec::new(),
+    };
+    let response =
+        Connection::secured(proxy, tls).and_then(|mut c| c.exchange(&request.to_bytes()));
+    matches!(response, Ok(Response { status: 200, .. }))
 }

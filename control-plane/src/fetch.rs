@@ -9,20 +9,14 @@ use http::{Method, Request, StatusCode, header};
 use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite};
+use redan_xds::transport::Io;
 
 pub const TIMEOUT: Duration = Duration::from_secs(5);
-
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
-
-impl<S: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for S {}
 
 pub struct Connection(SendRequest<Full<Bytes>>);
 
 impl Connection {
-    pub async fn open(
-        connect: impl Future<Output = io::Result<impl Stream>>,
-    ) -> anyhow::Result<Self> {
+    pub async fn open(connect: impl Future<Output = io::Result<impl Io>>) -> anyhow::Result<Self> {
         let (sender, connection) = handshake(TokioIo::new(connect.await?)).await?;
         tokio::spawn(connection);
         Ok(Self(sender))
@@ -50,7 +44,7 @@ impl Connection {
 
 /// Returns the body of a successful response.
 pub async fn fetch(
-    connect: impl Future<Output = io::Result<impl Stream>>,
+    connect: impl Future<Output = io::Result<impl Io>>,
     method: Method,
     path: &str,
 ) -> anyhow::Result<String> {
@@ -60,7 +54,7 @@ pub async fn fetch(
 
 /// Returns any response.
 pub async fn exchange(
-    connect: impl Future<Output = io::Result<impl Stream>>,
+    connect: impl Future<Output = io::Result<impl Io>>,
     request: Request<Full<Bytes>>,
     timeout: Duration,
 ) -> anyhow::Result<(StatusCode, String)> {

@@ -1,6 +1,6 @@
 //! How `redan run --replace` finds the instance that runs with its file, and what the two tell each other.
 //!
-//! The running one sends an [`Offer`] with its listening sockets. Once the newcomer's Envoy serves, that
+//! The running one sends an [`Handover`] with its listening sockets. Once the newcomer's Envoy serves, that
 //! answers with one byte. If it hangs up first, it has failed.
 
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
@@ -12,6 +12,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use redan_translate::abbreviate;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
@@ -22,8 +23,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::{TcpListener, UnixListener, UnixStream};
 
 use crate::reload::Ports;
-use crate::supervisor::Lineage;
-use crate::xds::abbreviate;
+use crate::supervisor::HotRestartChain;
 
 /// A later release must read every earlier offer.
 const FORMAT: u32 = 1;
@@ -33,15 +33,15 @@ const MAX_SOCKETS: usize = 3;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Serialize, Deserialize)]
-pub struct Offer {
+pub struct Handover {
     format: u32,
     /// Envoy's version of the hot restart protocol, and how to reach it.
-    pub envoy: Option<(String, Lineage)>,
+    pub envoy: Option<(String, HotRestartChain)>,
     pub ports: Ports,
 }
 
-impl Offer {
-    pub fn new(envoy: Option<(String, Lineage)>, ports: Ports) -> Self {
+impl Handover {
+    pub fn new(envoy: Option<(String, HotRestartChain)>, ports: Ports) -> Self {
         Self {
             format: FORMAT,
             envoy,
@@ -51,9 +51,9 @@ impl Offer {
 }
 
 /// Where an instance waits for successors.
-pub struct Rendezvous(UnixListener);
+pub struct HandoverSocket(UnixListener);
 
-impl Rendezvous {
+impl HandoverSocket {
     pub fn open(file: &Path) -> io::Result<Self> {
         Self::from_socket(blocking::UnixListener::bind_addr(&address(file)?)?)
     }
@@ -80,11 +80,11 @@ impl Successor {
     /// Returns once it has taken over.
     pub async fn hand_over(
         mut self,
-        offer: &Offer,
-        rendezvous: &Rendezvous,
+        offer: &Handover,
+        socket: &HandoverSocket,
         listeners: &[OwnedFd],
     ) -> io::Result<()> {
-        let mut sockets = vec![rendezvous.0.as_fd()];
+        let mut sockets = vec![socket.0.as_fd()];
         sockets.extend(listeners.iter().map(OwnedFd::as_fd));
         let message = serde_json::to_vec(offer)?;
         let send = || send(self.0.as_fd(), &message, &sockets);
@@ -101,9 +101,9 @@ impl Successor {
 
 pub struct Predecessor {
     link: UnixStream,
-    pub lineage: Lineage,
+    pub chain: HotRestartChain,
     pub ports: Ports,
-    rendezvous: Rendezvous,
+    socket: HandoverSocket,
     listeners: Vec<std::net::TcpListener>,
 }
 
@@ -125,7 +125,7 @@ impl Predecessor {
         let (message, sockets) = received.context("the running instance does not answer")??;
         let offer = serde_json::from_slice(&message).ok();
         let (
-            Some(Offer {
+            Some(Handover {
                 format: ..=FORMAT,
                 envoy,
                 ports,
@@ -137,25 +137,25 @@ impl Predecessor {
                 "the running instance is ending, or is of a later release; stop it, then start this one"
             );
         };
-        let lineage = match (envoy, hot_restart) {
-            (Some((theirs, lineage)), Some(ours)) if theirs == ours => lineage,
+        let chain = match (envoy, hot_restart) {
+            (Some((theirs, chain)), Some(ours)) if theirs == ours => chain,
             _ => bail!(
                 "the two Envoys cannot share sockets: both need the same `--hot-restart-version`, \
                  and a writable /dev/shm. Stop the running instance, then start this one"
             ),
         };
         ensure!(
-            lineage.folder.is_dir(),
+            chain.folder.is_dir(),
             "the running instance has temporary folders of its own, as under systemd; send it SIGUSR2 instead"
         );
-        let rendezvous = sockets
+        let socket = sockets
             .next()
             .context("the running instance sent no sockets")?;
         Ok(Some(Self {
             link,
-            lineage,
+            chain,
             ports,
-            rendezvous: Rendezvous::from_socket(rendezvous.into())?,
+            socket: HandoverSocket::from_socket(socket.into())?,
             listeners: sockets.map(Into::into).collect(),
         }))
     }
@@ -167,10 +167,10 @@ impl Predecessor {
         Some(found.try_clone().and_then(TcpListener::from_std))
     }
 
-    pub async fn relieve(mut self) -> Rendezvous {
+    pub async fn relieve(mut self) -> HandoverSocket {
         // If it has ended meanwhile, we serve all the same.
         _ = self.link.write_u8(0).await;
-        self.rendezvous
+        self.socket
     }
 }
 

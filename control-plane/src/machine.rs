@@ -1,9 +1,13 @@
 //! How much this process and its children may use.
 
 use std::fs;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use anyhow::Context;
 use rustix::process::{Resource, getrlimit};
+use tempfile::TempDir;
 
 /// For listeners, logs, event loops and health checks.
 pub const SPARE_FILES: u64 = 256;
@@ -57,6 +61,15 @@ fn cgroup_bytes(root: &Path) -> Option<u64> {
         Path::new(path).ancestors().filter_map(limit).min()
     };
     groups.lines().filter_map(lowest).min()
+}
+
+/// A temporary folder that only this user can enter.
+pub fn private_folder() -> anyhow::Result<TempDir> {
+    tempfile::Builder::new()
+        .prefix("redan-")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir()
+        .context("cannot create a temporary folder; set TMPDIR to a writable one")
 }
 
 #[cfg(test)]

@@ -13,9 +13,9 @@ use tempfile::TempDir;
 
 use super::assets::browser_get;
 use super::{Bench, NEEDS_NGINX, content};
-use crate::check::READY_PATH;
 use crate::client::{Connection, Response};
 use crate::proxy::Proxy;
+use crate::proxy::READY_PATH;
 use crate::race::verdict;
 use crate::race::{Runner, race};
 use crate::through::{CONNECTIONS, Script, Source, Through};

@@ -11,8 +11,9 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::Options;
-use crate::check::{Duty, READY_PATH};
+use crate::check::Duty;
 use crate::origin;
+use crate::proxy::READY_PATH;
 use crate::proxy::{ENVOY_CACHE, Proxy, Stage};
 use crate::workload::SITE;
 

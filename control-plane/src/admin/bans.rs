@@ -8,15 +8,14 @@ use axum::Json;
 use axum::extract::{Path, State};
 use http::StatusCode;
 use ipnet::IpNet;
+use redan_config::networks::{self, EXAMPLES, shown};
+use redan_config::text::printable;
+use redan_fleet::bans::{Ban, Source, TOPIC};
+use redan_fleet::clock;
 use serde::{Deserialize, Serialize};
 
 use super::Admin;
 use super::delivery::{Refusal, Report, acknowledgements, attempt};
-use crate::bans::{Ban, Source};
-use crate::clock;
-use crate::config::printable;
-use crate::networks::{self, EXAMPLES, shown};
-use crate::xds::Topic;
 
 /// Room for the most bans that there may be.
 pub const MAX_BODY: usize = 16 << 20;
@@ -78,11 +77,11 @@ impl Outcome {
         timeout_secs: Option<u16>,
     ) -> Self {
         Self {
-            report: acknowledgements(&admin.hub, Topic::Bans, serial, timeout_secs).await,
+            report: acknowledgements(&admin.hub, TOPIC, serial, timeout_secs).await,
             changed,
             until: None,
             still_banned_by: Vec::new(),
-            unwired: admin.hub.without_bans(),
+            unwired: admin.hub.not_following(TOPIC),
         }
     }
 }

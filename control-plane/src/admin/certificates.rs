@@ -2,10 +2,9 @@
 
 use std::fmt;
 
+use redan_fleet::acme::Renewal;
+use redan_fleet::clock::{now, roughly};
 use serde::{Deserialize, Serialize};
-
-use crate::acme::Standing;
-use crate::clock::{now, roughly};
 
 #[derive(Serialize, Deserialize)]
 pub struct CertificateStatus {
@@ -17,13 +16,13 @@ pub struct CertificateStatus {
 }
 
 impl CertificateStatus {
-    pub fn of(standing: &Standing) -> Self {
-        let (term, now) = (standing.term.as_ref(), now());
+    pub fn of(renewal: &Renewal) -> Self {
+        let (term, now) = (renewal.term.as_ref(), now());
         Self {
-            domain: standing.domain.clone(),
+            domain: renewal.domain.clone(),
             expires_in_secs: term.and_then(|term| term.not_after.checked_signed_diff(now)),
-            error: standing.error.clone(),
-            retry_in_secs: standing.retry_at.map(|at| at.saturating_sub(now)),
+            error: renewal.error.clone(),
+            retry_in_secs: renewal.retry_at.map(|at| at.saturating_sub(now)),
         }
     }
 }

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use http::StatusCode;
+use redan_config::text::printable;
+use redan_fleet::store::Unavailable;
+use redan_xds::{Hub, Service, Topic};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout_at};
-
-use crate::config::printable;
-use crate::store::Unavailable;
-use crate::xds::{Hub, Service, Topic};
 
 pub const DEFAULT_TIMEOUT_SECS: u16 = 5;
 
@@ -67,7 +66,7 @@ pub async fn acknowledgements(
     let mut nodes = BTreeMap::new();
     for (number, (id, service, reached)) in streams {
         // With standalone ECDS, a node has a stream for each of the topic's filters.
-        let is_whole_node = service == Service::Ads || topic.filters().len() == 1;
+        let is_whole_node = service == Service::Ads || topic.0.len() == 1;
         *nodes
             .entry((id, is_whole_node.then_some(number)))
             .or_insert(true) &= reached >= serial;

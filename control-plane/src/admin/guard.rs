@@ -9,9 +9,10 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
+use redan_config::ports::PortPolicy;
+use redan_xds::transport::Peer;
 
 use super::Admin;
-use crate::auth::{Door, Peer};
 
 pub async fn require_proof(
     State(admin): State<Arc<Admin>>,
@@ -20,7 +21,7 @@ pub async fn require_proof(
     next: Next,
 ) -> Response {
     let authorization = request.headers().get(header::AUTHORIZATION);
-    let refusal = refusal(&admin.door.borrow(), &peer, authorization);
+    let refusal = refusal(&admin.policy.borrow(), &peer, authorization);
     match refusal {
         Some(response) => response,
         None => next.run(request).await,
@@ -35,7 +36,7 @@ pub async fn refuse_pages(
     request: Request,
     next: Next,
 ) -> Response {
-    if admin.door.borrow().is_open() && !names_loopback(request.headers()) {
+    if admin.policy.borrow().is_open() && !names_loopback(request.headers()) {
         let cause = "the Host header must be localhost or a loopback address\n";
         return (StatusCode::FORBIDDEN, cause).into_response();
     }
@@ -51,20 +52,24 @@ fn names_loopback(headers: &HeaderMap) -> bool {
     host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
-fn refusal(door: &Door, peer: &Peer, authorization: Option<&HeaderValue>) -> Option<Response> {
-    let cause = match (&door.token, authorization, peer.name()) {
+fn refusal(
+    policy: &PortPolicy,
+    peer: &Peer,
+    authorization: Option<&HeaderValue>,
+) -> Option<Response> {
+    let cause = match (&policy.token, authorization, peer.name()) {
         _ if peer.is_privileged() => return None,
         (Some(token), Some(given), _) if token.is_in(given) => return None,
         (Some(_), Some(_), _) => "the bearer token is wrong".to_owned(),
         (_, _, Some(name)) => format!("{name} is not among `clients` in [admin]"),
         (None, ..) => "a client certificate is required".to_owned(),
-        _ if door.privileged.is_empty() => "a bearer token is required".to_owned(),
+        _ if policy.privileged.is_empty() => "a bearer token is required".to_owned(),
         _ => "a bearer token or a client certificate is required".to_owned(),
     };
     peer.log_refusal(&cause);
     let body = format!("{cause}\n");
     // A 401 must name a scheme that would help (RFC 9110, section 15.5.2).
-    Some(match door.token {
+    Some(match policy.token {
         Some(_) => {
             let challenge = [(header::WWW_AUTHENTICATE, "Bearer realm=\"redan\"")];
             (StatusCode::UNAUTHORIZED, challenge, body).into_response()

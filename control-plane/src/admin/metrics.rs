@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
+use redan_fleet::Fleet;
+use redan_fleet::rollout::Stage;
+use redan_fleet::stats::{Histogram, histogram};
+use redan_xds::Progress;
+
 use super::{Admin, Reading, help};
-use crate::fleet::Fleet;
-use crate::rollout::Stage;
-use crate::stats::{Histogram, histogram};
-use crate::xds::Progress;
 
 type Labels<'a> = [(&'a str, &'a str)];
 
@@ -34,17 +35,17 @@ pub async fn render(admin: &Admin) -> String {
     page.plain("redan_xds_nodes", nodes.len() as u64);
     page.plain("redan_xds_refused_nodes", admin.hub.refusals().len() as u64);
     page.plain("redan_xds_rejecting_nodes", rejecting.count() as u64);
-    for standing in &admin.learned.borrow().standings {
-        let expiry = standing.term.as_ref().map_or(0, |term| term.not_after);
+    for renewal in admin.fleet.certificates.renewals() {
+        let expiry = renewal.term.as_ref().map_or(0, |term| term.not_after);
         for (name, value) in [
             ("redan_acme_certificate_expiry_timestamp_seconds", expiry),
             (
                 "redan_acme_last_attempt_failed",
-                standing.error.is_some().into(),
+                renewal.error.is_some().into(),
             ),
-            ("redan_acme_failures_total", standing.failures),
+            ("redan_acme_failures_total", renewal.failures),
         ] {
-            page.add(name, &[("domain", &*standing.domain)], value);
+            page.add(name, &[("domain", &*renewal.domain)], value);
         }
     }
     if let Some(envoy) = &admin.envoy {
@@ -84,7 +85,7 @@ impl Page {
         self.plain("redan_store_up", fleet.store.failure().is_none().into());
         self.plain(
             "redan_purges_accepted_total",
-            fleet.purging.accepted.load(Relaxed),
+            fleet.purges.accepted.load(Relaxed),
         );
         self.plain("redan_reputation_clients", reputation.clients() as u64);
         self.plain(
@@ -122,7 +123,7 @@ impl Page {
         ] {
             self.add(name, &[("result", result)], count.load(Relaxed));
         }
-        let (current, is_held_back) = fleet.rollouts.standing();
+        let (current, is_held_back) = fleet.rollouts.current_stage();
         self.plain("redan_rollout_rolled_back", is_held_back.into());
         for stage in Stage::ALL {
             self.add(

@@ -2,6 +2,7 @@
 
 pub mod bans;
 mod certificates;
+pub mod client;
 pub mod delivery;
 mod guard;
 mod help;
@@ -21,24 +22,22 @@ use http::{StatusCode, header};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use redan_config::ports::PortPolicy;
+use redan_fleet::Fleet;
+use redan_fleet::stats::Stats;
+use redan_xds::transport::{self, Primary};
+use redan_xds::{Hub, Node};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_stream::StreamExt;
 
-use crate::auth::{self, Door};
-use crate::duty::Duty;
-use crate::fleet::Fleet;
 use crate::reload::FileState;
-use crate::state::Learned;
-use crate::stats::Stats;
 use crate::supervisor::{self, Supervised};
-use crate::xds::{Hub, Node};
 
 pub struct Admin {
     pub hub: Arc<Hub>,
-    pub door: watch::Receiver<Door>,
+    pub policy: watch::Receiver<PortPolicy>,
     pub file: watch::Receiver<FileState>,
-    pub learned: watch::Receiver<Learned>,
     pub envoy: Option<Arc<Supervised>>,
     pub fleet: Fleet,
 }
@@ -51,8 +50,8 @@ enum Reading {
 }
 
 impl Admin {
-    pub async fn serve(self, listener: TcpListener, duty: Duty) -> anyhow::Result<()> {
-        let mut incoming = auth::accept(listener, self.door.clone(), duty);
+    pub async fn serve(self, listener: TcpListener, primary: Primary) -> anyhow::Result<()> {
+        let mut incoming = transport::accept(listener, self.policy.clone(), primary);
         let admin = Arc::new(self);
         let router = Router::new()
             .route("/bans", get(bans::list).post(bans::add))
@@ -105,7 +104,11 @@ impl Admin {
 
     /// The nodes with their statistics. The supervised Envoy's are read now.
     async fn nodes(&self, reading: Reading) -> Vec<(Node, Option<Arc<Stats>>)> {
-        let mut nodes = self.hub.nodes();
+        let with_stats = |node| {
+            let stats = self.fleet.stats.of(&node);
+            (node, stats)
+        };
+        let mut nodes = Vec::from_iter(self.hub.nodes().into_iter().map(with_stats));
         for (node, stats) in &mut nodes {
             if let Some(envoy) = self.supervised(node) {
                 let read = match reading {

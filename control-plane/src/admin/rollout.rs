@@ -6,11 +6,11 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use redan_compiler::staged::Tally;
+use redan_fleet::rollout::{Command, Stage};
 use serde::{Deserialize, Serialize};
 
 use super::Admin;
 use super::delivery::{Refusal, attempt};
-use crate::rollout::{Command, Stage};
 
 #[derive(Serialize, Deserialize)]
 pub struct Status {

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::UNIX_EPOCH;
 
+use redan_fleet::stats::{Histogram, Stats};
+use redan_translate::Feed;
 use serde::{Deserialize, Serialize};
 
 use super::status::NodeStatus;
 use super::{Admin, Reading};
-use crate::stats::{Histogram, Stats};
-use crate::xds::Feed;
 
 /// Rises when a field goes or changes its meaning.
 pub const VERSION: u32 = 1;

@@ -2,15 +2,14 @@
 
 use std::fmt;
 
+use redan_config::text::{self, printable};
+use redan_fleet::stats::Stats;
+use redan_translate::{CACHE, Feed, PolicyVersions, WAF};
+use redan_xds::{Node, Progress, Refusal, Rejection, Served, Service};
 use serde::{Deserialize, Serialize};
 
 use super::certificates::CertificateStatus;
 use super::{Admin, Reading};
-use crate::config::printable;
-use crate::stats::Stats;
-use crate::terminal;
-use crate::translate::{CACHE, WAF};
-use crate::xds::{Feed, Node, PolicyVersions, Progress, Refusal, Rejection, Served, Service};
 
 #[derive(Serialize, Deserialize)]
 pub struct Status {
@@ -133,12 +132,12 @@ impl Status {
             cache_policy_version: policies.map(|policies| hex(policies.cache)),
             groups: groups(&served),
             refused: admin.hub.refusals(),
-            certificates: (admin.learned.borrow().standings.iter())
+            certificates: (admin.fleet.certificates.renewals().iter())
                 .map(CertificateStatus::of)
                 .collect(),
             shared_store: admin.fleet.store.is_shared(),
             store_error: admin.fleet.store.failure(),
-            rollout: match admin.fleet.rollouts.standing() {
+            rollout: match admin.fleet.rollouts.current_stage() {
                 (Some(stage), _) => Some(stage.name().to_owned()),
                 (None, is_held_back) => is_held_back.then(|| "rolled_back".to_owned()),
             },
@@ -299,6 +298,6 @@ impl Status {
         ];
         let mut rows = vec![titles.map(str::to_owned)];
         rows.extend(self.nodes.iter().map(NodeStatus::cells));
-        writeln!(f, "{}", terminal::table(&rows))
+        writeln!(f, "{}", text::table(&rows))
     }
 }

@@ -4,11 +4,11 @@ use std::net::SocketAddr;
 
 use anyhow::{anyhow, ensure};
 use clap::Args;
+use redan_config::address::parse_listen_address;
+use redan_config::{Config, Host};
 
 use super::{Envoy, Logging};
-use crate::config::{Config, Host};
 use crate::daemon::{Daemon, Start};
-use crate::net::parse_listen_address;
 
 #[derive(Args)]
 pub struct Auto {

@@ -6,15 +6,14 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow, ensure};
 use clap::Args;
 use ipnet::IpNet;
+use redan_config::networks::{self, EXAMPLES};
+use redan_config::text::{self, counted, number, printable, visible};
+use redan_fleet::clock;
 
 use super::Output;
-use super::change::{Patience, Target};
+use super::change::{AckTimeout, Target};
 use super::instance::Instance;
 use crate::admin::bans::{Addition, Entry, Listing, Outcome, Removal};
-use crate::clock;
-use crate::config::printable;
-use crate::networks::{self, EXAMPLES};
-use crate::terminal::{self, counted, number, visible};
 
 #[derive(Args)]
 #[group(required = true, multiple = true)]
@@ -40,7 +39,7 @@ pub struct Ban {
     #[command(flatten)]
     instance: Instance,
     #[command(flatten)]
-    patience: Patience,
+    patience: AckTimeout,
     #[command(flatten)]
     output: Output,
 }
@@ -52,7 +51,7 @@ pub struct Unban {
     #[command(flatten)]
     instance: Instance,
     #[command(flatten)]
-    patience: Patience,
+    patience: AckTimeout,
     #[command(flatten)]
     output: Output,
 }
@@ -167,7 +166,7 @@ impl Bans {
         let mut text = match (listing.bans.is_empty(), self.address) {
             (true, Some(address)) => format!("{} is not banned.", networks::shown(address)),
             (true, None) => "There are no bans.".to_owned(),
-            (false, _) => terminal::table(&rows),
+            (false, _) => text::table(&rows),
         };
         if self.address.is_none() && listing.block_list_entries > 0 {
             text += &format!(

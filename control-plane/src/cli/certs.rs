@@ -9,15 +9,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use clap::{ArgGroup, Args};
 use rcgen::ExtendedKeyUsagePurpose::{self, ClientAuth, ServerAuth};
+use redan_config::ports::Identity;
+use redan_config::text::printable;
+use redan_config::{Certificate, Inputs};
+use redan_offline::terminal::{tell, warn};
 use serde_json::json;
 use time::{Duration, OffsetDateTime};
 
 use super::Output;
 use super::link::parse_server_name;
-use crate::auth::Identity;
-use crate::auth::issue::Authority;
-use crate::config::{Certificate, Inputs, printable};
-use crate::terminal::{tell, warn};
+use crate::certs::Authority;
 
 const CA: &str = "ca";
 const SERVER: &str = "server";

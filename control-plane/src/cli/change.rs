@@ -4,16 +4,15 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::Args;
+use redan_config::text::{counted, printable};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::instance::{Found, Instance, get};
 use crate::admin::delivery::{DEFAULT_TIMEOUT_SECS, Report};
-use crate::config::printable;
-use crate::terminal::counted;
 
 #[derive(Args)]
-pub struct Patience {
+pub struct AckTimeout {
     /// How long to wait for every Envoy to acknowledge
     #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_TIMEOUT_SECS, value_parser = clap::value_parser!(u16).range(1..))]
     pub timeout: u16,
@@ -75,7 +74,7 @@ impl Target {
     }
 }
 
-impl Patience {
+impl AckTimeout {
     pub fn expect_all(&self, report: &Report, noun: &str) -> anyhow::Result<()> {
         ensure!(
             report.unacknowledged.is_empty(),

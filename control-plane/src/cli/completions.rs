@@ -2,9 +2,9 @@
 
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;
+use redan_offline::terminal::emit;
 
 use super::Cli;
-use crate::terminal::emit;
 
 #[derive(Args)]
 pub struct Completions {

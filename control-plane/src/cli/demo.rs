@@ -8,15 +8,16 @@ use axum::response::Html;
 use axum::routing::{any, get};
 use axum::{Json, Router};
 use http::{Method, Uri, header};
+use redan_config::Role;
+use redan_offline::terminal::tell;
 use serde_json::json;
 use tokio::net::TcpListener;
 
 use super::LogFormat;
-use crate::config::Role;
-use crate::daemon::{Daemon, Start, private_folder};
-use crate::net::bind_near;
+use crate::daemon::{Daemon, Start};
+use crate::listen::bind_near;
+use crate::machine::private_folder;
 use crate::supervisor::Binary;
-use crate::terminal::tell;
 
 pub async fn run(envoy: Binary, log_format: LogFormat) -> anyhow::Result<()> {
     let app = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;

@@ -5,11 +5,14 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::{Args, Subcommand, ValueEnum};
+use redan_config::{Config, Inputs, RuleCompiler};
+use redan_offline::terminal::{emit, tell, warn};
+use redan_translate::export::{
+    Filter, Image, Notes, Settings, Severity, envoy, envoy_gateway, istio,
+};
 use serde::Serialize;
 
 use super::{ConfigFile, Output};
-use crate::export::{Filter, Image, Settings, envoy, envoy_gateway, istio};
-use crate::terminal::emit;
 
 #[derive(Subcommand)]
 pub enum Export {
@@ -31,28 +34,28 @@ pub enum Export {
     FilterConfig {
         filter: Filter,
         #[command(flatten)]
-        source: Source,
+        source: PolicyFile,
     },
     /// Print the JSON Schema of redan.toml, or of a filter's JSON
     Schema { of: Document },
     /// Print the filters for your own Envoy's configuration
     Envoy {
         #[command(flatten)]
-        source: HostSource,
+        source: ExportedFile,
         #[command(flatten)]
         options: envoy::Options,
     },
     /// Print manifests for Istio
     Istio {
         #[command(flatten)]
-        source: HostSource,
+        source: ExportedFile,
         #[command(flatten)]
         options: istio::Options,
     },
     /// Print manifests for Envoy Gateway
     EnvoyGateway {
         #[command(flatten)]
-        source: HostSource,
+        source: ExportedFile,
         #[command(flatten)]
         options: envoy_gateway::Options,
     },
@@ -68,7 +71,7 @@ pub enum Document {
 impl Document {
     fn schema(self) -> serde_json::Value {
         match self {
-            Self::Config => crate::config::schema::json_schema(),
+            Self::Config => redan_config::schema::json_schema(),
             Self::Waf => Filter::Waf.schema(),
             Self::Cache => Filter::Cache.schema(),
         }
@@ -76,7 +79,7 @@ impl Document {
 }
 
 #[derive(Args)]
-pub struct Source {
+pub struct PolicyFile {
     #[command(flatten)]
     file: ConfigFile,
     /// Take the policies of this [nodes.GROUP]
@@ -84,25 +87,33 @@ pub struct Source {
     nodes: Option<String>,
 }
 
-impl Source {
-    fn load(&self) -> anyhow::Result<Settings> {
-        Settings::load(&self.file.config, self.nodes.as_deref())
+impl PolicyFile {
+    fn load(&self, notes: &mut Notes) -> anyhow::Result<Settings> {
+        let path = &self.file.config;
+        let config = Config::load(path, &mut Inputs::default(), &mut RuleCompiler::default())?;
+        config.warnings.iter().for_each(warn);
+        Settings::new(
+            &config,
+            &path.with_file_name(""),
+            self.nodes.as_deref(),
+            notes,
+        )
     }
 }
 
 /// A file whose filters are to run in someone else's proxy.
 #[derive(Args)]
-pub struct HostSource {
+pub struct ExportedFile {
     #[command(flatten)]
-    source: Source,
+    source: PolicyFile,
     /// Export although routes have authentication or address lists, which your proxy must enforce
     #[arg(long)]
     without_gates: bool,
 }
 
-impl HostSource {
-    fn load(&self) -> anyhow::Result<Settings> {
-        let settings = self.source.load()?;
+impl ExportedFile {
+    fn load(&self, notes: &mut Notes) -> anyhow::Result<Settings> {
+        let settings = self.source.load(notes)?;
         if !self.without_gates {
             settings.refuse_gates()?;
         }
@@ -112,6 +123,18 @@ impl HostSource {
 
 impl Export {
     pub fn run(self) -> anyhow::Result<()> {
+        let mut notes = Notes::default();
+        let outcome = self.export(&mut notes);
+        for (severity, text) in notes.0 {
+            match severity {
+                Severity::Note => tell(format_args!("note: {text}")),
+                Severity::Warning => warn(text),
+            }
+        }
+        outcome
+    }
+
+    fn export(self, notes: &mut Notes) -> anyhow::Result<()> {
         let text = match self {
             Self::Modules { folder, output } => {
                 return write_each(&output, |filter| {
@@ -136,15 +159,21 @@ impl Export {
                     })
                 });
             }
-            Self::FilterConfig { filter, source } => format!("{:#}", source.load()?.json(filter)),
+            Self::FilterConfig { filter, source } => {
+                format!("{:#}", source.load(notes)?.json(filter))
+            }
             Self::Schema { of } => format!("{:#}", of.schema()),
-            Self::Envoy { source, options } => envoy::snippets(&source.load()?, &options)?,
-            Self::Istio { source, options } => istio::manifests(&source.load()?, &options)?,
+            Self::Envoy { source, options } => {
+                envoy::snippets(&source.load(notes)?, &options, notes)?
+            }
+            Self::Istio { source, options } => {
+                istio::manifests(&source.load(notes)?, &options, notes)?
+            }
             Self::EnvoyGateway { options, .. } if options.attach => {
                 envoy_gateway::attachment(&options)?
             }
             Self::EnvoyGateway { source, options } => {
-                envoy_gateway::manifests(&source.load()?, &options)?
+                envoy_gateway::manifests(&source.load(notes)?, &options, notes)?
             }
         };
         emit(text.strip_suffix('\n').unwrap_or(&text))

@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::Args;
+use redan_config::text::printable;
+use redan_config::{Config, Inputs, Role, Route, RuleCompiler, shared_store_mib};
+use redan_offline::terminal::{emit, show_json, warn};
+use redan_translate::{bootstrap, overload};
 use serde_json::json;
 
 use super::instance::Instance;
 use super::link::LinkArgs;
 use super::{ConfigFile, Output};
-use crate::config::{Config, Inputs, Role, Route, RuleCompiler, printable, shared_store_mib};
-use crate::terminal::{emit, show_json, warn};
-use crate::translate::{bootstrap, overload};
 
 #[derive(Args)]
 pub struct Check {

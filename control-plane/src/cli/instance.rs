@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use clap::Args;
 use http::StatusCode;
+use redan_config::address::{Endpoint, parse_host};
+use redan_config::text::printable;
+use redan_config::{DEFAULT_ADMIN, Inputs, PortFiles};
+use redan_offline::terminal::warn;
 use rustls::pki_types::ServerName;
 
+use crate::admin::client::{self, AdminClient, Trust};
 use crate::admin::status::Status;
-use crate::auth::client::{self, AdminClient, Trust};
-use crate::config::{self, DEFAULT_ADMIN, Inputs, PortFiles, printable};
-use crate::net::{Endpoint, parse_host};
-use crate::terminal::warn;
 
 #[derive(Args, Default)]
 pub struct Instance {
@@ -63,7 +64,11 @@ impl Instance {
 
     /// The client, and whether its address comes from the file.
     pub(super) fn locate(&self) -> anyhow::Result<(AdminClient, bool)> {
-        let file = self.config.as_deref().map(config::load_ports).transpose()?;
+        let file = self
+            .config
+            .as_deref()
+            .map(redan_config::load_ports)
+            .transpose()?;
         let in_file = file.as_ref().and_then(|(process, _)| process.admin);
         let (scheme, endpoint) = (self.admin.clone())
             .unwrap_or((Scheme::Unstated, in_file.unwrap_or(DEFAULT_ADMIN).into()));
@@ -118,7 +123,7 @@ impl Instance {
         // Someone with a certificate need not be able to read the server's token.
         let in_file = file.and_then(|file| file.token.as_deref().filter(|_| pair.is_none()));
         let token = (self.token_file.as_deref().or(in_file))
-            .map(|path| config::read_token(path, &mut Inputs::default()));
+            .map(|path| redan_config::read_token(path, &mut Inputs::default()));
         let token = token.transpose().map_err(anyhow::Error::msg)?;
         if token.is_some() && tls.is_none() && !endpoint.is_loopback() {
             warn(format_args!("the token goes to {endpoint} in clear text"));

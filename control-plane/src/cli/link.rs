@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::Args;
-
-use crate::auth::Identity;
-use crate::config::{self, DEFAULT_XDS};
-use crate::net::{Endpoint, parse_host};
-use crate::translate::link::{Link, LinkTls};
+use redan_config::DEFAULT_XDS;
+use redan_config::address::{Endpoint, parse_host};
+use redan_config::ports::Identity;
+use redan_translate::link::{Link, LinkTls};
 
 #[derive(Args)]
 pub struct LinkArgs {
@@ -36,7 +35,7 @@ pub struct LinkArgs {
 impl LinkArgs {
     /// `config` is the file that `redan serve` runs with. Writes the SDS files, if asked to.
     pub fn resolve(self, config: Option<&Path>) -> anyhow::Result<Link> {
-        let file = config.map(config::load_ports).transpose()?;
+        let file = config.map(redan_config::load_ports).transpose()?;
         let listen = file.as_ref().and_then(|(process, _)| process.xds);
         let mut endpoints = self.xds;
         if endpoints.is_empty() {

@@ -3,6 +3,7 @@
 use std::{fmt, io};
 
 use clap::{Args, ValueEnum};
+use redan_config::text::ascii_json;
 use serde_json::{Map, Value};
 use time::OffsetDateTime;
 use time::macros::format_description;
@@ -12,8 +13,7 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::outlet::Outlet;
-use crate::terminal::ascii_json;
+use crate::log_writer::LogWriter;
 
 #[derive(Args)]
 pub struct Logging {
@@ -37,9 +37,9 @@ pub enum LogFormat {
 }
 
 /// The caller drains the outlet before the process ends.
-pub fn start(format: LogFormat) -> Outlet {
-    let outlet = Outlet::new(io::stderr());
-    let writer = outlet.clone();
+pub fn start(format: LogFormat) -> LogWriter {
+    let log_writer = LogWriter::new(io::stderr());
+    let writer = log_writer.clone();
     let log = tracing_subscriber::fmt()
         .with_writer(move || writer.clone())
         .with_target(false)
@@ -48,7 +48,7 @@ pub fn start(format: LogFormat) -> Outlet {
         LogFormat::Text => log.init(),
         LogFormat::Json => log.event_format(JsonLine).init(),
     }
-    outlet
+    log_writer
 }
 
 struct JsonLine;

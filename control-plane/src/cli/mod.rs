@@ -24,12 +24,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use redan_config::{Diagnostic, Role};
+use redan_offline::terminal::{self, BAD, paint};
 use serde_json::json;
 
-use crate::config::{Diagnostic, Role};
 use crate::daemon::{Daemon, Start};
 use crate::supervisor::Binary;
-use crate::terminal::{self, BAD, paint};
 use log::{LogFormat, Logging};
 
 /// A WAF and an HTTP cache that run inside Envoy.

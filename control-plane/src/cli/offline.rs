@@ -6,13 +6,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
+use redan_offline::explain::{Explanation, RequestArgs};
+use redan_offline::replay::{self, Report};
+use redan_offline::simulator::{GatewayModel, Scope};
+use redan_offline::terminal::{show, show_json};
+use redan_offline::{Verdict, tune};
 
 use super::ConfigFile;
-use crate::explain::{Explanation, Given};
-use crate::judge::{Rulebook, Scope, Verdict};
-use crate::replay::{self, Report};
-use crate::terminal::{show, show_json};
-use crate::tune;
 
 #[derive(Args)]
 struct Common {
@@ -26,8 +26,8 @@ struct Common {
 }
 
 impl Common {
-    fn load(&self) -> anyhow::Result<Rulebook> {
-        Rulebook::load(&self.config.config, &self.scope)
+    fn load(&self) -> anyhow::Result<GatewayModel> {
+        GatewayModel::load(&self.config.config, &self.scope)
     }
 
     fn print(&self, result: &(impl serde::Serialize + ToString)) -> anyhow::Result<()> {
@@ -42,7 +42,7 @@ impl Common {
 #[derive(Args)]
 pub struct Explain {
     #[command(flatten)]
-    given: Given,
+    given: RequestArgs,
     #[command(flatten)]
     common: Common,
 }
@@ -91,7 +91,7 @@ enum Failure {
 
 impl Replay {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let old = (self.against.as_ref()).map(|path| Rulebook::load(path, &self.common.scope));
+        let old = (self.against.as_ref()).map(|path| GatewayModel::load(path, &self.common.scope));
         let (policy, mut old) = (self.common.load()?, old.transpose()?);
         if let Some(old) = &mut old {
             old.host.clone_from(&policy.host);

@@ -4,7 +4,7 @@ use clap::{ArgGroup, Args};
 use redan_cache_core::Purge as Target;
 
 use super::Output;
-use super::change::{self, Patience};
+use super::change::{self, AckTimeout};
 use super::instance::Instance;
 use crate::admin::delivery::Report;
 use crate::admin::purge::Request;
@@ -27,7 +27,7 @@ pub struct Purge {
     #[command(flatten)]
     instance: Instance,
     #[command(flatten)]
-    patience: Patience,
+    patience: AckTimeout,
     #[command(flatten)]
     output: Output,
 }

@@ -1,15 +1,14 @@
 //! `redan rollout` and `redan rollback`.
 
 use clap::{Args, ValueEnum};
+use redan_config::text::{self, counted, number, printable};
+use redan_fleet::clock::{self, date, roughly};
+use redan_fleet::rollout::{Command, Stage};
 
 use super::Output;
 use super::change::Target;
 use super::instance::Instance;
 use crate::admin::rollout::{Compared, Status};
-use crate::clock::{self, date, roughly};
-use crate::config::printable;
-use crate::rollout::{Command, Stage};
-use crate::terminal::{self, counted, number};
 
 /// `history` shows the rest.
 const RECENT_EVENTS: usize = 8;
@@ -149,5 +148,5 @@ fn history(status: &Status, most: usize) -> String {
         let cause = format!("{}{}", event.cause, compared.unwrap_or_default());
         [&date(event.at), &event.release, &event.became, &cause].map(|cell| printable(cell))
     }));
-    terminal::table(&rows)
+    text::table(&rows)
 }

@@ -6,13 +6,13 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use clap::Args;
 use clap::error::ErrorKind;
+use redan_config::address::parse_listen_address;
 use serde_json::json;
 
 use super::instance::Instance;
 use super::{ConfigFile, Envoy, Output};
 use crate::doctor;
 use crate::init::{self, Application, Existing, Files, Plan, Waf, Wizard};
-use crate::net::parse_listen_address;
 
 #[derive(Args)]
 pub struct Init {

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
+use redan_offline::rule_tests::{self, InProcess, Waf};
+use redan_offline::terminal::{show_json, warn};
 
 use super::{ConfigFile, Envoy, Output};
-use crate::config;
-use crate::terminal::{show_json, warn};
-use crate::testing::{self, InProcess, ThroughEnvoy, Waf};
+use crate::test_envoy::ThroughEnvoy;
 
 #[derive(Args)]
 pub struct Test {
@@ -33,7 +33,8 @@ pub struct Test {
 impl Test {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let profile = self.profile.as_deref();
-        let (bundle, warnings) = config::load_profile(&self.file.config, profile, testing::ROUTE)?;
+        let (bundle, warnings) =
+            redan_config::load_profile(&self.file.config, profile, rule_tests::ROUTE)?;
         warnings.iter().for_each(warn);
         let mut waf: Box<dyn Waf> = match self.through_envoy {
             true => Box::new(ThroughEnvoy::start(&self.envoy.find()?, &bundle).await?),
@@ -43,7 +44,7 @@ impl Test {
             true => &mut io::sink(),
             false => &mut io::stdout(),
         };
-        let tally = testing::run(&self.paths, waf.as_mut(), progress)?;
+        let tally = rule_tests::run(&self.paths, waf.as_mut(), progress)?;
         if self.output.json {
             show_json(&tally)?;
         }

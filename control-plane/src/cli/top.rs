@@ -7,13 +7,13 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use clap::Args;
 use http::StatusCode;
+use redan_config::text::printable;
+use redan_offline::terminal::{show, show_json, tell};
 use serde_json::Value;
 
 use super::instance::{self, Instance};
+use crate::admin::client::AdminClient;
 use crate::admin::snapshot::{Snapshot, VERSION};
-use crate::auth::client::AdminClient;
-use crate::config::printable;
-use crate::terminal::{show, show_json, tell};
 use crate::top;
 
 #[derive(Args)]

@@ -1,25 +1,24 @@
 //! The daemon with an Envoy of its own, from its start to its stop or its replacement.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::future::pending;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
+use redan_config::Config;
+use redan_translate::overload::Capacity;
+use redan_translate::{Feed, bootstrap, on_spare_ports};
+use redan_xds::{Hub, transport};
 use tempfile::TempDir;
 use tokio::net::UnixListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{Daemon, OwnEnvoy, Running, StopSignals, Tasks, failure};
-use crate::config::Config;
-use crate::handover::{Offer, Predecessor, Rendezvous};
+use crate::handover::{Handover, HandoverSocket, Predecessor};
+use crate::machine::{self, private_folder};
 use crate::reload::Ports;
-use crate::supervisor::{self, Binary, Launch, Lineage, Supervised, Supervisor, pressure};
-use crate::translate::overload::Capacity;
-use crate::translate::{bootstrap, on_spare_ports};
-use crate::xds::{self, Feed, Hub};
-use crate::{auth, machine};
+use crate::supervisor::{self, Binary, HotRestartChain, Launch, Supervised, Supervisor, pressure};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Start {
@@ -34,7 +33,7 @@ enum End {
 }
 
 /// How to start an Envoy on this machine.
-struct Recipe {
+struct EnvoyTemplate {
     binary: Binary,
     hot_restart: Option<String>,
     capacity: Capacity,
@@ -58,10 +57,10 @@ impl Daemon {
         on_ready: impl FnOnce(),
     ) -> anyhow::Result<()> {
         let (mut stop, upgrade) = (StopSignals::new()?, signal(SignalKind::user_defined2())?);
-        let recipe = Recipe::new(binary, &self.config);
+        let template = EnvoyTemplate::new(binary, &self.config);
         let file = self.file.as_ref().map(|(path, ..)| path.clone());
         let predecessor = match file.as_deref().filter(|_| start == Start::Replace) {
-            Some(file) => Predecessor::find(file, recipe.hot_restart.as_deref()).await?,
+            Some(file) => Predecessor::find(file, template.hot_restart.as_deref()).await?,
             None => None,
         };
         self.expect_free_ports(predecessor.as_ref()).await?;
@@ -69,22 +68,22 @@ impl Daemon {
 
         // The first of a line of Envoys gives the folder for their sockets, and the last removes it.
         let line_folder = private_folder()?;
-        let lineage = match &predecessor {
-            Some(old) => old.lineage.next(),
-            None => Lineage::new(line_folder.path()),
+        let chain = match &predecessor {
+            Some(old) => old.chain.next(),
+            None => HotRestartChain::new(line_folder.path()),
         };
         let Prepared {
             private: _private,
             launch,
             own,
-        } = recipe.prepare(lineage.clone())?;
+        } = template.prepare(chain.clone())?;
         let (shared, xds) = (own.shared.clone(), self.config.process.xds);
         let mut running = self.start(xds, Some(own), predecessor.as_ref()).await?;
-        let hub = running.publisher.hub.clone();
+        let hub = running.gateways.hub.clone();
         if let Some(old) = &predecessor {
             tokio::select! {
                 () = stop.next() => return Ok(()),
-                outcome = recipe.rehearse(&hub, &old.lineage) => outcome.context(GOES_ON)?,
+                outcome = template.rehearse(&hub, &old.chain) => outcome.context(GOES_ON)?,
             }
         }
 
@@ -95,14 +94,14 @@ impl Daemon {
         let supervise = async {
             envoy.until_ready(&hub).await?;
             envoy.stand_alone(has_predecessor)?;
-            let rendezvous = take_charge(predecessor, file.as_deref()).await;
+            let socket = take_charge(predecessor, file.as_deref()).await;
             is_in_charge = true;
-            running.duty.set(true);
+            running.primary.set(true);
             tracing::info!("{ready}");
             on_ready();
-            match rendezvous {
+            match socket {
                 Some(at) => {
-                    until_replaced(&mut envoy, &shared, (&at, upgrade), &recipe, &running).await
+                    until_replaced(&mut envoy, &shared, (&at, upgrade), &template, &running).await
                 }
                 None => envoy.keep_alive().await,
             }
@@ -125,9 +124,9 @@ impl Daemon {
                     envoy.drain().await;
                 }
                 Ok(End::Replaced) => {
-                    running.duty.set(false);
+                    running.primary.set(false);
                     tracing::info!("replaced; finishing the open requests");
-                    let has_http3 = running.publisher.config().borrow().server.http3;
+                    let has_http3 = running.gateways.config.borrow().server.http3;
                     envoy.retire(has_http3).await;
                 }
                 Err(_) => {}
@@ -139,8 +138,8 @@ impl Daemon {
         }
         envoy.stop().await?;
         match outcome {
-            Ok(End::Replaced) if lineage.folder == line_folder.path() => drop(line_folder.keep()),
-            Ok(End::Stopped) | Err(_) if is_in_charge => drop(fs::remove_dir_all(lineage.folder)),
+            Ok(End::Replaced) if chain.folder == line_folder.path() => drop(line_folder.keep()),
+            Ok(End::Stopped) | Err(_) if is_in_charge => drop(fs::remove_dir_all(chain.folder)),
             _ => {}
         }
         outcome.map(drop)
@@ -158,7 +157,7 @@ impl Daemon {
 
 const GOES_ON: &str = "the running instance goes on, since this one cannot start";
 
-impl Recipe {
+impl EnvoyTemplate {
     fn new(binary: Binary, config: &Config) -> Self {
         let workers = config.process.workers;
         let mut capacity = Capacity::new(
@@ -177,7 +176,7 @@ impl Recipe {
         }
     }
 
-    fn prepare(&self, lineage: Lineage) -> anyhow::Result<Prepared> {
+    fn prepare(&self, chain: HotRestartChain) -> anyhow::Result<Prepared> {
         let private = private_folder()?;
         let [xds, admin] = ["xds", "admin"].map(|name| private.path().join(name));
         let (version, capacity) = (self.binary.version, self.capacity);
@@ -187,10 +186,10 @@ impl Recipe {
             workers: self.workers,
         };
         let own = OwnEnvoy {
-            incoming: auth::accept_private(bind_unix(&xds)?),
+            incoming: transport::accept_private(bind_unix(&xds)?),
             shared: Arc::new(Supervised::new(
                 admin,
-                self.hot_restart.as_ref().map(|_| lineage),
+                self.hot_restart.as_ref().map(|_| chain),
             )),
             capacity,
         };
@@ -203,13 +202,13 @@ impl Recipe {
 
     /// Starts an Envoy on spare ports, and stops it again. One that restarts hot makes its parent stop
     /// accepting even if it has rejected its listeners.
-    async fn rehearse(&self, hub: &Hub, running: &Lineage) -> anyhow::Result<()> {
+    async fn rehearse(&self, hub: &Hub, running: &HotRestartChain) -> anyhow::Result<()> {
         let served = hub.served();
         let real = served
             .feeds
             .get(&Feed::Gateway)
             .context("the file has no listeners")?;
-        let hub = Arc::new(Hub::new(xds::Offer {
+        let hub = Arc::new(Hub::new(redan_translate::Offer {
             feeds: [(Feed::Gateway, on_spare_ports(&real.snapshot)?)].into(),
             ..Default::default()
         }));
@@ -220,7 +219,7 @@ impl Recipe {
             own,
         } = self.prepare(running.rehearsal(folder.path()))?;
         let mut tasks = Tasks::new();
-        tasks.spawn(xds::serve_only_ads(own.incoming, hub.clone()));
+        tasks.spawn(super::grpc::serve_only_ads(own.incoming, hub.clone()));
         let mut envoy = Supervisor::start(launch, own.shared)?;
         envoy.until_ready(&hub).await?;
         Ok(envoy.kill().await?)
@@ -228,11 +227,14 @@ impl Recipe {
 }
 
 /// Returns where successors will find us.
-async fn take_charge(predecessor: Option<Predecessor>, file: Option<&Path>) -> Option<Rendezvous> {
+async fn take_charge(
+    predecessor: Option<Predecessor>,
+    file: Option<&Path>,
+) -> Option<HandoverSocket> {
     if let Some(old) = predecessor {
         return Some(old.relieve().await);
     }
-    let opened = Rendezvous::open(file.filter(|_| cfg!(target_os = "linux"))?);
+    let opened = HandoverSocket::open(file.filter(|_| cfg!(target_os = "linux"))?);
     (opened.inspect_err(|error| tracing::warn!("`--replace` will not find this instance: {error}")))
         .ok()
 }
@@ -240,24 +242,24 @@ async fn take_charge(predecessor: Option<Predecessor>, file: Option<&Path>) -> O
 async fn until_replaced(
     envoy: &mut Supervisor,
     shared: &Supervised,
-    (rendezvous, upgrade): (&Rendezvous, Signal),
-    recipe: &Recipe,
+    (socket, upgrade): (&HandoverSocket, Signal),
+    template: &EnvoyTemplate,
     running: &Running,
 ) {
     let mut starter = Tasks::new();
     starter.spawn(start_successors(upgrade));
     loop {
         let attempt = async {
-            let successor = rendezvous.next().await;
+            let successor = socket.next().await;
             let mut ports = Ports::default();
-            ports.add(&running.publisher.config().borrow().server);
-            let hot_restart = recipe
+            ports.add(&running.gateways.config.borrow().server);
+            let hot_restart = template
                 .hot_restart
                 .clone()
                 .zip(shared.expect_successor().await);
-            let offer = Offer::new(hot_restart, ports);
+            let offer = Handover::new(hot_restart, ports);
             successor
-                .hand_over(&offer, rendezvous, &running.listeners)
+                .hand_over(&offer, socket, &running.listeners)
                 .await
         };
         tokio::select! {
@@ -288,15 +290,6 @@ fn urls(config: &Config) -> String {
     let schemes = [("http", config.server.http), ("https", config.server.https)];
     let url = |(scheme, address): (_, Option<_>)| Some(format!("{scheme}://{}", address?));
     Vec::from_iter(schemes.into_iter().filter_map(url)).join(" and ")
-}
-
-/// A temporary folder that only this user can enter.
-pub fn private_folder() -> anyhow::Result<TempDir> {
-    tempfile::Builder::new()
-        .prefix("redan-")
-        .permissions(Permissions::from_mode(0o700))
-        .tempdir()
-        .context("cannot create a temporary folder; set TMPDIR to a writable one")
 }
 
 fn bind_unix(path: &Path) -> anyhow::Result<UnixListener> {

@@ -1,6 +1,7 @@
 //! The long-running process behind `run`, `serve`, `auto` and `demo`.
 
 mod gateway;
+mod grpc;
 
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, OwnedFd};
@@ -8,28 +9,26 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use redan_config::store::Location;
+use redan_config::{Config, DEFAULT_ADMIN, DEFAULT_XDS, Inputs, Role, RuleCompiler};
+use redan_fleet::Gateways;
+use redan_fleet::store::Store;
+use redan_translate::overload::Capacity;
+use redan_translate::{Packer, Revision};
+use redan_xds::transport::{self, Incoming, Primary};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_stream::StreamExt;
 
-pub use gateway::{Start, private_folder};
-
 use crate::admin::Admin;
-use crate::auth::{self, Gate, Incoming};
-use crate::config::store::Location;
-use crate::config::{Config, DEFAULT_ADMIN, DEFAULT_XDS, Inputs, Role, RuleCompiler};
-use crate::duty::Duty;
-use crate::fleet::Fleet;
 use crate::handover::Predecessor;
-use crate::reload::{FileState, Ports, Publisher, Reloader};
-use crate::sites::Packer;
-use crate::state::tickets;
-use crate::store::Store;
+use crate::listen;
+use crate::reload::{FileState, PortPolicies, Ports, Publisher, Reloader};
 use crate::supervisor::Supervised;
-use crate::translate::overload::Capacity;
-use crate::{acme, events, limits, net, oidc, xds};
+
+pub use gateway::Start;
 
 pub struct Daemon {
     config: Config,
@@ -48,9 +47,9 @@ struct OwnEnvoy {
 }
 
 struct Running {
-    publisher: Arc<Publisher>,
+    gateways: Gateways,
     tasks: Tasks,
-    duty: Duty,
+    primary: Primary,
     /// Copies of the admin and xDS ports' sockets, for a successor.
     listeners: Vec<OwnedFd>,
 }
@@ -87,20 +86,20 @@ impl Daemon {
         own: Option<OwnEnvoy>,
         predecessor: Option<&Predecessor>,
     ) -> anyhow::Result<Running> {
-        let duty = Duty::new(predecessor.is_none());
+        let primary = Primary::new(predecessor.is_none());
         let (envoy, capacity) = own
             .as_ref()
             .map(|own| (own.shared.clone(), own.capacity))
             .unzip();
-        let gate = Gate::new(&self.config.access, self.config.process);
-        let door = gate.admin.subscribe();
+        let policies = PortPolicies::new(&self.config.access, self.config.process);
+        let policy = policies.admin.subscribe();
         let mut incoming =
             own.map_or::<Incoming, _>(Box::pin(tokio_stream::empty()), |own| own.incoming);
         let mut listeners = Vec::new();
         if let Some(address) = xds {
             let listener = bind(address, "`listen` in [xds]", predecessor).await?;
             listeners.push(listener.as_fd().try_clone_to_owned()?);
-            let remote = auth::accept(listener, gate.xds.subscribe(), duty.clone());
+            let remote = transport::accept(listener, policies.xds.subscribe(), primary.clone());
             incoming = Box::pin(incoming.merge(remote));
         }
         let hangup = signal(SignalKind::hangup())?;
@@ -114,59 +113,52 @@ impl Daemon {
         let sites = packer.pack(&self.config.sites);
         let (process, mut ports) = (self.config.process, Ports::default());
         ports.add(&self.config.server);
-        let publisher = Arc::new(Publisher::new(self.config, sites, store)?);
-        let (hub, learned) = (publisher.hub.clone(), publisher.learned.clone());
+        let mut tasks = Tasks::new();
+        let config = Arc::new(self.config);
+        let (publisher, gateways, fleet) = Publisher::start(
+            Revision { config, sites },
+            store.clone(),
+            &primary,
+            &mut tasks,
+        )?;
         let (state, file) = watch::channel(FileState {
             path: (self.file.as_ref()).and_then(|(path, ..)| std::path::absolute(path).ok()),
             ..FileState::default()
         });
 
-        let mut tasks = Tasks::new();
-        let fleet = Fleet::start(&publisher, &duty, &mut tasks)?;
         if let Some((path, inputs, compiler)) = self.file {
             let reloader = Reloader {
                 path,
                 role: envoy.as_ref().map_or(Role::Serve, |_| Role::Run),
                 compiler,
                 packer,
-                gate,
-                publisher: publisher.clone(),
+                policies,
+                publisher,
+                store,
                 state,
                 process,
                 listening: envoy.is_some().then_some(ports),
                 capacity,
             };
-            tasks.spawn(duty.clone().during(reloader.run(inputs, hangup)));
+            tasks.spawn(primary.clone().during(reloader.run(inputs, hangup)));
         }
         tasks.spawn(reopen_logs(
             signal(SignalKind::user_defined1())?,
             envoy.clone(),
         ));
-        tasks.spawn(tickets::rotate(learned.clone()));
-        tasks.spawn(oidc::follow(publisher.config(), learned.clone()));
-        tasks.spawn(duty.clone().during(acme::follow(publisher.clone())));
-        tasks.spawn(acme::relay(publisher.clone()));
-        tasks.spawn(publisher.clone().follow());
-        let limits = limits::Service(fleet.limits.clone());
-        let events = events::Service {
-            hub: hub.clone(),
-            reputation: fleet.reputation.clone(),
-            rollouts: fleet.rollouts.clone(),
-        };
+        tasks.spawn(grpc::serve(incoming, gateways.hub.clone(), &fleet));
         let admin = Admin {
-            hub: hub.clone(),
-            door,
+            hub: gateways.hub.clone(),
+            policy,
             file,
-            learned: learned.subscribe(),
             envoy,
             fleet,
         };
-        tasks.spawn(admin.serve(admin_listener, duty.clone()));
-        tasks.spawn(xds::serve(incoming, hub, limits, events));
+        tasks.spawn(admin.serve(admin_listener, primary.clone()));
         Ok(Running {
-            publisher,
+            gateways,
             tasks,
-            duty,
+            primary,
             listeners,
         })
     }
@@ -176,7 +168,7 @@ impl Daemon {
             Some(address) => bind(address, "the admin address", predecessor).await?,
             None => match predecessor.and_then(|old| old.listener(DEFAULT_ADMIN)) {
                 Some(inherited) => inherited?,
-                None => net::bind_near(DEFAULT_ADMIN).await?,
+                None => listen::bind_near(DEFAULT_ADMIN).await?,
             },
         };
         let address = listener.local_addr()?;
@@ -202,7 +194,7 @@ async fn bind(
 ) -> anyhow::Result<TcpListener> {
     match predecessor.and_then(|old| old.listener(address)) {
         Some(inherited) => Ok(inherited?),
-        None => net::bind(address, setting).await,
+        None => listen::bind(address, setting).await,
     }
 }
 

@@ -2,16 +2,15 @@
 
 use std::path::PathBuf;
 
+use redan_config::address::parse_host;
+use redan_config::draft::Draft;
+use redan_config::schema::Pair;
+use redan_config::text::counted;
+use redan_fleet::acme::{Issued, Records};
+use redan_fleet::clock::now;
 use time::OffsetDateTime;
 
-use super::{Finding, Topic};
-use crate::acme::Issued;
-use crate::clock::now;
-use crate::config::draft::Draft;
-use crate::config::schema::Pair;
-use crate::net::parse_host;
-use crate::state::Records;
-use crate::terminal::counted;
+use super::{Check, Finding};
 
 const DAY: i64 = 24 * 3600;
 const NOTICE: i64 = 30 * DAY;
@@ -58,7 +57,7 @@ fn in_files(draft: &Draft, pair: &Pair) -> Finding {
         Ok(certificate) => certificate.chain,
         Err(cause) => {
             let remedy = "Name a PEM chain with its own certificate first, and the key that this was issued for. Redan's user must be able to read both.";
-            return Topic::Certificate.failure(cause, remedy);
+            return Check::Certificate.failure(cause, remedy);
         }
     };
     let blocks = x509_parser::pem::Pem::iter_from_buffer(chain.as_bytes()).flatten();
@@ -72,14 +71,14 @@ fn in_files(draft: &Draft, pair: &Pair) -> Finding {
             ))
         });
     let Some(leaf) = terms.next() else {
-        return Topic::Certificate.failure(
+        return Check::Certificate.failure(
             format!("{name} is damaged"),
             "Get it again from its issuer.",
         );
     };
     match terms.min_by_key(|(_, until)| *until) {
         // Clients may know another path to a root, so this need not stop them.
-        Some(issuer) if issuer.1 < leaf.1 && issuer.1 < now() as i64 + NOTICE => Topic::Certificate
+        Some(issuer) if issuer.1 < leaf.1 && issuer.1 < now() as i64 + NOTICE => Check::Certificate
             .warning(
                 format!(
                     "an issuer's certificate in {name} is valid until {} only",
@@ -105,13 +104,13 @@ fn stored(store: &Records, domain: &str) -> Finding {
             order,
         ),
         Ok(None) if matches!(store.read::<Issued>(domain), Ok(None)) => {
-            Topic::Certificate.warning(format!("{name} has not been issued yet"), order)
+            Check::Certificate.warning(format!("{name} has not been issued yet"), order)
         }
-        Ok(None) => Topic::Certificate.failure(
+        Ok(None) => Check::Certificate.failure(
             format!("{name} is damaged, or does not match its key"),
             order,
         ),
-        Err(error) => Topic::Certificate.failure(
+        Err(error) => Check::Certificate.failure(
             error,
             "Ask as the user that runs Redan, and with the release that wrote the state folder.",
         ),
@@ -119,10 +118,10 @@ fn stored(store: &Records, domain: &str) -> Finding {
 }
 
 fn in_time(name: &str, (from, until): (i64, i64), remedy: &str) -> Finding {
-    let (now, topic) = (now() as i64, Topic::Certificate);
+    let (now, check) = (now() as i64, Check::Certificate);
     if now < from {
         let message = format!("{name} is not valid before {}", date(from));
-        return topic.failure(
+        return check.failure(
             message,
             "Set this machine's clock, or serve the earlier certificate until then.",
         );
@@ -134,9 +133,9 @@ fn in_time(name: &str, (from, until): (i64, i64), remedy: &str) -> Finding {
     );
     // Renewal is usual with a third of the life left, so a short-lived one is not late before a quarter.
     match until - now {
-        ..0 => topic.failure(format!("{name} expired on {}", date(until)), remedy),
-        left if left < NOTICE.min((until - from) / 4) => topic.warning(message, remedy),
-        _ => topic.fine(message),
+        ..0 => check.failure(format!("{name} expired on {}", date(until)), remedy),
+        left if left < NOTICE.min((until - from) / 4) => check.warning(message, remedy),
+        _ => check.fine(message),
     }
 }
 

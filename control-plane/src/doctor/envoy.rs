@@ -8,7 +8,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use super::{Finding, Topic};
+use super::{Check, Finding};
 use crate::supervisor::{Binary, die_with_parent};
 
 const START: Duration = Duration::from_secs(30);
@@ -18,20 +18,20 @@ pub async fn examine(binary: anyhow::Result<Binary>) -> Vec<Finding> {
         Ok(binary) => binary,
         Err(error) => {
             let cause = error.to_string().replace(Binary::REMEDY, "");
-            return vec![Topic::Envoy.failure(cause.trim().trim_end_matches('.'), Binary::REMEDY)];
+            return vec![Check::Envoy.failure(cause.trim().trim_end_matches('.'), Binary::REMEDY)];
         }
     };
     let ((major, minor), path) = (binary.version, binary.path().display());
     let found = timeout(START, has_v8(&binary)).await;
     let runtime = match found.context("it did not start in time").flatten() {
-        Ok(true) => Topic::Runtime.fine("Envoy has V8, which runs the filters"),
-        Ok(false) => Topic::Runtime.failure("Envoy was built without V8", Binary::REMEDY),
+        Ok(true) => Check::Runtime.fine("Envoy has V8, which runs the filters"),
+        Ok(false) => Check::Runtime.failure("Envoy was built without V8", Binary::REMEDY),
         Err(error) => {
-            Topic::Runtime.failure(format!("Envoy cannot be tried: {error:#}"), Binary::REMEDY)
+            Check::Runtime.failure(format!("Envoy cannot be tried: {error:#}"), Binary::REMEDY)
         }
     };
     vec![
-        Topic::Envoy.fine(format!("Envoy {major}.{minor} at {path}")),
+        Check::Envoy.fine(format!("Envoy {major}.{minor} at {path}")),
         runtime,
     ]
 }

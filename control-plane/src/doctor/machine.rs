@@ -1,9 +1,10 @@
 //! Open files, cores, memory and AES.
 
-use super::{Finding, Topic};
-use crate::config::schema::{File, RouteMode};
+use redan_config::schema::{File, RouteMode};
+use redan_config::text::{counted, number};
+
+use super::{Check, Finding};
 use crate::machine::{self, SPARE_FILES};
-use crate::terminal::{counted, number};
 
 /// What a file without `max_connections` is measured against.
 const USUAL_CONNECTIONS: u64 = 4000;
@@ -23,7 +24,7 @@ pub fn examine(file: Option<&File>) -> Vec<Finding> {
 
 fn files(limit: Option<u64>, max_connections: Option<u32>) -> Finding {
     let Some(limit) = limit else {
-        return Topic::Files.fine("there is no limit on open files");
+        return Check::Files.fine("there is no limit on open files");
     };
     let room = machine::connections_within(limit);
     let wanted = max_connections.map_or(USUAL_CONNECTIONS, u64::from);
@@ -37,9 +38,9 @@ fn files(limit: Option<u64>, max_connections: Option<u32>) -> Finding {
         2 * wanted + SPARE_FILES
     );
     match max_connections {
-        _ if room >= wanted => Topic::Files.fine(message),
-        None => Topic::Files.warning(message, remedy),
-        Some(_) => Topic::Files.failure(
+        _ if room >= wanted => Check::Files.fine(message),
+        None => Check::Files.warning(message, remedy),
+        Some(_) => Check::Files.failure(
             format!("{message}, and `max_connections` is {}", number(wanted)),
             format!("{remedy} Or lower `max_connections`."),
         ),
@@ -50,11 +51,11 @@ fn cores(workers: Option<u16>) -> Finding {
     let cores = machine::cores();
     let usable = format!("{} usable", counted(cores, "core"));
     match workers.map(u64::from) {
-        None => Topic::Cores.fine(usable),
+        None => Check::Cores.fine(usable),
         Some(workers) if workers <= cores => {
-            Topic::Cores.fine(format!("{usable}, for {}", counted(workers, "worker")))
+            Check::Cores.fine(format!("{usable}, for {}", counted(workers, "worker")))
         }
-        Some(workers) => Topic::Cores.warning(
+        Some(workers) => Check::Cores.warning(
             format!("{usable}, for {workers} workers, each with its own copy of the filters"),
             format!("Set `workers = {cores}` in [server]."),
         ),
@@ -75,7 +76,7 @@ fn cache_mib(file: &File) -> u64 {
 
 fn memory(available: Option<(u64, &str)>, cache: u64) -> Finding {
     let Some((mib, place)) = available else {
-        return Topic::Memory.warning(
+        return Check::Memory.warning(
             "the amount of memory is not known without /proc/meminfo",
             format!("Make sure that {} MiB are free.", number(cache + LEAST_MIB)),
         );
@@ -87,9 +88,9 @@ fn memory(available: Option<(u64, &str)>, cache: u64) -> Finding {
         remedy += ", or lower `max_memory_mb` in [cache]";
     }
     match mib.saturating_sub(cache) {
-        0 => Topic::Memory.failure(message, remedy + "."),
-        1..LEAST_MIB => Topic::Memory.warning(message, remedy + "."),
-        _ => Topic::Memory.fine(message),
+        0 => Check::Memory.failure(message, remedy + "."),
+        1..LEAST_MIB => Check::Memory.warning(message, remedy + "."),
+        _ => Check::Memory.fine(message),
     }
 }
 
@@ -101,8 +102,8 @@ fn aes() -> Finding {
     #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let in_hardware = false;
     match in_hardware {
-        true => Topic::Aes.fine("the processor has AES instructions"),
-        false => Topic::Aes.warning(
+        true => Check::Aes.fine("the processor has AES instructions"),
+        false => Check::Aes.warning(
             "no AES instructions were found, so TLS costs more CPU",
             "In a virtual machine, pass the host's processor through (-cpu host in QEMU).",
         ),

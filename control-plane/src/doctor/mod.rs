@@ -9,13 +9,13 @@ mod upstreams;
 
 use std::path::Path;
 
-use report::{Finding, Report, Topic};
+use redan_config::draft::Draft;
+use redan_config::text::{counted, shell_word};
+use redan_config::{Config, Inputs, RuleCompiler};
 
 use crate::admin::status::Status;
-use crate::config::draft::Draft;
-use crate::config::{Config, Inputs, RuleCompiler};
 use crate::supervisor::Binary;
-use crate::terminal::{counted, shell_word};
+use report::{Check, Finding, Report};
 
 /// `running` asks the file's admin port, and is awaited only if a port cannot be had.
 pub async fn examine(
@@ -46,19 +46,19 @@ pub async fn examine(
 }
 
 fn configuration(path: &Path) -> Finding {
-    let (topic, shown) = (Topic::Config, path.display());
+    let (check, shown) = (Check::Config, path.display());
     let flag = format!("--config={}", shell_word(&path.to_string_lossy()));
     match Config::load(path, &mut Inputs::default(), &mut RuleCompiler::default()) {
-        Ok(config) if config.warnings.is_empty() => topic.fine(format!("{shown} is valid")),
-        Ok(config) => topic.warning(
+        Ok(config) if config.warnings.is_empty() => check.fine(format!("{shown} is valid")),
+        Ok(config) => check.warning(
             format!("{shown} is valid, with {}", counted(config.warnings.len() as u64, "warning")),
             format!("Read them with `redan check {flag}`."),
         ),
-        Err(_) if path.try_exists().is_ok_and(|exists| !exists) => topic.failure(
+        Err(_) if path.try_exists().is_ok_and(|exists| !exists) => check.failure(
             format!("there is no {shown}, so only the machine is checked"),
             "Name your file with --config, or write one with `redan init`.",
         ),
-        Err(fault) => topic.failure(
+        Err(fault) => check.failure(
             fault.to_string().lines().next().unwrap_or_default(),
             format!("`redan check {flag}` shows the place. Mend it and ask again, since a part with a fault is not examined."),
         ),

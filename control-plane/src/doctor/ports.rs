@@ -3,13 +3,13 @@
 use std::net::SocketAddr;
 use std::path::Path;
 
+use redan_config::draft::Draft;
+use redan_config::{DEFAULT_ADMIN, DEFAULT_XDS};
 use serde_json::json;
 
-use super::{Finding, Topic};
+use super::{Check, Finding};
 use crate::admin::status::Status;
-use crate::config::draft::Draft;
-use crate::config::{DEFAULT_ADMIN, DEFAULT_XDS};
-use crate::{net, supervisor};
+use crate::{listen, supervisor};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Use {
@@ -37,8 +37,8 @@ pub async fn examine(
     let mut tried = Vec::new();
     for (setting, kind, address) in sockets(draft) {
         let refusal = match kind {
-            Use::Udp => net::bind_udp(address, setting).err(),
-            Use::Tcp | Use::Preferred => net::bind(address, setting).await.err(),
+            Use::Udp => listen::bind_udp(address, setting).err(),
+            Use::Tcp | Use::Preferred => listen::bind(address, setting).await.err(),
         };
         tried.push((setting, kind, address, refusal));
     }
@@ -52,22 +52,22 @@ pub async fn examine(
         let protocol = if kind == Use::Udp { "UDP, " } else { "" };
         let place = format!("{address} ({protocol}{setting})");
         let Some(refusal) = refusal.map(|error| error.to_string()) else {
-            return Topic::Port.fine(format!("{place} is free"));
+            return Check::Port.fine(format!("{place} is free"));
         };
         let (cause, remedy) = refusal.split_once("; ").unwrap_or((&refusal, "change it"));
         let remedy = format!("Either {remedy}.");
         match running {
-            Running::WithoutEnvoy if setting.ends_with("[server]") => Topic::Port.warning(
+            Running::WithoutEnvoy if setting.ends_with("[server]") => Check::Port.warning(
                 format!("{cause}, and `redan serve` runs with this file"),
                 "That is fine if one of your Envoys holds it, or if they run on other machines.",
             ),
-            Running::Current | Running::WithoutEnvoy => Topic::Port.fine(format!("{place} is held by the Redan that runs with this file")),
-            Running::Behind => Topic::Port.warning(
+            Running::Current | Running::WithoutEnvoy => Check::Port.fine(format!("{place} is held by the Redan that runs with this file")),
+            Running::Behind => Check::Port.warning(
                 format!("{place} is taken, perhaps by the Redan that runs with an earlier state of this file"),
                 "`redan status` says why it has not applied the file.",
             ),
-            Running::Nothing if kind == Use::Preferred => Topic::Port.warning(format!("{cause}, so the admin port will be a random one"), remedy),
-            Running::Nothing => Topic::Port.failure(cause, remedy),
+            Running::Nothing if kind == Use::Preferred => Check::Port.warning(format!("{cause}, so the admin port will be a random one"), remedy),
+            Running::Nothing => Check::Port.failure(cause, remedy),
         }
     };
     tried.into_iter().map(finding).collect()

@@ -2,14 +2,13 @@
 
 use std::fmt::{self, Display};
 
+use redan_config::text::{counted, printable};
+use redan_offline::terminal::{BAD, DOUBTFUL, FAINT, GOOD, paint};
 use serde::Serialize;
-
-use crate::config::printable;
-use crate::terminal::{BAD, DOUBTFUL, FAINT, GOOD, counted, paint};
 
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Topic {
+pub enum Check {
     Config,
     Envoy,
     Runtime,
@@ -30,16 +29,16 @@ pub enum Level {
     Fail,
 }
 
-/// Made by a [`Topic`] only, so that all but a fine one has a remedy.
+/// Made by a [`Check`] only, so that all but a fine one has a remedy.
 #[derive(Clone, Serialize)]
 pub struct Finding {
-    check: Topic,
+    check: Check,
     pub level: Level,
     message: String,
     remedy: Option<String>,
 }
 
-impl Topic {
+impl Check {
     pub fn fine(self, message: impl Display) -> Finding {
         Finding {
             check: self,
@@ -100,8 +99,8 @@ impl Display for Report {
                 Level::Warn => paint(DOUBTFUL, "warn"),
                 Level::Fail => paint(BAD, "FAIL"),
             };
-            let topic = format!("{:?}", finding.check).to_lowercase();
-            writeln!(f, "{level}  {topic:<11}  {}", finding.message)?;
+            let check = format!("{:?}", finding.check).to_lowercase();
+            writeln!(f, "{level}  {check:<11}  {}", finding.message)?;
             if let Some(remedy) = &finding.remedy {
                 writeln!(f, "{:19}{} {remedy}", "", paint(FAINT, "->"))?;
             }

@@ -6,6 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use redan_config::address::parse_host;
+use redan_config::draft::Draft;
+use redan_config::upstream::Endpoint;
+use redan_config::{Protocol, Trust, Upstream};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{AlertDescription, CertificateError, ClientConfig, RootCertStore};
@@ -16,11 +20,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
 use super::report::Level;
-use super::{Finding, Topic};
-use crate::config::draft::Draft;
-use crate::config::upstream::Endpoint;
-use crate::config::{Protocol, Trust, Upstream};
-use crate::net::parse_host;
+use super::{Check, Finding};
 
 const AT_ONCE: usize = 128;
 const LONGEST_STEP: Duration = Duration::from_secs(10);
@@ -40,7 +40,7 @@ pub async fn examine(draft: &Draft) -> Vec<Finding> {
             Ok(tls) => tls,
             Err(error) => {
                 let message = format!("{name} was not tried: {error:#}");
-                findings.push(Topic::Upstream.warning(message, "Try it with `openssl s_client`."));
+                findings.push(Check::Upstream.warning(message, "Try it with `openssl s_client`."));
                 continue;
             }
         };
@@ -65,7 +65,7 @@ pub async fn examine(draft: &Draft) -> Vec<Finding> {
         for probe in probes {
             pool.push(
                 probe.await.unwrap_or_else(|error| {
-                    Topic::Upstream.failure(error, "Report this as a bug.")
+                    Check::Upstream.failure(error, "Report this as a bug.")
                 }),
             );
         }
@@ -86,7 +86,7 @@ fn connector(upstream: &Upstream, trust: &Trust) -> anyhow::Result<TlsConnector>
     };
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&pem).flatten());
-    let builder = ClientConfig::builder_with_provider(crate::auth::provider())
+    let builder = ClientConfig::builder_with_provider(redan_config::crypto::provider())
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots);
     let mut config = match &upstream.identities.client {
@@ -115,12 +115,12 @@ struct Probe {
 
 impl Probe {
     async fn run(&self) -> Result<Finding, Finding> {
-        let (label, topic) = (&self.label, Topic::Upstream);
+        let (label, check) = (&self.label, Check::Upstream);
         let patience = self.upstream.connections.connect_timeout.min(LONGEST_STEP);
         let addresses = within(LONGEST_STEP, self.resolve())
             .await
             .map_err(|error| {
-                topic.failure(
+                check.failure(
                     format!("{label} does not resolve: {error}"),
                     "Correct the name in [upstreams], or this machine's DNS.",
                 )
@@ -136,21 +136,21 @@ impl Probe {
                         "Check the address in [upstreams], and the routes and firewalls on the way."
                     }
                 };
-                topic.failure(format!("{label} takes no connection: {error}"), remedy)
+                check.failure(format!("{label} takes no connection: {error}"), remedy)
             })?;
         let Some(tls) = &self.tls else {
-            return Ok(topic.fine(format!("{label} takes connections")));
+            return Ok(check.fine(format!("{label} takes connections")));
         };
         let name = self.upstream.server_name().unwrap_or(&self.endpoint.host);
         let expected = parse_host(&name.to_string())
-            .map_err(|cause| topic.warning(cause, "Set `server_name`."))?;
+            .map_err(|cause| check.warning(cause, "Set `server_name`."))?;
         let handshake = within(patience, tls.connect(expected, tcp)).await;
         let mut stream = handshake.map_err(|error| self.refused(&error))?;
         match timeout(LATE_ALERT, stream.read(&mut [0])).await {
             Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
                 Err(self.refused(&error))
             }
-            _ => Ok(topic.fine(format!("{label} has a trusted certificate for {name}"))),
+            _ => Ok(check.fine(format!("{label} has a trusted certificate for {name}"))),
         }
     }
 
@@ -174,7 +174,7 @@ impl Probe {
         let remedy = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
             Some(InvalidCertificate(Other(_))) => {
                 let remedy = "Envoy is less strict, and may accept it, as it does a CA's own certificate. Try a request.";
-                return Topic::Upstream.warning(message, remedy);
+                return Check::Upstream.warning(message, remedy);
             }
             Some(InvalidCertificate(NotValidForName | NotValidForNameContext { .. })) => {
                 "Set the upstream's `server_name` to a name in its certificate."
@@ -193,7 +193,7 @@ impl Probe {
             }
             _ => "Check that this port speaks TLS. If it does not, write http://.",
         };
-        Topic::Upstream.failure(message, remedy)
+        Check::Upstream.failure(message, remedy)
     }
 }
 

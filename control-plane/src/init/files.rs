@@ -6,9 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use redan_config::Certificate;
+use redan_config::text::printable;
 use tempfile::{Builder, NamedTempFile};
-
-use crate::config::{Certificate, printable};
 
 pub const CERT: &str = "redan-dev.crt";
 pub const KEY: &str = "redan-dev.key";

@@ -7,13 +7,15 @@ mod wizard;
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-pub use files::{Existing, Files};
-use site::Site;
-pub use wizard::Wizard;
+use redan_config::address::parse_host;
+use redan_config::text::printable;
+use redan_config::upstream::Endpoint;
+use redan_config::{DEFAULT_ADMIN, Host};
 
-use crate::config::upstream::Endpoint;
-use crate::config::{DEFAULT_ADMIN, Host, printable};
-use crate::net::parse_host;
+use site::Site;
+
+pub use files::{Existing, Files};
+pub use wizard::Wizard;
 
 const HOSTNAME: &str = "localhost";
 const HTTP_PORT: u16 = 8080;

@@ -6,15 +6,16 @@ use rcgen::{
     CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, KeyPair,
     PKCS_ECDSA_P256_SHA256,
 };
+use redan_config::address::Endpoint;
+use redan_config::text::shell_word;
+use redan_config::upstream::Scheme;
+use redan_config::{Certificate, Host};
+use redan_offline::terminal::{STRONG, paint};
 use time::{Duration, OffsetDateTime};
 use toml::Value;
 
 use super::files::{CERT, Files, KEY};
 use super::{Application, Waf};
-use crate::config::upstream::Scheme;
-use crate::config::{Certificate, Host};
-use crate::net::Endpoint;
-use crate::terminal::{STRONG, paint, shell_word};
 
 /// Apple's systems refuse a server's certificate of more than 825 days, even a trusted one.
 const CERTIFICATE_DAYS: i64 = 365;

@@ -3,11 +3,11 @@
 use std::io::{self, BufRead, IsTerminal, Write};
 
 use anyhow::{Context, bail};
+use redan_config::address::parse_listen_address;
+use redan_config::text::printable;
+use redan_offline::terminal::{BAD, FAINT, STRONG, paint, tell};
 
 use super::{Application, HOSTNAME, HTTPS_PORT, Plan, Waf, parse_hostname};
-use crate::config::printable;
-use crate::net::parse_listen_address;
-use crate::terminal::{BAD, FAINT, STRONG, paint, tell};
 
 /// Ends a pipe such as `yes | redan init`, which repeats one wrong answer for ever.
 const ATTEMPTS: usize = 10;

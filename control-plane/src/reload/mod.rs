@@ -1,5 +1,6 @@
 //! Applies changes to the configuration file while running.
 
+mod port_policies;
 mod ports;
 mod publisher;
 mod watch;
@@ -8,16 +9,18 @@ mod writers;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use redan_config::{Config, Inputs, Process, Role, RuleCompiler};
+use redan_fleet::store::Store;
+use redan_translate::overload::Capacity;
+use redan_translate::{Packer, Revision};
 use tokio::signal::unix::Signal;
 use tokio::task::block_in_place;
 
-use crate::auth::Gate;
-use crate::config::{Config, Inputs, Process, Role, RuleCompiler};
-use crate::sites::Packer;
-use crate::translate::overload::Capacity;
+use watch::Watcher;
+
+pub use port_policies::PortPolicies;
 pub use ports::Ports;
 pub use publisher::Publisher;
-use watch::Watcher;
 
 /// How the file on disk relates to what is being served.
 #[derive(Clone, Default)]
@@ -35,8 +38,9 @@ pub struct Reloader {
     pub role: Role,
     pub compiler: RuleCompiler,
     pub packer: Packer,
-    pub gate: Gate,
+    pub policies: PortPolicies,
     pub publisher: Arc<Publisher>,
+    pub store: Arc<Store>,
     pub state: tokio::sync::watch::Sender<FileState>,
     /// The settings that the process started with.
     pub process: Process,
@@ -60,7 +64,7 @@ impl Reloader {
                 let loaded = block_in_place(|| {
                     Config::load_for(self.role, &self.path, &mut read, &mut self.compiler)
                 });
-                let renewed = loaded.is_err().then(|| self.gate.reread(&mut read));
+                let renewed = loaded.is_err().then(|| self.policies.reread(&mut read));
                 watcher.follow(read);
                 let quiet = loaded.as_ref().map(|c| self.packer.quiet_period(&c.sites));
                 // A write during the load may have given us halves of two versions, and a glob may
@@ -70,7 +74,7 @@ impl Reloader {
                 }
             };
             if let Some(access) = renewed {
-                self.gate.apply(&access)?;
+                self.policies.apply(&access)?;
             }
             let outcome = match loaded {
                 Ok(config) => self.apply(config).await,
@@ -82,7 +86,7 @@ impl Reloader {
 
     async fn apply(&mut self, mut config: Config) -> anyhow::Result<()> {
         // First, so that a client that loses its right gets nothing of this version.
-        self.gate.apply(&config.access)?;
+        self.policies.apply(&config.access)?;
         if let Some(ours) = &self.listening {
             let setting = |scheme: &str| format!("`listen_{scheme}` in [server]");
             ours.expect_free(&config.server, setting).await?;
@@ -94,12 +98,15 @@ impl Reloader {
              overloaded; lower `max_memory_mb` in [cache], or apply the file with `redan run --replace`"
         );
         let mut fixed = self.process.differences(&config.process);
-        fixed.extend(self.publisher.store.is_left_by(&config.store));
+        fixed.extend(self.store.is_left_by(&config.store));
         config.process.keep_fixed(&self.process);
         let config = Arc::new(config);
         let published = block_in_place(|| {
             let sites = self.packer.pack(&config.sites);
-            self.publisher.publish(config.clone(), sites)
+            self.publisher.publish(Revision {
+                config: config.clone(),
+                sites,
+            })
         });
         match published? {
             Some(generation) => tracing::info!("reloaded as generation {generation}"),

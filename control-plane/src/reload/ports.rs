@@ -4,10 +4,10 @@
 
 use std::net::SocketAddr;
 
+use redan_config::Server;
 use serde::{Deserialize, Serialize};
 
-use crate::config::Server;
-use crate::net;
+use crate::listen;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 enum Protocol {
@@ -34,8 +34,8 @@ impl Ports {
             };
             match protocol {
                 _ if self.0.iter().any(is_ours) => {}
-                Protocol::Tcp => drop(net::bind(address, &setting(scheme)).await?),
-                Protocol::Udp => drop(net::bind_udp(address, &setting(scheme))?),
+                Protocol::Tcp => drop(listen::bind(address, &setting(scheme)).await?),
+                Protocol::Udp => drop(listen::bind_udp(address, &setting(scheme))?),
             }
         }
         Ok(())

@@ -5,10 +5,10 @@
 
 use std::time::{Duration, Instant};
 
+use redan_config::Inputs;
 use tokio::time::sleep;
 
 use super::writers::Writers;
-use crate::config::Inputs;
 
 const POLL: Duration = Duration::from_millis(100);
 /// A large site is looked over in turns, so that waiting costs the same for any size.

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use anyhow::Context;
 use http::Method;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use redan_fleet::stats::{Histogram, Ledger, Stats, traffic};
+use redan_translate::latency;
 use tokio::net::UnixStream;
 use tokio::sync::Mutex;
 
 use crate::fetch::{self, Connection, TIMEOUT};
-use crate::stats::{Histogram, Ledger, Stats, histogram, traffic};
 
 /// Enough for ten minutes, if each wait is a quarter of the time so far.
 const SPARE_CONNECTIONS: usize = 64;
@@ -120,7 +121,7 @@ impl EnvoyAdmin {
         };
         let mut stats = tokio::time::timeout(TIMEOUT, reading).await??;
         // The first call has made Envoy gather its workers' histograms, for this one to read.
-        let path = format!("/stats/prometheus?filter=%5E{}$", histogram::STAT);
+        let path = format!("/stats/prometheus?filter=%5E{}$", latency::STAT);
         stats.latency = Histogram::from_page(&self.call(Method::GET, &path).await?);
         Ok(stats)
     }

@@ -4,8 +4,9 @@ use std::io::{BufRead, BufReader, PipeReader};
 use std::sync::Once;
 use std::thread;
 
-use crate::config::printable;
-use crate::outlet::Outlet;
+use redan_config::text::printable;
+
+use crate::log_writer::LogWriter;
 
 /// Level, logger, message.
 pub const FORMAT: &str = "%l %n %v";
@@ -20,10 +21,15 @@ const ROUTINE: [&str; 4] = [
 ];
 
 /// The thread ends when Envoy has ended. Envoy's workers block on their log, so it never waits.
-pub fn relay(log: PipeReader, access_log: PipeReader, records: Outlet) -> thread::JoinHandle<()> {
+pub fn relay(
+    log: PipeReader,
+    access_log: PipeReader,
+    records: LogWriter,
+) -> thread::JoinHandle<()> {
     let lines = |pipe| BufReader::new(pipe).split(b'\n').map_while(Result::ok);
-    let outlet = records.clone();
-    let access = thread::spawn(move || lines(access_log).for_each(|line| pass_on(line, &outlet)));
+    let log_writer = records.clone();
+    let access =
+        thread::spawn(move || lines(access_log).for_each(|line| pass_on(line, &log_writer)));
     thread::spawn(move || {
         for line in lines(log) {
             let line = String::from_utf8_lossy(&line);
@@ -36,7 +42,7 @@ pub fn relay(log: PipeReader, access_log: PipeReader, records: Outlet) -> thread
     })
 }
 
-fn pass_on(mut line: Vec<u8>, records: &Outlet) {
+fn pass_on(mut line: Vec<u8>, records: &LogWriter) {
     static WARNED: Once = Once::new();
     line.push(b'\n');
     records.send(line);

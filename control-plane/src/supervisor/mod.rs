@@ -2,31 +2,31 @@
 
 mod admin;
 mod binary;
-mod lineage;
+mod hot_restart;
 mod log;
 pub mod pressure;
 
 use std::os::unix::net::UnixDatagram;
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use anyhow::{Context, bail};
+use parking_lot::Mutex;
+use redan_xds::Hub;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
+use crate::log_writer::LogWriter;
+
 pub use admin::EnvoyAdmin;
 pub use binary::Binary;
-pub use lineage::{Lineage, QUIC_GRACE_SECS};
+pub use hot_restart::{HotRestartChain, QUIC_GRACE_SECS};
 pub use log::{FORMAT as LOG_FORMAT, audit_record};
-
-use crate::locked;
-use crate::outlet::Outlet;
-use crate::xds::Hub;
 
 /// The supervised Envoy's node id.
 pub const NODE: &str = "local";
@@ -46,34 +46,34 @@ pub struct Supervised {
     pub admin: EnvoyAdmin,
     pub restarts: AtomicU64,
     /// For audit records and access log lines.
-    pub records: Outlet,
+    pub records: LogWriter,
     draining: AtomicBool,
     has_successor: AtomicBool,
     /// Absent where Envoy cannot restart hot.
-    lineage: Mutex<Option<Lineage>>,
+    chain: Mutex<Option<HotRestartChain>>,
 }
 
 impl Supervised {
-    pub fn new(admin_socket: PathBuf, lineage: Option<Lineage>) -> Self {
+    pub fn new(admin_socket: PathBuf, chain: Option<HotRestartChain>) -> Self {
         Self {
             admin: EnvoyAdmin::new(admin_socket),
             restarts: AtomicU64::new(0),
-            records: Outlet::new(io::stdout()),
+            records: LogWriter::new(io::stdout()),
             draining: AtomicBool::new(false),
             has_successor: AtomicBool::new(false),
-            lineage: Mutex::new(lineage),
+            chain: Mutex::new(chain),
         }
     }
 
-    fn lineage(&self) -> Option<Lineage> {
-        locked(&self.lineage).clone()
+    fn chain(&self) -> Option<HotRestartChain> {
+        self.chain.lock().clone()
     }
 
     /// Returns what a successor needs to take over.
-    pub async fn expect_successor(&self) -> Option<Lineage> {
+    pub async fn expect_successor(&self) -> Option<HotRestartChain> {
         self.admin.keep_connections().await;
         self.has_successor.store(true, Relaxed);
-        self.lineage()
+        self.chain()
     }
 
     pub async fn is_ready(&self) -> bool {
@@ -117,8 +117,8 @@ impl Supervisor {
         loop {
             let admin = &self.shared.admin;
             let ready = admin.is_ready().await && admin.has_started_workers().await;
-            let local = hub.nodes().into_iter().find(|(node, _)| node.id == NODE);
-            if local.as_ref().is_some_and(|(node, _)| node.lacks_v8) {
+            let local = hub.nodes().into_iter().find(|node| node.id == NODE);
+            if local.as_ref().is_some_and(|node| node.lacks_v8) {
                 return Err(self.launch.binary.lacks_v8());
             }
             if let Some(rejection) = hub.rejection().filter(|r| r.node == NODE) {
@@ -128,7 +128,7 @@ impl Supervisor {
                 self.flush_log().await;
                 bail!("Envoy ended while starting ({status})");
             }
-            if ready && local.is_some_and(|(node, _)| node.generation.is_some()) {
+            if ready && local.is_some_and(|node| node.generation.is_some()) {
                 return Ok(());
             }
             sleep(POLL).await;
@@ -137,10 +137,10 @@ impl Supervisor {
 
     /// Call it once Envoy is ready. From then on, it and the one that it took over from end each by itself.
     pub fn stand_alone(&mut self, has_parent: bool) -> io::Result<()> {
-        if let Some(lineage) = self.shared.lineage() {
-            lineage.remove_shared_memory();
+        if let Some(chain) = self.shared.chain() {
+            chain.remove_shared_memory();
             self.parent_socket = has_parent
-                .then(|| lineage.stand_in_for_parent())
+                .then(|| chain.stand_in_for_parent())
                 .transpose()?;
         }
         Ok(())
@@ -166,9 +166,9 @@ impl Supervisor {
             tracing::error!("Envoy ended ({ending}); restarting it in {backoff:?}");
             sleep(backoff).await;
             backoff = MAX_BACKOFF.min(backoff * 2);
-            if let Some(lineage) = &mut *locked(&self.shared.lineage) {
-                lineage.remove_shared_memory();
-                *lineage = Lineage::new(&lineage.folder);
+            if let Some(chain) = &mut *self.shared.chain.lock() {
+                chain.remove_shared_memory();
+                *chain = HotRestartChain::new(&chain.folder);
             }
             match spawn(&self.launch, &self.shared) {
                 Ok(process) => {
@@ -228,7 +228,7 @@ impl Supervisor {
         }
         self.flush_log().await;
         self.shared.records.drain();
-        (self.shared.lineage().iter()).for_each(Lineage::remove_shared_memory);
+        (self.shared.chain().iter()).for_each(HotRestartChain::remove_shared_memory);
         self.child.wait().await
     }
 
@@ -251,7 +251,7 @@ fn spawn(
         .args(["--log-level", "warn", "--log-format", log::FORMAT])
         .args(
             shared
-                .lineage()
+                .chain()
                 .map_or(vec!["--disable-hot-restart".to_owned()], |own| {
                     own.arguments()
                 }),

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use redan_fleet::stats::Stats;
+use redan_translate::overload::SHEDS_FROM;
+
 use super::Supervised;
-use crate::stats::Stats;
-use crate::translate::overload::SHEDS_FROM;
 
 const PERIOD: Duration = Duration::from_secs(2);
 const REPEAT: Duration = Duration::from_secs(10);

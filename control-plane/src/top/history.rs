@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use redan_fleet::stats::Histogram;
+use redan_fleet::stats::histogram::{self, Quantile};
+
 use crate::admin::snapshot::{Counts, Snapshot, Tally, Traffic};
-use crate::stats::Histogram;
-use crate::stats::histogram::{self, Quantile};
 
 /// What "recent" means. One second's requests are too few for a steady p99.
 pub const RECENT_SECS: u64 = 10;
@@ -22,18 +23,18 @@ pub struct History {
     pub totals: Counts,
     pub was_reset: bool,
     /// By id and identity. Nodes report and restart each in their own time.
-    nodes: BTreeMap<(String, Option<String>), Track>,
+    nodes: BTreeMap<(String, Option<String>), NodeHistory>,
 }
 
 #[derive(Clone)]
-struct Track {
+struct NodeHistory {
     last: Traffic,
-    recent: VecDeque<Step>,
+    recent: VecDeque<Interval>,
 }
 
 /// What happened on a node between two reports.
 #[derive(Clone)]
-struct Step {
+struct Interval {
     secs: f64,
     counts: Counts,
     latency: Histogram,
@@ -77,7 +78,7 @@ impl History {
                     if self.snapshot.is_none() {
                         add(&mut self.totals, traffic.counts.clone());
                     }
-                    Track {
+                    NodeHistory {
                         last: traffic.clone(),
                         recent: VecDeque::new(),
                     }
@@ -122,7 +123,7 @@ impl History {
     }
 }
 
-impl Track {
+impl NodeHistory {
     fn secs(&self) -> f64 {
         self.recent.iter().map(|step| step.secs).sum()
     }
@@ -146,7 +147,7 @@ impl Track {
         }
         // No rate comes of a clock that was set back.
         if let Some(millis) = now.taken_unix_ms.checked_sub(then.taken_unix_ms) {
-            self.recent.push_back(Step {
+            self.recent.push_back(Interval {
                 secs: millis as f64 / 1000.0,
                 counts: counts.clone(),
                 latency: now.latency.since(&then.latency),

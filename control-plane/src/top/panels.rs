@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use redan_config::text::{number, visible};
+use redan_fleet::stats::histogram::Quantile;
+
 use super::history::{History, RECENT_SECS, sum};
 use crate::admin::snapshot::{Counts, Health, Tally};
 use crate::admin::status::State;
-use crate::stats::histogram::Quantile;
-use crate::terminal::{number, visible};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tone {

@@ -1,0 +1,137 @@
+//! `redan.toml` as it is written. The doc comments here are the configuration reference.
+
+pub mod acme;
+pub mod edge;
+pub mod fleet;
+pub mod gates;
+mod or_false;
+mod ports;
+mod route;
+mod server;
+mod tls;
+mod upstream;
+
+use std::collections::BTreeMap;
+
+use redan_compiler::Profile;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde::Deserialize;
+use serde_json::Value;
+
+pub use or_false::OrFalse;
+pub use ports::*;
+pub use route::*;
+pub use server::*;
+pub use tls::*;
+pub use upstream::*;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct File {
+    /// The listeners, and what holds for every client.
+    pub server: Server,
+    /// Certificates and settings for `listen_https`.
+    pub tls: Option<Tls>,
+    /// Certificates that Redan obtains and renews by itself.
+    pub acme: Option<acme::Acme>,
+    /// What a request must keep to before any route sees it.
+    pub limits: edge::Limits,
+    /// Headers that every response gets, unless the upstream has set them.
+    pub security_headers: edge::SecurityHeaders,
+    /// Compresses responses. An empty table switches it on.
+    pub compression: Option<edge::Compression>,
+    /// Writes a line for each request. An empty table switches it on.
+    pub access_log: Option<edge::AccessLog>,
+    /// Gives each request a W3C `traceparent`, and sends its span to an OpenTelemetry collector.
+    pub tracing: Option<edge::Tracing>,
+    /// The applications behind Redan, by name. Each is a URL or a table.
+    pub upstreams: BTreeMap<String, UpstreamEntry>,
+    /// Which requests go where, and through which profiles.
+    pub route: Vec<Route>,
+    /// Settings of the WAF, for routes to name.
+    pub waf_profile: BTreeMap<String, Profile>,
+    /// Settings of the cache, for routes to name.
+    pub cache_profile: BTreeMap<String, redan_cache_core::Profile>,
+    /// Which other origins' pages may call a route.
+    pub cors_profile: BTreeMap<String, gates::Cors>,
+    /// Which tokens open a route.
+    pub auth_profile: BTreeMap<String, gates::Auth>,
+    /// What all cache profiles share.
+    pub cache: Cache,
+    /// The port for probes, metrics, status, purges, bans and roll-outs.
+    pub admin: Admin,
+    /// The port from which Envoys get their configuration.
+    pub xds: Xds,
+    /// Groups of Envoys that get rules of their own, in a file without listeners.
+    pub nodes: BTreeMap<String, Nodes>,
+    /// The database that several replicas share. A change needs a restart. Default: a file in the
+    /// state folder.
+    pub store: Option<fleet::Store>,
+    /// Block lists, and the clients that are never banned.
+    pub bans: fleet::Bans,
+    /// Keeps a score for each client that the WAF blocks. An empty table switches it on.
+    pub reputation: Option<fleet::Reputation>,
+    /// Tags each request with where its client is.
+    pub origins: Option<fleet::Origins>,
+    /// Holds refusals back for some seconds. An empty table switches it on.
+    pub tarpit: Option<fleet::Tarpit>,
+    /// Takes each change of the WAF's policy through stages. An empty table switches it on.
+    pub rollout: Option<fleet::Rollout>,
+}
+
+/// The profile that a filter gives to requests that no rule selects.
+pub(crate) const DEFAULT_PROFILE: &str = "default";
+
+impl File {
+    /// Whether a profile serves requests although no route names it.
+    pub(crate) fn implies<T>(&self, name: &str, all: &BTreeMap<String, T>) -> bool {
+        !self.is_gateway() && (name == DEFAULT_PROFILE || (self.route.is_empty() && all.len() == 1))
+    }
+
+    /// Whether it describes a whole proxy, and not just policies for someone else's.
+    pub fn is_gateway(&self) -> bool {
+        // Any instance has a state folder.
+        let state_dir = self.server.state_dir.clone();
+        self.server
+            != Server {
+                state_dir,
+                ..Server::default()
+            }
+            || self.tls.is_some()
+            || self.acme.is_some()
+            || !self.upstreams.is_empty()
+            || self.route.iter().any(Route::serves)
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cache {
+    /// The cache's budget in each Envoy. Default: 256.
+    pub max_memory_mb: Option<u32>,
+    /// Lets a `PURGE` request with `Authorization: Bearer TOKEN` purge the Envoy that it reaches.
+    /// The value is the token's SHA-256, in hexadecimal. `redan purge` does not need it.
+    pub purge_token_sha256: Option<String>,
+}
+
+/// For editors, and the source of `docs/reference.md`.
+pub fn json_schema() -> serde_json::Value {
+    let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(without_null));
+    let mut schema = settings.into_generator().into_root_schema_for::<File>();
+    schema.insert("title".into(), "redan.toml".into());
+    schema.into()
+}
+
+/// TOML has no null: a key without a value is left out.
+fn without_null(schema: &mut Schema) {
+    if schema.get("default").is_some_and(Value::is_null) {
+        schema.remove("default");
+    }
+    for keyword in ["type", "anyOf"] {
+        if let Some(Value::Array(choices)) = schema.get_mut(keyword) {
+            choices.retain(|choice| choice != "null" && choice["type"] != "null");
+        }
+    }
+}

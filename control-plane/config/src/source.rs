@@ -1,0 +1,160 @@
+//! The file's text: parsing it, and finding a value's place in it.
+
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use redan_compiler::Step;
+use toml::de::{DeTable, DeValue};
+
+use crate::diagnostic::{Diagnostic, Fault, suggest};
+use crate::{Inputs, schema};
+
+pub struct SourceFile {
+    path: PathBuf,
+    text: String,
+}
+
+impl SourceFile {
+    pub fn new(path: &Path, text: &str) -> Self {
+        Self {
+            path: path.to_owned(),
+            text: text.to_owned(),
+        }
+    }
+
+    pub fn read(path: &Path, inputs: &mut Inputs) -> Result<Self, Diagnostic> {
+        let text = inputs.read(path).map_err(|error| {
+            Diagnostic::new(path, format!("cannot read the file: {error}"), None)
+        })?;
+        Ok(Self::new(path, &text))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// What relative paths are relative to. Links are not resolved, because a ConfigMap's files
+    /// must be reached through the link that Kubernetes swaps.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    /// Parses the text. Keys and keywords may be in any letter case.
+    pub fn parse(&self) -> Result<schema::File, Diagnostic> {
+        let mut text = self.text.clone();
+        loop {
+            let error = match toml::from_str(&text) {
+                Ok(file) => return Ok(file),
+                Err(error) => error,
+            };
+            let (message, help) = match Unknown::recognise(error.message()) {
+                None => (error.message().to_owned(), None),
+                Some(unknown) if unknown.fix_case(&mut text, error.span()) => continue,
+                Some(Unknown { kind, typed, known }) => {
+                    (format!("unknown {kind} `{typed}`"), suggest(typed, &known))
+                }
+            };
+            let diagnostic = Diagnostic::new(&self.path, message, help);
+            return Err(diagnostic.pointing_at(&self.text, error.span()));
+        }
+    }
+
+    pub fn locate(&self, fault: Fault) -> Diagnostic {
+        self.locate_in(self.tree().as_ref(), fault)
+    }
+
+    /// Parses the text once for them all, since a file may have a warning for each route.
+    pub fn locate_all(&self, faults: Vec<Fault>) -> Vec<Diagnostic> {
+        let tree = LazyCell::new(|| self.tree());
+        let locate = |fault: Fault| self.locate_in(LazyCell::force(&tree).as_ref(), fault);
+        // The parts of one route raise the same ones.
+        let mut seen = BTreeSet::new();
+        let distinct = (faults.into_iter()).filter(|fault| seen.insert(format!("{fault:?}")));
+        distinct.map(locate).collect()
+    }
+
+    fn tree(&self) -> Option<DeValue<'_>> {
+        Some(DeValue::Table(
+            DeTable::parse(&self.text).ok()?.into_inner(),
+        ))
+    }
+
+    fn locate_in(&self, tree: Option<&DeValue<'_>>, fault: Fault) -> Diagnostic {
+        let mut span = tree.and_then(|root| span_of(root, &fault.path));
+        if let Some(location) = &fault.source {
+            let file = self.folder().join(&location.file);
+            if !fault.path.contains(&Step::from("directives")) || file.is_file() {
+                return Diagnostic::new(&file, fault.message, fault.help)
+                    .pointing_into_rules(location);
+            }
+            // The line is among `directives` in this file, where TOML's escapes may disguise it.
+            span = span.map(|list| {
+                let found = self.text[list.clone()].find(&location.text);
+                let start = found.map(|line| list.start + line + location.marked.start);
+                start.map_or(list, |start| start..start + location.marked.len())
+            });
+        }
+        Diagnostic::new(&self.path, fault.message, fault.help).pointing_at(&self.text, span)
+    }
+}
+
+/// The span of the deepest value on the path that the user wrote.
+fn span_of(root: &DeValue<'_>, path: &[Step]) -> Option<Range<usize>> {
+    let (mut value, mut span) = (root, None);
+    for step in path {
+        let child = match (value, step) {
+            (DeValue::Table(table), Step::Key(key)) => child(table, key),
+            (DeValue::Array(items), Step::Index(index)) => items.get(*index),
+            _ => None,
+        };
+        let Some(child) = child else { break };
+        (value, span) = (child.get_ref(), Some(child.span()));
+    }
+    span
+}
+
+fn child<'t, 'i>(table: &'t DeTable<'i>, key: &str) -> Option<&'t toml::Spanned<DeValue<'i>>> {
+    // Some keys that take a list may be written in the plural.
+    let plural = format!("{key}s");
+    table.get(key).or_else(|| {
+        table.iter().find_map(|(name, value)| {
+            let name = name.get_ref();
+            (name.eq_ignore_ascii_case(key) || name.eq_ignore_ascii_case(&plural)).then_some(value)
+        })
+    })
+}
+
+/// serde's complaint about a name that it does not know, taken apart.
+struct Unknown<'a> {
+    kind: &'static str,
+    typed: &'a str,
+    known: Vec<&'a str>,
+}
+
+impl<'a> Unknown<'a> {
+    fn recognise(message: &'a str) -> Option<Self> {
+        let (kind, rest) = match message.strip_prefix("unknown field `") {
+            Some(rest) => ("key", rest),
+            None => ("value", message.strip_prefix("unknown variant `")?),
+        };
+        let (typed, expected) = rest.rsplit_once("`, expected ")?;
+        let known = expected.split('`').skip(1).step_by(2).collect();
+        Some(Self { kind, typed, known })
+    }
+
+    /// Rewrites the name if only its case is wrong. Its length stays, so spans remain valid.
+    fn fix_case(&self, text: &mut String, span: Option<Range<usize>>) -> bool {
+        let same = |name: &&&str| **name != self.typed && name.eq_ignore_ascii_case(self.typed);
+        let (Some(name), Some(span)) = (self.known.iter().find(same), span) else {
+            return false;
+        };
+        let Some(offset) = text.get(span.clone()).and_then(|at| at.find(self.typed)) else {
+            return false;
+        };
+        let start = span.start + offset;
+        text.replace_range(start..start + name.len(), name);
+        true
+    }
+}

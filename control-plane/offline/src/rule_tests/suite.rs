@@ -1,0 +1,143 @@
+//! Finds test files, and reads them into the cases to run.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use redan_config::{Diagnostic, Inputs};
+
+use super::format::{self, Input, Stage, Steps, Test};
+use super::template::Variables;
+
+pub struct File {
+    pub path: PathBuf,
+    pub disabled: bool,
+    pub cases: Vec<Case>,
+}
+
+pub struct Case {
+    pub name: String,
+    pub description: String,
+    pub variables: Variables,
+    /// Each has one URI at most.
+    pub stages: Vec<Stage>,
+}
+
+/// Folders are searched in the order of their names. A file that is reached twice is read once.
+pub fn load(paths: &[PathBuf]) -> impl Iterator<Item = Result<File, Diagnostic>> {
+    let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
+    for path in paths {
+        find(path, &mut seen, &mut found);
+    }
+    found.into_iter().map(|path| read(path?))
+}
+
+fn find(path: &Path, seen: &mut BTreeSet<PathBuf>, found: &mut Vec<Result<PathBuf, Diagnostic>>) {
+    if path.canonicalize().is_ok_and(|real| !seen.insert(real)) {
+        return;
+    }
+    if !path.is_dir() {
+        return found.push(Ok(path.to_owned()));
+    }
+    let entries: io::Result<BTreeSet<_>> =
+        fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    match entries {
+        Ok(entries) => (entries.iter().filter(|entry| may_hold_tests(entry)))
+            .for_each(|entry| find(entry, seen, found)),
+        Err(error) => found.push(Err(unreadable(path, &error))),
+    }
+}
+
+fn may_hold_tests(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let name = name.to_ascii_lowercase();
+    !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml") || path.is_dir())
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
+    Diagnostic::new(path, format!("cannot read it: {error}"), None)
+}
+
+fn read(path: PathBuf) -> Result<File, Diagnostic> {
+    let text = (Inputs::default().read(&path)).map_err(|error| unreadable(&path, &error))?;
+    let (mut cases, mut disabled) = (Vec::new(), false);
+    for document in serde_yaml_ng::Deserializer::from_str(&text) {
+        let file: Option<format::File> = serde::Deserialize::deserialize(document)
+            .map_err(|error| malformed(&path, &text, &error))?;
+        let Some(file) = file else { continue };
+        disabled |= file.meta.is_some_and(|meta| meta.enabled == Some(false));
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let rule = file.rule_id.as_deref().unwrap_or(&stem);
+        for (index, test) in file.tests.into_iter().enumerate() {
+            let id = test.id.clone().unwrap_or((index + 1).to_string());
+            let name = test.title.clone().unwrap_or(format!("{rule}-{id}"));
+            cases.extend(cases_of(&name, test, file.template.as_ref()));
+        }
+    }
+    Ok(File {
+        path,
+        disabled,
+        cases,
+    })
+}
+
+fn malformed(path: &Path, text: &str, error: &serde_yaml_ng::Error) -> Diagnostic {
+    let message = error.to_string();
+    let Some(at) = error.location() else {
+        return Diagnostic::new(path, message, None);
+    };
+    let place = format!(" at line {} column {}", at.line(), at.column());
+    let lines = text.split_inclusive('\n').take(at.line().saturating_sub(1));
+    let line_start: usize = lines.map(str::len).sum();
+    let head = text[line_start..]
+        .chars()
+        .take(at.column().saturating_sub(1));
+    let start = line_start + head.map(char::len_utf8).sum::<usize>();
+    Diagnostic::new(path, message.replacen(&place, "", 1), None)
+        .pointing_at(text, Some(start..start))
+}
+
+fn cases_of(name: &str, test: Test, template: Option<&Input>) -> Vec<Case> {
+    let stages = match test.steps {
+        Steps::Stages(stages) => stages,
+        Steps::Templated(stage) => vec![Stage {
+            input: stage.input.or(template.cloned().unwrap_or_default()),
+            output: stage.output,
+        }],
+    };
+    let stages: Vec<_> = stages.into_iter().flat_map(one_per_uri).collect();
+    let mut combinations = vec![Variables::new()];
+    for variable in &test.variables {
+        let with_each_value = |known: &Variables| {
+            let (known, key) = (known.clone(), &variable.key);
+            variable.values.iter().map(move |value| {
+                let added = [(key.clone(), value.clone())];
+                known.clone().into_iter().chain(added).collect()
+            })
+        };
+        combinations = combinations.iter().flat_map(with_each_value).collect();
+    }
+    let several = combinations.len() > 1;
+    let case = |variables| Case {
+        name: name.to_owned(),
+        description: match several {
+            true => format!("{} with {variables:?}", test.description),
+            false => test.description.clone(),
+        },
+        variables,
+        stages: stages.clone(),
+    };
+    combinations.into_iter().map(case).collect()
+}
+
+fn one_per_uri(mut stage: Stage) -> Vec<Stage> {
+    let Some(uris) = stage.input.uris.take() else {
+        return vec![stage];
+    };
+    let with = |uri| {
+        let mut stage = stage.clone();
+        stage.input.uris = Some(vec![uri]);
+        stage
+    };
+    uris.into_iter().map(with).collect()
+}

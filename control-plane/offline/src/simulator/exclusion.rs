@@ -1,0 +1,120 @@
+//! The smallest exclusion, and how exclusions are written.
+
+use redan_compiler::Exclusion;
+use serde::Serialize;
+
+/// One rule, off for one field on one path.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct FieldExclusion {
+    pub rule: String,
+    /// None for a rule that reads no field, such as one about the method.
+    pub field: Option<String>,
+    pub path: String,
+}
+
+impl FieldExclusion {
+    /// `field` and `path` are a client's text, in which nothing may act as a wildcard unseen.
+    pub fn new(rule: &str, field: Option<&str>, path: &[u8]) -> Self {
+        Self {
+            rule: rule.to_owned(),
+            field: field.map(field_pattern),
+            path: path_pattern(&String::from_utf8_lossy(path)),
+        }
+    }
+
+    pub fn exclusion(&self) -> Exclusion {
+        Exclusion {
+            rule: vec![self.rule.clone()],
+            field: self.field.iter().cloned().collect(),
+            path: vec![self.path.clone()],
+        }
+    }
+}
+
+/// A place in an array says nothing about a field, so any will do.
+fn field_pattern(label: &str) -> String {
+    let Some((prefix, name)) = label.split_once(':') else {
+        let is_whole = ["path", "uri", "body", "response-body"].contains(&label);
+        return if is_whole {
+            label.to_owned()
+        } else {
+            format!("{label}:*")
+        };
+    };
+    let is_odd = |c: char| c == '*' || c.is_control() || c == char::REPLACEMENT_CHARACTER;
+    if name.contains(is_odd)
+        || name.trim() != name
+        || name.ends_with(':')
+        || name.is_empty()
+        || name.len() > 120
+    {
+        return format!("{prefix}:*");
+    }
+    let is_index = |step: &str| prefix == "json" && step.parse::<u32>().is_ok();
+    let steps = name
+        .split('.')
+        .map(|step| if is_index(step) { "*" } else { step });
+    format!("{prefix}:{}", Vec::from_iter(steps).join("."))
+}
+
+fn path_pattern(path: &str) -> String {
+    let is_literal = |step: &str| {
+        step.bytes()
+            .all(|b| b.is_ascii_graphic() && !b"{}*?".contains(&b))
+    };
+    let steps = path.trim_end_matches('/').split('/').skip(1);
+    let steps = steps.map(|step| if is_literal(step) { step } else { "{id}" });
+    format!("/{}", Vec::from_iter(steps).join("/"))
+}
+
+/// An exclusion as it is written in `redan.toml`.
+pub fn exclusion_toml(profile: &str, exclusion: &Exclusion) -> String {
+    let quoted = |text: &str| {
+        let escaped = text.chars().map(|character| match character {
+            '"' | '\\' => format!("\\{character}"),
+            ' '..='~' => character.to_string(),
+            _ => format!("\\U{:08X}", u32::from(character)),
+        });
+        format!("\"{}\"", escaped.collect::<String>())
+    };
+    let is_bare = !profile.is_empty()
+        && profile
+            .bytes()
+            .all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b));
+    let profile = if is_bare {
+        profile.to_owned()
+    } else {
+        quoted(profile)
+    };
+    let mut text = format!("[[waf_profile.{profile}.exclusions]]\n");
+    for (key, values) in [
+        ("rule", &exclusion.rule),
+        ("field", &exclusion.field),
+        ("path", &exclusion.path),
+    ] {
+        match Vec::from_iter(values.iter().map(|value| quoted(value))).as_slice() {
+            [] => {}
+            [only] => text += &format!("{key} = {only}\n"),
+            several => text += &format!("{key} = [{}]\n", several.join(", ")),
+        }
+    }
+    text
+}
+
+/// Where an exclusion covers more than the requests that called for it suggest.
+pub fn cautions(exclusion: &Exclusion) -> impl Iterator<Item = String> {
+    let is_any_field = exclusion.field.iter().any(|field| field.ends_with(":*"));
+    let cautions = [
+        exclusion
+            .field
+            .is_empty()
+            .then(|| "this is for every field, as the rule names none".to_owned()),
+        is_any_field.then(|| {
+            "this is for every such field, as the one that matched has no fixed name".to_owned()
+        }),
+    ];
+    let anywhere = exclusion.path.iter().filter(|path| path.starts_with("/{"));
+    let anywhere =
+        anywhere.map(|path| format!("{path} also covers other parts of the site, such as /login"));
+    cautions.into_iter().flatten().chain(anywhere)
+}

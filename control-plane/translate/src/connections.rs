@@ -1,0 +1,80 @@
+//! Limits on connections. Envoy's own count by listener or by filter chain, and not by client.
+
+use envoy_types::pb::envoy::config::core::v3::ExtensionConfigSource;
+use envoy_types::pb::envoy::config::listener::v3::{Filter, filter::ConfigType};
+use envoy_types::pb::envoy::extensions::filters::network::wasm::v3::Wasm;
+use envoy_types::pb::envoy::extensions::wasm::v3::PluginConfig;
+use prost::Name;
+use redan_config::{Config, FilterConfig, TrustedProxies};
+use redan_connections_core::{Network, Settings, Transport};
+
+use crate::proto::{ads, extension};
+use crate::{Kind, Snapshot, filter};
+
+const VM: &str = "redan.connections";
+
+/// What goes before the connection manager.
+pub fn network_filters(config: &Config) -> Vec<Filter> {
+    filters(config, Transport::Tcp)
+}
+
+pub fn quic_filters(config: &Config) -> Vec<Filter> {
+    filters(config, Transport::Quic)
+}
+
+/// The numbers travel by ECDS, so that a new one drains nothing and the counts stay.
+fn filters(config: &Config, transport: Transport) -> Vec<Filter> {
+    Vec::from_iter(is_limited(config).then(|| Filter {
+        name: name(transport),
+        config_type: Some(ConfigType::ConfigDiscovery(ExtensionConfigSource {
+            config_source: ads(),
+            type_urls: vec![Wasm::type_url()],
+            ..Default::default()
+        })),
+    }))
+}
+
+pub fn insert(config: &Config, snapshot: &mut Snapshot) {
+    if !is_limited(config) {
+        return;
+    }
+    let quic = config.server.https.is_some() && config.server.http3;
+    for transport in [Transport::Tcp]
+        .into_iter()
+        .chain(quic.then_some(Transport::Quic))
+    {
+        let (name, bytes) = (name(transport), settings(config, transport).encode());
+        let code = filter::inline(redan_modules::CONNECTIONS);
+        let config = Some(PluginConfig {
+            name: name.clone(),
+            ..filter::plugin(VM, code, &FilterConfig { bytes, version: 0 })
+        });
+        snapshot.insert(Kind::Filter, &name, &extension(&name, Wasm { config }));
+    }
+}
+
+fn is_limited(config: &Config) -> bool {
+    config.connections.total.is_some() || config.connections.per_client.is_some()
+}
+
+fn name(transport: Transport) -> String {
+    format!("{VM}.{}", transport.name())
+}
+
+fn settings(config: &Config, transport: Transport) -> Settings {
+    let proxies = match &config.server.trusted_proxies {
+        TrustedProxies::Networks(networks) => networks.as_slice(),
+        TrustedProxies::None | TrustedProxies::Hops(_) => &[],
+    };
+    let by_count = matches!(config.server.trusted_proxies, TrustedProxies::Hops(_));
+    let only_proxies = by_count && transport == Transport::Tcp;
+    Settings {
+        transport,
+        total: config.connections.total,
+        per_client: config.connections.per_client.filter(|_| !only_proxies),
+        ipv6_prefix: config.server.ipv6_prefix,
+        exempt: (proxies.iter())
+            .map(|net| Network::new(net.addr(), net.prefix_len()))
+            .collect(),
+    }
+}

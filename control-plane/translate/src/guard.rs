@@ -1,0 +1,86 @@
+//! Finds requests whose route would depend on who reads them.
+//!
+//! Envoy resolves `.`, `..`, `//` and backslashes, and forwards the result. Other spellings mean
+//! different things to different servers: `/api%2Fusers` and `/api;v=1/users` are `/api/users` to
+//! some. Either reading could select the weaker route, so such a request is refused. The same
+//! characters pass where no route looks at them.
+
+use std::collections::BTreeSet;
+
+use envoy_types::pb::envoy::config::route::v3::RouteMatch;
+use redan_config::{PathPattern, Segment};
+
+use crate::matching::{by_regex, escape, unless_header};
+
+/// In bytes. RE2 gives one expression 8 MiB, for its program and the states of its automaton.
+const MAX_EXPRESSION: usize = 64 << 10;
+
+const ENCODED_SLASH: &str = "%2f|%5c";
+/// What ends a segment for some servers and not for Envoy.
+const SEPARATOR: &str = "(?:;|%3b|%2f|%5c)";
+const PLAIN_HOST: &str = r"(?i)(?:[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\])(?::[0-9]*)?";
+
+/// A host that is not a name or an address with an optional port, such as `a.example:1:2`.
+pub fn ambiguous_host() -> RouteMatch {
+    unless_header(":authority", PLAIN_HOST)
+}
+
+/// As few expressions as RE2 allows, so that a request pays for few scans of its path.
+pub fn ambiguous_paths<'a>(patterns: impl Iterator<Item = &'a PathPattern>) -> Vec<RouteMatch> {
+    let mut spellings = BTreeSet::new();
+    for pattern in patterns {
+        add_spellings(pattern, &mut spellings);
+    }
+    if !spellings.is_empty() {
+        spellings.insert(dot_segment());
+    }
+    let mut expressions = Vec::<String>::new();
+    for spelling in spellings {
+        match expressions.last_mut() {
+            Some(last) if last.len() + spelling.len() < MAX_EXPRESSION => {
+                *last += &format!("|{spelling}");
+            }
+            _ => expressions.push(spelling),
+        }
+    }
+    let beginning = |alternatives: &String| by_regex(&format!("(?:{alternatives}).*"));
+    expressions.iter().map(beginning).collect()
+}
+
+/// Dot segments in disguise, for the one pattern that does not bring about `ambiguous_paths`.
+pub fn climbing(pattern: &PathPattern) -> Option<RouteMatch> {
+    (pattern.segments() == [Segment::Rest]).then(|| by_regex(&format!("{}.*", dot_segment())))
+}
+
+fn dot_segment() -> String {
+    let dots = r"(?:\.|%2e){1,2}";
+    format!(".*(?:/|{ENCODED_SLASH}){dots}(?:/|{SEPARATOR}|$)")
+}
+
+/// Adds the beginnings of paths that follow the pattern up to a segment, and spell that one oddly.
+fn add_spellings(pattern: &PathPattern, spellings: &mut BTreeSet<String>) {
+    let mut before = "/".to_owned();
+    for segment in pattern.segments() {
+        let (plain, odd) = match segment {
+            Segment::Rest => return,
+            Segment::Parameter => ("[^/]+".to_owned(), format!("[^/]+(?:{ENCODED_SLASH})")),
+            Segment::Literal(literal) => (escape(literal), odd_literal(literal)),
+        };
+        spellings.insert(format!("{before}{SEPARATOR}"));
+        spellings.insert(format!("{before}{odd}"));
+        before += &format!("{plain}/");
+    }
+    spellings.insert(format!("{before}{SEPARATOR}"));
+}
+
+/// The literal with a separator after it, or its beginning up to a needlessly encoded character.
+/// Envoy decodes letters, digits and `-_~` before it routes, but no other punctuation.
+fn odd_literal(literal: &str) -> String {
+    let mut forms = vec![format!("{}{SEPARATOR}", escape(literal))];
+    for (position, byte) in literal.bytes().enumerate() {
+        if !byte.is_ascii_alphanumeric() && !b"-_~%".contains(&byte) {
+            forms.push(format!("{}%{byte:02x}", escape(&literal[..position])));
+        }
+    }
+    format!("(?:{})", forms.join("|"))
+}

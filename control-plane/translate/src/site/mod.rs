@@ -1,0 +1,70 @@
+//! The filter that serves static sites.
+
+mod compress;
+mod fingerprint;
+mod media;
+mod packer;
+
+use std::sync::Arc;
+
+use envoy_types::pb::envoy::config::core::v3::{Metadata, TypedExtensionConfig};
+use envoy_types::pb::envoy::extensions::filters::http::wasm::v3::Wasm;
+use envoy_types::pb::envoy::extensions::wasm::v3::plugin_config::Vm;
+use envoy_types::pb::google::protobuf::{BytesValue, Struct, Value, value::Kind};
+use envoy_types::util::pack_any;
+use prost::Message;
+use redan_config::{FilterConfig, Route};
+
+use crate::Resource;
+use crate::filter::{self, SITE};
+use crate::proto::extension;
+pub use packer::Packer;
+
+/// The filter's ECDS resource. It can be large, so snapshots share it.
+#[derive(Clone)]
+pub struct SiteFilter {
+    pub(super) resource: Arc<Resource>,
+    /// What the filter reports once it serves the bundle, if there is one.
+    pub(super) version: Option<u64>,
+}
+
+impl SiteFilter {
+    /// The bundle is the VM's configuration, of which all workers share one copy.
+    fn new(version: u64, bundle: Vec<u8>) -> Self {
+        let bytes = Vec::new();
+        let mut plugin = filter::plugin(
+            SITE,
+            filter::inline(redan_modules::SITE),
+            &FilterConfig { bytes, version },
+        );
+        if let Some(Vm::VmConfig(vm)) = &mut plugin.vm {
+            vm.configuration = Some(pack_any(BytesValue { value: bundle }));
+        }
+        let config = Some(plugin);
+        Self::of(&extension(SITE, Wasm { config }), Some(version))
+    }
+
+    fn of(filter: &TypedExtensionConfig, version: Option<u64>) -> Self {
+        let encoded = filter.encode_to_vec();
+        let resource = Arc::new(Resource::new(SITE, encoded));
+        Self { resource, version }
+    }
+}
+
+impl Default for SiteFilter {
+    fn default() -> Self {
+        Self::of(&filter::placeholder(SITE), None)
+    }
+}
+
+/// Tells the filter the name of a site, where that is not the route's own.
+pub fn metadata(route: &Route) -> Option<Metadata> {
+    let kind = Some(Kind::StringValue(route.site.clone()?));
+    let (filter, key) = redan_site_core::NAME_IN_METADATA;
+    let fields = [(key.to_owned(), Value { kind })].into();
+    let filter_metadata = [(filter.to_owned(), Struct { fields })].into();
+    Some(Metadata {
+        filter_metadata,
+        ..Default::default()
+    })
+}
