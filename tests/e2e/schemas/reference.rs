@@ -5,7 +5,7 @@ use serde_json::Value;
 const INTRODUCTION: &str = "\
 # Configuration reference
 
-Every key of `redan.toml`. [Configuration](configuration.md) explains the file, and leads to a page for each subject.
+Every key of `redan.toml`. [Write a first configuration](get-started/configure.md) introduces the file.
 This page is generated from the [JSON Schema](../envoy/schemas/redan.schema.json), which `redan export schema config` prints.
 ";
 

@@ -8,9 +8,9 @@ use serde::Deserialize;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Acme {
-    /// The DNS names to get certificates for, one each. Each must lead to `listen_http` on port 80.
+    /// The DNS names to get certificates for, one each. Each must reach `listen_http` on port 80.
     pub domains: Vec<String>,
-    /// Must be `true`, to say that you accept the CA's terms of service.
+    /// Must be `true`, to accept the CA's terms of service.
     #[serde(default)]
     pub agree_to_terms: bool,
     /// An email address at which the CA can reach you. Default: none.

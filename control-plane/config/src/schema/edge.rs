@@ -10,21 +10,24 @@ use serde::Deserialize;
 pub struct Limits {
     /// The longest path with its query. Longer ones get 414. Default: 8192.
     pub max_uri_bytes: Option<u32>,
-    /// The most header fields in a request. More get 431. Default: 100.
+    /// The maximum number of request headers. More get 431. Default: 100.
     pub max_headers: Option<u32>,
-    /// The most KiB of headers in a request, the URI included. More get 431. Default: 60.
+    /// The maximum size of a request's headers, including the URI. Larger ones get 431. Default:
+    /// 60.
     pub max_headers_kb: Option<u32>,
-    /// The methods that routes take, or `["*"]` for any. Others get 405. Default: `GET`, `HEAD`,
-    /// `POST`, `PUT`, `PATCH`, `DELETE` and `OPTIONS`.
+    /// The allowed methods, or `["*"]` for any. Others get 405. Default: `GET`, `HEAD`, `POST`,
+    /// `PUT`, `PATCH`, `DELETE` and `OPTIONS`.
     pub methods: Option<Vec<String>>,
-    /// The time for a TLS handshake. Default: 10.
+    /// The timeout for a TLS handshake. Default: 10.
     pub handshake_timeout_secs: Option<f64>,
-    /// The time for a request's headers, from their first byte. Then it gets 408. Default: 10.
+    /// The timeout for a request's headers, from their first byte. Slower requests get 408.
+    /// Default: 10.
     pub headers_timeout_secs: Option<f64>,
-    /// The time for a whole request to arrive, however steadily its body trickles. Then it gets
-    /// 408. It stops counting when the response begins. Default: no limit.
+    /// The timeout for receiving a whole request. Slower requests get 408. The timer stops when the
+    /// response begins. Default: no limit.
     pub body_timeout_secs: Option<f64>,
-    /// The longest silence within a request, a response or a WebSocket. Default: 300.
+    /// How long a request, a response or a WebSocket may be idle. An idle request body gets 408.
+    /// Default: 300.
     pub idle_timeout_secs: Option<f64>,
     /// How long a connection stays open without a request. Default: 3600.
     pub keepalive_timeout_secs: Option<f64>,
@@ -33,11 +36,12 @@ pub struct Limits {
 #[derive(Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SecurityHeaders {
-    /// How long browsers must keep to HTTPS. 0 makes them forget it. Default: two years.
+    /// The `max-age` of `Strict-Transport-Security`. 0 makes browsers forget it. Default: 63072000
+    /// (two years).
     pub hsts_max_age_secs: Option<u32>,
     /// Extends HSTS to every subdomain. Default: `false`.
     pub hsts_include_subdomains: bool,
-    /// Agrees to the browsers' preload lists, which take months to leave. Needs
+    /// Opts in to browsers' HSTS preload lists, which take months to leave. Needs
     /// `hsts_include_subdomains`. Default: `false`.
     pub hsts_preload: bool,
     /// `X-Content-Type-Options`, or `""` for none. Default: `"nosniff"`.
@@ -51,16 +55,16 @@ pub struct SecurityHeaders {
     pub permissions_policy: Option<String>,
     /// `Content-Security-Policy`. Unlike the others, it replaces the upstream's. Default: none.
     pub csp: Option<String>,
-    /// Passes the upstream's `Server` header on. Default: `false`.
+    /// Forwards the upstream's `Server` header. Default: `false`.
     pub keep_server: bool,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Compression {
-    /// The codings on offer. Default: all three.
+    /// The encodings to offer. The client's preference decides. Default: all three.
     pub algorithms: Option<Vec<Algorithm>>,
-    /// Shorter responses stay as they are. Default: 256.
+    /// Shorter responses are not compressed. Default: 256.
     pub min_bytes: Option<u32>,
     /// The media types to compress, where `"default"` stands for HTML, CSS, JavaScript, JSON, XML,
     /// SVG, plain text, Wasm and uncompressed fonts. Default: `["default"]`.
@@ -79,11 +83,11 @@ pub enum Algorithm {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AccessLog {
-    /// The form of a line. Default: `"json"`.
+    /// The log format. Default: `"json"`.
     pub format: LogFormat,
     /// The file that Envoy appends to, on its own machine. Default: standard output.
     pub path: Option<PathBuf>,
-    /// Logs the query too. It can hold secrets. Default: `false`.
+    /// Logs the query too. It can contain secrets. Default: `false`.
     pub query: bool,
 }
 
@@ -101,15 +105,15 @@ pub struct Tracing {
     /// The collector, such as `"http://127.0.0.1:4317"`. Without it, upstreams get `traceparent`
     /// and no span is sent.
     pub otlp_url: Option<String>,
-    /// How the collector takes spans. `"http"` posts them to `/v1/traces`. Default: `"grpc"`,
+    /// The protocol for sending spans. `"http"` posts them to `/v1/traces`. Default: `"grpc"`,
     /// unless the URL ends with that path.
     pub otlp_protocol: Option<OtlpProtocol>,
     /// The roots that an `https` collector's certificate must chain to. Default: the system's.
     pub ca_path: Option<PathBuf>,
     /// The spans' `service.name`. Default: `"redan"`.
     pub service_name: Option<String>,
-    /// The share of new traces that is recorded. A request with a `traceparent` keeps that one's
-    /// choice. Default: 100.
+    /// The percentage of new traces to sample. A request with a `traceparent` keeps that header's
+    /// sampling decision. Default: 100.
     pub sample_percent: Option<f64>,
 }
 

@@ -29,17 +29,18 @@ pub struct Bans {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Reputation {
-    /// The time in which a score falls by half. Each request that the WAF blocks adds 1. Default: 600.
+    /// How long a score takes to halve. Each request that the WAF blocks adds 1. Default: 600.
     pub half_life_secs: Option<u32>,
     /// Bans a client whose score exceeds this. Default: scores ban nobody.
     pub ban_above: Option<u32>,
     /// How long such a ban lasts. Default: 3600.
     pub ban_secs: Option<u32>,
     /// The networks of proxies in front of your Envoys, where `trusted_proxies` does not list them.
-    /// They may name a client, and are never banned. `[]` says that there are none.
+    /// They are trusted to forward the client's address, and are never banned. Use `[]` if there
+    /// are none.
     pub proxies: Option<Vec<String>>,
-    /// Also counts requests that a client may not have meant: those that another site made its
-    /// browser send, and TLS early data. Default: `false`.
+    /// Also counts cross-site requests and TLS early data, which a third party can cause. Default:
+    /// `false`.
     pub count_cross_site: bool,
     /// How often nodes get the scores for `X-Redan-Score`. Default: 2.
     pub update_secs: Option<u32>,
@@ -58,11 +59,12 @@ pub struct Origins {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tarpit {
-    /// How long a refusal is held, from 0.1 to 60. Default: 5.
+    /// How long a rejection is delayed, from 0.1 to 60. Default: 5.
     pub delay_secs: Option<f64>,
-    /// The most that one Envoy holds. Above it, refusals leave at once. Default: 1000.
+    /// How many rejections one Envoy delays at a time. Further ones are sent at once. Default:
+    /// 1000.
     pub max_held: Option<u32>,
-    /// Which refusals are held. Default: all but `"rate_limit"`.
+    /// Which rejections are delayed. Default: all but `"rate_limit"`.
     pub hold: Option<Vec<Refusal>>,
 }
 
@@ -79,19 +81,19 @@ pub enum Refusal {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rollout {
-    /// The share of the nodes that try a new policy first. At least one does, and of several never
-    /// all. Default: 10.
+    /// The percentage of nodes that are canaries and try a new policy first. There is at least one,
+    /// and never all of several. Default: 10.
     pub share_percent: Option<f64>,
-    /// How long the share of the nodes runs a new policy in shadow. 0 skips the stage. Default: 300.
+    /// How long the canaries run a new policy in shadow mode. 0 skips the stage. Default: 300.
     pub shadow_secs: Option<u32>,
-    /// How long that share alone enforces it. 0 skips the stage. Default: 300.
+    /// How long only the canaries enforce it. 0 skips the stage. Default: 300.
     pub share_secs: Option<u32>,
-    /// How long it can still roll back by itself once all nodes enforce it. Default: 300.
+    /// How long automatic rollback stays active once all nodes enforce it. Default: 300.
     pub watch_secs: Option<u32>,
     /// How many requests a stage compares before it can end. Default: 100.
     pub min_requests: Option<u32>,
-    /// Rolls back if the new policy blocks more than this share of the requests, beyond those that
-    /// the live one blocks. Default: 1.
+    /// Rolls back if the new policy blocks more than this percentage of requests, not counting
+    /// those that the live one blocks too. Default: 1.
     pub max_new_blocks_percent: Option<f64>,
     /// Each stage before the last waits for `redan rollout advance`. Default: `false`.
     pub manual: bool,

@@ -9,8 +9,8 @@ use serde::Deserialize;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Cors {
-    /// Whose pages may call the route: origins such as `"https://app.example.com"` and
-    /// `"https://*.example.com"`, or `"*"` for all.
+    /// The allowed origins, such as `"https://app.example.com"` and `"https://*.example.com"`, or
+    /// `"*"` for all.
     pub origins: Vec<String>,
     /// The methods that a preflight permits, or `["*"]`. Default: `["GET", "HEAD", "POST"]`.
     pub methods: Option<Vec<String>>,
@@ -20,10 +20,10 @@ pub struct Cors {
     /// The response headers that a page may read, beyond those that browsers always show.
     /// Default: `["retry-after", "www-authenticate"]`.
     pub expose_headers: Option<Vec<String>>,
-    /// Lets pages send cookies. No list may then hold `"*"`. Default: `false`.
+    /// Lets pages send cookies. No list may then contain `"*"`. Default: `false`.
     #[serde(default)]
     pub credentials: bool,
-    /// How long a browser may remember a preflight's answer. Default: 600.
+    /// How long a browser may cache a preflight response. Default: 600.
     pub max_age_secs: Option<u32>,
 }
 
@@ -33,28 +33,28 @@ pub struct Auth {
     /// The token's `iss`, exactly. Without `jwks_path` and `jwks_url`, the keys are found from this
     /// URL by OpenID Connect discovery.
     pub issuer: String,
-    /// A name, or a list of which the token's `aud` must hold one. `"*"` takes tokens that were
-    /// made for any service. Required, unless `login` is set: the default is then its `client_id`.
+    /// A name, or a list of which the token's `aud` must contain one. `"*"` accepts any audience.
+    /// Required, unless `login` is set: the default is then its `client_id`.
     pub audience: Option<Audience>,
     /// A file with the issuer's keys as a JSON Web Key Set. It is watched.
     pub jwks_path: Option<PathBuf>,
     /// Where Envoy fetches the issuer's keys. It must be `https`, except on loopback.
     pub jwks_url: Option<String>,
-    /// How often fetched keys are fetched again. Default: 300.
+    /// How often the keys are refreshed. Default: 300.
     pub jwks_refresh_secs: Option<u32>,
     /// A PEM file with the roots that verify the provider. Default: the system's.
     pub ca_path: Option<PathBuf>,
     /// Where a token may be: `"header:NAME"`, `"cookie:NAME"` or `"query:NAME"`. Default:
     /// `["header:authorization"]`, after `Bearer`.
     pub token_from: Option<Vec<String>>,
-    /// Whether the upstream gets the header that held the token. Default: `true`.
+    /// Whether the upstream gets the header that carried the token. Default: `true`.
     pub forward_token: Option<bool>,
-    /// Refuses tokens without `exp`. Default: `true`.
+    /// Rejects tokens without `exp`. Default: `true`.
     pub require_expiry: Option<bool>,
     /// By how much the issuer's clock may differ from Envoy's. Default: 60.
     pub clock_skew_secs: Option<u32>,
-    /// Claims that a token must have, or get 403: each with a value, or a list of which one is
-    /// enough. A claim that is an array needs to hold the value. Default: none.
+    /// Required claims, each with a value or a list of alternatives. A claim that is an array must
+    /// contain the value. Other tokens get 403. Default: none.
     #[serde(default)]
     pub require_claims: BTreeMap<String, serde_json::Value>,
     /// Scopes that must all be in the token's `scope` or `scp`. Default: none.
@@ -78,11 +78,11 @@ pub enum Audience {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Login {
-    /// The name under which the provider knows this gateway.
+    /// The OAuth client id registered with the provider.
     pub client_id: String,
     /// A file with the client's secret. It is watched, and a new secret ends all sessions.
     pub client_secret_path: PathBuf,
-    /// The scopes to ask for, besides `openid`. Default: none.
+    /// The scopes to request, besides `openid`. Default: none.
     #[serde(default)]
     pub scopes: Vec<String>,
     /// The path to which the provider sends browsers back. Default: `"/oauth2/callback"`.

@@ -30,54 +30,54 @@ pub use upstream::*;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct File {
-    /// The listeners, and what holds for every client.
+    /// The listeners, and settings that apply to every client.
     pub server: Server,
     /// Certificates and settings for `listen_https`.
     pub tls: Option<Tls>,
     /// Certificates that Redan obtains and renews by itself.
     pub acme: Option<acme::Acme>,
-    /// What a request must keep to before any route sees it.
+    /// Size, method and time limits for every request.
     pub limits: edge::Limits,
     /// Headers that every response gets, unless the upstream has set them.
     pub security_headers: edge::SecurityHeaders,
-    /// Compresses responses. An empty table switches it on.
+    /// Compresses responses. An empty table enables it.
     pub compression: Option<edge::Compression>,
-    /// Writes a line for each request. An empty table switches it on.
+    /// Writes a line for each request. An empty table enables it.
     pub access_log: Option<edge::AccessLog>,
     /// Gives each request a W3C `traceparent`, and sends its span to an OpenTelemetry collector.
     pub tracing: Option<edge::Tracing>,
     /// The applications behind Redan, by name. Each is a URL or a table.
     pub upstreams: BTreeMap<String, UpstreamEntry>,
-    /// Which requests go where, and through which profiles.
+    /// Selects requests by host and path, and gives them an upstream and profiles.
     pub route: Vec<Route>,
-    /// Settings of the WAF, for routes to name.
+    /// WAF settings, which routes select with `waf_profile`.
     pub waf_profile: BTreeMap<String, Profile>,
-    /// Settings of the cache, for routes to name.
+    /// Cache settings, which routes select with `cache_profile`.
     pub cache_profile: BTreeMap<String, redan_cache_core::Profile>,
-    /// Which other origins' pages may call a route.
+    /// CORS settings, which routes select with `cors_profile`.
     pub cors_profile: BTreeMap<String, gates::Cors>,
-    /// Which tokens open a route.
+    /// JWT and OpenID Connect settings, which routes select with `auth_profile`.
     pub auth_profile: BTreeMap<String, gates::Auth>,
-    /// What all cache profiles share.
+    /// Settings shared by all cache profiles.
     pub cache: Cache,
-    /// The port for probes, metrics, status, purges, bans and roll-outs.
+    /// The port for probes, metrics, status, purges, bans and rollouts.
     pub admin: Admin,
     /// The port from which Envoys get their configuration.
     pub xds: Xds,
     /// Groups of Envoys that get rules of their own, in a file without listeners.
     pub nodes: BTreeMap<String, Nodes>,
     /// The database that several replicas share. A change needs a restart. Default: a file in the
-    /// state folder.
+    /// state directory.
     pub store: Option<fleet::Store>,
     /// Block lists, and the clients that are never banned.
     pub bans: fleet::Bans,
-    /// Keeps a score for each client that the WAF blocks. An empty table switches it on.
+    /// Keeps a score for each client that the WAF blocks. An empty table enables it.
     pub reputation: Option<fleet::Reputation>,
-    /// Tags each request with where its client is.
+    /// Tags each request with its client's country, network or address list.
     pub origins: Option<fleet::Origins>,
-    /// Holds refusals back for some seconds. An empty table switches it on.
+    /// Delays rejections, to slow scanners down. An empty table enables it.
     pub tarpit: Option<fleet::Tarpit>,
-    /// Takes each change of the WAF's policy through stages. An empty table switches it on.
+    /// Rolls out each change to the WAF's policy in stages. An empty table enables it.
     pub rollout: Option<fleet::Rollout>,
 }
 
@@ -109,7 +109,7 @@ impl File {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cache {
-    /// The cache's budget in each Envoy. Default: 256.
+    /// The cache's memory budget in each Envoy. Default: 256.
     pub max_memory_mb: Option<u32>,
     /// Lets a `PURGE` request with `Authorization: Bearer TOKEN` purge the Envoy that it reaches.
     /// The value is the token's SHA-256, in hexadecimal. `redan purge` does not need it.

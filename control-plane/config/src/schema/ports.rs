@@ -19,7 +19,7 @@ pub struct Admin {
     pub key_path: Option<PathBuf>,
     /// The CAs of client certificates. Needs `cert_path` and `clients`.
     pub client_ca_path: Option<PathBuf>,
-    /// The [identities](ports.md#identities) that need no token.
+    /// The [identities](operate/fleet.md#identities) that need no token.
     pub clients: Vec<String>,
 }
 
@@ -35,16 +35,16 @@ pub struct Xds {
     pub key_path: Option<PathBuf>,
     /// The CAs of the Envoys' certificates.
     pub client_ca_path: Option<PathBuf>,
-    /// The [identities](ports.md#identities) that get ADS, and with it the private keys.
+    /// The [identities](operate/fleet.md#identities) that get ADS, and with it the private keys.
     pub gateways: Vec<String>,
-    /// A folder on the nodes that holds [the modules](live-rules.md#what-a-node-receives).
-    /// Default: the modules travel by xDS.
+    /// The directory on the nodes that has [the Wasm modules](mesh/live-rules.md#smaller-updates).
+    /// Default: they are sent over xDS.
     pub modules: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Nodes {
-    /// The [identities](ports.md#identities) of the group's Envoys.
+    /// The [identities](operate/fleet.md#identities) of the group's Envoys.
     pub identities: Vec<String>,
 }

@@ -19,13 +19,13 @@ pub struct Route {
     pub hosts: Option<Vec<String>>,
     /// In a file without listeners, selects requests by the name of Envoy's route.
     pub envoy_route: Option<String>,
-    /// In a file without listeners, selects requests by a text in the metadata of Envoy's route.
+    /// In a file without listeners, selects requests by a string in the metadata of Envoy's route.
     pub metadata: Option<Metadata>,
     /// In a file without listeners, the `[nodes.NAME]` groups that get the route. Default: all.
     pub nodes: Option<Vec<String>>,
     /// A name from `[upstreams]`.
     pub upstream: Option<String>,
-    /// In place of `upstream`, several with their weights from 0 to 10000, such as
+    /// In place of `upstream`, several upstreams with weights from 0 to 10000, such as
     /// `{ stable = 90, canary = 10 }`.
     pub split: Option<BTreeMap<String, u32>>,
     /// In place of `upstream`, the path or URL to send clients to. It may use the parameters of
@@ -45,47 +45,48 @@ pub struct Route {
     pub request_headers: Option<HeaderEdits>,
     /// Edits the headers that the client gets.
     pub response_headers: Option<HeaderEdits>,
-    /// The time from the end of the request to the end of the response, retries included. It does
-    /// not apply to a WebSocket. Default: 0, for no limit.
+    /// The timeout from the end of the request to the end of the response, including retries. It
+    /// does not apply to a WebSocket. Default: 0, for no limit.
     pub timeout_secs: Option<f64>,
-    /// Ends a request, response or WebSocket after this much silence. 0 is no limit. Default: that
-    /// of `[limits]`.
+    /// Ends a request, response or WebSocket that is idle for this long. 0 is no limit. Default:
+    /// that of `[limits]`.
     pub idle_timeout_secs: Option<f64>,
-    /// `"static_cache"` caches for the origin's lifetime, or one hour where it gives none.
-    /// `"static"` [serves a folder](static-sites.md) from memory. Default: `"proxy"`.
+    /// `"static_cache"` caches for the upstream's TTL, or for one hour if it sends none. `"static"`
+    /// [serves a directory](protect/static-sites.md) from memory. Default: `"proxy"`.
     #[serde(default)]
     pub mode: RouteMode,
-    /// The folder that a static route serves.
+    /// The directory that a static route serves.
     pub root: Option<PathBuf>,
     /// On a static route, serves `index.html` for pages that do not exist. Default: `false`.
     #[serde(default)]
     pub spa: bool,
     /// The name of a `[waf_profile.NAME]`, or `false` for no WAF. Default:
-    /// [inherited](routes.md#inherited-protection).
+    /// [inherited](protect/routing.md#inheritance).
     pub waf_profile: Option<OrFalse<String>>,
-    /// Logs and counts what the profile would block, and lets it pass. Default: `false` beside a
-    /// `waf_profile`, and else inherited.
+    /// Shadow mode: logs and counts what the profile would block, but lets it pass. Default:
+    /// `false` if the route sets `waf_profile`, otherwise inherited.
     pub waf_shadow: Option<bool>,
     /// The name of a `[cache_profile.NAME]`. Default: no cache.
     pub cache_profile: Option<String>,
     /// The name of a `[cors_profile.NAME]`. Default: CORS is left to the upstream.
     pub cors_profile: Option<String>,
-    /// The name of an `[auth_profile.NAME]`, or `false` to need no token. Default: inherited.
+    /// The name of an `[auth_profile.NAME]`, or `false` for no authentication. Default: inherited.
     pub auth_profile: Option<OrFalse<String>>,
     /// Requests per second for each client on this route, on top of the limit in `[server]`.
     pub rate_limit_rps: Option<f64>,
     /// The seconds over which `rate_limit_rps` is averaged. Default: 1.
     pub rate_limit_window_secs: Option<u32>,
-    /// `"global"` counts over all Envoys together. Default: `"local"`, in each by itself.
+    /// `"global"` counts across all Envoys, and `"local"` in each one separately. Default:
+    /// `"local"`.
     pub rate_limit_scope: Option<Scope>,
-    /// While a global limit cannot be checked, `"open"` serves and `"closed"` answers 503. Default:
-    /// `"open"`.
+    /// If a global limit cannot be checked, `"open"` allows the request and `"closed"` returns 503.
+    /// Default: `"open"`.
     pub rate_limit_on_failure: Option<OnFailure>,
-    /// What makes one client: `"address"`, `"header:NAME"` or `"claim:NAME"`. With `"route"`, all
-    /// clients share one budget. Default: `"address"`.
+    /// What identifies a client: `"address"`, `"header:NAME"` or `"claim:NAME"`. With `"route"`,
+    /// all clients share one token bucket. Default: `"address"`.
     pub rate_limit_key: Option<String>,
-    /// With a `"header:NAME"` key, how many clients' budgets one address may spend, so that
-    /// inventing values does not lift the limit. Default: 10.
+    /// With a `"header:NAME"` key, how many clients' worth of requests one address may send, so
+    /// that invented values cannot bypass the limit. Default: 10.
     pub rate_limit_keys_per_address: Option<u32>,
     /// Only clients with these addresses and networks are served. Others get 403. `false` serves
     /// all. Default: inherited.
@@ -97,7 +98,7 @@ pub struct Route {
     pub deny_tags: Option<OrFalse<Vec<String>>>,
     /// Serves only clients in the `internal_networks` of `[server]`. Default: inherited.
     pub internal_only: Option<bool>,
-    /// The methods that the route takes, in place of those in `[limits]`. Others get 405.
+    /// The allowed methods, replacing those in `[limits]`. Others get 405.
     pub methods: Option<Vec<String>>,
     /// The `Content-Security-Policy` of its responses, in place of the one in `[security_headers]`.
     /// `""` sets none.
@@ -160,15 +161,15 @@ fn written(keys: impl IntoIterator<Item = (&'static str, bool)>) -> Vec<&'static
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct HeaderEdits {
-    /// Names with the values that replace theirs, such as `{ x-team = "shop" }`.
+    /// Headers to set, replacing any existing values, such as `{ x-team = "shop" }`.
     pub set: BTreeMap<String, String>,
-    /// Names with values to add to those that they have.
+    /// Headers to add, keeping any existing values.
     pub add: BTreeMap<String, String>,
-    /// Names of headers to drop.
+    /// Headers to remove.
     pub remove: Vec<String>,
 }
 
-/// A text in the metadata of Envoy's route.
+/// A string in the metadata of Envoy's route.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Metadata {
@@ -176,7 +177,7 @@ pub struct Metadata {
     pub filter: String,
     /// A key under that name.
     pub key: String,
-    /// The text that the key must have.
+    /// The value that the key must have.
     pub value: String,
 }
 

@@ -33,26 +33,28 @@ pub struct Server {
     pub workers: Option<u16>,
     /// What the upstream gets in `X-Forwarded-For`. Default: `"append"`.
     pub xff_mode: XffMode,
-    /// Who may speak for a client: a list of addresses and networks, or a number of hops.
+    /// The proxies whose `X-Forwarded-For` is trusted: a list of addresses and networks, or a
+    /// number of hops.
     pub trusted_proxies: Option<Proxies>,
-    /// The folder for what Redan must keep across restarts, such as bans and certificates. A change
+    /// The directory for state that survives restarts, such as bans and certificates. A change
     /// needs a restart. Default: `$STATE_DIRECTORY`, or else `redan-state` beside this file.
     pub state_dir: Option<PathBuf>,
-    /// The most connections that one Envoy keeps open. Default: no limit.
+    /// The maximum number of open connections to one Envoy. Default: no limit.
     pub max_connections: Option<u32>,
-    /// The most connections that one client may keep open to one Envoy. Default: no limit.
+    /// The maximum number of open connections from one client to one Envoy. Default: no limit.
     pub max_connections_per_ip: Option<u32>,
-    /// How many leading bits of an IPv6 address make one client, for all limits. Default: 64.
+    /// How many leading bits of an IPv6 address identify a client, for all limits. Default: 64.
     pub ipv6_prefix: Option<u8>,
     /// Requests per second for each client, over all routes. More get 429. Default: no limit.
     pub rate_limit_rps: Option<f64>,
     /// The seconds over which `rate_limit_rps` is averaged. A client may send that many seconds'
     /// worth at once. Default: 1.
     pub rate_limit_window_secs: Option<u32>,
-    /// `"global"` counts over all Envoys together. Default: `"local"`, in each by itself.
+    /// `"global"` counts across all Envoys, and `"local"` in each one separately. Default:
+    /// `"local"`.
     pub rate_limit_scope: Option<Scope>,
-    /// While a global limit cannot be checked, `"open"` serves and `"closed"` answers 503. Default:
-    /// `"open"`.
+    /// If a global limit cannot be checked, `"open"` allows the request and `"closed"` returns 503.
+    /// Default: `"open"`.
     pub rate_limit_on_failure: Option<OnFailure>,
     /// How long a request waits for the check of any global limit. Default: 100.
     pub rate_limit_timeout_ms: Option<u32>,
@@ -63,7 +65,7 @@ pub struct Server {
     /// Clients with one of these tags from `[origins]` get 403.
     pub deny_tags: Option<Vec<String>>,
     /// The networks that `internal_only` routes serve. Default: loopback, and the private ranges
-    /// [where no NAT can hide a client](access.md#internal-routes).
+    /// [unless NAT could hide the client](protect/access-control.md#internal-routes).
     pub internal_networks: Option<Vec<String>>,
 }
 
@@ -75,14 +77,13 @@ pub struct Tcp {
     pub reuse_port: Option<bool>,
     /// TCP Fast Open on `listen_https`, where the kernel allows it. Default: `true`.
     pub fast_open: Option<bool>,
-    /// The seconds of silence after which a client is probed, or 0 for no probes. Default: 60.
+    /// The idle time before TCP keep-alive probes start, or 0 for no probes. Default: 60.
     pub keepalive_secs: Option<u32>,
     /// The seconds between probes. Default: 15.
     pub keepalive_interval_secs: Option<u32>,
     /// How many unanswered probes close the connection. Default: 4.
     pub keepalive_probes: Option<u32>,
-    /// How many connections may wait on a socket to be accepted. Default: the most that the kernel
-    /// allows.
+    /// How many connections may wait on a socket to be accepted. Default: the kernel's maximum.
     pub backlog: Option<u32>,
 }
 

@@ -8,12 +8,12 @@ use serde::Deserialize;
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tls {
-    /// The PEM chain for clients that ask for a name which no other certificate has. The server's
-    /// certificate comes first in it.
+    /// The default certificate, for names that no other has: a PEM chain with the server's
+    /// certificate first.
     pub cert_path: Option<PathBuf>,
     /// Its unencrypted PEM key: RSA of 2048 to 4096 bits, P-256 or P-384.
     pub key_path: Option<PathBuf>,
-    /// More certificates. Each is served for the names that it holds.
+    /// More certificates. Each is served for the names that it contains.
     pub certificates: Vec<Pair>,
     /// The oldest version of TLS that clients may use. Default: `"1.3"`.
     pub min_version: TlsVersion,

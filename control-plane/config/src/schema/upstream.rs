@@ -17,7 +17,7 @@ pub struct UpstreamEntry(
     pub Upstream,
 );
 
-/// A URL, or a table that holds one.
+/// A URL, or a table that contains one.
 #[derive(Deserialize, JsonSchema)]
 pub struct EndpointEntry(
     #[serde(deserialize_with = "url_or_table")]
@@ -54,27 +54,28 @@ pub struct Upstream {
     pub cert_path: Option<PathBuf>,
     /// The client certificate's unencrypted PEM key.
     pub key_path: Option<PathBuf>,
-    /// How long connecting may take, with the TLS handshake. Default: 5.
+    /// The connect timeout, including the TLS handshake. Default: 5.
     pub connect_timeout_secs: Option<f64>,
     /// Closes a connection that has had no request for this long. Set it below the server's own
     /// keep-alive timeout. Default: 1, or 3600 with `protocol = "http2"`.
     pub idle_timeout_secs: Option<f64>,
-    /// The silence after which TCP keep-alive probes a connection. 0 sends no probes. Default: 60.
+    /// The idle time before TCP keep-alive probes start, or 0 for no probes. Default: 60.
     pub tcp_keepalive_secs: Option<u32>,
-    /// Opens connections ahead of need, for this many times the requests in flight, from 1 to 3.
+    /// Opens connections in advance, for this many times the requests in flight, from 1 to 3.
     /// Default: 1.
     pub preconnect_ratio: Option<f64>,
     /// Further attempts after a failure, up to 10. Default: 0 with `url`; with `endpoints`, one for
     /// each other endpoint, up to 2.
     pub retries: Option<u32>,
-    /// The retries in flight, as a percentage of the requests in flight. Default: 20.
+    /// The limit on concurrent retries, as a percentage of the requests in flight. Default: 20.
     pub retry_budget_percent: Option<u32>,
-    /// So many retries may be in flight whatever the percentage. Default: 100.
+    /// How many concurrent retries are allowed regardless of the percentage. Default: 100.
     pub retry_budget_min: Option<u32>,
     /// Probes each server, and sends no requests to one that fails. Default: none with `url`; with
     /// `endpoints`, a probe that only connects.
     pub health_check: Option<HealthCheck>,
-    /// Rests a server whose requests keep failing. Default: off with `url`, on with `endpoints`.
+    /// Temporarily ejects a server whose requests keep failing. Default: off with `url`, on with
+    /// `endpoints`.
     pub circuit_breaker: Option<CircuitBreaker>,
 }
 
@@ -85,7 +86,7 @@ pub struct Endpoint {
     pub url: String,
     /// Its share of the requests, from 1 to 1000. Default: 1.
     pub weight: Option<u32>,
-    /// It gets requests only when the endpoints that are no backups fail. Default: `false`.
+    /// A backup gets requests only when all other endpoints fail. Default: `false`.
     #[serde(default)]
     pub backup: bool,
 }
@@ -99,7 +100,8 @@ pub struct HealthCheck {
     pub path: Option<String>,
     /// The statuses with which `path` passes. Default: 200 to 299.
     pub statuses: Option<Vec<u16>>,
-    /// In place of `path`, asks `grpc.health.v1.Health` about this service. `""` is the whole server.
+    /// In place of `path`, calls `grpc.health.v1.Health/Check` for this service, and expects
+    /// `SERVING`. `""` is the whole server.
     pub grpc_service: Option<String>,
     /// The `Host` of a probe. Default: `server_name`, else the host in the server's URL.
     pub host: Option<String>,
@@ -108,21 +110,22 @@ pub struct HealthCheck {
     pub interval_secs: Option<f64>,
     /// How long a probe may take. Default: 1.
     pub timeout_secs: Option<f64>,
-    /// The failed probes in a row that take a server out. One that passes brings it back. Default: 2.
+    /// How many consecutive failed probes mark a server unhealthy. One success restores it.
+    /// Default: 2.
     pub failures: Option<u32>,
 }
 
 #[derive(Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CircuitBreaker {
-    /// `false` never rests a server. Default: `true`.
+    /// `false` disables the circuit breaker. Default: `true`.
     pub enabled: Option<bool>,
-    /// The failed requests in a row that open the breaker. Default: 5.
+    /// How many consecutive failed requests eject a server. Default: 5.
     pub failures: Option<u32>,
-    /// What a failure is: `"gateway_errors"` are no answer, 502, 503 and 504, and `"server_errors"`
-    /// adds every other 5xx. Default: `"gateway_errors"`.
+    /// What counts as a failure: `"gateway_errors"` means no response, 502, 503 and 504, and
+    /// `"server_errors"` adds every other 5xx. Default: `"gateway_errors"`.
     pub counts: Option<Failures>,
-    /// How long the server rests before requests try it again. Default: 1.
+    /// How long a server stays ejected. Default: 1.
     pub open_secs: Option<f64>,
 }
 
