@@ -13,8 +13,6 @@ use serde::Deserialize;
 
 /// Each kind of test that counts, and how many there are.
 const KINDS: [(&str, usize); 2] = [("required", 157), ("optimal", 86)];
-/// How many must pass with `strict_age`, which reads `Age` as this edition of the suite does.
-const TARGETS: [usize; 2] = [145, 72];
 const TIME_LIMIT: Duration = Duration::from_secs(240);
 
 /// One test of the suite, as `client.mjs` prints it.
@@ -51,10 +49,10 @@ async fn start_origin(suite: &Path, address: SocketAddr, site: &Site) -> Process
     origin
 }
 
-async fn run_suite(suite: &Path, profile: &str) -> Vec<Outcome> {
+async fn run_suite(suite: &Path) -> Vec<Outcome> {
     let address = free_address();
     let config = format!(
-        "[upstreams]\nsuite = '{address}'\n[cache_profile.plain]\n{profile}\n\
+        "[upstreams]\nsuite = '{address}'\n[cache_profile.plain]\n\
          [[route]]\npath = '/{{*rest}}'\nupstream = 'suite'\ncache_profile = 'plain'\nmethods = ['*']\n"
     );
     let site = Site::new(env!("CARGO_BIN_EXE_redan"), &config);
@@ -86,9 +84,8 @@ fn listed_misses() -> BTreeSet<&'static str> {
     entries.map(name).collect()
 }
 
-/// Prints and returns how many of each kind pass.
-fn count(label: &str, outcomes: &[Outcome]) -> [usize; 2] {
-    KINDS.map(|(kind, size)| {
+fn print_counts(outcomes: &[Outcome]) {
+    for (kind, size) in KINDS {
         let of_kind = || outcomes.iter().filter(|outcome| outcome.kind == kind);
         assert_eq!(
             of_kind().count(),
@@ -98,9 +95,8 @@ fn count(label: &str, outcomes: &[Outcome]) -> [usize; 2] {
         let passed = of_kind()
             .filter(|outcome| outcome.failure.is_none())
             .count();
-        println!("{label}: {passed} of {size} {kind}");
-        passed
-    })
+        println!("empty profile: {passed} of {size} {kind}");
+    }
 }
 
 #[tokio::test]
@@ -115,29 +111,15 @@ async fn the_suite_passes_through_envoy_except_for_the_listed_misses() {
         return;
     };
     let suite = std::fs::canonicalize(suite).unwrap();
-    let (empty, strict) = tokio::join!(
-        run_suite(&suite, ""),
-        run_suite(&suite, "strict_age = true")
-    );
+    let outcomes = run_suite(&suite).await;
     let mut missed = BTreeSet::new();
-    for outcome in empty.iter().filter(|outcome| outcome.kind != "check") {
+    for outcome in outcomes.iter().filter(|outcome| outcome.kind != "check") {
         if let Some(message) = &outcome.failure {
             println!("MISS {} {}: {message}", outcome.kind, outcome.id);
             missed.insert(outcome.id.as_str());
         }
     }
-    for outcome in strict
-        .iter()
-        .filter(|o| o.kind != "check" && !missed.contains(o.id.as_str()))
-    {
-        if let Some(message) = &outcome.failure {
-            println!("MISS with strict_age only, {}: {message}", outcome.id);
-        }
-    }
-    count("empty profile", &empty);
-    for (passed, target) in count("strict_age", &strict).into_iter().zip(TARGETS) {
-        assert!(passed >= target, "{passed} tests pass, not {target}");
-    }
+    print_counts(&outcomes);
     let unlisted: Vec<_> = missed.difference(&listed).collect();
     let passing: Vec<_> = listed.difference(&missed).collect();
     assert!(

@@ -60,6 +60,21 @@ fn the_most_specific_lifetime_counts() {
 }
 
 #[test]
+fn with_strict_age_a_response_is_stale_unless_its_age_is_one_whole_number() {
+    for (ages, by_default, strictly) in [
+        (&["10"][..], Some(50), Some(50)),
+        (&["soon"], Some(60), None),
+        (&["10, 20"], Some(50), None),
+        (&["10", "20"], Some(50), None),
+    ] {
+        let response = ages.iter().fold(fresh("a"), |r, age| r.header("age", age));
+        assert_eq!(ttl(json!({}), &response), by_default, "{ages:?}");
+        let strict = json!({"strict_age": true});
+        assert_eq!(ttl(strict, &response), strictly, "{ages:?}");
+    }
+}
+
+#[test]
 fn cdn_cache_control_replaces_cache_control_and_expires() {
     for (headers, expected) in [
         (
