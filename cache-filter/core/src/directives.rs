@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::fields::{self, Fields};
-use crate::targeted;
+use redan_http::fields::{self, Fields};
+use sfv::{BareItem, Dictionary, ListEntry, Parser};
 
 /// Where directives are doubtful or in conflict, the reading that caches least wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,7 +41,7 @@ impl Directives {
 
     /// Those that are meant for a gateway, of all that a response has.
     pub fn of_response(response: Fields<'_>) -> Self {
-        if let Some(found) = targeted::cdn(response) {
+        if let Some(found) = targeted(response) {
             return found;
         }
         let mut found = Self::parse(response);
@@ -84,7 +84,7 @@ impl Directives {
         }
     }
 
-    pub fn forbid(&mut self, name: &[u8]) {
+    fn forbid(&mut self, name: &[u8]) {
         *match name {
             b"no-store" => &mut self.no_store,
             b"no-cache" => &mut self.no_cache,
@@ -95,7 +95,7 @@ impl Directives {
         } = true;
     }
 
-    pub fn allow(&mut self, name: &[u8]) {
+    fn allow(&mut self, name: &[u8]) {
         *match name {
             b"public" => &mut self.public,
             b"must-understand" => &mut self.must_understand,
@@ -105,7 +105,7 @@ impl Directives {
     }
 
     /// Where a directive that permits something for some seconds is kept.
-    pub fn span(&mut self, name: &[u8]) -> Option<&mut Option<Duration>> {
+    fn span(&mut self, name: &[u8]) -> Option<&mut Option<Duration>> {
         Some(match name {
             b"max-age" => &mut self.max_age,
             b"s-maxage" => &mut self.s_maxage,
@@ -120,6 +120,33 @@ impl Directives {
     pub fn overrides_authorization(&self) -> bool {
         self.public || self.must_revalidate || self.s_maxage.is_some()
     }
+}
+
+/// `CDN-Cache-Control` (RFC 9213): directives for gateways like this one, and not for browsers.
+/// `None` if it is absent, empty or malformed.
+fn targeted(response: Fields<'_>) -> Option<Directives> {
+    response.first("cdn-cache-control")?;
+    let lines: Vec<_> = response.all("cdn-cache-control").collect();
+    let members: Dictionary = Parser::new(&lines.join(&b',')).parse().ok()?;
+    let mut found = Directives {
+        targeted: true,
+        ..Directives::default()
+    };
+    for (name, member) in &members {
+        let value = match member {
+            ListEntry::Item(item) => Some(&item.bare_item),
+            ListEntry::InnerList(_) => None,
+        };
+        let name = name.as_str().as_bytes();
+        if let Some(span) = found.span(name) {
+            let seconds = u64::try_from(i64::from(value?.as_integer()?)).ok()?;
+            *span = Some(Duration::from_secs(seconds.min(1 << 31)));
+        } else if value != Some(&BareItem::Boolean(false)) {
+            found.forbid(name);
+            found.allow(name);
+        }
+    }
+    (!members.is_empty()).then_some(found)
 }
 
 fn unquote(text: &[u8]) -> &[u8] {

@@ -1,14 +1,14 @@
 //! A stored response.
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use redan_http::conditional::Validators;
+use redan_http::fields::{Field, Fields};
 use serde::{Deserialize, Serialize};
 
-use crate::fields::{Field, Fields};
-use crate::freshness::{Freshness, Terms};
+use crate::freshness::{CachingHeaders, Freshness};
 use crate::key::Key;
 use crate::purge;
 use crate::variant::Vary;
@@ -16,7 +16,7 @@ use crate::variant::Vary;
 pub(crate) type Headers = Vec<(Vec<u8>, Vec<u8>)>;
 
 /// All but the body. A change here, or to what may be stored, needs a new
-/// `store::record::PART_VERSION`.
+/// `store::serialized::VERSION`.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub(crate) struct Head {
     pub key: Key,
@@ -28,13 +28,14 @@ pub(crate) struct Head {
     pub headers: Headers,
 }
 
+/// A stored response, ready to serve. Any number of workers may share one.
 #[derive(Debug)]
-pub(crate) struct Entry {
-    pub head: Head,
-    pub terms: Terms,
-    pub body: Rc<Vec<u8>>,
+pub struct Entry {
+    pub(crate) head: Head,
+    pub(crate) caching: CachingHeaders,
+    pub(crate) body: Arc<Vec<u8>>,
     /// Envoy has made a reply of it, and left the headers as they were.
-    pub needs_no_repair: Cell<bool>,
+    pub(crate) needs_no_repair: AtomicBool,
 }
 
 impl Head {
@@ -76,24 +77,24 @@ impl Head {
 }
 
 impl Entry {
-    pub fn new(head: Head, body: Rc<Vec<u8>>) -> Self {
-        let terms = Terms::new(head.status, Fields(&head.fields()));
+    pub(crate) fn new(head: Head, body: Arc<Vec<u8>>) -> Self {
+        let caching = CachingHeaders::new(head.status, Fields(&head.fields()));
         Self {
             head,
-            terms,
+            caching,
             body,
-            needs_no_repair: Cell::new(false),
+            needs_no_repair: AtomicBool::new(false),
         }
     }
 
-    pub fn footprint(&self) -> usize {
+    pub(crate) fn footprint(&self) -> usize {
         self.head.footprint() + self.body.len()
     }
 
-    pub fn validators(&self) -> Validators<'_> {
+    pub(crate) fn validators(&self) -> Validators<'_> {
         Validators {
             etag: self.head.header("etag"),
-            last_modified: self.terms.last_modified,
+            last_modified: self.caching.last_modified,
         }
     }
 }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use redan_http::fields::{self, Fields};
 use serde::{Deserialize, Serialize};
 
-use crate::Profile;
+use crate::config::Profile;
 use crate::directives::Directives;
-use crate::fields::{self, Fields};
 
 /// A page that has not changed for years still changes some day.
 const MAX_HEURISTIC: Duration = Duration::from_secs(24 * 60 * 60);
@@ -21,14 +21,14 @@ pub(crate) struct Freshness {
 
 /// What a response's headers say about its reuse.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Terms {
+pub(crate) struct CachingHeaders {
     pub directives: Directives,
     pub last_modified: Option<Duration>,
     pub date: Option<Duration>,
     status: u16,
 }
 
-impl Terms {
+impl CachingHeaders {
     pub fn new(status: u16, response: Fields<'_>) -> Self {
         let date = |name| response.first(name).and_then(redan_http::date);
         let mut directives = Directives::of_response(response);
@@ -69,11 +69,11 @@ fn is_understood(status: u16) -> bool {
 impl Freshness {
     pub fn new(
         response: Fields<'_>,
-        terms: &Terms,
+        caching: &CachingHeaders,
         requested: Duration,
         received: Duration,
     ) -> Self {
-        let (directives, date) = (&terms.directives, terms.date.unwrap_or(received));
+        let (directives, date) = (&caching.directives, caching.date.unwrap_or(received));
         let age = response.list("age").next().and_then(fields::seconds);
         let corrected_age = age.unwrap_or_default() + received.saturating_sub(requested);
         // `Date` has whole seconds, so a fraction of a second is no evidence of age.
@@ -95,8 +95,8 @@ impl Freshness {
         self.initial_age.saturating_add(resident)
     }
 
-    pub fn lifetime(&self, terms: &Terms, profile: &Profile) -> Duration {
-        let inferred = || terms.inferred_lifetime(profile, self.received);
+    pub fn lifetime(&self, caching: &CachingHeaders, profile: &Profile) -> Duration {
+        let inferred = || caching.inferred_lifetime(profile, self.received);
         let lifetime = self.origin_lifetime.or_else(inferred).unwrap_or_default();
         lifetime.min(Duration::from_secs(
             profile.max_ttl_secs.map_or(u64::MAX, u64::from),
@@ -148,10 +148,10 @@ mod tests {
             ),
         ] {
             let headers = fields::parse(lines);
-            let terms = Terms::new(200, Fields(&headers));
+            let caching = CachingHeaders::new(200, Fields(&headers));
             let requested = NOW - Duration::from_secs(2);
-            let freshness = Freshness::new(Fields(&headers), &terms, requested, NOW);
-            let lifetime = freshness.lifetime(&terms, &profile);
+            let freshness = Freshness::new(Fields(&headers), &caching, requested, NOW);
+            let lifetime = freshness.lifetime(&caching, &profile);
             let remaining = lifetime
                 .checked_sub(freshness.age(NOW))
                 .filter(|left| !left.is_zero());

@@ -1,15 +1,17 @@
 //! The answer that a stored response gives to one request.
 
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use redan_http::conditional::{self, Condition, Validators};
+use redan_http::fields::{Field, Fields};
 use redan_http::range::{self, Selection};
 
 use crate::entry::{self, Entry};
-use crate::fields::{Field, Fields};
-use crate::{Request, Source};
+use crate::request::Request;
+use crate::status::CacheStatus;
 
 /// What a 304 repeats of the response (RFC 9110, 15.4.5). The last two are never stored, but an
 /// answer that is passed on has them.
@@ -37,13 +39,22 @@ enum Form {
     Unsatisfiable(String),
 }
 
+/// A response that the cache sends itself: the whole, a range, a head or a 304.
 #[derive(Debug)]
 pub struct Hit {
-    entry: Rc<Entry>,
+    entry: Arc<Entry>,
     form: Form,
-    source: Source,
+    cache_status: CacheStatus,
     age: Option<String>,
-    cache_status: String,
+    cache_status_member: String,
+}
+
+struct BodyPart(Arc<Vec<u8>>, Range<usize>);
+
+impl AsRef<[u8]> for BodyPart {
+    fn as_ref(&self) -> &[u8] {
+        self.0.get(self.1.clone()).unwrap_or_default()
+    }
 }
 
 /// A header that must end up with exactly these values, which may be none.
@@ -56,9 +67,9 @@ pub struct Repair<'a> {
 impl Hit {
     /// Without `age` and `lifetime`, the response comes straight from the origin.
     pub(crate) fn new(
-        entry: Rc<Entry>,
+        entry: Arc<Entry>,
         request: &Request<'_>,
-        source: Source,
+        cache_status: CacheStatus,
         age_and_lifetime: Option<(Duration, Duration)>,
     ) -> Self {
         let seconds = age_and_lifetime.map(|(age, lifetime)| (age.as_secs(), lifetime.as_secs()));
@@ -66,18 +77,19 @@ impl Hit {
         Self {
             form: form(&entry, request),
             entry,
-            source,
+            cache_status,
             age: seconds.map(|(age, _)| age.to_string()),
-            cache_status: source.cache_status(ttl),
+            cache_status_member: cache_status.member(ttl),
         }
     }
 
-    pub fn source(&self) -> Source {
-        self.source
+    pub fn cache_status(&self) -> CacheStatus {
+        self.cache_status
     }
 
-    pub fn cache_status(&self) -> &str {
-        &self.cache_status
+    /// Our member of `Cache-Status`, which [`Self::headers`] includes.
+    pub fn cache_status_member(&self) -> &str {
+        &self.cache_status_member
     }
 
     pub fn status(&self) -> u16 {
@@ -94,14 +106,25 @@ impl Hit {
         &self.entry.body
     }
 
+    /// What the client gets of it.
     pub fn body(&self) -> &[u8] {
+        self.entry.body.get(self.part()).unwrap_or_default()
+    }
+
+    /// The same bytes, kept alive for as long as a host needs them. Nothing is copied.
+    pub fn owned_body(&self) -> impl AsRef<[u8]> + use<> {
+        BodyPart(self.entry.body.clone(), self.part())
+    }
+
+    fn part(&self) -> Range<usize> {
         match &self.form {
-            Form::Whole => &self.entry.body,
-            Form::Part(part, _) => self.entry.body.get(part.clone()).unwrap_or_default(),
-            Form::Head(_) | Form::NotModified | Form::Unsatisfiable(_) => &[],
+            Form::Whole => 0..self.entry.body.len(),
+            Form::Part(part, _) => part.clone(),
+            Form::Head(_) | Form::NotModified | Form::Unsatisfiable(_) => 0..0,
         }
     }
 
+    /// Without `:status`, and without `content-length` unless the body is left out for a HEAD.
     pub fn headers(&self) -> Vec<Field<'_>> {
         let mut headers = Vec::with_capacity(self.entry.head.headers.len() + 5);
         headers.extend(entry::borrowed(&self.entry.head.headers));
@@ -121,7 +144,7 @@ impl Hit {
             }
         }
         headers.extend(self.age.iter().map(|age| (&b"age"[..], age.as_bytes())));
-        headers.push((b"cache-status", self.cache_status.as_bytes()));
+        headers.push((b"cache-status", self.cache_status_member.as_bytes()));
         headers
     }
 
@@ -129,7 +152,7 @@ impl Hit {
     pub fn is_intact(&self, header_count: usize) -> bool {
         // With `:status`, `content-length`, `age` and `cache-status`.
         matches!(self.form, Form::Whole)
-            && self.entry.needs_no_repair.get()
+            && self.entry.needs_no_repair.load(Relaxed)
             && header_count == self.entry.head.headers.len() + 4
     }
 
@@ -144,7 +167,7 @@ impl Hit {
         let envoys_own = |name: &[u8]| name == b":status" || name == b"content-length";
         let ours = framed.clone().filter(|(name, _)| !envoys_own(name));
         if ours.eq(meant.iter().copied()) {
-            (self.entry.needs_no_repair).update(|known| known || matches!(self.form, Form::Whole));
+            (self.entry.needs_no_repair).fetch_or(matches!(self.form, Form::Whole), Relaxed);
             return Vec::new();
         }
         let framed: Vec<_> = framed.collect();
@@ -168,7 +191,7 @@ fn form(entry: &Entry, request: &Request<'_>) -> Form {
         let validators = entry.validators();
         // RFC 9111, 4.3.2.
         let dated = Validators {
-            last_modified: validators.last_modified.or(entry.terms.date),
+            last_modified: validators.last_modified.or(entry.caching.date),
             ..validators
         };
         if conditional::evaluate(request.headers, &dated) == Condition::NotModified {

@@ -1,9 +1,9 @@
 //! The primary cache key: scheme, host, path and query.
 
+use redan_http::fields::{self, Fields};
 use serde::{Deserialize, Serialize};
 
-use crate::KeyRules;
-use crate::fields::{self, Fields};
+use crate::config::KeyRules;
 use crate::pattern::{self, before};
 
 const MAX_TARGET: usize = 8 << 10;
@@ -89,10 +89,6 @@ impl Key {
 }
 
 impl KeyRules {
-    pub(crate) fn touch_query(&self) -> bool {
-        self.sort_query || self.keep_query.is_some() || !self.ignore_query.is_empty()
-    }
-
     /// The origin still gets a pair that is left out, so one stays if any server could read in it
     /// a parameter that counts: behind a `;`, or as `%69d`, `id[]` or `user.id`.
     fn keep(&self, pair: &[u8]) -> bool {

@@ -2,20 +2,20 @@
 
 use std::collections::BTreeSet;
 
+use redan_http::fields::{self, Field, Fields};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::config::split_url;
-use crate::fields::{self, Field, Fields};
+use crate::config::{KeyRules, Purge, PurgeError, split_url};
 use crate::key::Key;
-use crate::{KeyRules, Purge};
 
 const SCHEMES: [&[u8]; 2] = [b"http", b"https"];
 
-/// A purge that cannot find its entries by their keys. A change here needs a new
+/// A purge that cannot find its entries by their keys, so that each entry is checked against it
+/// before its next use, as with a ban in Varnish. A change here needs a new
 /// `store::record::VERSION`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub(crate) enum Ban {
+pub(crate) enum LazyPurge {
     All,
     Tag(Vec<u8>),
     KeyPrefix(Vec<u8>),
@@ -24,7 +24,7 @@ pub(crate) enum Ban {
     TargetPrefix(Vec<u8>),
 }
 
-impl Ban {
+impl LazyPurge {
     pub fn covers(&self, key: &Key, tags: &BTreeSet<&[u8]>) -> bool {
         match self {
             Self::All => true,
@@ -45,16 +45,16 @@ impl Ban {
 
 /// Purges in the store's terms.
 #[derive(Default)]
-pub(crate) struct Work {
+pub(crate) struct PurgePlan {
     pub keys: BTreeSet<Key>,
-    pub bans: Vec<Ban>,
+    pub lazy: Vec<LazyPurge>,
 }
 
-impl Work {
+impl PurgePlan {
     pub fn add(&mut self, purge: &Purge, rules: &[KeyRules]) {
         let (url, exact) = match purge {
-            Purge::All => return self.bans.push(Ban::All),
-            Purge::Tag(tag) => return self.bans.push(Ban::Tag(tag.clone().into())),
+            Purge::All => return self.lazy.push(LazyPurge::All),
+            Purge::Tag(tag) => return self.lazy.push(LazyPurge::Tag(tag.clone().into())),
             Purge::Url(url) => (url, true),
             Purge::Prefix(url) => (url, false),
         };
@@ -73,20 +73,20 @@ impl Work {
         let schemes = SCHEMES.into_iter().take(if host.is_some() { 2 } else { 1 });
         let keys = schemes.filter_map(|scheme| Key::new(scheme, host_bytes, target.as_bytes()));
         let rules = if exact { rules } else { &[] };
-        let keys: BTreeSet<_> = keys.flat_map(|key| spellings(key, rules)).collect();
+        let keys: BTreeSet<_> = keys.flat_map(|key| possible_keys(key, rules)).collect();
         for key in keys {
             match (exact, host.is_some()) {
                 (true, true) => _ = self.keys.insert(key),
-                (true, false) => self.bans.push(Ban::Target(key.target().into())),
-                (false, true) => self.bans.push(Ban::KeyPrefix(key.bytes().into())),
-                (false, false) => self.bans.push(Ban::TargetPrefix(key.target().into())),
+                (true, false) => self.lazy.push(LazyPurge::Target(key.target().into())),
+                (false, true) => self.lazy.push(LazyPurge::KeyPrefix(key.bytes().into())),
+                (false, false) => self.lazy.push(LazyPurge::TargetPrefix(key.target().into())),
             }
         }
     }
 }
 
 /// The keys under which a URL may be stored.
-pub(crate) fn spellings(key: Key, rules: &[KeyRules]) -> impl Iterator<Item = Key> {
+pub(crate) fn possible_keys(key: Key, rules: &[KeyRules]) -> impl Iterator<Item = Key> {
     let ruled = rules.iter().filter(|rules| rules.touch_query());
     let mut keys: BTreeSet<_> = ruled.map(|rules| key.clone().under(rules)).collect();
     keys.insert(key);
@@ -110,7 +110,7 @@ pub enum PurgeRefusal {
     #[error("Surrogate-Key or Cache-Tag must name a tag")]
     NoTag,
     #[error(transparent)]
-    Invalid(#[from] crate::PurgeError),
+    Invalid(#[from] PurgeError),
 }
 
 /// What a `PURGE` request asks for. `None` for any other method.

@@ -1,16 +1,18 @@
 //! What a request allows the cache to do.
 
+use redan_http::Fields;
+
+use crate::config::{BypassRules, KeyRules, Profile};
 use crate::directives::Directives;
-use crate::fields::Fields;
-use crate::{Bypass, BypassRules, KeyRules, Profile, pattern};
+use crate::header_names::CERTIFICATE;
+use crate::pattern;
+use crate::status::Bypass;
 
 /// The headers with which a client asks for less than the whole response.
 pub(crate) const PARTIAL: [&str; 4] = ["if-none-match", "if-modified-since", "range", "if-range"];
 
 /// Set by a filter that has accepted a token, which may be in a cookie or gone by now.
 const AUTHENTICATED: &str = "x-redan-authenticated";
-/// Set by a listener that has verified a client certificate.
-pub(crate) const CERTIFICATE: &str = "x-client-cert-fingerprint";
 
 /// A request's head, and where Envoy routed it.
 #[derive(Clone, Copy)]
@@ -47,11 +49,11 @@ impl<'a> Request<'a> {
 
     /// Why the cache would take no part, if it would not.
     pub fn bypass(&self) -> Option<Bypass> {
-        self.admit().err()
+        self.check_cacheable().err()
     }
 
     /// The route's profile and the client's directives, if the cache may take part at all.
-    pub(crate) fn admit(&self) -> Result<(&'a Profile, Directives), Bypass> {
+    pub(crate) fn check_cacheable(&self) -> Result<(&'a Profile, Directives), Bypass> {
         let profile = self.profile.ok_or(Bypass::Route)?;
         let has = |name| self.headers.has(name);
         let mut directives = Directives::parse(self.headers);
@@ -133,7 +135,7 @@ impl<'a> Request<'a> {
     }
 
     #[cfg(test)]
-    pub(crate) fn for_test(headers: &'a [crate::Field<'a>]) -> Self {
+    pub(crate) fn for_test(headers: &'a [redan_http::Field<'a>]) -> Self {
         Self {
             headers: Fields(headers),
             has_body: false,

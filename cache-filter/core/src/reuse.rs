@@ -2,11 +2,15 @@
 
 use std::time::Duration;
 
+use crate::config::Profile;
 use crate::directives::Directives;
-use crate::freshness::{Freshness, Terms};
-use crate::{Excuse, Profile, Source, Trouble};
+use crate::entry::Entry;
+use crate::freshness::{CachingHeaders, Freshness};
+use crate::status::{CacheStatus, StaleReason};
+use crate::upstream::UpstreamFailure;
 
-pub(crate) struct Standing<'a> {
+/// One stored response as one client may use it, at one time.
+pub(crate) struct Reuse<'a> {
     pub age: Duration,
     pub lifetime: Duration,
     origin: &'a Directives,
@@ -14,21 +18,30 @@ pub(crate) struct Standing<'a> {
     client: &'a Directives,
 }
 
-impl<'a> Standing<'a> {
+impl<'a> Reuse<'a> {
     pub fn new(
         freshness: &Freshness,
-        terms: &'a Terms,
+        caching: &'a CachingHeaders,
         profile: &'a Profile,
         client: &'a Directives,
         now: Duration,
     ) -> Self {
         Self {
             age: freshness.age(now),
-            lifetime: freshness.lifetime(terms, profile),
-            origin: &terms.directives,
+            lifetime: freshness.lifetime(caching, profile),
+            origin: &caching.directives,
             profile,
             client,
         }
+    }
+
+    pub fn of(
+        entry: &'a Entry,
+        profile: &'a Profile,
+        client: &'a Directives,
+        now: Duration,
+    ) -> Self {
+        Self::new(&entry.head.freshness, &entry.caching, profile, client, now)
     }
 
     pub fn is_fresh(&self) -> bool {
@@ -36,7 +49,7 @@ impl<'a> Standing<'a> {
     }
 
     /// On what grounds the client takes it without a word to the origin.
-    pub fn acceptable(&self) -> Option<Source> {
+    pub fn acceptable(&self) -> Option<CacheStatus> {
         let client = self.client;
         let remaining = self.lifetime.saturating_sub(self.age);
         if client.no_cache
@@ -45,10 +58,10 @@ impl<'a> Standing<'a> {
         {
             None
         } else if self.is_fresh() {
-            Some(Source::Fresh)
+            Some(CacheStatus::Fresh)
         } else {
             let window = self.window(None, client.max_stale.unwrap_or_default());
-            (self.is_within(window)).then_some(Source::Stale(Excuse::MaxStale))
+            (self.is_within(window)).then_some(CacheStatus::Stale(StaleReason::MaxStale))
         }
     }
 
@@ -64,23 +77,23 @@ impl<'a> Standing<'a> {
     }
 
     /// Whether it may be served in place of this failure.
-    pub fn covers(&self, trouble: Trouble) -> bool {
-        !self.client.no_cache && self.is_within(self.error_window(trouble))
+    pub fn covers(&self, failure: UpstreamFailure) -> bool {
+        !self.client.no_cache && self.is_within(self.error_window(failure))
     }
 
-    pub fn has_window_for(&self, trouble: Trouble) -> bool {
-        !self.error_window(trouble).is_zero()
+    pub fn has_window_for(&self, failure: UpstreamFailure) -> bool {
+        !self.error_window(failure).is_zero()
     }
 
     /// Whether the origin itself wants it kept for an outage.
     pub fn states_error_window(&self) -> bool {
-        self.origin.stale_if_error.is_some() && self.covers(Trouble::Error)
+        self.origin.stale_if_error.is_some() && self.covers(UpstreamFailure::Error)
     }
 
-    fn error_window(&self, trouble: Trouble) -> Duration {
-        let unreachable = match trouble {
-            Trouble::Unreachable => self.profile.stale_if_unreachable_secs,
-            Trouble::Error => 0,
+    fn error_window(&self, failure: UpstreamFailure) -> Duration {
+        let unreachable = match failure {
+            UpstreamFailure::Unreachable => self.profile.stale_if_unreachable_secs,
+            UpstreamFailure::Error => 0,
         };
         let otherwise = seconds(self.profile.stale_if_error_secs.max(unreachable));
         let asked = self.client.stale_if_error.unwrap_or_default();

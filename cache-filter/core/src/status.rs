@@ -10,6 +10,7 @@ macro_rules! named {
         }
 
         impl $type {
+            /// As `Cache-Status` and the metrics' labels spell it.
             pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$case => $name,)*
@@ -85,7 +86,7 @@ named! {
 
 named! {
     /// What allowed a stale response to be served.
-    Excuse {
+    StaleReason {
         MaxStale = "max-stale",
         WhileRevalidate = "stale-while-revalidate",
         IfError = "stale-if-error",
@@ -94,47 +95,47 @@ named! {
 
 /// How a response that the filter sends itself came about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum CacheStatus {
     Fresh,
-    Stale(Excuse),
+    Stale(StaleReason),
     /// Stored by the fetch that this request waited for.
     Collapsed(Miss),
     /// Stored, and now confirmed by a 304. With a reason, it is stored no longer.
     Revalidated(Miss, Option<NotStored>),
     /// Stored, and served in place of the origin's error, whose status this is.
-    Rescued(Miss, u16),
+    StaleIfError(Miss, u16),
     /// The answer to the cache's own request.
     Fetched(Miss, Option<NotStored>),
 }
 
-impl Source {
+impl CacheStatus {
     /// Our member of `Cache-Status`.
-    pub(crate) fn cache_status(self, ttl: i64) -> String {
+    pub(crate) fn member(self, ttl: i64) -> String {
         let forwarded = |miss: Miss| format!("redan; fwd={}", miss.name());
         match self {
             Self::Fresh => format!("redan; hit; ttl={ttl}"),
-            Self::Stale(excuse) => format!("redan; hit; ttl={ttl}; detail={}", excuse.name()),
+            Self::Stale(reason) => format!("redan; hit; ttl={ttl}; detail={}", reason.name()),
             Self::Collapsed(miss) => forwarded(miss) + "; collapsed",
             Self::Revalidated(miss, None) => forwarded(miss) + "; fwd-status=304; stored",
             Self::Revalidated(miss, Some(why)) => {
                 forwarded(miss) + "; fwd-status=304; detail=" + why.name()
             }
-            Self::Rescued(miss, status) => {
+            Self::StaleIfError(miss, status) => {
                 forwarded(miss) + &format!("; fwd-status={status}; detail=stale-if-error")
             }
-            Self::Fetched(miss, refusal) => Reason::Miss(miss).cache_status(refusal),
+            Self::Fetched(miss, refusal) => ForwardReason::Miss(miss).cache_status(refusal),
         }
     }
 }
 
 /// Why a request is forwarded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reason {
+pub enum ForwardReason {
     Bypass(Bypass),
     Miss(Miss),
 }
 
-impl Reason {
+impl ForwardReason {
     pub fn name(self) -> &'static str {
         match self {
             Self::Bypass(bypass) => bypass.name(),

@@ -1,6 +1,6 @@
 //! What only Envoy's router knows about a response. A route passes it on in two response headers.
 
-use crate::fields::Fields;
+use redan_http::Fields;
 
 /// The header for Envoy's `%UPSTREAM_HOST_NAME%`.
 pub const UPSTREAM_HEADER: &str = "x-redan-upstream";
@@ -18,14 +18,14 @@ pub const CLIENT_HEADER: &str = "x-redan-client";
 
 /// How an origin failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trouble {
+pub enum UpstreamFailure {
     /// It answered 500, 502, 503 or 504 (RFC 5861, 4).
     Error,
     /// Envoy got no answer from it.
     Unreachable,
 }
 
-impl Trouble {
+impl UpstreamFailure {
     /// `local` says that Envoy or one of its filters made the response.
     pub fn of(status: u16, local: bool) -> Option<Self> {
         match status {
@@ -54,7 +54,7 @@ pub(crate) fn is_from(expected: Option<&str>, response: Fields<'_>) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fields::parse;
+    use redan_http::fields::parse;
 
     #[test]
     fn a_body_is_framed_by_a_length_by_chunks_or_by_http_2() {

@@ -3,30 +3,16 @@
 use std::collections::BTreeSet;
 
 use redan_http::coding;
+use redan_http::fields::{self, Field, Fields};
 use serde::{Deserialize, Serialize};
 
-use crate::fields::{self, Field, Fields};
-use crate::pattern::is_alike;
-use crate::request::is_among;
-use crate::{KeyRules, NotStored, Request, pattern, personal};
+use crate::config::KeyRules;
+use crate::header_names::{is_credential, is_override};
+use crate::pattern::{self, is_alike};
+use crate::request::{Request, is_among};
+use crate::status::NotStored;
 
 const MAX_NAMES: usize = 16;
-
-/// Headers with which frameworks override the host, scheme, path or method, or switch to ESI.
-/// Origins rarely list them in `Vary`, which would let one client's forged header shape what all
-/// others get.
-const OVERRIDES: [&str; 10] = [
-    "surrogate-capability",
-    "x-host",
-    "x-http-host-override",
-    "x-http-method",
-    "x-http-method-override",
-    "x-method-override",
-    "x-original-host",
-    "x-original-uri",
-    "x-original-url",
-    "x-rewrite-url",
-];
 
 /// The request headers on which a response depends: sorted, in lower case, joined by commas.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -119,7 +105,7 @@ fn add_normalised(selector: &mut Vec<u8>, name: &[u8], request: Fields<'_>) {
     }
     for line in request.all(name) {
         // In these, a comma may be part of a value.
-        if line.contains(&b'"') || personal::is_credential(name) {
+        if line.contains(&b'"') || is_credential(name) {
             members.push(line);
         } else {
             members.extend(line.split(|&b| b == b',').map(<[u8]>::trim_ascii));
@@ -150,13 +136,6 @@ fn add_keyed(selector: &mut Vec<u8>, rules: &KeyRules, request: &Request<'_>) {
 fn names_a_hop(pair: &[u8]) -> bool {
     (fields::starts_with(pair, "for=") || fields::starts_with(pair, "by="))
         && pair.iter().filter(|&&b| b == b'=').count() == 1
-}
-
-pub(crate) fn is_override(name: &[u8]) -> bool {
-    match name.split_at_checked("x-forwarded-".len()) {
-        Some((prefix, rest)) if is_alike(prefix, b"x-forwarded-") => rest != b"for",
-        _ => (OVERRIDES.iter()).any(|wanted| is_alike(name, wanted.as_bytes())),
-    }
 }
 
 #[cfg(test)]

@@ -160,7 +160,15 @@ default_ttl_secs = 5
         for name in ["pages", "default", "static_cache"] {
             let config = Config::from_text(&FILE.replace("pages", name)).unwrap();
             let routes = Routes::new(&config.cache);
-            let lifetime = |route: &[u8]| Some(routes.find(route).0?.default_ttl_secs);
+            let lifetime = |route: &[u8]| {
+                let facts = redan_routing::Facts {
+                    route,
+                    metadata: &|_, _| None,
+                    authority: b"a.test",
+                    target: b"/",
+                };
+                Some(routes.get(routes.choose(&facts)).0?.default_ttl_secs)
+            };
             let lifetimes = [lifetime(b"/a"), lifetime(b"/b"), lifetime(b"/unknown")];
             assert_eq!(lifetimes, [Some(3600), Some(5), None], "{name}");
             assert!(config.warnings.is_empty());

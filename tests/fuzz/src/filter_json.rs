@@ -20,7 +20,7 @@ pub fn check(input: &[u8]) -> bool {
         assert_eq!(Config::from_json(&config.to_json()).unwrap(), config);
         let routes = Routes::new(&config);
         let mut cache = Memory::default().worker(1, START).unwrap();
-        cache.maintain(config.max_memory_mb, START);
+        cache.maintain(config.max_memory_mb, None, START);
         if let Some(log) = &config.purges {
             assert!(cache.catch_up(log, routes.key_rules()).is_some());
         }

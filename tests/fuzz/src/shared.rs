@@ -6,8 +6,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use redan_cache_core::{
-    Cache, Decision, Fields, Handling, Hit, Request, Routes, SharedData, Trouble,
+    Cache, Decision, Fields, Hit, Request, ResponseAction, Routes, SerializedEntries,
+    UpstreamFailure,
 };
+use redan_filter_api::{Cas, Error, Result, SharedStore};
 
 use crate::input::Message;
 use crate::waf::facts;
@@ -20,31 +22,36 @@ type Versioned = (Vec<u8>, u32);
 #[derive(Clone, Default)]
 pub struct Memory(pub Rc<RefCell<BTreeMap<Vec<u8>, Versioned>>>);
 
-impl SharedData for Memory {
-    fn get(&self, key: &[u8]) -> Option<Versioned> {
-        Some(self.0.borrow().get(key).cloned().unwrap_or_default())
+impl SharedStore for Memory {
+    fn get(&self, key: &[u8]) -> Result<(Vec<u8>, Cas)> {
+        let (value, version) = self.0.borrow().get(key).cloned().unwrap_or((Vec::new(), 1));
+        Ok((value, Cas(version)))
     }
 
-    fn set(&self, key: &[u8], value: &[u8], expected: Option<u32>) -> bool {
+    fn set(&self, key: &[u8], value: &[u8], cas: Cas) -> Result<()> {
         let mut values = self.0.borrow_mut();
-        let current = values.entry(key.to_vec()).or_default();
-        let is_unchanged = expected.is_none_or(|cas| cas == current.1);
-        if is_unchanged {
-            *current = (value.to_vec(), current.1 + 1);
+        let current = values.entry(key.to_vec()).or_insert((Vec::new(), 1));
+        if ![Cas::ANY, Cas(current.1)].contains(&cas) {
+            return Err(Error::CasMismatch);
         }
-        is_unchanged
+        *current = (value.to_vec(), current.1 + 1);
+        Ok(())
     }
 }
 
 impl Memory {
-    pub fn worker(&self, number: u64, now: Duration) -> Option<Cache<Self>> {
-        Cache::join(self.clone(), [number << 32, number, 7], 1, now)
+    pub fn worker(&self, number: u64, now: Duration) -> Option<Cache> {
+        let shared = Rc::new(self.clone());
+        let entries = Box::new(SerializedEntries::new(shared.clone()));
+        let mut cache = Cache::open(shared, entries, [number << 32, number, 7])?;
+        cache.maintain(1, None, now);
+        Some(cache)
     }
 }
 
 /// What the cache serves, if it serves anything. The origin would send `response`.
 pub fn fetch(
-    cache: &mut Cache<Memory>,
+    cache: &mut Cache,
     routes: &Routes,
     (asked, response): (&Message, &Message),
     now: Duration,
@@ -70,14 +77,14 @@ pub fn fetch(
     forward.validate(&request, |_| {});
     let head = Fields(&response.headers);
     let status = head.status().unwrap_or_default();
-    let stale = Trouble::of(status, false)
-        .and_then(|trouble| cache.on_failure(&mut forward, &request, (status, trouble), now));
+    let stale = UpstreamFailure::of(status, false)
+        .and_then(|failure| cache.on_failure(&mut forward, &request, (status, failure), now));
     if stale.is_some() {
         return stale;
     }
     match cache.on_response(forward, &request, head, now) {
-        Handling::Replace(hit) | Handling::Confirmed(hit) => return Some(hit),
-        Handling::Fill(mut fill) => {
+        ResponseAction::Replace(hit) | ResponseAction::Confirmed(hit) => return Some(hit),
+        ResponseAction::Fill(mut fill) => {
             match cache.append(&mut fill, response.body.len(), || {
                 Some(response.body.into())
             }) {
@@ -85,7 +92,7 @@ pub fn fetch(
                 Err(why) => cache.give_up(*fill, why, now),
             }
         }
-        Handling::Ignore | Handling::Refuse(_) => {}
+        ResponseAction::Ignore | ResponseAction::Refuse(_) => {}
     }
     None
 }

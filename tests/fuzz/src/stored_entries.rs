@@ -34,18 +34,18 @@ pub fn check(input: &[u8]) -> bool {
     let mut hits = 0;
     for seconds in [1, 100] {
         let now = START + Duration::from_secs(seconds);
-        writer.maintain(1, now);
+        writer.maintain(1, None, now);
         hits += browse(&mut writer, now);
         if let Some(mut reader) = memory.worker(2, now) {
             hits += browse(&mut reader, now);
             reader.purge(&[Purge::Tag("new".into())], &[]);
-            reader.maintain(1, now);
+            reader.maintain(1, None, now);
         }
     }
     hits > 0
 }
 
-fn browse(cache: &mut redan_cache_core::Cache<Memory>, now: Duration) -> usize {
+fn browse(cache: &mut redan_cache_core::Cache, now: Duration) -> usize {
     let body = |page: u8| char::from(b'a' + page).to_string().repeat(BODY_BYTES);
     let is_hit = |&page: &u8| {
         let request = format!(":method: GET\n:scheme: http\n:authority: a.test\n:path: /{page}");

@@ -5,83 +5,23 @@
 
 use std::time::Duration;
 
-use redan_http::conditional::weakly_equal;
+use redan_http::Fields;
 
-use super::forward::{Fetch, Plan};
+use super::fingerprint::Fingerprint;
+use super::forward::{AnonymousFetch, Fetch, Forward};
 use super::lookup::ATTEMPTS;
-use super::{Cache, Forward};
+use super::state::Cache;
+use crate::admission::{self, Candidate};
+use crate::config::Profile;
+use crate::credentials::{AnonymousHeaders, is_asset};
 use crate::directives::Directives;
 use crate::entry::Entry;
-use crate::fields::{self, Fields};
-use crate::personal::{Anonymous, is_asset};
-use crate::response::{self, Candidate};
-use crate::reuse::Standing;
-use crate::store::{Found, Landing, SharedData};
-use crate::variant::Vary;
-use crate::{Profile, Request};
+use crate::request::Request;
+use crate::reuse::Reuse;
+use crate::store::{FetchOutcome, Found};
 
-/// What tells an asset from a login page or a placeholder at the same URL, and from a copy that
-/// only strangers would find.
-pub(super) struct Likeness {
-    content_type: Option<Vec<u8>>,
-    etag: Option<Vec<u8>>,
-    last_modified: Option<Vec<u8>>,
-    vary: Option<Vary>,
-    length: Option<u64>,
-}
-
-impl Likeness {
-    fn of(response: Fields<'_>) -> Self {
-        let header = |name| response.first(name).map(<[u8]>::to_vec);
-        Self {
-            content_type: header("content-type"),
-            etag: header("etag"),
-            last_modified: header("last-modified"),
-            vary: Vary::of(response).ok(),
-            length: (response.first("content-length").and_then(fields::number))
-                .filter(|_| response.status() != Some(304)),
-        }
-    }
-
-    fn of_entry(entry: &Entry) -> Self {
-        Self {
-            length: Some(entry.body.len() as u64),
-            ..Self::of(Fields(&entry.head.fields()))
-        }
-    }
-
-    fn matches(&self, other: &Self) -> bool {
-        let mut tags = self.etag.iter().zip(&other.etag);
-        self.content_type == other.content_type
-            && self.vary == other.vary
-            && self.last_modified == other.last_modified
-            && tags.all(|(a, b)| weakly_equal(a, b))
-            && self.length.zip(other.length).is_none_or(|(a, b)| a == b)
-    }
-
-    /// Whether the answer to the anonymous fetch is worth a look.
-    pub fn accepts(&self, response: Fields<'_>, length: usize) -> bool {
-        match response.status() {
-            Some(200) => self.matches(&Self {
-                length: Some(length as u64),
-                ..Self::of(response)
-            }),
-            status => status == Some(304),
-        }
-    }
-}
-
-/// A call that a response has made worthwhile. No client waits for its answer, but other requests
-/// may wait for its lock.
-pub struct AnonymousFetch {
-    pub forward: Forward,
-    /// Set if the response has no length. Envoy buffers the answer to a call, so it must not be
-    /// made until the client's own body has ended within so many bytes.
-    pub if_within: Option<usize>,
-}
-
-impl<S: SharedData> Cache<S> {
-    /// To be called after each response or answer.
+impl Cache {
+    /// To be called after each response, to a call too.
     pub fn take_anonymous_fetch(&mut self) -> Option<AnonymousFetch> {
         self.anonymous_fetch.take()
     }
@@ -94,28 +34,28 @@ impl<S: SharedData> Cache<S> {
         response: Fields<'_>,
         now: Duration,
     ) {
-        let mut likeness = Likeness::of(response);
-        likeness.length = response::whole_length(response).or(likeness.length);
+        let mut fingerprint = Fingerprint::of(response);
+        fingerprint.length = admission::whole_length(response).or(fingerprint.length);
         let largest = profile.max_object().min(self.store.max_body());
         if request.can_call
             && is_asset(response)
-            && likeness
+            && fingerprint
                 .length
                 .is_none_or(|length| length <= largest as u64)
             && would_serve(fetch, (request, profile), response, now)
         {
-            let if_within = likeness.length.is_none().then_some(largest);
-            let forward = self.lead_anonymously(fetch, (request, profile), likeness, now);
+            let if_within = fingerprint.length.is_none().then_some(largest);
+            let forward = self.lock_anonymously(fetch, (request, profile), fingerprint, now);
             self.anonymous_fetch = forward.map(|forward| AnonymousFetch { forward, if_within });
         }
     }
 
     /// Takes the lock over from the client's fetch, so that those who wait go on waiting.
-    fn lead_anonymously(
+    fn lock_anonymously(
         &mut self,
         fetch: &mut Fetch,
         (request, profile): (&Request<'_>, &Profile),
-        likeness: Likeness,
+        fingerprint: Fingerprint,
         now: Duration,
     ) -> Option<Forward> {
         let anyone = Directives::default();
@@ -126,37 +66,37 @@ impl<S: SharedData> Cache<S> {
                 Found::Nothing | Found::OtherVariants => None,
             };
             let is_current = |entry: &Entry| {
-                Standing::new(&entry.head.freshness, &entry.terms, profile, &anyone, now).is_fresh()
-                    && likeness.matches(&Likeness::of_entry(entry))
+                Reuse::of(entry, profile, &anyone, now).is_fresh()
+                    && fingerprint.matches(&Fingerprint::of_entry(entry))
             };
             if stored.as_ref().is_some_and(|s| is_current(&s.entry)) {
-                self.land(fetch, Landing::Done, now);
+                self.unlock(fetch, FetchOutcome::Done, now);
                 return None;
             }
             let is_anothers = fetch.lock.is_none();
-            if (view.flight()).is_some_and(|f| f.passes(now) || is_anothers && f.is_under_way(now))
+            if (view.lock_state())
+                .is_some_and(|s| s.is_hit_for_pass(now) || is_anothers && s.is_held(now))
             {
                 return None;
             }
-            let ticket = view.ticket;
-            let Ok(lock) = self.store.lead_once(view, now, profile.collapse_timeout()) else {
+            let generation = view.generation;
+            let Ok(lock) = self.store.lock_once(view, now, profile.collapse_timeout()) else {
                 continue;
             };
             // Without a lock, nothing would remember a failure.
             let lock = Some(lock?);
-            self.land(fetch, Landing::Done, now);
-            return Some(Forward(Plan::Fetch(Box::new(Fetch {
-                took_over: false,
+            self.unlock(fetch, FetchOutcome::Done, now);
+            return Some(Forward::fetch(Fetch {
                 miss: fetch.miss,
                 key: fetch.key.clone(),
-                ticket,
+                generation,
                 requested: now,
                 client: anyone,
-                held: stored.and_then(|stored| self.hold(stored)),
+                pinned: stored.and_then(|stored| self.pin(stored)),
                 lock,
                 validating: false,
-                anonymous: Some(likeness),
-            }))));
+                anonymous: Some(fingerprint),
+            }));
         }
         None
     }
@@ -171,7 +111,7 @@ fn would_serve(
 ) -> bool {
     let mut whole = response.0.to_vec();
     whole.retain(|(name, _)| name != b"content-range");
-    let admitted = Anonymous::new(request, &profile.key).with(request, |stranger| {
+    let admitted = AnonymousHeaders::new(request, &profile.key).with(request, |stranger| {
         let candidate = Candidate {
             request: stranger,
             profile,

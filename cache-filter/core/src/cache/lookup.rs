@@ -2,23 +2,27 @@
 
 use std::time::Duration;
 
-use super::Cache;
-use super::forward::{Fetch, Forward, Plan};
+use super::forward::{Fetch, Forward};
+use super::state::Cache;
+use crate::config::Profile;
 use crate::directives::Directives;
+use crate::hit::Hit;
 use crate::key::Key;
-use crate::reuse::Standing;
-use crate::store::{Conflict, Found, SharedData, Signal, Stored, View};
-use crate::{Bypass, Excuse, Hit, Miss, Profile, Request, Source};
+use crate::request::Request;
+use crate::reuse::Reuse;
+use crate::status::{Bypass, CacheStatus, Miss, StaleReason};
+use crate::store::{Conflict, Found, LockRelease, SetView, Stored};
 
 /// How often to look again after another worker got in between, which means that it got on.
 pub(super) const ATTEMPTS: usize = 256;
 /// How many fetches a request sits through that outlast their lock or store nothing.
 const ROUNDS: u32 = 3;
-/// How soon a request notices that its signal was lost.
+/// How soon a request notices that a [`LockRelease`] was lost.
 const POLL: Duration = Duration::from_millis(500);
 /// The lock on a refresh that nobody waits for.
 const REFRESH_LEASE: Duration = Duration::from_secs(5);
 
+/// What to do with a request.
 pub enum Decision {
     Hit(Hit),
     /// Serve a stale response now, and refresh it with a call.
@@ -33,13 +37,13 @@ pub enum Decision {
 /// A request that waits for another's fetch.
 #[derive(Clone, Copy, Debug)]
 pub struct Wait {
-    /// Wake it at a [`Signal`] for this flight,
-    pub flight: u64,
+    /// Wake it at a [`LockRelease`] for this lock,
+    pub lock_id: u64,
     /// or else at this time.
     pub wake_at: Duration,
     miss: Miss,
     deadline: Duration,
-    signals: u32,
+    releases: u32,
 }
 
 struct Lookup<'a> {
@@ -51,27 +55,29 @@ struct Lookup<'a> {
     now: Duration,
 }
 
-impl<S: SharedData> Cache<S> {
+impl Cache {
+    /// The first step of each request.
     pub fn on_request(&mut self, request: &Request<'_>, now: Duration) -> Decision {
         self.decide(request, None, now)
     }
 
+    /// Looks again for a request that waited. `release` is `None` if its time is up.
     pub fn on_wake(
         &mut self,
         request: &Request<'_>,
         mut wait: Wait,
-        signal: Option<Signal>,
+        release: Option<LockRelease>,
         now: Duration,
     ) -> Decision {
-        wait.signals += u32::from(signal.is_some());
-        if signal.is_some_and(|signal| signal.released) || wait.signals >= ROUNDS {
+        wait.releases += u32::from(release.is_some());
+        if release.is_some_and(|release| release.ends_waiting) || wait.releases >= ROUNDS {
             wait.deadline = now;
         }
         self.decide(request, Some(wait), now)
     }
 
     fn decide(&mut self, request: &Request<'_>, waited: Option<Wait>, now: Duration) -> Decision {
-        let lookup = request.admit().and_then(|(profile, client)| {
+        let lookup = request.check_cacheable().and_then(|(profile, client)| {
             let key = Key::of(request.headers).ok_or(Bypass::Url)?;
             Ok(Lookup {
                 request,
@@ -90,18 +96,18 @@ impl<S: SharedData> Cache<S> {
         for _ in 0..ATTEMPTS {
             let seen = self.store.find(&lookup.key, |v| v.selector(lookup.request));
             let (found, view) = seen.ok_or(Bypass::Unavailable)?;
-            if let Ok(decision) = self.judge(lookup, found, view) {
+            if let Ok(decision) = self.decide_on(lookup, found, view) {
                 return Ok(decision);
             }
         }
         Err(Bypass::Unavailable)
     }
 
-    fn judge(
+    fn decide_on(
         &mut self,
         lookup: &Lookup<'_>,
         found: Found,
-        view: View,
+        view: SetView,
     ) -> Result<Decision, Conflict> {
         let Lookup { request, now, .. } = *lookup;
         let stored = match found {
@@ -111,34 +117,36 @@ impl<S: SharedData> Cache<S> {
         };
         let entry = stored.entry.clone();
         // What a stranger got is no answer for a user, unless the origin says that it is.
-        if !entry.terms.directives.overrides_authorization() && request.is_authorized() {
+        if !entry.caching.directives.overrides_authorization() && request.is_authorized() {
             return self.miss(lookup, Miss::Request, None, view);
         }
-        let standing = lookup.standing(&stored);
-        let times = Some((standing.age, standing.lifetime));
-        let hit = |source| Hit::new(entry.clone(), request, source, times);
-        match (standing.acceptable(), lookup.waited) {
-            (Some(Source::Fresh), Some(wait)) => {
-                return Ok(Decision::Hit(hit(Source::Collapsed(wait.miss))));
+        let reuse = lookup.reuse(&stored);
+        let times = Some((reuse.age, reuse.lifetime));
+        let hit = |status| Hit::new(entry.clone(), request, status, times);
+        match (reuse.acceptable(), lookup.waited) {
+            (Some(CacheStatus::Fresh), Some(wait)) => {
+                return Ok(Decision::Hit(hit(CacheStatus::Collapsed(wait.miss))));
             }
-            (Some(source), _) => return Ok(Decision::Hit(hit(source))),
-            (None, _) if standing.is_fresh() => {
+            (Some(status), _) => return Ok(Decision::Hit(hit(status))),
+            (None, _) if reuse.is_fresh() => {
                 return self.miss(lookup, Miss::Request, Some(stored), view);
             }
             (None, _) => {}
         }
         // Either a fetch is under way, or the origin is being left alone after a failure.
-        let occupied = (view.flight()).filter(|flight| now < flight.until && !flight.passes(now));
-        if standing.while_revalidating() {
-            let stale = hit(Source::Stale(Excuse::WhileRevalidate));
+        let occupied = (view.lock_state()).filter(|state| {
+            now < state.until && !state.is_hit_for_pass(now) && !state.is_handed_over(now)
+        });
+        if reuse.while_revalidating() {
+            let stale = hit(CacheStatus::Stale(StaleReason::WhileRevalidate));
             return match occupied.is_some() || lookup.client.only_if_cached {
                 true => Ok(Decision::Hit(stale)),
                 false => self.refresh(lookup, stale, stored, view),
             };
         }
-        let trouble = occupied.and_then(|flight| flight.trouble(now));
-        if trouble.is_some_and(|trouble| standing.covers(trouble)) {
-            return Ok(Decision::Hit(hit(Source::Stale(Excuse::IfError))));
+        let failure = occupied.and_then(|state| state.failure(now));
+        if failure.is_some_and(|failure| reuse.covers(failure)) {
+            return Ok(Decision::Hit(hit(CacheStatus::Stale(StaleReason::IfError))));
         }
         self.miss(lookup, Miss::Stale, Some(stored), view)
     }
@@ -149,7 +157,7 @@ impl<S: SharedData> Cache<S> {
         lookup: &Lookup<'_>,
         stale: Hit,
         stored: Stored,
-        view: View,
+        view: SetView,
     ) -> Result<Decision, Conflict> {
         let request = lookup.request;
         // The answer to a HEAD could not replace what is stored.
@@ -158,8 +166,8 @@ impl<S: SharedData> Cache<S> {
         }
         let mut fetch = self.fetch(lookup, Miss::Stale, Some(stored), &view);
         let lease = lookup.profile.collapse_timeout().max(REFRESH_LEASE);
-        fetch.lock = self.store.lead(view, lookup.now, lease)?;
-        let forward = Forward(Plan::Fetch(Box::new(fetch)));
+        fetch.lock = self.store.lock(view, lookup.now, lease)?;
+        let forward = Forward::fetch(fetch);
         Ok(match request.can_call {
             true => Decision::Refresh(stale, forward),
             false => Decision::Forward(forward),
@@ -171,23 +179,23 @@ impl<S: SharedData> Cache<S> {
         lookup: &Lookup<'_>,
         miss: Miss,
         stored: Option<Stored>,
-        view: View,
+        view: SetView,
     ) -> Result<Decision, Conflict> {
         let Lookup { request, now, .. } = *lookup;
         if lookup.client.only_if_cached {
             return Ok(Decision::Unsatisfiable);
         }
-        let (timeout, flight) = (lookup.profile.collapse_timeout(), view.flight());
+        let (timeout, state) = (lookup.profile.collapse_timeout(), view.lock_state());
         let deadline = (lookup.waited).map_or(now + ROUNDS * timeout, |wait| wait.deadline);
         let collapses = now < deadline
             && lookup.could_share(stored.as_ref())
-            && !flight.is_some_and(|flight| flight.passes(now));
-        if let Some(flight) = flight.filter(|flight| collapses && flight.is_under_way(now)) {
+            && !state.is_some_and(|state| state.is_hit_for_pass(now));
+        if let Some(state) = state.filter(|state| collapses && state.is_held(now)) {
             let wait = Wait {
-                flight: view.ticket.flight,
-                wake_at: flight.until.min(deadline).min(now + POLL),
+                lock_id: view.generation.lock_id,
+                wake_at: state.until.min(deadline).min(now + POLL),
                 miss: lookup.waited.map_or(miss, |wait| wait.miss),
-                signals: lookup.waited.map_or(0, |wait| wait.signals),
+                releases: lookup.waited.map_or(0, |wait| wait.releases),
                 deadline,
             };
             return self.store.watch(view).map(|()| Decision::Wait(wait));
@@ -196,9 +204,9 @@ impl<S: SharedData> Cache<S> {
         let fills = !request.is_head() && (stored.is_some() || !request.is_partial());
         let mut fetch = self.fetch(lookup, miss, stored, &view);
         if collapses && fills {
-            fetch.lock = self.store.lead(view, now, timeout)?;
+            fetch.lock = self.store.lock(view, now, timeout)?;
         }
-        Ok(Decision::Forward(Forward(Plan::Fetch(Box::new(fetch)))))
+        Ok(Decision::Forward(Forward::fetch(fetch)))
     }
 
     fn fetch(
@@ -206,16 +214,15 @@ impl<S: SharedData> Cache<S> {
         lookup: &Lookup<'_>,
         miss: Miss,
         stored: Option<Stored>,
-        view: &View,
+        view: &SetView,
     ) -> Fetch {
         Fetch {
-            took_over: lookup.waited.is_some_and(|wait| wait.signals > 0),
             miss,
             key: lookup.key.clone(),
-            ticket: view.ticket,
+            generation: view.generation,
             requested: lookup.now,
             client: lookup.client,
-            held: stored.and_then(|stored| self.hold(stored)),
+            pinned: stored.and_then(|stored| self.pin(stored)),
             lock: None,
             validating: false,
             anonymous: None,
@@ -224,15 +231,8 @@ impl<S: SharedData> Cache<S> {
 }
 
 impl Lookup<'_> {
-    fn standing<'a>(&'a self, stored: &'a Stored) -> Standing<'a> {
-        let entry = &stored.entry;
-        Standing::new(
-            &entry.head.freshness,
-            &entry.terms,
-            self.profile,
-            &self.client,
-            self.now,
-        )
+    fn reuse<'a>(&'a self, stored: &'a Stored) -> Reuse<'a> {
+        Reuse::of(&stored.entry, self.profile, &self.client, self.now)
     }
 
     /// Whether a response that another request fetches is likely to do for this one.
@@ -240,6 +240,6 @@ impl Lookup<'_> {
         !self.request.is_authorized()
             && !self.client.no_cache
             && self.client.max_age != Some(Duration::ZERO)
-            && stored.is_none_or(|stored| !self.standing(stored).lifetime.is_zero())
+            && stored.is_none_or(|stored| !self.reuse(stored).lifetime.is_zero())
     }
 }

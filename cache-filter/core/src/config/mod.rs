@@ -1,21 +1,19 @@
 //! The cache filter's configuration.
 
+mod number;
 mod profile;
 mod purge;
-mod routes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use redan_routing::{Rule, RuleError};
-use serde::de::{self, Deserializer};
+use redan_routing::{Rule, RuleError, Table};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use self::number::whole;
 pub use self::profile::{BypassRules, KeyRules, Profile, ProfileError};
 pub(crate) use self::purge::split_url;
 pub use self::purge::{Purge, PurgeError, PurgeLog};
-
-pub use self::routes::{Bound, Routes};
 
 const MAX_MEMORY_MB: u32 = 65_536;
 
@@ -146,7 +144,7 @@ impl Config {
         }
         let mut purges = self.purges.iter().flat_map(|log| &log.entries);
         purges.try_for_each(Purge::check)?;
-        routes::table(self).map_err(ConfigError::Select)?;
+        self.select_table().map_err(ConfigError::Select)?;
         let mut seen = BTreeSet::new();
         for route in &self.routes {
             if !self.profiles.contains_key(&route.profile) {
@@ -160,6 +158,20 @@ impl Config {
             }
         }
         Ok(())
+    }
+
+    pub(crate) fn profile_index(&self, name: &str) -> Option<usize> {
+        self.profiles.keys().position(|known| known == name)
+    }
+
+    /// Compiles `select` to places in `profiles`.
+    pub(crate) fn select_table(&self) -> Result<Table<Option<usize>>, RuleError> {
+        Table::new(&self.select, |rule: &Rule| match &rule.profile {
+            _ if rule.shadow => Err("`shadow` is for the WAF".to_owned()),
+            Some(name) => (self.profile_index(name).map(Some))
+                .ok_or_else(|| format!("the profile {name:?} is not defined")),
+            None => Ok(None),
+        })
     }
 }
 
@@ -176,22 +188,6 @@ pub fn schema() -> serde_json::Value {
 pub fn config_version(json: &[u8]) -> u64 {
     let hash = Sha256::digest(json);
     hash.iter().take(6).fold(0, |n, &b| n << 8 | u64::from(b))
-}
-
-/// A whole number. Istio passes numbers through a double, so `10.0` and `1e6` count.
-fn whole<'de, D: Deserializer<'de>>(input: D) -> Result<u32, D::Error> {
-    let number = f64::deserialize(input)?;
-    let whole = number as u32;
-    if f64::from(whole) == number {
-        Ok(whole)
-    } else {
-        let message = format!("{number} is not a whole number from 0 to {}", u32::MAX);
-        Err(de::Error::custom(message))
-    }
-}
-
-fn optional_whole<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u32>, D::Error> {
-    whole(input).map(Some)
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{optional_whole, whole};
+use super::number::{optional_whole, whole};
 
 /// An empty profile is a plain RFC 9111 cache.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -127,6 +127,7 @@ impl Default for Profile {
 }
 
 impl Profile {
+    /// Refuses values out of range, and names that could match nothing.
     pub fn check(&self) -> Result<(), ProfileError> {
         within("heuristic_percent", self.heuristic_percent, 0..=100)?;
         // The most that Envoy takes as the answer to a filter's own request.
@@ -161,6 +162,12 @@ impl Profile {
 
     pub(crate) fn collapse_timeout(&self) -> Duration {
         Duration::from_secs(self.collapse_timeout_secs.into())
+    }
+}
+
+impl KeyRules {
+    pub(crate) fn touch_query(&self) -> bool {
+        self.sort_query || self.keep_query.is_some() || !self.ignore_query.is_empty()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::whole;
+use super::number::whole;
 
 const MAX_LENGTH: usize = 8 << 10;
 const MAX_TAG: usize = 1 << 10;

@@ -1,8 +1,11 @@
 //! One bucket of the index: the entries whose keys hash to it, and what happened to them lately.
 
-use super::flight::Flight;
+use super::entries::{EntryId, Slot};
+use super::lock_state::LockState;
 use super::record::{Record, Word, take};
 
+/// It does not follow the budget, so that a new budget finds the entries where they were.
+pub(super) const SETS: u16 = 4096;
 const MAX_USES: u8 = 3;
 const REMEMBERED_INVALIDATIONS: usize = 4;
 
@@ -26,10 +29,19 @@ pub(super) struct Way {
     /// Nothing has shown yet that it is wanted more than once.
     pub probation: bool,
     /// The filters before the cache have let it through unchanged.
-    pub vetted: bool,
+    pub unaltered: bool,
 }
 
 impl Way {
+    pub fn entry_id(&self, set: u16) -> EntryId {
+        let way = self.slot;
+        EntryId {
+            slot: Slot { set, way },
+            head: self.id,
+            body: self.body,
+        }
+    }
+
     /// Counts a use. False if the count is at its top, so that a hot entry costs no write.
     pub fn touch(&mut self) -> bool {
         let counts = self.uses < MAX_USES;
@@ -43,7 +55,7 @@ impl Way {
 
     fn decode(words: [u64; 7]) -> Self {
         let [id, key, vary, selector, rest, body, purges] = words;
-        let [.., slot, uses, probation, vetted] = rest.to_le_bytes();
+        let [.., slot, uses, probation, unaltered] = rest.to_le_bytes();
         Self {
             id,
             body,
@@ -55,7 +67,7 @@ impl Way {
             slot,
             uses,
             probation: probation != 0,
-            vetted: vetted != 0,
+            unaltered: unaltered != 0,
         }
     }
 
@@ -64,7 +76,7 @@ impl Way {
             self.slot,
             self.uses,
             self.probation.into(),
-            self.vetted.into(),
+            self.unaltered.into(),
         ];
         let rest = u64::from(self.bytes) | u64::from(u32::from_le_bytes(small)) << 32;
         [
@@ -79,9 +91,9 @@ impl Way {
     }
 }
 
-/// How much a set may hold, and the ledger's time, by which ghosts fade.
+/// How much a set may hold, and the store's time, by which ghosts fade.
 #[derive(Clone, Copy)]
-pub(super) struct Room {
+pub(super) struct SetLimits {
     pub ways: usize,
     pub variants: usize,
     pub time: u32,
@@ -99,7 +111,7 @@ pub(super) struct Set {
     invalidated: Vec<[u64; 2]>,
     /// Entries that were evicted on probation, oldest first: a hash above the time of eviction.
     ghosts: Vec<u64>,
-    pub flights: Vec<Flight>,
+    pub locks: Vec<LockState>,
     /// Oldest first.
     pub ways: Vec<Way>,
 }
@@ -107,6 +119,12 @@ pub(super) struct Set {
 impl Set {
     pub fn way(&mut self, id: u64) -> Option<&mut Way> {
         self.ways.iter_mut().find(|way| way.id == id)
+    }
+
+    /// A response has been stored, so whatever went wrong before is over.
+    pub fn forget_outcome(&mut self, lock_id: u64) {
+        self.locks
+            .retain(|lock| lock.id != lock_id || lock.owner != 0);
     }
 
     /// Removes a key's entries, and returns them.
@@ -125,26 +143,26 @@ impl Set {
     }
 
     /// Gives `new` a slot. Returns the entries that it replaces, and those that it pushes out.
-    pub fn insert(&mut self, new: &mut Way, room: Room) -> Option<(Vec<Way>, Vec<Way>)> {
+    pub fn insert(&mut self, new: &mut Way, limits: SetLimits) -> Option<(Vec<Way>, Vec<Way>)> {
         // All variants of a URL share one `Vary`, so at most one can match a request.
         let replaced: Vec<Way> = (self.ways)
             .extract_if(.., |way| {
                 way.key == new.key && (way.vary != new.vary || way.selector == new.selector)
             })
             .collect();
-        let recent = |ghost: &u64| room.time.wrapping_sub(*ghost as u32) < room.ghost_life;
+        let recent = |ghost: &u64| limits.time.wrapping_sub(*ghost as u32) < limits.ghost_life;
         self.ghosts.retain(recent);
         let returns = (self.ghosts.iter()).any(|ghost| (ghost >> 32) as u32 == new.ghost());
         new.probation = !returns && replaced.is_empty();
         new.uses = replaced.iter().map(|way| way.uses).max().unwrap_or(0);
         let mut evicted = Vec::new();
-        while self.ways.iter().filter(|way| way.key == new.key).count() >= room.variants {
+        while self.ways.iter().filter(|way| way.key == new.key).count() >= limits.variants {
             evicted.push(self.evict_least_used(|way| way.key == new.key)?);
         }
-        while self.ways.len() >= room.ways {
+        while self.ways.len() >= limits.ways {
             evicted.push(self.evict_least_used(|_| true)?);
         }
-        self.remember(&evicted, room.time);
+        self.remember(&evicted, limits.time);
         // The lowest free slot, since each slot ever used costs Envoy two keys for good.
         new.slot = (0..=u8::MAX).find(|&slot| self.ways.iter().all(|way| way.slot != slot))?;
         self.ways.push(*new);
@@ -180,43 +198,33 @@ impl Set {
     fn remember(&mut self, evicted: &[Way], time: u32) {
         let ghost = |way: &Way| u64::from(way.ghost()) << 32 | u64::from(time);
         (self.ghosts).extend(evicted.iter().filter(|way| way.probation).map(ghost));
-        let room = 2 * self.ways.len() + 4;
-        self.ghosts.drain(..self.ghosts.len().saturating_sub(room));
+        let most = 2 * self.ways.len() + 4;
+        self.ghosts.drain(..self.ghosts.len().saturating_sub(most));
     }
 }
 
 impl Record for Set {
-    fn decode(version: u8, mut words: &[Word]) -> Option<Self> {
+    fn decode(mut words: &[Word]) -> Option<Self> {
         let words = &mut words;
         let [epoch, forgotten, counts] = take(words, 1)?.next()?;
         let count = |index: u32| usize::from((counts >> (16 * index)) as u16);
-        let without_body_id = |[id, key, vary, selector, rest]: [u64; 5]| {
-            Way::decode([id, key, vary, selector, rest, id, 0])
-        };
         Some(Self {
             epoch,
             forgotten,
             invalidated: take(words, count(0))?.collect(),
             ghosts: take(words, count(1))?.map(|[ghost]| ghost).collect(),
-            flights: take(words, count(2))?.map(Flight::decode).collect(),
-            ways: match version {
-                1 => take(words, words.len() / 5)?.map(without_body_id).collect(),
-                _ => take(words, words.len() / 7)?.map(Way::decode).collect(),
-            },
+            locks: take(words, count(2))?.map(LockState::decode).collect(),
+            ways: take(words, words.len() / 7)?.map(Way::decode).collect(),
         })
     }
 
     fn encode(&self, words: &mut Vec<u64>) {
-        let counts = [
-            self.flights.len(),
-            self.ghosts.len(),
-            self.invalidated.len(),
-        ];
+        let counts = [self.locks.len(), self.ghosts.len(), self.invalidated.len()];
         let counts = counts.iter().fold(0, |all, &n| all << 16 | n as u64);
         words.extend([self.epoch, self.forgotten, counts]);
         words.extend(self.invalidated.as_flattened());
         words.extend(&self.ghosts);
-        words.extend(self.flights.iter().flat_map(Flight::encode));
+        words.extend(self.locks.iter().flat_map(LockState::encode));
         words.extend(self.ways.iter().flat_map(Way::encode));
     }
 }

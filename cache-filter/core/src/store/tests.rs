@@ -1,17 +1,28 @@
 //! The store alone, where a test can put one worker's steps between another's.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+use std::sync::{Arc, Mutex};
 
-use super::books::Ledger;
+use redan_filter_api::{Cas, Error, SharedStore};
+use redan_http::fields::{self, Fields};
+use siphasher::sip::SipHasher13;
+
+use super::globals::Totals;
+use super::set::{Set, Way};
 use super::*;
-use crate::fields::{self, Fields};
-use crate::purge::Ban;
+use crate::entry::{Entry, Head};
+use crate::key::Key;
+use crate::purge::LazyPurge;
+use crate::status::NotStored;
 
 const BUDGET: u64 = 1 << 20;
 const NOW: Duration = Duration::ZERO;
 
-type Versioned = (Vec<u8>, u32);
+type Versioned = (Vec<u8>, Cas);
+
+const ABSENT: Versioned = (Vec::new(), Cas(1));
 
 #[derive(Default)]
 struct Memory {
@@ -34,29 +45,34 @@ impl Memory {
     }
 }
 
-impl SharedData for Rc<Memory> {
-    fn get(&self, key: &[u8]) -> Option<(Vec<u8>, u32)> {
+impl SharedStore for Memory {
+    fn get(&self, key: &[u8]) -> redan_filter_api::Result<(Vec<u8>, Cas)> {
         self.yield_to_rival();
-        Some(self.values.borrow().get(key).cloned().unwrap_or_default())
+        Ok(self.values.borrow().get(key).cloned().unwrap_or(ABSENT))
     }
 
-    fn set(&self, key: &[u8], value: &[u8], expected: Option<u32>) -> bool {
+    fn set(&self, key: &[u8], value: &[u8], cas: Cas) -> redan_filter_api::Result<()> {
         self.yield_to_rival();
         let mut values = self.values.borrow_mut();
-        let current = values.entry(key.to_vec()).or_default();
-        let unchanged = expected.is_none_or(|cas| cas == current.1);
-        if unchanged {
-            *current = (value.to_vec(), current.1 + 1);
+        let current = values.entry(key.to_vec()).or_insert(ABSENT);
+        if cas != Cas::ANY && cas != current.1 {
+            return Err(Error::CasMismatch);
         }
-        unchanged
+        *current = (value.to_vec(), Cas(current.1.0 + 1));
+        Ok(())
     }
 }
 
-type Worker = Store<Rc<Memory>>;
+type Worker = Store;
 
 fn worker(memory: &Rc<Memory>, number: u64) -> Worker {
-    let mut store = Store::open(memory.clone(), [number << 32, number, 7]).unwrap();
-    store.maintain(BUDGET, NOW);
+    worker_with(memory, SerializedEntries::new(memory.clone()), number)
+}
+
+fn worker_with(memory: &Rc<Memory>, entries: impl EntryStore + 'static, number: u64) -> Worker {
+    let random = [number << 32, number, 7];
+    let mut store = Store::open(memory.clone(), Box::new(entries), random).unwrap();
+    store.maintain(BUDGET, None, NOW);
     store
 }
 
@@ -69,31 +85,31 @@ fn head(path: &str) -> Head {
     }
 }
 
-fn find(worker: &mut Worker, path: &str) -> (Option<Stored>, View) {
+fn find(worker: &mut Worker, path: &str) -> (Option<Stored>, SetView) {
     match worker.find(&head(path).key, |_| Vec::new()).unwrap() {
         (Found::Entry(stored), view) => (Some(stored), view),
         (_, view) => (None, view),
     }
 }
 
-fn get(worker: &mut Worker, path: &str) -> Result<Vec<u8>, Ticket> {
+fn get(worker: &mut Worker, path: &str) -> Result<Vec<u8>, Generation> {
     let (stored, view) = find(worker, path);
-    stored.map(|s| s.entry.body.to_vec()).ok_or(view.ticket)
+    stored.map(|s| s.entry.body.to_vec()).ok_or(view.generation)
 }
 
 /// Stores the answer to a fetch that began before anything else happened.
-fn put_old(worker: &mut Worker, path: &str, body: &[u8]) -> Result<Receipt, NotStored> {
-    let ticket = Ticket {
+fn put_old(worker: &mut Worker, path: &str, body: &[u8]) -> Result<BodyId, NotStored> {
+    let generation = Generation {
         set: worker.locate(&head(path).key).0,
-        ..Ticket::default()
+        ..Generation::default()
     };
-    worker.insert(&head(path), body.to_vec(), ticket, 8)
+    worker.insert(head(path), body.to_vec(), generation, 8)
 }
 
 fn put(worker: &mut Worker, path: &str, body: &[u8]) {
-    let ticket = find(worker, path).1.ticket;
+    let generation = find(worker, path).1.generation;
     worker
-        .insert(&head(path), body.to_vec(), ticket, 8)
+        .insert(head(path), body.to_vec(), generation, 8)
         .unwrap();
 }
 
@@ -101,20 +117,19 @@ fn renew(worker: &mut Worker) {
     if let (Some(stored), view) = find(worker, "/a") {
         let mut head = head("/a");
         head.headers.push((b"longer".into(), b"now".into()));
-        let entry = Rc::new(Entry::new(head, stored.entry.body.clone()));
-        worker.renew(&stored, entry, view.ticket).unwrap();
+        let entry = Arc::new(Entry::new(head, stored.entry.body.clone()));
+        worker.renew(&stored, entry, view.generation).unwrap();
     }
 }
 
-/// The ledger agrees with the index, and no slot holds bytes that the index does not list.
-fn assert_books_balance(worker: &Worker) {
-    let values = worker.records.0.values.borrow().clone();
+/// The totals agree with the index, and no slot holds bytes that the index does not list.
+fn assert_totals_are_right(memory: &Memory, worker: &Worker) {
     let ways = |key: &[u8]| {
         let set = Name::Set(u16::from_be_bytes([key[1], key[2]]));
         worker.records.read::<Set>(set).unwrap().0.ways
     };
     let (mut listed, mut probation) = (0, 0);
-    for (key, (value, _)) in &values {
+    for (key, (value, _)) in memory.values.borrow().iter() {
         if key[0] == b's' {
             for way in ways(key) {
                 listed += u64::from(way.bytes);
@@ -125,8 +140,8 @@ fn assert_books_balance(worker: &Worker) {
             assert!(ways(key).iter().any(covers), "an orphan in {key:?}");
         }
     }
-    let (ledger, _) = worker.records.read::<Ledger>(Name::Ledger).unwrap();
-    assert_eq!((ledger.bytes, ledger.probation), (listed, probation));
+    let (totals, _) = worker.records.read::<Totals>(Name::Totals).unwrap();
+    assert_eq!((totals.bytes, totals.probation), (listed, probation));
     assert!(listed <= BUDGET / 4 * 3);
 }
 
@@ -146,7 +161,7 @@ fn race(action: fn(&mut Worker), rival: fn(&mut Worker), check: fn(&mut Worker))
         }
         check(&mut first);
         check(&mut worker(&memory, 3));
-        assert_books_balance(&first);
+        assert_totals_are_right(&memory, &first);
     }
 }
 
@@ -169,11 +184,12 @@ fn an_invalidation_at_any_step_of_a_hit_leaves_no_copy() {
 }
 
 #[test]
-fn a_ban_at_any_step_of_a_store_or_a_renewal_wins() {
-    let ban = |rival: &mut Worker| _ = rival.ban(&[Ban::TargetPrefix(b"/a".into())], None);
+fn a_lazy_purge_at_any_step_of_a_store_or_a_renewal_wins() {
+    let purge =
+        |rival: &mut Worker| _ = rival.add_purges(&[LazyPurge::TargetPrefix(b"/a".into())], None);
     let is_gone = |worker: &mut Worker| assert!(get(worker, "/a").is_err());
-    race(|worker| _ = put_old(worker, "/a", b"early"), ban, is_gone);
-    race(renew, ban, is_gone);
+    race(|worker| _ = put_old(worker, "/a", b"early"), purge, is_gone);
+    race(renew, purge, is_gone);
 }
 
 #[test]
@@ -189,39 +205,62 @@ fn a_renewal_never_brings_back_a_replaced_body() {
     );
 }
 
-/// The records of one entry for `/a`, and the seed, as version 1 wrote them.
-#[test]
-fn a_store_of_version_1_is_taken_over_without_its_responses() {
-    let (memory, id) = (Rc::new(Memory::default()), 99_u64);
-    let record = |words: &[u64]| {
-        words
-            .iter()
-            .flat_map(|w| w.to_le_bytes())
-            .chain([1])
-            .collect()
-    };
-    let write = |key: [u8; 4], value: Vec<u8>| assert!(memory.set(&key, &value, None));
-    write(*b"k\0\0\0", record(&[1, 2]));
-    let hash = |bytes: &[u8]| SipHasher13::new_with_keys(1, 2).hash(bytes);
-    let key = hash(b"http\0a.test\0/a");
-    let [high, low] = ((key % 4096) as u16).to_be_bytes();
-    let head = b"\x0ehttp\0a.test\0/a\0\0\xc8\x01\x05\0\0\0\x01\x3c\0\x01\x01x\x01y";
-    write([b'h', high, low, 0], [&head[..], &record(&[id])].concat());
-    write(
-        [b'b', high, low, 0],
-        [&b"kept"[..], &record(&[id])].concat(),
-    );
-    let way = [id, key, hash(b""), hash(b""), 400];
-    write(
-        [b's', high, low, 0],
-        record(&[&[1, 0, 1, 7, 1], &way[..]].concat()),
-    );
-    write(*b"l\0\0\0", record(&[400, 17]));
+/// As a host whose workers share memory would keep them.
+#[derive(Clone, Default)]
+struct SharedEntries(Arc<Mutex<HashMap<Slot, Named>>>);
 
-    let mut worker = worker(&memory, 1);
-    // It may have been stored on a guess, for a user.
-    assert!(find(&mut worker, "/a").0.is_none());
-    assert_books_balance(&worker);
+type Named = (EntryId, Arc<Entry>);
+
+impl EntryStore for SharedEntries {
+    fn get(&mut self, id: EntryId) -> Option<Arc<Entry>> {
+        let (known, entry) = self.0.lock().unwrap().get(&id.slot)?.clone();
+        (known == id).then_some(entry)
+    }
+
+    fn put(&mut self, id: EntryId, entry: Entry) {
+        self.put_head(id, Arc::new(entry));
+    }
+
+    fn put_head(&mut self, id: EntryId, entry: Arc<Entry>) {
+        self.0.lock().unwrap().insert(id.slot, (id, entry));
+    }
+
+    fn clear(&mut self, slot: Slot) {
+        self.0.lock().unwrap().remove(&slot);
+    }
+}
+
+#[test]
+fn workers_that_share_memory_serve_the_very_bytes_that_were_stored() {
+    let (entries, body) = (SharedEntries::default(), b"once".to_vec());
+    let address = body.as_ptr();
+    let memory = Rc::default();
+    let [mut first, mut second] = [1, 2].map(|n| worker_with(&memory, entries.clone(), n));
+    let generation = find(&mut first, "/a").1.generation;
+    first.insert(head("/a"), body, generation, 8).unwrap();
+    renew(&mut first);
+    let entry = find(&mut second, "/a").0.unwrap().entry;
+    assert_eq!(entry.head.header("longer"), Some(&b"now"[..]));
+    assert_eq!(entry.body.as_ptr(), address);
+    second.invalidate(&head("/a").key);
+    assert!(get(&mut first, "/a").is_err());
+    // From another thread, which takes entries that are `Send` and `Sync`.
+    let is_empty = std::thread::spawn(move || entries.0.lock().unwrap().is_empty());
+    assert!(is_empty.join().unwrap());
+}
+
+#[test]
+fn a_record_of_another_version_reads_as_absent() {
+    for version in [1, 3] {
+        let memory = Rc::default();
+        let mut worker = worker(&memory, 1);
+        put(&mut worker, "/a", b"old");
+        let key = Name::Set(worker.locate(&head("/a").key).0).key();
+        let (mut value, cas) = memory.get(&key).unwrap();
+        *value.last_mut().unwrap() = version;
+        memory.set(&key, &value, cas).unwrap();
+        assert!(get(&mut worker, "/a").is_err());
+    }
 }
 
 #[test]
@@ -239,14 +278,14 @@ fn keys_with_the_same_hash_do_not_share_a_response() {
     let (index, hash) = worker.locate(&head("/wanted").key);
     put(&mut worker, "/wanted", b"x");
     let (set, _) = worker.records.read::<Set>(Name::Set(index)).unwrap();
-    let other = postcard::to_allocvec(&head("/other")).unwrap();
+    let other = Entry::new(head("/other"), Arc::new(b"x".into()));
     assert_eq!(set.ways[0].key, hash);
-    worker.write_head(index, &set.ways[0], other);
+    worker.entries.put(set.ways[0].entry_id(index), other);
     assert!(get(&mut worker, "/wanted").is_err());
 }
 
 #[test]
-fn the_books_balance_after_churn_on_two_workers() {
+fn the_totals_are_right_after_churn_on_two_workers() {
     let memory = Rc::default();
     let mut workers = [worker(&memory, 1), worker(&memory, 2)];
     let dice = SipHasher13::new();
@@ -260,6 +299,6 @@ fn the_books_balance_after_churn_on_two_workers() {
             Err(_) => put(worker, &path, body.as_bytes()),
         }
     }
-    assert!(workers[0].take_usage().evicted > 0);
-    assert_books_balance(&workers[0]);
+    assert!(workers[0].activity.evicted > 0);
+    assert_totals_are_right(&memory, &workers[0]);
 }

@@ -1,27 +1,59 @@
 //! Adding, changing and removing entries.
 
-use std::rc::Rc;
+use std::sync::Arc;
+
+use postcard::ser_flavors::Size;
 
 use super::record::Name;
-use super::set::{Room, Set, Way};
-use super::{Receipt, SharedData, Store, Stored, Ticket, slot};
-use crate::NotStored;
+use super::set::{Set, SetLimits, Way};
+use super::state::Store;
 use crate::entry::{Entry, Head};
 use crate::key::Key;
+use crate::status::NotStored;
 
 /// What Envoy spends on a slot's two keys, and the index on its way and its ghosts.
 const SLOT_OVERHEAD: usize = 400;
 
-impl<S: SharedData> Store<S> {
+/// An entry, and where the index listed it.
+pub(crate) struct Stored {
+    pub entry: Arc<Entry>,
+    pub(super) set: u16,
+    pub(super) way: Way,
+}
+
+impl Stored {
+    pub fn is_known_unaltered(&self) -> bool {
+        self.way.unaltered
+    }
+}
+
+/// Names a stored body.
+#[derive(Clone, Copy, Debug)]
+pub struct BodyId {
+    set: u16,
+    body: u64,
+}
+
+/// The state of the store when a fetch began. A later invalidation or purge voids the response.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Generation {
+    pub(super) set: u16,
+    pub(super) epoch: u64,
+    pub(super) purges: u64,
+    /// Equal for requests that, as far as is known, can share a response.
+    pub lock_id: u64,
+}
+
+impl Store {
     pub fn insert(
         &mut self,
-        head: &Head,
+        head: Head,
         body: Vec<u8>,
-        ticket: Ticket,
+        generation: Generation,
         max_variants: usize,
-    ) -> Result<Receipt, NotStored> {
+    ) -> Result<BodyId, NotStored> {
         let (index, key) = self.locate(&head.key);
-        let (encoded, bytes) = encode(head, body.len())?;
+        let bytes = cost(&head, body.len())?;
         let id = self.next_id();
         let mut way = Way {
             id,
@@ -29,95 +61,106 @@ impl<S: SharedData> Store<S> {
             key,
             vary: self.hasher.hash(head.vary.bytes()),
             selector: self.hasher.hash(&head.selector),
-            purges: ticket.purges,
+            purges: generation.purges,
             bytes,
             ..Way::default()
         };
         // It would be found out at its first use, but only after displacing a newer response.
-        if self.read_bans().is_none() || self.bans.forbid(head, ticket.purges) {
+        if self.read_purges().is_none() || self.purges.cover(&head, generation.purges) {
             return Err(NotStored::Invalidated);
         }
-        let ledger = self.make_room(bytes.into()).ok_or(NotStored::Busy)?;
-        let listed = self.list(&mut way, ticket, self.room(&ledger, max_variants));
+        let totals = self.reserve(bytes.into()).ok_or(NotStored::Busy)?;
+        let listed = self.list(&mut way, generation, self.set_limits(&totals, max_variants));
         match listed {
             Ok(()) => {
-                (self.records).write_part(Name::Body(slot(index, &way)), id, body);
-                self.write_head(index, &way, encoded);
-                self.unbooked.off_probation += u64::from(bytes) * u64::from(!way.probation);
+                let entry = Entry::new(head, Arc::new(body));
+                self.entries.put(way.entry_id(index), entry);
+                self.clear_if_unlisted(index, &way);
+                self.released.off_probation += u64::from(bytes) * u64::from(!way.probation);
             }
-            Err(_) => self.unbook(bytes.into(), true),
+            Err(_) => self.release(bytes.into(), true),
         }
-        self.settle();
-        listed.map(|()| Receipt {
+        self.flush_totals();
+        listed.map(|()| BodyId {
             set: index,
             body: id,
         })
     }
 
     /// Enters a way in its set, and empties the slots of the entries that it displaces.
-    fn list(&mut self, way: &mut Way, ticket: Ticket, room: Room) -> Result<(), NotStored> {
+    fn list(
+        &mut self,
+        way: &mut Way,
+        generation: Generation,
+        limits: SetLimits,
+    ) -> Result<(), NotStored> {
         let mut refusal = NotStored::Busy;
-        let displaced = self.records.update(Name::Set(ticket.set), |set: &mut Set| {
-            if set.invalidated_since(way.key, ticket.epoch) {
-                refusal = NotStored::Invalidated;
-                return None;
-            }
-            set.forget_landing(ticket.flight);
-            // Another flight, if the fetch began before the response's `Vary` was known.
-            set.forget_landing(way.key ^ way.selector);
-            set.insert(way, room)
-        });
+        let displaced = self
+            .records
+            .update(Name::Set(generation.set), |set: &mut Set| {
+                if set.invalidated_since(way.key, generation.epoch) {
+                    refusal = NotStored::Invalidated;
+                    return None;
+                }
+                set.forget_outcome(generation.lock_id);
+                // Another lock, if the fetch began before the response's `Vary` was known.
+                set.forget_outcome(way.key ^ way.selector);
+                set.insert(way, limits)
+            });
         let (replaced, evicted) = displaced.ok_or(refusal)?;
-        self.discard(ticket.set, &replaced);
-        self.usage.evicted += self.discard(ticket.set, &evicted);
-        self.usage.stored += 1;
+        self.discard(generation.set, &replaced);
+        self.activity.evicted += self.discard(generation.set, &evicted);
+        self.activity.stored += 1;
         Ok(())
     }
 
-    pub(super) fn write_head(&mut self, index: u16, way: &Way, head: Vec<u8>) {
-        let slot = slot(index, way);
-        self.records.write_part(Name::Head(slot), way.id, head);
-        // Another worker may have removed the entry meanwhile, and then nobody counts these bytes.
+    /// Another worker may remove an entry while it is written, and then nobody counts its bytes.
+    fn clear_if_unlisted(&mut self, index: u16, way: &Way) {
         let set = self.records.read::<Set>(Name::Set(index));
         if set.is_none_or(|(set, _)| set.ways.iter().all(|listed| listed.body != way.body)) {
-            self.records.clear(slot);
+            self.entries.clear(way.entry_id(index).slot);
         }
     }
 
     /// Gives a stored body a new head, unless another worker has done so or removed it.
-    pub fn renew(&mut self, old: &Stored, new: Rc<Entry>, ticket: Ticket) -> Result<(), NotStored> {
-        let (encoded, bytes) = encode(&new.head, new.body.len())?;
+    pub fn renew(
+        &mut self,
+        old: &Stored,
+        new: Arc<Entry>,
+        generation: Generation,
+    ) -> Result<(), NotStored> {
+        let bytes = cost(&new.head, new.body.len())?;
         let (index, id) = (old.set, self.next_id());
         let growth = u64::from(bytes.saturating_sub(old.way.bytes));
         if growth > 0 {
-            self.make_room(growth).ok_or(NotStored::Busy)?;
+            self.reserve(growth).ok_or(NotStored::Busy)?;
         }
         let renewed = self.records.update(Name::Set(index), |set: &mut Set| {
-            set.forget_landing(ticket.flight);
+            set.forget_outcome(generation.lock_id);
             let way = set.way(old.way.id)?;
-            // A head that shrinks keeps its booking.
+            // A head that shrinks keeps its bytes.
             (way.id, way.bytes) = (id, way.bytes.max(bytes));
             Some(*way)
         });
         match renewed {
             Some(way) => {
-                self.write_head(index, &way, encoded);
-                self.local.insert(slot(index, &way), &way, new);
-                self.unbooked.off_probation += growth * u64::from(!way.probation);
+                self.entries.put_head(way.entry_id(index), new);
+                self.clear_if_unlisted(index, &way);
+                self.trim_copies();
+                self.released.off_probation += growth * u64::from(!way.probation);
             }
-            None => self.unbook(growth, true),
+            None => self.release(growth, true),
         }
-        self.settle();
+        self.flush_totals();
         Ok(())
     }
 
-    pub fn vet(&mut self, receipt: Receipt) {
-        self.records
-            .update(Name::Set(receipt.set), |set: &mut Set| {
-                let way = set.ways.iter_mut().find(|way| way.body == receipt.body)?;
-                way.vetted = true;
-                Some(())
-            });
+    pub fn mark_unaltered(&mut self, id: BodyId) {
+        self.records.update(Name::Set(id.set), |set: &mut Set| {
+            let way = set.ways.iter_mut().find(|way| way.body == id.body)?;
+            way.unaltered = true;
+            Some(())
+        });
     }
 
     /// Removes one variant, and counts it if it was still there.
@@ -128,7 +171,7 @@ impl<S: SharedData> Store<S> {
             Some(set.ways.remove(position))
         });
         let count = self.discard(index, removed.as_slice());
-        self.settle();
+        self.flush_totals();
         count
     }
 
@@ -138,15 +181,13 @@ impl<S: SharedData> Store<S> {
         let remove = |set: &mut Set| Some(set.invalidate(hash));
         let removed = self.records.update(Name::Set(index), remove)?;
         let count = self.discard(index, &removed);
-        self.settle();
+        self.flush_totals();
         Some(count)
     }
 }
 
-/// A head as it is stored, and what its entry costs.
-fn encode(head: &Head, body: usize) -> Result<(Vec<u8>, u32), NotStored> {
-    let encoded = Vec::with_capacity(head.footprint());
-    let encoded = postcard::to_extend(head, encoded).map_err(|_| NotStored::TooLarge)?;
-    let bytes = encoded.len() + body + SLOT_OVERHEAD;
-    Ok((encoded, bytes as u32))
+/// What an entry takes of the budget.
+fn cost(head: &Head, body: usize) -> Result<u32, NotStored> {
+    let head = postcard::serialize_with_flavor(head, Size::default());
+    Ok((head.map_err(|_| NotStored::TooLarge)? + body + SLOT_OVERHEAD) as u32)
 }

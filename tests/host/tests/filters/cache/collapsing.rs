@@ -200,3 +200,35 @@ fn different_urls_and_a_timeout_of_zero_do_not_wait() {
     let streams = [0, 1].map(|worker| proxy.open(&Request::get("/a").worker(worker)));
     assert!(streams.iter().all(is_upstream));
 }
+
+/// Sends enough of a body that a pause after it may be the client's.
+fn pause(proxy: &Proxy, leader: &Stream<'_>) {
+    leader.respond(&fresh([7; 64 << 10]).unfinished());
+    proxy.advance(3 * TICK);
+}
+
+#[test]
+fn a_paused_fetch_is_replaced_once() {
+    let proxy = start();
+    let (leader, mut waiters) = burst(&proxy, 4);
+    pause(&proxy, &leader);
+    let second = successor(&mut waiters);
+    pause(&proxy, &second);
+    assert!(waiters.iter().all(is_waiting));
+}
+
+#[test]
+fn a_fetch_that_paused_before_the_others_came_is_replaced_once_too() {
+    let proxy = start();
+    let first = proxy.open(&Request::get("/a"));
+    pause(&proxy, &first);
+    let (second, waiters) = burst(&proxy, 4);
+    pause(&proxy, &second);
+    assert!(waiters.iter().all(is_waiting));
+    second.end_response("");
+    assert!(
+        waiters
+            .iter()
+            .all(|w| w.outcome().client.body == [7; 64 << 10])
+    );
+}

@@ -54,8 +54,8 @@ fn a_hot_hit_reads_shared_data_twice_and_writes_none() {
         // Whether Envoy authenticated the request, since the response is not `public`.
         "proxy_get_property",
         "proxy_get_property",
-        "proxy_send_local_response",
         "proxy_increment_metric",
+        "proxy_send_local_response",
     ];
     assert_eq!(calls, expected);
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use redan_filter_api::QueueId;
+
 use super::record::{Record, Word, take};
 
 /// A worker that has been silent for this long is gone, and its share goes to the others.
@@ -12,7 +14,7 @@ const LEASE: Duration = Duration::from_secs(30);
 pub(super) struct Seed(pub Option<[u64; 2]>);
 
 impl Record for Seed {
-    fn decode(_: u8, mut words: &[Word]) -> Option<Self> {
+    fn decode(mut words: &[Word]) -> Option<Self> {
         Some(Self(take(&mut words, 1)?.next()))
     }
 
@@ -21,8 +23,9 @@ impl Record for Seed {
     }
 }
 
+/// The store's size, and the state of eviction.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Ledger {
+pub(super) struct Totals {
     /// The size of all entries in the index, and of those about to enter it.
     pub bytes: u64,
     /// How much of that is on probation.
@@ -33,11 +36,9 @@ pub(super) struct Ledger {
     pub hands: [u16; 2],
 }
 
-impl Record for Ledger {
-    fn decode(_: u8, mut words: &[Word]) -> Option<Self> {
-        let [bytes, hands] = take(&mut words, 1)?.next()?;
-        let [probation, intake] =
-            (take(&mut words, 1).and_then(|mut w| w.next())).unwrap_or([0; 2]);
+impl Record for Totals {
+    fn decode(mut words: &[Word]) -> Option<Self> {
+        let [bytes, hands, probation, intake] = take(&mut words, 1)?.next()?;
         Some(Self {
             bytes,
             probation,
@@ -55,28 +56,28 @@ impl Record for Ledger {
 /// Each worker's id, its queue or 0, and the second at which it was last seen. Envoy does not say
 /// how many workers there are, nor that one's VM was replaced.
 #[derive(Default)]
-pub(super) struct Roster(Vec<[u64; 3]>);
+pub(super) struct Workers(Vec<[u64; 3]>);
 
-impl Roster {
+impl Workers {
     /// Renews a worker's lease, and returns how many workers hold one.
-    pub fn renew(&mut self, worker: u64, queue: Option<u32>, now: Duration) -> u64 {
+    pub fn renew(&mut self, worker: u64, queue: Option<QueueId>, now: Duration) -> u64 {
         let now = now.as_secs();
         self.0
             .retain(|&[id, _, seen]| id != worker && now.abs_diff(seen) < LEASE.as_secs());
-        let queue = queue.map_or(0, |queue| u64::from(queue) + 1);
+        let queue = queue.map_or(0, |queue| u64::from(queue.0) + 1);
         self.0.push([worker, queue, now]);
         self.0.len() as u64
     }
 
-    pub fn queues(&self) -> impl Iterator<Item = u32> {
-        (self.0.iter()).filter_map(|[_, queue, _]| queue.checked_sub(1)?.try_into().ok())
+    pub fn queues(&self) -> impl Iterator<Item = QueueId> {
+        (self.0.iter())
+            .filter_map(|[_, queue, _]| queue.checked_sub(1)?.try_into().ok().map(QueueId))
     }
 }
 
-impl Record for Roster {
-    /// Version 1 lists only the VMs of the module that this one replaces.
-    fn decode(version: u8, mut words: &[Word]) -> Option<Self> {
-        let count = if version == 1 { 0 } else { words.len() / 3 };
+impl Record for Workers {
+    fn decode(mut words: &[Word]) -> Option<Self> {
+        let count = words.len() / 3;
         Some(Self(take(&mut words, count)?.collect()))
     }
 
@@ -85,12 +86,12 @@ impl Record for Roster {
     }
 }
 
-/// How many bans there have been. It is apart from their list, because every request reads it.
+/// How many lazy purges there have been. It is apart from their list, because every request reads it.
 #[derive(Default)]
-pub(super) struct BanCount(pub u64);
+pub(super) struct PurgeCount(pub u64);
 
-impl Record for BanCount {
-    fn decode(_: u8, words: &[Word]) -> Option<Self> {
+impl Record for PurgeCount {
+    fn decode(words: &[Word]) -> Option<Self> {
         Some(Self(u64::from_le_bytes(*words.first()?)))
     }
 

@@ -3,18 +3,22 @@
 //! Envoy lets a filter give a 304 a body only by a reply that skips the other filters. So where it
 //! can, the cache holds the client's request, asks the origin itself, and answers as for a hit.
 
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::forward::{Plan, relay};
-use super::{Cache, Forward, Handling};
+use redan_filter_api::CallResponse;
+use redan_http::{Field, Fields};
+
+use super::forward::{Forward, ForwardKind};
+use super::response::{ResponseAction, relay};
+use super::state::Cache;
+use crate::credentials::AnonymousHeaders;
 use crate::entry;
-use crate::fields::{Field, Fields};
-use crate::personal::Anonymous;
-use crate::request::PARTIAL;
-use crate::store::SharedData;
-use crate::upstream::{CLIENT_HEADER, LOCAL_REPLY_HEADER, ROUTE_HEADER};
-use crate::{Hit, NotStored, Request, Source, Trouble};
+use crate::hit::Hit;
+use crate::request::{PARTIAL, Request};
+use crate::reuse::Reuse;
+use crate::status::{CacheStatus, NotStored};
+use crate::upstream::{CLIENT_HEADER, LOCAL_REPLY_HEADER, ROUTE_HEADER, UpstreamFailure};
 
 const MIN_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TIMEOUT: Duration = Duration::from_secs(60);
@@ -29,22 +33,16 @@ pub struct Call {
     pub timeout: Duration,
 }
 
-/// What came of a [`Call`]. It has no headers if it failed.
-pub struct Answer<'a, R> {
-    pub headers: Fields<'a>,
-    pub length: usize,
-    pub read_body: R,
-}
-
 impl Forward {
     /// Whether the stored response may yet be served, whether confirmed or in place of an error.
     pub fn wants_call(&self, request: &Request<'_>, now: Duration) -> bool {
-        let (Plan::Fetch(fetch), Some(profile)) = (&self.0, request.profile) else {
+        let (ForwardKind::Fetch(fetch), Some(profile)) = (&self.0, request.profile) else {
             return false;
         };
         let reusable = fetch.stored().is_some_and(|stored| {
             stored.entry.head.has_validator()
-                || (fetch.standing(&stored.entry, profile, now)).covers(Trouble::Error)
+                || Reuse::of(&stored.entry, profile, &fetch.client, now)
+                    .covers(UpstreamFailure::Error)
         });
         reusable && request.can_call && !request.is_head()
     }
@@ -58,10 +56,10 @@ impl Forward {
     }
 
     /// The headers to ask with, if they are not the client's.
-    fn anonymous<'a>(&self, request: &Request<'a>) -> Option<Anonymous<'a>> {
+    fn anonymous<'a>(&self, request: &Request<'a>) -> Option<AnonymousHeaders<'a>> {
         match &self.0 {
-            Plan::Fetch(fetch) if fetch.anonymous.is_some() => {
-                Some(Anonymous::new(request, &request.profile?.key))
+            ForwardKind::Fetch(fetch) if fetch.anonymous.is_some() => {
+                Some(AnonymousHeaders::new(request, &request.profile?.key))
             }
             _ => None,
         }
@@ -89,59 +87,66 @@ impl Forward {
     }
 }
 
-impl<S: SharedData> Cache<S> {
+impl Cache {
     /// Gives the response for the client. Without one, its request must go to the origin after all.
-    pub fn on_answer(
+    /// `None` stands for a call that was lost.
+    pub fn on_call_response(
         &mut self,
         forward: Forward,
         request: &Request<'_>,
-        answer: Answer<'_, impl FnOnce() -> Option<Vec<u8>>>,
+        response: Option<&dyn CallResponse>,
         now: Duration,
     ) -> Result<Hit, Forward> {
-        if let Plan::Fetch(fetch) = &forward.0
-            && (fetch.anonymous.as_ref()).is_some_and(|l| !l.accepts(answer.headers, answer.length))
-        {
-            return Err(forward);
-        }
         match forward.anonymous(request) {
-            Some(anonymous) => anonymous.with(request, |r| self.answer_as(forward, r, answer, now)),
-            None => self.answer_as(forward, request, answer, now),
+            Some(anonymous) => {
+                anonymous.with(request, |r| self.respond_as(forward, r, response, now))
+            }
+            None => self.respond_as(forward, request, response, now),
         }
     }
 
-    fn answer_as(
+    fn respond_as(
         &mut self,
         mut forward: Forward,
         request: &Request<'_>,
-        answer: Answer<'_, impl FnOnce() -> Option<Vec<u8>>>,
+        call: Option<&dyn CallResponse>,
         now: Duration,
     ) -> Result<Hit, Forward> {
-        let response = answer.headers;
+        let (headers, length) = call
+            .map(|call| (call.headers(), call.body_len()))
+            .unwrap_or_default();
+        let response = Fields(&headers.to_vec());
+        if let ForwardKind::Fetch(fetch) = &forward.0
+            && (fetch.anonymous.as_ref())
+                .is_some_and(|expected| !expected.accepts(response, length))
+        {
+            return Err(forward);
+        }
         let (answered, local) = (
             response.has(ANSWERED_HEADER),
             response.has(LOCAL_REPLY_HEADER),
         );
         let status = response.status().filter(|_| answered).unwrap_or(504);
-        let trouble = Trouble::of(status, local || !answered);
-        if let Some(trouble) = trouble
-            && let Some(stale) = self.on_failure(&mut forward, request, (status, trouble), now)
+        let failure = UpstreamFailure::of(status, local || !answered);
+        if let Some(failure) = failure
+            && let Some(stale) = self.on_failure(&mut forward, request, (status, failure), now)
         {
             return Ok(stale);
         }
-        let Plan::Fetch(fetch) = &mut forward.0 else {
+        let ForwardKind::Fetch(fetch) = &mut forward.0 else {
             return Err(forward);
         };
         let largest = request.profile.map_or(0, |profile| profile.max_object());
         // Envoy refused the call, or the response is one to stream.
-        if !answered || local && trouble.is_none() || answer.length > largest {
-            if answer.length > largest
-                && let Some(held) = fetch.held.take()
+        if !answered || local && failure.is_none() || length > largest {
+            if length > largest
+                && let Some(pinned) = fetch.pinned.take()
             {
-                self.store.remove(&held.stored);
+                self.store.remove(&pinned.stored);
             }
             return Err(forward);
         }
-        let Some(body) = (answer.read_body)() else {
+        let Some(body) = call.and_then(|call| call.body().ok()) else {
             return Err(forward);
         };
         let miss = fetch.miss;
@@ -152,13 +157,13 @@ impl<S: SharedData> Cache<S> {
             headers: Fields(&as_get),
             ..*request
         };
-        let handling = match local {
-            true => Handling::Refuse(NotStored::Status),
+        let action = match local {
+            true => ResponseAction::Refuse(NotStored::Status),
             false => self.on_response(forward, &as_get, response, now),
         };
-        let refusal = match handling {
-            Handling::Replace(hit) | Handling::Confirmed(hit) => return Ok(hit),
-            Handling::Fill(mut fill) => {
+        let refusal = match action {
+            ResponseAction::Replace(hit) | ResponseAction::Confirmed(hit) => return Ok(hit),
+            ResponseAction::Fill(mut fill) => {
                 match self.append(&mut fill, body.len(), || Some(body.clone())) {
                     Ok(()) => self.commit(*fill, now).err(),
                     Err(why) => {
@@ -167,10 +172,11 @@ impl<S: SharedData> Cache<S> {
                     }
                 }
             }
-            Handling::Refuse(why) => Some(why),
-            Handling::Ignore => Some(NotStored::Status),
+            ResponseAction::Refuse(why) => Some(why),
+            ResponseAction::Ignore => Some(NotStored::Status),
         };
-        let source = Source::Fetched(miss, refusal);
-        Ok(relay(request, (status, response), Rc::new(body), source))
+        let cache_status = CacheStatus::Fetched(miss, refusal);
+        let body = Arc::new(body);
+        Ok(relay(request, (status, response), body, cache_status))
     }
 }

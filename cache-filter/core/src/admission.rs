@@ -2,14 +2,19 @@
 
 use std::time::Duration;
 
+use redan_http::fields::{self, Fields};
+
+use crate::config::Profile;
 use crate::directives::Directives;
 use crate::entry::Head;
-use crate::fields::{self, Fields};
-use crate::freshness::{Freshness, Terms};
+use crate::freshness::{CachingHeaders, Freshness};
 use crate::key::Key;
-use crate::reuse::Standing;
+use crate::request::Request;
+use crate::reuse::Reuse;
+use crate::status::NotStored;
+use crate::upstream::{self, UpstreamFailure};
 use crate::variant::Vary;
-use crate::{NotStored, Profile, Request, Trouble, personal, replay, upstream};
+use crate::{credentials, stored_headers};
 
 /// Well inside what Envoy takes back from a filter: 1,024 headers and 1 MiB.
 const MAX_HEADERS: usize = 200;
@@ -42,13 +47,13 @@ pub(crate) struct Admitted {
 impl Candidate<'_> {
     /// What to store beside the body, or why not to.
     pub fn admit(&self, now: Duration) -> Result<Admitted, NotStored> {
-        let terms = Terms::new(self.status, self.headers);
-        self.check_shareable(&terms.directives)?;
-        let mut freshness = Freshness::new(self.headers, &terms, self.requested, now);
+        let caching = CachingHeaders::new(self.status, self.headers);
+        self.check_shareable(&caching.directives)?;
+        let mut freshness = Freshness::new(self.headers, &caching, self.requested, now);
         if self.profile.strict_age && has_doubtful_age(self.headers) {
             freshness.origin_lifetime = Some(Duration::ZERO);
         }
-        self.check_lifetime(&freshness, &terms)?;
+        self.check_lifetime(&freshness, &caching)?;
         let vary = Vary::of(self.headers)?;
         let head = Head {
             key: self.key.clone(),
@@ -56,14 +61,14 @@ impl Candidate<'_> {
             vary,
             status: self.status,
             freshness,
-            headers: replay::stored(self.headers, now),
+            headers: stored_headers::stored(self.headers, now),
         };
         let anyone = Directives::default();
-        let standing = Standing::new(&freshness, &terms, self.profile, &anyone, now);
-        let shareable = standing.is_fresh() || standing.while_revalidating();
+        let reuse = Reuse::new(&freshness, &caching, self.profile, &anyone, now);
+        let shareable = reuse.is_fresh() || reuse.while_revalidating();
         let revalidates = head.has_validator();
-        if !shareable && !revalidates && !standing.states_error_window() {
-            return Err(match terms.directives.no_cache {
+        if !shareable && !revalidates && !reuse.states_error_window() {
+            return Err(match caching.directives.no_cache {
                 true => NotStored::NoCache,
                 false => NotStored::Expired,
             });
@@ -71,7 +76,7 @@ impl Candidate<'_> {
         Ok(Admitted {
             head,
             shareable,
-            replaces: revalidates || standing.has_window_for(Trouble::Error),
+            replaces: revalidates || reuse.has_window_for(UpstreamFailure::Error),
         })
     }
 
@@ -104,14 +109,18 @@ impl Candidate<'_> {
 
     /// Only an origin that grants a lifetime, or says `public`, has thought about sharing. Where
     /// the route edits those headers, what the origin said is lost.
-    fn check_lifetime(&self, freshness: &Freshness, terms: &Terms) -> Result<(), NotStored> {
-        let inferred = || terms.inferred_lifetime(self.profile, freshness.received);
+    fn check_lifetime(
+        &self,
+        freshness: &Freshness,
+        caching: &CachingHeaders,
+    ) -> Result<(), NotStored> {
+        let inferred = || caching.inferred_lifetime(self.profile, freshness.received);
         let granted = match freshness.origin_lifetime {
             None => inferred().map(|_| false).ok_or(NotStored::NoLifetime)?,
             Some(lifetime) => !lifetime.is_zero(),
         };
-        let allowed = (granted || terms.directives.public) && !self.request.edits_caching;
-        if !allowed && personal::may_identify(self.request, &self.profile.key, self.headers) {
+        let allowed = (granted || caching.directives.public) && !self.request.edits_caching;
+        if !allowed && credentials::may_identify(self.request, &self.profile.key, self.headers) {
             return Err(NotStored::Credentials);
         }
         Ok(())
@@ -125,7 +134,7 @@ fn has_doubtful_age(response: Fields<'_>) -> bool {
 
 /// These depend on who asked, or how, or how often, whatever lifetime they carry. RFC 6585 forbids
 /// storing 428, 429, 431 and 511.
-pub(crate) fn is_about_the_request(status: u16) -> bool {
+fn is_about_the_request(status: u16) -> bool {
     !matches!(status, 200..600)
         || matches!(
             status,

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, UNIX_EPOCH};
 
+use redan_http::fields::{self, Field, Fields};
+
 use crate::entry::{self, Head, Headers};
-use crate::fields::{self, Field, Fields};
 use crate::upstream;
 
 /// Headers that describe one connection or one request, or that a hit makes anew.
-const NOT_REPLAYED: [&str; 23] = [
+const NOT_STORED: [&str; 23] = [
     "age",
     "authentication-info",
     "b3",
@@ -33,7 +34,7 @@ const NOT_REPLAYED: [&str; 23] = [
     "x-runtime",
     "x-trace-id",
 ];
-const NOT_REPLAYED_PREFIXES: [&str; 7] = [
+const NOT_STORED_PREFIXES: [&str; 7] = [
     ":",
     "proxy-",
     "ratelimit",
@@ -58,20 +59,20 @@ const OF_THE_BODY: [&[u8]; 8] = [
 /// Envoy sets these on every response, after the last filter.
 const ENVOYS: [&[u8]; 4] = [b"cache-status", b"date", b"server", b"via"];
 
-fn replayed(response: Fields<'_>) -> impl Iterator<Item = Field<'_>> {
+fn storable(response: Fields<'_>) -> impl Iterator<Item = Field<'_>> {
     let hop_by_hop: BTreeSet<_> = (response.list("connection"))
         .map(<[u8]>::to_ascii_lowercase)
         .collect();
     let dropped = move |name: &[u8]| {
-        NOT_REPLAYED.iter().any(|n| n.as_bytes() == name)
-            || (NOT_REPLAYED_PREFIXES.iter()).any(|prefix| name.starts_with(prefix.as_bytes()))
+        NOT_STORED.iter().any(|n| n.as_bytes() == name)
+            || (NOT_STORED_PREFIXES.iter()).any(|prefix| name.starts_with(prefix.as_bytes()))
             || hop_by_hop.contains(name)
     };
     (response.0.iter().copied()).filter(move |(name, _)| !dropped(name))
 }
 
 pub(crate) fn stored(response: Fields<'_>, now: Duration) -> Headers {
-    let mut headers = entry::owned(replayed(response));
+    let mut headers = entry::owned(storable(response));
     // Or Envoy would date each hit anew (RFC 9110, 6.6.1).
     if !response.has("date") {
         let date = httpdate::fmt_http_date(UNIX_EPOCH + now);
@@ -110,7 +111,7 @@ pub(crate) fn updated<'a>(stored: &'a Head, confirmation: Fields<'a>) -> Vec<Fie
 /// Whether a response left Envoy as the cache passed it on.
 pub fn is_unaltered<'a>(passed: Fields<'a>, sent: Fields<'a>) -> bool {
     let sorted = |response| {
-        let mut headers: Vec<_> = replayed(response).collect();
+        let mut headers: Vec<_> = storable(response).collect();
         headers.retain(|(name, _)| !ENVOYS.contains(name));
         headers.sort_unstable();
         headers
