@@ -5,9 +5,10 @@
 
 use std::net::IpAddr;
 
+use redan_filter_api::{SharedStore, update};
 use siphasher::sip::SipHasher13;
 
-use crate::{Network, Settings};
+use crate::settings::{Network, Settings};
 
 const BUCKETS: u64 = 4096;
 /// Shared data outlives a module, so another layout needs other keys.
@@ -16,13 +17,6 @@ const FORMAT: &str = "v1";
 type Id = [u8; 17];
 /// An id and its count.
 const ENTRY: usize = size_of::<Id>() + size_of::<u32>();
-
-/// Values that all workers see.
-pub trait Shared {
-    /// Replaces a value in one atomic step, and tells whether it did. A missing value is empty.
-    /// `change` may be called several times, and leaves the value alone by returning nothing.
-    fn update(&self, key: &str, change: impl FnMut(&[u8]) -> Option<Vec<u8>>) -> bool;
-}
 
 /// The limit that a connection would exceed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,53 +28,59 @@ pub enum Limit {
 /// Where one connection is counted. It is given back there, whatever the settings have become.
 #[derive(Debug)]
 #[must_use]
-pub struct Seat {
+pub struct Permit {
     total: Counter,
     client: Option<Counter>,
 }
 
-pub struct Ledger<S> {
-    shared: S,
+impl Permit {
+    pub fn release(self, store: &impl SharedStore) {
+        for counter in self.client.into_iter().chain([self.total]) {
+            counter.lower(store);
+        }
+    }
+}
+
+pub struct Ledger {
     hasher: SipHasher13,
 }
 
-impl<S: Shared> Ledger<S> {
+impl Ledger {
     /// The first worker's `random` keys the hash for all, so that nobody can aim at one bucket.
-    pub fn open(shared: S, random: [u8; 16]) -> Self {
+    pub fn open(store: &impl SharedStore, random: [u8; 16]) -> Self {
         let mut secret = random;
-        shared.update(&format!("{FORMAT}/secret"), |stored| {
+        update(store, format!("{FORMAT}/secret").as_bytes(), |stored| {
             let stored = stored.try_into().ok();
             secret = stored.unwrap_or(random);
-            stored.is_none().then(|| random.to_vec())
+            stored.is_none().then(|| (random.to_vec(), ()))
         });
         let hasher = SipHasher13::new_with_key(&secret);
-        Self { shared, hasher }
+        Self { hasher }
     }
 
     /// Counts also where there is no limit, so that one which a reload adds sees what is open.
-    pub fn admit(&self, settings: &Settings, peer: Option<IpAddr>) -> Result<Seat, Limit> {
+    pub fn admit(
+        &self,
+        store: &impl SharedStore,
+        settings: &Settings,
+        peer: Option<IpAddr>,
+    ) -> Result<Permit, Limit> {
         let table = format!("{FORMAT}/{}", settings.transport.name());
         // The client comes first, so that one past its limit never holds a place of the total.
         let client = peer.and_then(|address| settings.client(address));
         let client = client.map(|network| self.counter(&table, network));
-        if (client.as_ref()).is_some_and(|c| !c.raise(&self.shared, settings.per_client)) {
+        if (client.as_ref()).is_some_and(|c| !c.raise(store, settings.per_client)) {
             return Err(Limit::PerClient);
         }
         let total = Counter {
             key: table,
             id: Id::default(),
         };
-        if !total.raise(&self.shared, settings.total) {
-            client.inspect(|counter| counter.lower(&self.shared));
+        if !total.raise(store, settings.total) {
+            client.inspect(|counter| counter.lower(store));
             return Err(Limit::Total);
         }
-        Ok(Seat { total, client })
-    }
-
-    pub fn release(&self, seat: Seat) {
-        for counter in seat.client.into_iter().chain([seat.total]) {
-            counter.lower(&self.shared);
-        }
+        Ok(Permit { total, client })
     }
 
     fn counter(&self, table: &str, network: Network) -> Counter {
@@ -99,17 +99,17 @@ struct Counter {
 }
 
 impl Counter {
-    fn raise(&self, shared: &impl Shared, limit: Option<u32>) -> bool {
+    fn raise(&self, store: &impl SharedStore, limit: Option<u32>) -> bool {
         let limit = limit.unwrap_or(u32::MAX);
-        self.change(shared, |count| (count < limit).then(|| count + 1))
+        self.change(store, |count| (count < limit).then(|| count + 1))
     }
 
-    fn lower(&self, shared: &impl Shared) {
-        self.change(shared, |count| count.checked_sub(1));
+    fn lower(&self, store: &impl SharedStore) {
+        self.change(store, |count| count.checked_sub(1));
     }
 
-    fn change(&self, shared: &impl Shared, step: impl Fn(u32) -> Option<u32>) -> bool {
-        shared.update(&self.key, |bucket| {
+    fn change(&self, store: &impl SharedStore, step: impl Fn(u32) -> Option<u32>) -> bool {
+        let written = update(store, self.key.as_bytes(), |bucket| {
             let mut count = 0;
             let mut changed = Vec::with_capacity(bucket.len() + ENTRY);
             for entry in bucket.chunks_exact(ENTRY) {
@@ -122,7 +122,8 @@ impl Counter {
             if count > 0 {
                 changed.extend(self.id.into_iter().chain(count.to_le_bytes()));
             }
-            Some(changed)
-        })
+            Some((changed, ()))
+        });
+        written.is_some()
     }
 }

@@ -1,4 +1,6 @@
-//! Counts open connections, in all and by client. No host, no I/O, no clock.
+//! The network filter that limits open connections, in all and by client.
+//!
+//! It depends on the filter API, and on no host. The control plane uses it to write its [`Settings`].
 
 #![cfg_attr(
     not(test),
@@ -11,10 +13,11 @@
     )
 )]
 
+mod filter;
 mod ledger;
 mod settings;
 #[cfg(test)]
 mod tests;
 
-pub use ledger::{Ledger, Limit, Seat, Shared};
+pub use filter::Filter;
 pub use settings::{Network, Settings, Transport};

@@ -1,19 +1,9 @@
-use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 
-use super::*;
+use redan_filter_api::MemoryStore;
 
-#[derive(Default)]
-struct Memory(RefCell<BTreeMap<String, Vec<u8>>>);
-
-impl Shared for &Memory {
-    fn update(&self, key: &str, mut change: impl FnMut(&[u8]) -> Option<Vec<u8>>) -> bool {
-        let mut values = self.0.borrow_mut();
-        let changed = change(values.get(key).map_or(&[], Vec::as_slice));
-        changed.map(|new| values.insert(key.into(), new)).is_some()
-    }
-}
+use crate::ledger::{Ledger, Limit};
+use crate::settings::{Network, Settings, Transport};
 
 fn one_each() -> Settings {
     Settings {
@@ -43,44 +33,46 @@ fn addresses_count_as_one_client_by_prefix_in_every_worker() {
         ("10.1.2.3", "10.1.2.3", 64, false),
         ("::ffff:10.1.2.3", "::ffff:10.1.2.3", 64, false),
     ] {
-        let memory = Memory::default();
+        let memory = MemoryStore::default();
         let [one, other] = [1, 2].map(|random| Ledger::open(&memory, [random; 16]));
         let settings = Settings {
             ipv6_prefix,
             ..one_each()
         };
-        let _seat = one.admit(&settings, peer(first)).unwrap();
-        let outcome = other.admit(&settings, peer(second));
+        let _permit = one.admit(&memory, &settings, peer(first)).unwrap();
+        let outcome = other.admit(&memory, &settings, peer(second));
         assert_eq!(outcome.is_err(), refused, "{first} and {second}");
     }
 }
 
 #[test]
 fn a_refusal_by_the_total_costs_the_client_nothing() {
-    let memory = Memory::default();
+    let memory = MemoryStore::default();
     let ledger = Ledger::open(&memory, [0; 16]);
     let settings = Settings {
         total: Some(1),
         ..one_each()
     };
-    let proxy = ledger.admit(&settings, peer("10.0.0.1")).unwrap();
-    let client = || ledger.admit(&settings, peer("192.0.2.1")).err();
+    let proxy = ledger.admit(&memory, &settings, peer("10.0.0.1")).unwrap();
+    let client = || ledger.admit(&memory, &settings, peer("192.0.2.1")).err();
     assert_eq!(client(), Some(Limit::Total));
-    ledger.release(proxy);
+    proxy.release(&memory);
     assert_eq!(client(), None);
     assert_eq!(client(), Some(Limit::PerClient));
 }
 
 #[test]
 fn more_clients_than_buckets_stay_apart_and_leave_nothing_behind() {
-    let memory = Memory::default();
+    let memory = MemoryStore::default();
     let (ledger, settings) = (Ledger::open(&memory, [7; 16]), one_each());
-    let admit = |n: u32| ledger.admit(&settings, Some(Ipv4Addr::from(n).into()));
-    let seats: Vec<_> = (0..20_000).map(|n| admit(n).unwrap()).collect();
+    let admit = |n: u32| ledger.admit(&memory, &settings, Some(Ipv4Addr::from(n).into()));
+    let permits: Vec<_> = (0..20_000).map(|n| admit(n).unwrap()).collect();
     assert!((0..20_000).all(|n| admit(n).is_err()));
-    seats.into_iter().for_each(|seat| ledger.release(seat));
+    permits
+        .into_iter()
+        .for_each(|permit| permit.release(&memory));
 
-    let values = memory.0.borrow();
+    let values = memory.values();
     assert!(values.len() <= 4096 + 2);
-    assert_eq!(values.values().map(Vec::len).sum::<usize>(), 16);
+    assert_eq!(values.iter().map(Vec::len).sum::<usize>(), 16);
 }

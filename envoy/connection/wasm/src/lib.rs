@@ -1,15 +1,3 @@
-//! Redan's connection limits as a proxy-wasm network filter.
-//!
-//! It does without the SDK, which exports every callback. Envoy skips those that a module lacks, so
-//! this one runs when a connection opens and when it closes, and never for its bytes.
+//! Redan's connection limits as a proxy-wasm module.
 
-#![deny(
-    clippy::unwrap_used,
-    clippy::expect_used,
-    clippy::panic,
-    clippy::indexing_slicing,
-    clippy::unreachable
-)]
-
-mod abi;
-mod filter;
+redan_wasm_host::export_network_filter!(redan_connections_core::Filter);

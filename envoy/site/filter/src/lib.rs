@@ -1,4 +1,7 @@
-//! The format of static sites and the answer to a request, with no host and no I/O.
+//! The filter that serves static sites, and the format of the bundle that holds them.
+//!
+//! It depends on the filter API and `redan-http`, and on no host. The control plane uses it to
+//! write bundles.
 
 #![deny(
     clippy::unwrap_used,
@@ -10,16 +13,15 @@
 
 mod answer;
 mod bundle;
+mod filter;
 mod lookup;
+mod plugin;
 mod response;
 #[cfg(test)]
 mod tests;
 
 pub use answer::answer;
 pub use bundle::{BundleError, File, Index, Mount, Site, Variant};
+pub use filter::{Filter, NAME_IN_METADATA};
 pub use lookup::INDEX_PAGE;
 pub use response::{Body, Response};
-
-/// The filter and the key in a route's metadata that name its site. Without them, it has the
-/// route's name.
-pub const NAME_IN_METADATA: (&str, &str) = ("redan.site", "name");
