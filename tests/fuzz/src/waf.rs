@@ -5,7 +5,7 @@ use std::sync::Arc;
 use redan_compiler::{Files, Policy};
 use redan_engine::plan::{Chosen, Selection};
 use redan_engine::request::Request;
-use redan_engine::{AuditRecord, Budget, Exchange, Finding, Offline, Origin, Plan, Step};
+use redan_engine::{AuditRecord, Budget, Decision, Exchange, Finding, Offline, Origin, Plan};
 use redan_routing::Facts;
 
 use crate::input::Message;
@@ -74,7 +74,7 @@ pub fn judge(
 }
 
 fn send(exchange: &mut Exchange, body: &[u8], piece: usize) -> Option<u16> {
-    let mut step = exchange.request_headers(body.is_empty());
+    let mut step = exchange.request_headers(body.is_empty(), true);
     let (mut released, mut arrived) = (0, 0);
     while step.refusal().is_none() && arrived < body.len() {
         arrived = arrived.saturating_add(piece).min(body.len());
@@ -82,11 +82,15 @@ fn send(exchange: &mut Exchange, body: &[u8], piece: usize) -> Option<u16> {
         step = exchange.request_body(held.len(), arrived == body.len(), |part| {
             held[part].to_vec()
         });
-        if step == Step::Release {
+        if step == Decision::Release {
             released = arrived;
         }
     }
-    assert_ne!(step, Step::Hold, "a complete request would wait for ever");
+    assert_ne!(
+        step,
+        Decision::Hold,
+        "a complete request would wait for ever"
+    );
     step.refusal()
 }
 

@@ -1,12 +1,13 @@
 //! What the engine needs from outside. It asks only when a rule does, as each answer has a price.
 
-use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub trait Host: Debug {
+use redan_filter_api::{Cas, Error, MemoryStore, Result, SharedStore};
+
+/// Its store holds SecLang's collections, under a fixed set of keys that are numbers.
+pub trait Host: Debug + SharedStore {
     fn client(&self) -> Option<SocketAddr>;
     fn server(&self) -> Option<SocketAddr>;
     /// Such as `HTTP/1.1`.
@@ -17,10 +18,6 @@ pub trait Host: Debug {
     }
     /// Since the Unix epoch.
     fn now(&self) -> Duration;
-    /// One of a fixed number of slots that all workers share. It starts empty.
-    fn load(&self, slot: u16) -> Vec<u8>;
-    /// Replaces a slot with what `change` makes of it, as one step. `change` may run again.
-    fn update(&self, slot: u16, change: &mut dyn FnMut(&[u8]) -> Vec<u8>);
 }
 
 /// A host whose store does not change.
@@ -47,22 +44,26 @@ impl Host for ReadOnly<'_> {
     fn now(&self) -> Duration {
         self.0.now()
     }
-
-    fn load(&self, slot: u16) -> Vec<u8> {
-        self.0.load(slot)
-    }
-
-    fn update(&self, _: u16, _: &mut dyn FnMut(&[u8]) -> Vec<u8>) {}
 }
 
-/// A host for running outside a proxy. Its clones share their store.
+impl SharedStore for ReadOnly<'_> {
+    fn get(&self, key: &[u8]) -> Result<(Vec<u8>, Cas)> {
+        self.0.get(key)
+    }
+
+    fn set(&self, _: &[u8], _: &[u8], _: Cas) -> Result<()> {
+        Err(Error::BadArgument)
+    }
+}
+
+/// A host for testing the engine alone. Its clones share their store.
 #[derive(Clone, Debug)]
 pub struct Offline {
     pub client: SocketAddr,
     pub server: SocketAddr,
     pub protocol: String,
     pub now: Duration,
-    pub store: Arc<Mutex<BTreeMap<u16, Vec<u8>>>>,
+    pub store: MemoryStore,
 }
 
 impl Default for Offline {
@@ -72,7 +73,7 @@ impl Default for Offline {
             server: (Ipv4Addr::LOCALHOST, 80).into(),
             protocol: "HTTP/1.1".to_owned(),
             now: Duration::ZERO,
-            store: Arc::default(),
+            store: MemoryStore::default(),
         }
     }
 }
@@ -93,18 +94,14 @@ impl Host for Offline {
     fn now(&self) -> Duration {
         self.now
     }
+}
 
-    fn load(&self, slot: u16) -> Vec<u8> {
-        let store = self.store.lock().ok();
-        store
-            .and_then(|store| store.get(&slot).cloned())
-            .unwrap_or_default()
+impl SharedStore for Offline {
+    fn get(&self, key: &[u8]) -> Result<(Vec<u8>, Cas)> {
+        self.store.get(key)
     }
 
-    fn update(&self, slot: u16, change: &mut dyn FnMut(&[u8]) -> Vec<u8>) {
-        if let Ok(mut store) = self.store.lock() {
-            let bytes = store.entry(slot).or_default();
-            *bytes = change(bytes);
-        }
+    fn set(&self, key: &[u8], value: &[u8], cas: Cas) -> Result<()> {
+        self.store.set(key, value, cas)
     }
 }

@@ -32,10 +32,7 @@ pub mod turns;
 
 pub use audit::{AuditRecord, Origin, masked_path};
 pub use evidence::Evidence;
-pub use exchange::{Budget, Exchange, Outcome, Step};
+pub use exchange::{Budget, Decision, Exchange, Outcome};
 pub use finding::{Finding, Gate};
 pub use host::{Host, Offline};
 pub use plan::Plan;
-
-/// The filter and key in a route's metadata that say that its router keeps no copy of a request's body.
-pub const SENT_ONCE: (&str, &str) = ("redan.waf", "sent_once");

@@ -1,22 +1,6 @@
-//! Redan's web application firewall as a proxy-wasm module: the host's callbacks, and no more.
+//! Redan's web application firewall as a proxy-wasm module.
 
-#![deny(
-    clippy::unwrap_used,
-    clippy::expect_used,
-    clippy::panic,
-    clippy::indexing_slicing,
-    clippy::unreachable
-)]
-
-mod exports;
-mod filter;
-mod holder;
-mod host;
-mod job;
-mod policy;
-mod report;
-mod schedule;
-mod trial;
+redan_wasm_host::export_http_filter!(redan_waf_filter::Filter);
 
 /// Inside Envoy it is quicker than Rust's own. See docs/performance.md.
 #[cfg(target_family = "wasm")]

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use miniz_oxide::deflate::compress_to_vec_zlib;
 use redan_engine::plan::Chosen;
 use redan_engine::request::Request;
-use redan_engine::{Budget, Exchange, Offline, Plan, Step};
+use redan_engine::{Budget, Decision, Exchange, Offline, Plan};
 use serde_json::{Value, json};
 
 use crate::{Waf, rules};
@@ -43,14 +43,14 @@ fn send(waf: &Waf, headers: &[(&str, &str)], body: &[u8], size: usize) -> (Excha
         &Budget::default(),
         Box::new(Offline::default()),
     );
-    let (mut step, mut released, mut arrived) = (exchange.request_headers(false), 0, 0);
+    let (mut step, mut released, mut arrived) = (exchange.request_headers(false, true), 0, 0);
     while step.refusal().is_none() && arrived < body.len() {
         arrived = body.len().min(arrived + size);
         let held = &body[released..arrived];
         step = exchange.request_body(held.len(), arrived == body.len(), |part| {
             held[part].to_vec()
         });
-        if step == Step::Release {
+        if step == Decision::Release {
             released = arrived;
         }
     }
@@ -229,7 +229,10 @@ fn the_last_chunk_of_a_declared_length_waits_for_the_verdict() {
         .as_bytes()
         .chunks(60_000)
         .map(|chunk| exchange.request_body(chunk.len(), false, |part| chunk[part].to_vec()));
-    assert_eq!(Vec::from_iter(steps), [Step::Release, Step::Refuse(400)]);
+    assert_eq!(
+        Vec::from_iter(steps),
+        [Decision::Release, Decision::Refuse(400)]
+    );
 }
 
 #[test]

@@ -8,7 +8,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use redan_engine::plan::Chosen;
 use redan_engine::request::Request;
-use redan_engine::{Budget, Exchange, Host, Offline, Step, turns};
+use redan_engine::{Budget, Decision, Exchange, Host, Offline, turns};
+use redan_filter_api::{Cas, Error, SharedStore};
 use serde_json::json;
 
 use crate::{Waf, encode};
@@ -50,7 +51,7 @@ fn begin(waf: &Waf, headers: &[(&str, &str)], host: impl Host + 'static) -> Exch
         &Budget::default(),
         Box::new(host),
     );
-    exchange.request_headers(false);
+    exchange.request_headers(false, true);
     exchange
 }
 
@@ -143,10 +144,15 @@ impl Host for Clocked {
     fn now(&self) -> Duration {
         Duration::from_secs(self.0.get())
     }
-    fn load(&self, _: u16) -> Vec<u8> {
-        Vec::new()
+}
+
+impl SharedStore for Clocked {
+    fn get(&self, _: &[u8]) -> Result<(Vec<u8>, Cas), Error> {
+        Err(Error::NotFound)
     }
-    fn update(&self, _: u16, _: &mut dyn FnMut(&[u8]) -> Vec<u8>) {}
+    fn set(&self, _: &[u8], _: &[u8], _: Cas) -> Result<(), Error> {
+        Err(Error::NotFound)
+    }
 }
 
 #[test]
@@ -161,7 +167,7 @@ fn a_trickle_is_cut_and_steady_progress_is_not() {
         let refusal = (0..3600).find_map(|second| {
             clock.set(second as u64);
             match exchange.request_body(1 + second * bytes_per_second, false, |_| Vec::new()) {
-                Step::Refuse(status) => Some((second, status)),
+                Decision::Refuse(status) => Some((second, status)),
                 _ => None,
             }
         });

@@ -22,7 +22,7 @@ use crate::turns;
 
 /// What the host is to do with the headers or bytes that it has just shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum Decision {
     /// Pass them on, with all that was held.
     Release,
     /// Keep them, and show them again with the next.
@@ -30,7 +30,7 @@ pub enum Step {
     Refuse(u16),
 }
 
-impl Step {
+impl Decision {
     pub fn refusal(self) -> Option<u16> {
         match self {
             Self::Refuse(status) => Some(status),
@@ -91,13 +91,13 @@ impl Exchange {
 
     /// Judges a request that is all there, and returns the status of its refusal.
     pub fn run_request(&mut self, body: &[u8]) -> Option<u16> {
-        let mut step = self.request_headers(body.is_empty());
-        if !body.is_empty() && step.refusal().is_none() {
-            step = self.request_body(body.len(), true, |range| {
+        let mut decision = self.request_headers(body.is_empty(), true);
+        if !body.is_empty() && decision.refusal().is_none() {
+            decision = self.request_body(body.len(), true, |range| {
                 body.get(range).unwrap_or_default().to_vec()
             });
         }
-        step.refusal()
+        decision.refusal()
     }
 
     /// Judges a response that is all there, and returns the status of its refusal.
@@ -106,14 +106,17 @@ impl Exchange {
         headers: impl IntoIterator<Item = (&'h [u8], &'h [u8])>,
         body: &[u8],
     ) -> Option<u16> {
-        let mut step =
-            self.response_headers(headers.into_iter().collect::<Vec<_>>(), body.is_empty());
-        if step.refusal().is_none() {
-            step = self.response_body(body.len(), true, |range| {
+        let mut decision = self.response_headers(
+            headers.into_iter().collect::<Vec<_>>(),
+            body.is_empty(),
+            true,
+        );
+        if decision.refusal().is_none() {
+            decision = self.response_body(body.len(), true, |range| {
                 body.get(range).unwrap_or_default().to_vec()
             });
         }
-        step.refusal()
+        decision.refusal()
     }
 
     /// Runs the last phase of SecLang rules. The findings are complete after it.
@@ -129,18 +132,18 @@ impl Exchange {
         }
     }
 
-    /// Lets a finding override `step`. Shadow mode stops inspecting where a block would have, so
+    /// Lets a finding override `decision`. Shadow mode stops inspecting where a block would have, so
     /// that both log and count the same.
-    fn conclude(&mut self, step: Step) -> Step {
+    fn conclude(&mut self, decision: Decision) -> Decision {
         let Some(status) = self.inspection.refusal() else {
-            return step;
+            return decision;
         };
         self.state = State::Done;
         self.holds_response = false;
         self.share.set(0);
         match self.chosen().binding().shadow {
-            true => Step::Release,
-            false => Step::Refuse(status),
+            true => Decision::Release,
+            false => Decision::Refuse(status),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Exchange, Step};
+use super::{Decision, Exchange};
 use crate::body::grpc::{self, Frames};
 use crate::body::upload::Upload;
 use crate::body::{self, Extent, Fault, Format};
@@ -27,7 +27,8 @@ pub(super) enum State {
 }
 
 impl Exchange {
-    pub fn request_headers(&mut self, end_of_stream: bool) -> Step {
+    /// `can_hold` says whether the host can keep the headers back while it shows their body.
+    pub fn request_headers(&mut self, end_of_stream: bool, can_hold: bool) -> Decision {
         self.inspection
             .head(!end_of_stream && self.request().method() != b"CONNECT");
         if end_of_stream {
@@ -35,7 +36,7 @@ impl Exchange {
             self.inspection
                 .with_rules(|rules, _| rules.note_empty_body());
             self.inspection.end_request();
-            return self.conclude(Step::Release);
+            return self.conclude(Decision::Release);
         }
         let length = self.declared_length();
         self.check_size(length.unwrap_or(0));
@@ -51,21 +52,17 @@ impl Exchange {
         }
         if !self.inspection.wants_body() {
             self.state = State::Passing;
-            return self.conclude(Step::Release);
-        }
-        if length > Some(0) {
+        } else if length > Some(0) {
             self.begin_body();
         }
-        let hold = self.chosen().plan().hold_headers && !may_wait;
-        self.conclude(if hold { Step::Hold } else { Step::Release })
-    }
-
-    /// For headers that are about to go ahead of their body. An upstream may act on them at once,
-    /// and the client need never send the body, so they cannot wait for phase 2.
-    pub fn headers_go_ahead(&mut self) -> Step {
+        if can_hold && !may_wait && !matches!(self.state, State::Passing) {
+            return self.conclude(Decision::Hold);
+        }
+        // An upstream may act on the headers at once, and the client need never send the body, so
+        // they cannot wait for phase 2.
         self.is_rehearsed = true;
         self.inspection.rehearse();
-        self.conclude(Step::Release)
+        self.conclude(Decision::Release)
     }
 
     /// Judges trailer fields as it would headers. Call it before the end of the body.
@@ -80,7 +77,7 @@ impl Exchange {
         held: usize,
         end_of_stream: bool,
         read: impl Fn(Range<usize>) -> Vec<u8>,
-    ) -> Step {
+    ) -> Decision {
         turns::finish(self.request_body_in_turns(held, end_of_stream, read))
     }
 
@@ -120,14 +117,14 @@ impl Exchange {
         }
     }
 
-    /// The same as work for [`turns::advance`]. One that has been pending never ends in [`Step::Hold`],
+    /// The same as work for [`turns::advance`]. One that has been pending never ends in [`Decision::Hold`],
     /// unless a gRPC stream turns out to be none.
     pub async fn request_body_in_turns(
         &mut self,
         held: usize,
         end_of_stream: bool,
         read: impl Fn(Range<usize>) -> Vec<u8>,
-    ) -> Step {
+    ) -> Decision {
         if matches!(self.state, State::Waiting) && held > 0 {
             self.begin_body();
         }
@@ -146,10 +143,7 @@ impl Exchange {
                 State::Holding(kind) => self.hold(kind, held, end_of_stream, &read).await,
                 State::Messages(kind, frames) => {
                     let end = end_of_stream.then_some(Extent::Whole);
-                    let bytes = read(0..held);
-                    if bytes.len() < held {
-                        (self.inspection).fault(Fault::Malformed("the host did not give the body"));
-                    }
+                    let bytes = self.read_exactly(&read, 0..held).unwrap_or_default();
                     match Box::pin(self.messages(kind, frames, &bytes, end)).await {
                         Some(state) => state,
                         None => self.hold(BodyKind::TEXT, held, end_of_stream, &read).await,
@@ -172,7 +166,7 @@ impl Exchange {
         };
         self.share.set(kept);
         if waits {
-            return self.conclude(Step::Hold);
+            return self.conclude(Decision::Hold);
         }
         self.released += held as u64;
         if end_of_stream && self.released == 0 {
@@ -182,7 +176,21 @@ impl Exchange {
         if !matches!(self.state, State::Uploading(..)) {
             self.inspection.end_request();
         }
-        self.conclude(Step::Release)
+        self.conclude(Decision::Release)
+    }
+
+    /// What the host does not give cannot pass as inspected.
+    pub(super) fn read_exactly(
+        &mut self,
+        read: &dyn Fn(Range<usize>) -> Vec<u8>,
+        range: Range<usize>,
+    ) -> Option<Vec<u8>> {
+        let (len, bytes) = (range.len(), read(range));
+        if bytes.len() < len {
+            (self.inspection).fault(Fault::Malformed("the host did not give the body"));
+            return None;
+        }
+        Some(bytes)
     }
 
     pub(super) fn declared_length(&self) -> Option<u64> {
@@ -248,21 +256,17 @@ impl Exchange {
         if self.inspection.refusal().is_some() || len == 0 && extent == Extent::Whole {
             return State::Passing;
         }
-        let bytes = read(0..len);
-        if bytes.len() < len {
-            self.inspection
-                .fault(Fault::Malformed("the host did not give the body"));
-        } else if kind.format == Format::Grpc {
-            Box::pin(self.held_messages(kind, bytes, extent)).await;
-        } else if kind.format == Format::GrpcText {
-            let format = Format::Grpc;
-            let frames = grpc::from_text(&bytes).map_err(|fault| self.inspection.fault(fault));
-            let (kind, bytes) = (BodyKind { format, ..kind }, frames.unwrap_or(bytes));
-            Box::pin(self.held_messages(kind, bytes, extent)).await;
-        } else {
-            self.inspection
-                .body(bytes, &kind.format, &kind.codings, extent)
+        match self.read_exactly(read, 0..len) {
+            None => {}
+            Some(bytes) if matches!(kind.format, Format::Grpc | Format::GrpcText) => {
+                Box::pin(self.held_messages(kind, bytes, extent)).await;
+            }
+            Some(bytes) => {
+                (self
+                    .inspection
+                    .body(bytes, &kind.format, &kind.codings, extent))
                 .await;
+            }
         }
         if extent == Extent::Prefix {
             self.inspection.truncated();
@@ -270,7 +274,11 @@ impl Exchange {
         State::Passing
     }
 
-    async fn held_messages(&mut self, kind: BodyKind, bytes: Vec<u8>, extent: Extent) {
+    async fn held_messages(&mut self, mut kind: BodyKind, mut bytes: Vec<u8>, extent: Extent) {
+        if std::mem::replace(&mut kind.format, Format::Grpc) == Format::GrpcText {
+            let frames = grpc::from_text(&bytes).map_err(|fault| self.inspection.fault(fault));
+            bytes = frames.unwrap_or(bytes);
+        }
         if (self
             .messages(kind, Frames::default(), &bytes, Some(extent))
             .await)

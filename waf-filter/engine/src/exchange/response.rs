@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::request::State;
-use super::{Exchange, Step};
+use super::{Decision, Exchange};
 use crate::body::Extent;
 use crate::turns;
 
@@ -17,13 +17,15 @@ impl Exchange {
                 .is_some_and(|program| program.reads_response)
     }
 
+    /// As [`Self::request_headers`].
     pub fn response_headers<'h>(
         &mut self,
         headers: impl IntoIterator<Item = (&'h [u8], &'h [u8])> + Clone,
         end_of_stream: bool,
-    ) -> Step {
+        can_hold: bool,
+    ) -> Decision {
         if self.inspection.refusal().is_some() {
-            return Step::Release;
+            return Decision::Release;
         }
         if self.wants_tunnel {
             let status = headers
@@ -47,8 +49,12 @@ impl Exchange {
             let body = (wants_body == Some(true)).then_some(&[][..]);
             turns::finish(self.judge_response(body, Extent::Whole, false));
         }
-        let hold = self.holds_response && self.chosen().plan().hold_headers;
-        self.conclude(if hold { Step::Hold } else { Step::Release })
+        let hold = self.holds_response && can_hold;
+        self.conclude(if hold {
+            Decision::Hold
+        } else {
+            Decision::Release
+        })
     }
 
     /// Whether the response's body has to be shown.
@@ -62,7 +68,7 @@ impl Exchange {
         held: usize,
         end_of_stream: bool,
         read: impl Fn(Range<usize>) -> Vec<u8>,
-    ) -> Step {
+    ) -> Decision {
         turns::finish(self.response_body_in_turns(held, end_of_stream, read))
     }
 
@@ -71,13 +77,13 @@ impl Exchange {
         held: usize,
         end_of_stream: bool,
         read: impl Fn(Range<usize>) -> Vec<u8>,
-    ) -> Step {
+    ) -> Decision {
         let Some(program) = self.chosen().program().filter(|_| self.holds_response) else {
-            return Step::Release;
+            return Decision::Release;
         };
         let limit = program.settings.response_limit as usize;
         if !self.is_overloaded(held) && held <= limit && !end_of_stream {
-            return Step::Hold;
+            return Decision::Hold;
         }
         self.holds_response = false;
         let extent = match end_of_stream && held <= limit {
@@ -87,7 +93,7 @@ impl Exchange {
         self.judge_response(Some(&read(0..held.min(limit))), extent, held > limit)
             .await;
         self.share.set(0);
-        self.conclude(Step::Release)
+        self.conclude(Decision::Release)
     }
 
     async fn judge_response(&mut self, body: Option<&[u8]>, extent: Extent, is_too_large: bool) {

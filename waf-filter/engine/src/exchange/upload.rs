@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::Exchange;
 use super::request::State;
 use crate::body::upload::Upload;
-use crate::body::{Extent, FILE_END_LEN, Fault, Format};
+use crate::body::{Extent, FILE_END_LEN, Format};
 
 const LEAST_WINDOW: usize = 1 << 20;
 const MAX_HELD_WHOLE: u64 = 10 << 20;
@@ -63,11 +63,9 @@ impl Exchange {
         let mut start = 0;
         loop {
             let end = held.min(start + self.window(&upload));
-            let bytes = read(start..end);
-            if bytes.len() < end - start {
-                (self.inspection).fault(Fault::Malformed("the host did not give the body"));
+            let Some(bytes) = self.read_exactly(read, start..end) else {
                 return State::Passing;
-            }
+            };
             match upload.kept.is_empty() {
                 true => upload.kept = bytes,
                 false => upload.kept.extend(bytes),

@@ -7,6 +7,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
+use redan_filter_api::update;
 use serde::{Deserialize, Serialize};
 
 use super::Value;
@@ -113,15 +114,18 @@ impl Open {
         }
     }
 
-    fn slot(&self) -> u16 {
-        self.hash
-            .first_chunk()
-            .map_or(0, |&start| u16::from_le_bytes(start) % SLOTS)
+    /// Its key in the shared store.
+    fn slot(&self) -> Vec<u8> {
+        let start = self.hash.first_chunk().copied().unwrap_or_default();
+        (u16::from_le_bytes(start) % SLOTS).to_string().into()
     }
 
     pub fn record(&self, host: &dyn Host) -> &Record {
         self.record.get_or_init(|| {
-            let slot = host.load(self.slot());
+            let slot = host
+                .get(&self.slot())
+                .map(|(slot, _)| slot)
+                .unwrap_or_default();
             let records = if slot.is_empty() {
                 Vec::new()
             } else {
@@ -137,12 +141,11 @@ impl Open {
     /// Applies `change`, which also gets the time, to the stored record.
     pub fn update(&mut self, host: &dyn Host, timeout: u32, change: impl Fn(&mut Record, u64)) {
         let now = host.now().as_secs();
-        let mut latest = Record::default();
-        host.update(self.slot(), &mut |slot| {
+        let latest = update(host, &self.slot(), |slot| {
             let mut records = decode(slot, now);
             let own = records.iter().position(|record| record.hash == self.hash);
             let old = own.map(|index| records.remove(index)).unwrap_or_default();
-            latest = old.clone();
+            let mut latest = old.clone();
             change(&mut latest, now);
             if encode(std::slice::from_ref(&latest)).len() > RECORD_BYTES {
                 latest = old;
@@ -155,11 +158,11 @@ impl Open {
                 let others = records.iter().enumerate().skip(1).rev();
                 match others.min_by_key(|(_, record)| record.end()) {
                     Some((index, _)) if slot.len() > SLOT_BYTES => drop(records.remove(index)),
-                    _ => return slot,
+                    _ => return Some((slot, latest)),
                 }
             }
         });
-        self.record = OnceCell::from(latest);
+        self.record = OnceCell::from(latest.unwrap_or_default());
     }
 }
 

@@ -5,6 +5,7 @@ mod bodies;
 mod limits;
 mod policy;
 mod released;
+mod retries;
 mod robustness;
 mod seclang;
 mod streams;

@@ -31,8 +31,8 @@ fn a_record_cannot_grow_without_bound() {
     for number in 0..50 {
         rules.run(&get(&format!("/?k=k{number}&v={}", "x".repeat(5000))));
     }
-    let store = rules.0[0].1.store.lock().unwrap();
-    assert!(matches!(store.values().map(Vec::len).sum(), 1000..=4096));
+    let store = rules.0[0].1.store.values();
+    assert!(matches!(store.iter().map(Vec::len).sum(), 1000..=4096));
 }
 
 #[test]

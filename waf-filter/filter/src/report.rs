@@ -2,56 +2,61 @@
 
 use redan_compiler::staged::BLAMELESS_PROPERTY;
 use redan_engine::{AuditRecord, Exchange, Origin, Outcome};
-use redan_filter_support::{
-    HeaderMap, Level, Metric, Property, Reply, fill_random, log, now, set_property,
-};
+use redan_filter_api::{Attribute, Direction, HeaderMap, Level, Metric, Reply, Runtime, Stream};
+
+use crate::host;
 
 /// Logs and counts a request with findings, and returns its id.
-pub fn event(exchange: &Exchange, policy_version: u64) -> String {
+pub fn event(stream: &impl Stream, exchange: &Exchange, policy_version: u64) -> String {
     let Some(outcome) = exchange.outcome() else {
         return String::new();
     };
-    let request_id = audit(exchange, outcome, policy_version);
+    let request_id = audit(stream, exchange, outcome, policy_version);
     let profile = ("profile", exchange.chosen().profile().name.as_str());
     Metric::new(
         "redan_waf_events_total",
         &[profile, ("action", outcome.name())],
     )
-    .increment();
+    .increment(stream);
     for rule in exchange.rules() {
-        Metric::new("redan_waf_rule_matches_total", &[profile, ("rule", rule)]).increment();
+        Metric::new("redan_waf_rule_matches_total", &[profile, ("rule", rule)]).increment(stream);
         let labels = [profile, ("rule", rule), ("action", outcome.name())];
-        Metric::new("redan_waf_rule_events_total", &labels).increment();
+        Metric::new("redan_waf_rule_events_total", &labels).increment(stream);
     }
     // For access logs. The request has its verdict whether or not they get it.
-    let _ = set_property("redan_waf", outcome.name().as_bytes());
+    let _ = stream.set_filter_state("redan_waf", outcome.name().as_bytes());
     request_id
 }
 
 /// Logs a request's audit record, and returns its id.
-pub fn audit(exchange: &Exchange, outcome: Outcome, policy_version: u64) -> String {
-    let request_id = request_id(exchange.request().header("x-request-id"));
+pub fn audit(
+    stream: &impl Stream,
+    exchange: &Exchange,
+    outcome: Outcome,
+    policy_version: u64,
+) -> String {
+    let request_id = request_id(stream, exchange.request().header("x-request-id"));
     let origin = Origin {
-        client: &crate::host::client().unwrap_or_default(),
-        route: &Property::ROUTE_NAME.get().unwrap_or_default(),
+        client: &host::client(stream).unwrap_or_default(),
+        route: &stream.attribute(Attribute::RouteName).unwrap_or_default(),
         request_id: &request_id,
         policy_version,
-        unix_millis: now().unwrap_or_default().as_millis() as u64,
+        unix_millis: stream.now().as_millis() as u64,
     };
-    log(
+    stream.log(
         Level::Warn,
-        AuditRecord::new(exchange, outcome, origin).to_line(),
+        &AuditRecord::new(exchange, outcome, origin).to_line(),
     );
     request_id
 }
 
 /// Keeps the request's block out of its client's score.
-pub fn spare_client() {
-    let _ = set_property(BLAMELESS_PROPERTY, b"1");
+pub fn spare_client(stream: &impl Stream) {
+    let _ = stream.set_filter_state(BLAMELESS_PROPERTY, b"1");
 }
 
 /// Envoy's id. A client may have chosen it, so one that is not plain is replaced, not echoed.
-fn request_id(given: Option<&[u8]>) -> String {
+fn request_id(host: &impl Runtime, given: Option<&[u8]>) -> String {
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
     match given {
         Some(id) if (1..=128).contains(&id.len()) && id.iter().all(is_plain) => {
@@ -59,7 +64,7 @@ fn request_id(given: Option<&[u8]>) -> String {
         }
         _ => {
             let mut random = [0; 16];
-            let _ = fill_random(&mut random);
+            let _ = host.fill_random(&mut random);
             format!("{:032x}", u128::from_le_bytes(random))
         }
     }
@@ -67,35 +72,39 @@ fn request_id(given: Option<&[u8]>) -> String {
 
 /// Why a request is refused although no rule has judged it.
 #[derive(Clone, Copy)]
-pub enum Obstacle {
+pub enum Unjudged {
     Unreadable,
     AmbiguousUrl,
-    RequestTrailers,
-    ResponseTrailers,
+    /// They follow a body that can no longer be put back.
+    Trailers(Direction),
 }
 
-pub fn turn_away(obstacle: Obstacle) {
-    let stranded = "undeclared trailers follow a body without a length; raise host_buffer_kb";
-    let (status, reason, cause) = match obstacle {
-        Obstacle::Unreadable => (500, "unreadable", "Envoy did not give its headers"),
-        Obstacle::AmbiguousUrl => (
+/// Logs and counts such a request, and returns its refusal.
+pub fn unjudged(stream: &impl Stream, why: Unjudged) -> Box<Reply> {
+    let trailers = "undeclared trailers follow a body without a length; raise host_buffer_kb";
+    let (status, reason, cause) = match why {
+        Unjudged::Unreadable => (500, "unreadable", "Envoy did not give its headers"),
+        Unjudged::AmbiguousUrl => (
             400,
             "ambiguous-url",
             "its profile depends on how its host or path is read",
         ),
-        Obstacle::RequestTrailers => (413, "request-trailers", stranded),
-        Obstacle::ResponseTrailers => (502, "response-trailers", stranded),
+        Unjudged::Trailers(Direction::Request) => (413, "request-trailers", trailers),
+        Unjudged::Trailers(Direction::Response) => (502, "response-trailers", trailers),
     };
-    let request_id = request_id(HeaderMap::Request.get("x-request-id").ok().as_deref());
-    log(
-        Level::Warn,
-        format!("redan-waf: refused request {request_id}: {cause}"),
+    let request_id = request_id(
+        stream,
+        stream.header(HeaderMap::Request, "x-request-id").as_deref(),
     );
-    Metric::new("redan_waf_unjudged_total", &[("reason", reason)]).increment();
-    refuse(status, None, &request_id);
+    stream.log(
+        Level::Warn,
+        &format!("redan-waf: refused request {request_id}: {cause}"),
+    );
+    Metric::new("redan_waf_unjudged_total", &[("reason", reason)]).increment(stream);
+    refusal(status, None, &request_id)
 }
 
-pub fn refuse(status: u16, location: Option<&[u8]>, request_id: &str) {
+pub fn refusal(status: u16, location: Option<&[u8]>, request_id: &str) -> Box<Reply> {
     const PERMISSION_DENIED: u8 = 7;
     const RESOURCE_EXHAUSTED: u8 = 8;
     const UNAVAILABLE: u8 = 14;
@@ -123,23 +132,13 @@ pub fn refuse(status: u16, location: Option<&[u8]>, request_id: &str) {
             .iter()
             .map(|url| (&b"location"[..], url.as_bytes())),
     );
-    let reply = Reply {
-        status,
-        details: "redan_waf_block",
-        headers: &headers,
-        // Envoy would send a body even where the status forbids one.
-        body: if matches!(status, 204 | 304) {
-            &[]
-        } else {
-            body.as_bytes()
-        },
-        grpc_status: Some(grpc_status),
+    // Envoy would send a body even where the status forbids one.
+    let body = if matches!(status, 204 | 304) {
+        String::new()
+    } else {
+        body
     };
-    // The stream stays paused if this fails, so the request still goes nowhere.
-    if let Err(error) = reply.send() {
-        log(
-            Level::Error,
-            format!("redan-waf: cannot send the refusal: {error}"),
-        );
-    }
+    let mut reply = Reply::new(status, "redan_waf_block", &headers, body);
+    reply.grpc_status = Some(grpc_status);
+    reply
 }
