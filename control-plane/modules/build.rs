@@ -42,6 +42,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .env_remove("CARGO_ENCODED_RUSTFLAGS")
         .env_remove("RUSTFLAGS")
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        // An incremental build inlines less, so its modules are larger and slower.
+        .env_remove("CARGO_INCREMENTAL")
         .status()?;
     if !status.success() {
         return Err(format!(

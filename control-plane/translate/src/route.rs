@@ -143,7 +143,7 @@ fn entries(config: &Config, route: &Route) -> Vec<envoy::Route> {
 
 /// Tells the WAF that the router keeps no copy of a body, so that it may pause one that is under way.
 fn mark_as_sent_once(entry: &mut envoy::Route) {
-    let (filter, key) = redan_engine::SENT_ONCE;
+    let (filter, key) = redan_waf_filter::SENT_ONCE;
     let kind = Some(value::Kind::StringValue("1".to_owned()));
     let fields = [(key.to_owned(), Value { kind })].into();
     let metadata = &mut entry.metadata.get_or_insert_default().filter_metadata;

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use crate::Verdict;
 use crate::recording::{Event, Request};
-use crate::simulator::{Detail, Evaluation, FieldExclusion, GatewayModel, Remedy, Simulator};
+use crate::simulator::{Retain, Evaluation, FieldExclusion, GatewayModel, Remedy, Simulator};
 use decoding::DecodingChain;
 
 pub use input::{RequestArgs, Subject};
@@ -81,7 +81,7 @@ impl Explanation {
 
     fn of_request(request: &Request, gateway: &GatewayModel) -> anyhow::Result<Self> {
         let mut simulator = Simulator::new(gateway)?;
-        let evaluation = simulator.rule(request, Detail::Evidence);
+        let evaluation = simulator.rule(request, Retain::Evidence);
         let (verdict, normalized) = (evaluation.verdict(), &evaluation.normalized);
         let bypass = gateway.cache_bypass(normalized, request, evaluation.route);
         let (route, inherited) = gateway.inherited(&evaluation, request);

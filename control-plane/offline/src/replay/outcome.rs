@@ -5,7 +5,7 @@ use redan_engine::Finding;
 
 use crate::Verdict;
 use crate::recording::{MissingPart, Request};
-use crate::simulator::{Detail, Evaluation, Simulator};
+use crate::simulator::{Retain, Evaluation, Simulator};
 
 pub struct Outcome<'a> {
     pub time: Option<i64>,
@@ -27,9 +27,9 @@ pub struct Handling<'a> {
 
 impl<'a> Outcome<'a> {
     pub fn of(request: Request, new: &Simulator<'a>, old: Option<&Simulator<'a>>) -> Self {
-        let evaluation = new.rule(&request, Detail::Findings);
+        let evaluation = new.rule(&request, Retain::Findings);
         let old = old
-            .map(|simulator| Handling::of(&simulator.rule(&request, Detail::Findings), simulator));
+            .map(|simulator| Handling::of(&simulator.rule(&request, Retain::Findings), simulator));
         let new = Handling::of(&evaluation, new);
         let is_notable = [&new]
             .into_iter()

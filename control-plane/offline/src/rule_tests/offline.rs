@@ -1,12 +1,14 @@
-//! Runs the engine in this process.
+//! Runs the WAF filter in this process.
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::Context;
-use redan_engine::plan::Chosen;
-use redan_engine::request::Request;
-use redan_engine::{Budget, Exchange, Offline, Plan, Step};
+use redan_engine::Plan;
+use redan_filter_api::{Action, Direction, MemoryStore, Reply};
+use redan_memory_host::{Environment, Session};
+use redan_waf_filter::{Filter, Policy, Retain};
 
 use super::check::{Match, Observed};
 use super::{ROUTE, Waf, origin};
@@ -15,32 +17,16 @@ use crate::http1::{Headers, Response};
 
 pub struct InProcess {
     plan: Arc<Plan>,
-    /// Its collections last for the whole run, as they do in Envoy.
-    host: Offline,
+    /// Collections last for the whole run, as they do in Envoy.
+    store: MemoryStore,
 }
 
 impl InProcess {
     pub fn new(bundle: &[u8]) -> anyhow::Result<Self> {
         Ok(Self {
             plan: Arc::new(redan_compiler::load(bundle)?.plan),
-            host: Offline::default(),
+            store: MemoryStore::default(),
         })
-    }
-
-    fn begin(&self, request: &Admitted) -> anyhow::Result<Exchange> {
-        let binding = self.plan.route(ROUTE.as_bytes());
-        let chosen = binding.and_then(|binding| Chosen::new(&self.plan, binding));
-        let host = Offline {
-            protocol: request.protocol.into(),
-            now: SystemTime::UNIX_EPOCH.elapsed()?,
-            ..self.host.clone()
-        };
-        Ok(Exchange::new(
-            chosen.context("the policy lacks the profile")?,
-            Request::from_headers(pairs(&request.headers)),
-            &Budget::default(),
-            Box::new(host),
-        ))
     }
 }
 
@@ -50,9 +36,16 @@ impl Waf for InProcess {
             Ok(request) => request,
             Err(refusal) => return Ok(refused(refusal, Vec::new())),
         };
-        let mut exchange = self.begin(&request)?;
-        let response = respond(&mut exchange, &request, planned);
-        exchange.finish();
+        let environment = Environment {
+            now: SystemTime::UNIX_EPOCH.elapsed()?,
+            store: self.store.clone(),
+            ..Environment::new(Ipv4Addr::LOCALHOST.into(), request.protocol, ROUTE)
+        };
+        let policy = Policy::new(Arc::clone(&self.plan), Retain::Findings);
+        let mut session = Session::start(policy, environment).context("the filter did not start")?;
+        let response = respond(&mut session, &request, planned);
+        let exchange = session.finish().into_exchange();
+        let exchange = exchange.context("the policy lacks the profile")?;
         // By way of the audit record's form, so that both kinds of run see the same.
         let matches = serde_json::from_value(serde_json::to_value(exchange.findings())?)?;
         Ok(match response {
@@ -66,36 +59,35 @@ impl Waf for InProcess {
     }
 }
 
+/// `None` while the filter waits for a body that does not come.
 fn respond(
-    exchange: &mut Exchange,
+    session: &mut Session<Filter>,
     request: &Admitted,
     planned: Option<Response>,
 ) -> Option<Response> {
-    let Some(body) = &request.body else {
-        return match exchange.request_headers(false) {
-            Step::Refuse(status) => Some(blocked(status)),
-            _ => None,
-        };
-    };
-    if let Some(status) = exchange.run_request(body) {
-        return Some(blocked(status));
+    let body = request.body.as_deref();
+    if let Action::Reply(reply) = session.send(Direction::Request, pairs(&request.headers), body) {
+        return Some(response_of(&reply));
     }
-    let response = origin::answer(&request.method, &request.target, body, planned);
+    let response = origin::answer(&request.method, &request.target, body?, planned);
     let mut headers = vec![(":status".to_owned(), response.status.to_string().into())];
     headers.extend(response.headers.clone());
-    let refusal = exchange.run_response(pairs(&headers), &response.body);
-    Some(refusal.map_or(response, blocked))
+    match session.send(Direction::Response, pairs(&headers), Some(&response.body)) {
+        Action::Reply(reply) => Some(response_of(&reply)),
+        _ => Some(response),
+    }
 }
 
 fn pairs(headers: &Headers) -> impl Iterator<Item = (&[u8], &[u8])> {
     (headers.iter()).map(|(name, value)| (name.as_bytes(), value.as_slice()))
 }
 
-fn blocked(status: u16) -> Response {
+fn response_of(reply: &Reply) -> Response {
+    let owned = |(name, value): (_, &[u8])| (String::from_utf8_lossy(name).into(), value.into());
     Response {
-        status,
-        headers: vec![("content-type".into(), "application/json".into())],
-        body: "{\"error\":\"request blocked\",\"request_id\":\"\"}\n".into(),
+        status: reply.status,
+        headers: reply.headers.iter().map(owned).collect(),
+        body: reply.body().into(),
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::anyhow;
 use clap::Args;
@@ -10,8 +11,8 @@ use redan_cache_core::{Bypass, Fields};
 use redan_compiler::{Catalogue, Folder, RuleSource};
 use redan_config::text::printable;
 use redan_config::{Config, HostPattern, Inherited, Inputs, Role, Route, RuleCompiler};
-use redan_engine::Plan;
-use redan_engine::plan::{Binding, Selection};
+use redan_filter_api::filter_state;
+use redan_memory_host::Environment;
 use redan_routing::{Choice, Facts, Rule};
 
 use super::Evaluation;
@@ -71,7 +72,9 @@ impl GatewayModel {
         let config = Config::load_for(Role::Inspect, path, &mut inputs, &mut compiler)?;
         let policies = config.policies(scope.nodes.as_deref())?;
         let mut policy = policies.waf.clone();
-        policy.hold_headers = config.is_gateway();
+        // As the control plane serves it.
+        policy.hold_headers = true;
+        policy.host_buffer_kb = (!config.is_gateway()).then_some(32);
         policy.origin_tags = config.fleet.origins.is_some();
         let mut files = Folder(path.with_file_name(""));
         let (compiled, catalogue) = redan_compiler::compile_with_catalogue(&policy, &mut files)
@@ -150,19 +153,18 @@ impl GatewayModel {
         NormalizedRequest::new(request, &self.host, listener)
     }
 
-    /// The route's name and its profile, or a status and its reason.
+    /// The route's name, or a status and its reason.
     pub(super) fn route(
         &self,
         normalized: &NormalizedRequest,
         request: &Request,
-        plan: &Plan,
-    ) -> Result<(Option<&str>, Selection), (u16, &str)> {
+    ) -> Result<Option<&str>, (u16, &str)> {
         if !normalized.is_valid {
             return Err((400, "malformed target"));
         }
         match &self.routing {
             Routing::Foreign { .. } => self.with_facts(normalized, request, None, |facts| {
-                Ok((self.routing.selected(facts), plan.choose(facts)))
+                Ok(self.routing.selected(facts))
             }),
             Routing::Gateway { table, .. } => {
                 let limits = &self.config.edge.limits;
@@ -184,22 +186,36 @@ impl GatewayModel {
                     (Some(_), Some(status)) => return Err((status, "ambiguous path")),
                     (None, status) => return Err((status.unwrap_or(404), &entry.name)),
                 };
-                let binding = route.waf.as_ref().and_then(|waf| {
-                    let profile = plan
-                        .profiles
-                        .iter()
-                        .position(|own| own.name == waf.profile)?;
-                    Some(Binding {
-                        profile,
-                        shadow: waf.shadow,
-                    })
-                });
-                Ok((
-                    Some(&route.name),
-                    binding.map_or(Selection::Off, Selection::Inspect),
-                ))
+                Ok(Some(&route.name))
             }
         }
+    }
+
+    /// A gateway disables the filter on a route without a profile. Elsewhere the filter decides.
+    pub(super) fn has_waf(&self, route: Option<&str>) -> bool {
+        let own = route.and_then(|name| self.named(name));
+        own.is_none_or(|route| route.waf.is_some())
+    }
+
+    /// What Envoy would tell a filter of a request that takes `route`.
+    pub(super) fn environment(&self, request: &Request, route: Option<&str>) -> Environment {
+        let route = self.envoy_route(request, route.filter(|_| self.config.is_gateway()));
+        let client = request.client_or_stranger();
+        let tags = (filter_state::ORIGIN_TAGS.into(), self.tags_of(client).into());
+        // In reverse, so that the first of two values stays.
+        let metadata = self.scope.metadata.iter().rev();
+        let metadata = metadata.filter_map(|text| text.split_once('='));
+        Environment {
+            now: Duration::from_secs(request.time.unwrap_or_default().max(0) as u64),
+            route_metadata: metadata.map(|(name, value)| (name.into(), value.into())).collect(),
+            filter_state: [tags].into(),
+            ..Environment::new(client, request.protocol, route)
+        }
+    }
+
+    fn envoy_route<'a>(&'a self, request: &'a Request, known: Option<&'a str>) -> &'a str {
+        let given = (request.envoy_route.as_deref()).or(self.scope.envoy_route.as_deref());
+        known.or(given).unwrap_or_default()
     }
 
     /// The route that the request takes, with what that inherits.
@@ -273,9 +289,6 @@ impl GatewayModel {
         route: Option<&str>,
         work: impl FnOnce(&Facts<'_>) -> T,
     ) -> T {
-        let route = route
-            .or(request.envoy_route.as_deref())
-            .or(self.scope.envoy_route.as_deref());
         let metadata = |filter: &str, key: &str| {
             let mut given = self.scope.metadata.iter();
             given.find_map(|text| {
@@ -284,7 +297,7 @@ impl GatewayModel {
             })
         };
         work(&Facts {
-            route: route.unwrap_or_default().as_bytes(),
+            route: self.envoy_route(request, route).as_bytes(),
             metadata: &metadata,
             authority: normalized.host(),
             target: normalized.target(),

@@ -5,25 +5,25 @@
 
 mod exclusion;
 mod gateway;
-mod host;
 mod normalize;
 mod remedy;
 mod table;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use redan_config::text::visible;
-use redan_engine::plan::{Binding, Chosen, Selection};
-use redan_engine::{Budget, Exchange, Offline, Outcome, Plan, masked_path};
+use redan_engine::{Exchange, Outcome, Plan, masked_path};
+use redan_filter_api::{Action, Direction};
+use redan_memory_host::Session;
+use redan_waf_filter::{Filter, Policy};
 
 use crate::Verdict;
 use crate::recording::Request;
-use host::Tagged;
 
 pub use exclusion::{FieldExclusion, cautions, exclusion_toml};
 pub use gateway::{GatewayModel, Scope};
 pub use normalize::NormalizedRequest;
+pub use redan_waf_filter::Retain;
 pub use remedy::Remedy;
 
 /// One for each thread, since a plan's automata learn as they run.
@@ -41,43 +41,33 @@ pub struct Evaluation<'a> {
     pub exchange: Option<Exchange>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Detail {
-    Findings,
-    Evidence,
-}
-
 impl<'a> Simulator<'a> {
     pub fn new(gateway: &'a GatewayModel) -> anyhow::Result<Self> {
         let plan = Arc::new(redan_compiler::load(&gateway.bundle)?.plan);
         Ok(Self { gateway, plan })
     }
 
-    pub fn rule(&self, request: &Request, detail: Detail) -> Evaluation<'a> {
+    pub fn rule(&self, request: &Request, retain: Retain) -> Evaluation<'a> {
         let mut evaluation = Evaluation {
             normalized: self.gateway.receive(request),
             route: None,
             refusal: None,
             exchange: None,
         };
-        match self
-            .gateway
-            .route(&evaluation.normalized, request, &self.plan)
-        {
+        match self.gateway.route(&evaluation.normalized, request) {
             Err(refusal) => evaluation.refusal = Some(refusal),
-            Ok((route, selection)) => {
+            Ok(route) => {
                 evaluation.route = route;
                 let is_barred = |(route, client)| self.gateway.is_barred(route, client);
-                match selection {
-                    _ if route.zip(request.client).is_some_and(is_barred) => {
-                        evaluation.refusal = Some((403, "address not allowed"));
+                if route.zip(request.client).is_some_and(is_barred) {
+                    evaluation.refusal = Some((403, "address not allowed"));
+                } else if self.gateway.has_waf(route) {
+                    let (action, exchange) = self.inspect(&evaluation, request, retain);
+                    // A complete request is refused uninspected for one reason only.
+                    if let (Action::Reply(reply), None) = (action, &exchange) {
+                        evaluation.refusal = Some((reply.status, "ambiguous URL"));
                     }
-                    Selection::Off => {}
-                    Selection::Ambiguous => evaluation.refusal = Some((400, "ambiguous URL")),
-                    Selection::Inspect(binding) => {
-                        evaluation.exchange =
-                            self.inspect(binding, &evaluation.normalized, request, detail);
-                    }
+                    evaluation.exchange = exchange;
                 }
             }
         }
@@ -101,30 +91,16 @@ impl<'a> Simulator<'a> {
     /// Each request starts with empty collections, so that the order of requests has no effect.
     fn inspect(
         &self,
-        binding: Binding,
-        normalized: &NormalizedRequest,
+        evaluation: &Evaluation<'_>,
         request: &Request,
-        detail: Detail,
-    ) -> Option<Exchange> {
-        let mut host = Offline {
-            protocol: request.protocol.to_owned(),
-            now: Duration::from_secs(request.time.unwrap_or_default().max(0) as u64),
-            ..Offline::default()
-        };
-        host.client.set_ip(request.client_or_stranger());
-        let tags = self.gateway.tags_of(host.client.ip());
-        let mut exchange = Exchange::new(
-            Chosen::new(&self.plan, binding)?,
-            redan_engine::request::Request::from_headers(normalized.fields()),
-            &Budget::default(),
-            Box::new(Tagged(host, tags.into())),
-        );
-        if detail == Detail::Evidence {
-            exchange.keep_evidence();
-        }
-        exchange.run_request(&request.body);
-        exchange.finish();
-        Some(exchange)
+        retain: Retain,
+    ) -> (Action, Option<Exchange>) {
+        let policy = Policy::new(Arc::clone(&self.plan), retain);
+        let environment = self.gateway.environment(request, evaluation.route);
+        let mut session = Session::<Filter>::start(policy, environment).expect("the WAF starts on any plan");
+        let headers = evaluation.normalized.fields();
+        let action = session.send(Direction::Request, headers, Some(&request.body));
+        (action, session.finish().into_exchange())
     }
 }
 

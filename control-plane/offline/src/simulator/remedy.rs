@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use redan_engine::plan::Binding;
 use redan_engine::{Exchange, Gate, Plan};
 
-use super::{Detail, Evaluation, FieldExclusion, GatewayModel, NormalizedRequest, Simulator};
+use super::{Retain, Evaluation, FieldExclusion, GatewayModel, Simulator};
 use crate::recording::{Event, Request};
 
 /// A block ends the inspection, so each round may uncover the next finding.
@@ -21,24 +21,16 @@ pub enum Remedy {
 
 impl Simulator<'_> {
     /// Nothing if the WAF has no objection. No other ruling of this judge may be held meanwhile.
-    pub fn remedy(&mut self, evaluation: Evaluation<'_>, request: &Request) -> Option<Remedy> {
+    pub fn remedy(&mut self, mut evaluation: Evaluation<'_>, request: &Request) -> Option<Remedy> {
         let is_needed = evaluation.verdict().is_objection();
-        let binding = evaluation
-            .exchange
-            .filter(|_| is_needed)?
-            .chosen()
-            .binding();
-        Some(self.search(binding, &evaluation.normalized, request))
+        let exchange = evaluation.exchange.take().filter(|_| is_needed);
+        let binding = exchange?.chosen().binding();
+        Some(self.search(binding, &evaluation, request))
     }
 
-    fn search(
-        &mut self,
-        binding: Binding,
-        normalized: &NormalizedRequest,
-        request: &Request,
-    ) -> Remedy {
+    fn search(&mut self, binding: Binding, evaluation: &Evaluation<'_>, request: &Request) -> Remedy {
         let (mut chosen, mut rounds) = (Vec::new(), 0..MAX_ROUNDS);
-        while let Some(objection) = self.try_with(&chosen, binding, normalized, request) {
+        while let Some(objection) = self.try_with(&chosen, binding, evaluation, request) {
             let mut fresh: Vec<_> = (objection.exemptions.iter())
                 .filter(|exclusion| !chosen.contains(*exclusion))
                 .cloned()
@@ -65,7 +57,7 @@ impl Simulator<'_> {
             let spare = chosen.remove(position);
             if chosen.is_empty()
                 || self
-                    .try_with(&chosen, binding, normalized, request)
+                    .try_with(&chosen, binding, evaluation, request)
                     .is_some()
             {
                 chosen.insert(position, spare);
@@ -78,7 +70,7 @@ impl Simulator<'_> {
         &mut self,
         exemptions: &[FieldExclusion],
         binding: Binding,
-        normalized: &NormalizedRequest,
+        evaluation: &Evaluation<'_>,
         request: &Request,
     ) -> Option<Objection> {
         let own = self.exclusions(binding).len();
@@ -86,7 +78,7 @@ impl Simulator<'_> {
             .iter()
             .filter_map(|e| e.exclusion().compiled().ok());
         self.exclusions(binding).extend(added);
-        let exchange = self.inspect(binding, normalized, request, Detail::Evidence);
+        let (_, exchange) = self.inspect(evaluation, request, Retain::Evidence);
         let objection = (exchange.filter(|exchange| exchange.status().is_some()))
             .map(|exchange| Objection::of(&exchange, self.gateway));
         self.exclusions(binding).truncate(own);

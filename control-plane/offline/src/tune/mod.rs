@@ -14,7 +14,7 @@ use redan_config::text::visible;
 use serde::Serialize;
 
 use crate::recording::{self, Event, MissingPart, Record, Request, Unreadable};
-use crate::simulator::{Detail, GatewayModel, Remedy, Simulator};
+use crate::simulator::{Retain, GatewayModel, Remedy, Simulator};
 use needs::{Case, Needs, Proposal};
 
 #[derive(Default, Serialize)]
@@ -86,7 +86,7 @@ impl Advice {
 }
 
 fn of_request(simulator: &mut Simulator<'_>, request: Request) -> Seen {
-    let evaluation = simulator.rule(&request, Detail::Findings);
+    let evaluation = simulator.rule(&request, Retain::Findings);
     if evaluation.refusal.is_some() {
         return Seen::Other;
     }
@@ -149,7 +149,7 @@ fn try_out(
     }
     let is_blocked = |simulator: &mut Simulator<'_>, record| match record {
         Record::Request(request) => simulator
-            .rule(&request, Detail::Findings)
+            .rule(&request, Retain::Findings)
             .verdict()
             .is_objection(),
         Record::Event(_) | Record::Other(_) => false,
