@@ -12,7 +12,7 @@ use envoy_types::pb::envoy::extensions::filters::network::http_connection_manage
 use envoy_types::pb::envoy::extensions::wasm::v3::PluginConfig;
 use ipnet::{IpNet, Ipv4Net};
 use prost::{Message, Name};
-use redan_clients_core::{Settings, Tarpit};
+use redan_client_filter::{Settings, Tarpit};
 use redan_config::{Config, FilterConfig};
 
 use crate::proto::{extension, flag, in_both_spellings};

@@ -6,7 +6,7 @@ use envoy_types::pb::envoy::extensions::filters::network::wasm::v3::Wasm;
 use envoy_types::pb::envoy::extensions::wasm::v3::PluginConfig;
 use prost::Name;
 use redan_config::{Config, FilterConfig, TrustedProxies};
-use redan_connections_core::{Network, Settings, Transport};
+use redan_connection_filter::{Network, Settings, Transport};
 
 use crate::proto::{ads, extension};
 use crate::{Kind, Snapshot, filter};

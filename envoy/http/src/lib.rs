@@ -1,4 +1,5 @@
-//! The parts of RFC 9110 that answering from memory needs, for the cache and for static sites.
+//! The parts of RFC 9110 that answering from memory needs, for the cache and for static sites,
+//! and what else all filters share of HTTP. It depends on no other crate of ours, and on no host.
 
 #![deny(
     clippy::unwrap_used,
@@ -8,6 +9,7 @@
     clippy::unreachable
 )]
 
+mod bom;
 pub mod coding;
 pub mod conditional;
 mod date;
@@ -15,5 +17,6 @@ pub mod fields;
 pub mod pacing;
 pub mod range;
 
+pub use bom::{str_without_bom, without_bom};
 pub use date::date;
 pub use fields::{Field, Fields};

@@ -31,7 +31,10 @@ impl Environment {
         let address = |ip, port| SocketAddr::new(ip, port).to_string().into();
         let attributes = [
             (Attribute::SourceAddress, address(client, 49152)),
-            (Attribute::DestinationAddress, address(Ipv4Addr::LOCALHOST.into(), 80)),
+            (
+                Attribute::DestinationAddress,
+                address(Ipv4Addr::LOCALHOST.into(), 80),
+            ),
             (Attribute::RequestProtocol, protocol.into()),
             (Attribute::RouteName, route.into()),
         ];

@@ -46,7 +46,11 @@ impl<F: HttpFilter> Session<F> {
         let (host, filter) = (&self.host, &mut self.filter);
         let cx = &mut Context::new(&mut self.plugin, &mut self.worker, &mut self.wakes);
         let (headers, ends) = (Vec::from_iter(headers), body == Some(&[]));
-        host.receive(direction, Headers::from_pairs(&headers), body.unwrap_or_default());
+        host.receive(
+            direction,
+            Headers::from_pairs(&headers),
+            body.unwrap_or_default(),
+        );
         let action = match direction {
             Direction::Request => filter.on_request_headers(cx, host, ends),
             Direction::Response => filter.on_response_headers(cx, host, headers.len(), ends),

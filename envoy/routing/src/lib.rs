@@ -1,5 +1,5 @@
 //! Host and path patterns, and the choice of a policy for a request in an Envoy whose routes are
-//! not ours.
+//! not ours. Filters and the control plane share it, so it depends on no other crate of ours.
 
 #![deny(
     clippy::unwrap_used,

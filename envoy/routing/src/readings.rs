@@ -8,9 +8,9 @@
 const MAX_READINGS: usize = 48;
 const MAX_BYTES: usize = 256 << 10;
 
-type Step = fn(&[u8]) -> Vec<u8>;
+type Rewrite = fn(&[u8]) -> Vec<u8>;
 
-const STEPS: [Step; 5] = [decode, split, drop_parameters, resolve, merge];
+const REWRITES: [Rewrite; 5] = [decode, split, drop_parameters, resolve, merge];
 
 /// As patterns spell it: in lower case, with spaces and non-ASCII bytes escaped.
 pub(crate) fn spelled(target: &[u8]) -> Vec<u8> {
@@ -36,7 +36,7 @@ pub(crate) fn all(path: Vec<u8>) -> Option<Vec<Vec<u8>>> {
     let mut found = vec![path];
     let mut next = 0;
     while let Some(path) = found.get(next) {
-        for reading in STEPS.map(|step| step(path)) {
+        for reading in REWRITES.map(|step| step(path)) {
             if !found.contains(&reading) {
                 found.push(reading);
             }

@@ -5,9 +5,9 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use redan_cache_core::Fields;
-use redan_clients_core::{Builder, Settings};
+use redan_client_filter::{Builder, Settings};
 use redan_compiler::staged::Staged;
-use redan_site_core::{Body, File, Index, Mount, Variant};
+use redan_site_filter::{Body, File, Index, Mount, Variant};
 use sha2::{Digest, Sha256};
 
 use crate::input::Message;
@@ -16,7 +16,7 @@ use crate::seclang::policy;
 use crate::waf::judge;
 
 pub fn check(input: &[u8]) -> bool {
-    redan_connections_core::Settings::decode(input);
+    redan_connection_filter::Settings::decode(input);
     waf(input) | sites(input) | tags(input)
 }
 
@@ -45,7 +45,7 @@ fn sites(input: &[u8]) -> bool {
     };
     let request = Message::new(b":method: GET\n:path: /a/\naccept-encoding: br\nrange: bytes=1-");
     for route in index.mounts.keys() {
-        let response = redan_site_core::answer(&index, route, Fields(&request.headers));
+        let response = redan_site_filter::answer(&index, route, Fields(&request.headers));
         if let Body::Stored(part) = response.expect("a mount has a site").body {
             assert!(input.get(part).is_some(), "a body is outside the bundle");
         }

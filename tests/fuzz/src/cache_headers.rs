@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use redan_cache_core::{Config, Fields, Routes, requested_purges};
-use redan_site_core::Body;
+use redan_site_filter::Body;
 
 use crate::input::{Message, joined, sections};
 use crate::shared::{Memory, START, fetch};
@@ -56,7 +56,7 @@ fn is_quoted(response: &Message) -> bool {
 
 fn check_site(request: &Message) {
     let site = crate::bundles::site();
-    let response = redan_site_core::answer(&site, "site", Fields(&request.headers)).unwrap();
+    let response = redan_site_filter::answer(&site, "site", Fields(&request.headers)).unwrap();
     if let Body::Stored(part) = response.body {
         assert!(12 <= part.start && part.start <= part.end && part.end <= 50);
     }

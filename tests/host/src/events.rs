@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::call::Answer;
 use crate::shared::Owner;
+use crate::state::Answer;
 use crate::vm::Vm;
 use crate::{Call, Proxy, Response};
 

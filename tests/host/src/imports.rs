@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use wasmtime::{Caller, Linker, Result};
 
-use crate::call::Pending;
 use crate::exchange::{Deferred, LocalReply, Side};
-use crate::shared::Queue;
-use crate::vm::State;
+use crate::shared::{Pending, Queue};
+use crate::state::State;
 use crate::{Headers, Level, Log};
 
 const OK: u32 = 0;

@@ -21,7 +21,9 @@ mod imports;
 mod message;
 mod outcome;
 mod proxy;
+mod settings;
 mod shared;
+mod state;
 mod stream;
 mod vm;
 

@@ -6,39 +6,14 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 use std::{fmt, mem};
 
+use crate::Log;
 use crate::exchange::Hold;
+use crate::settings::{Fuel, Settings, Traps};
 use crate::shared::Shared;
 use crate::vm::Vm;
-use crate::{Log, Outcome, Request, Response, Stream};
 
 /// Where the clock starts: Thu, 01 Jan 2026 00:00:00 GMT.
 const START: Duration = Duration::from_secs(1_767_225_600);
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Fuel {
-    Ignored,
-    Counted,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Traps {
-    FailTheTest,
-    Survive,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Settings {
-    pub module: &'static [u8],
-    pub workers: usize,
-    /// VMs that are configured and tick, but get no request.
-    pub idle_vms: usize,
-    pub cluster: Option<&'static str>,
-    /// What a pause on headers holds.
-    pub header_hold: Hold,
-    pub buffer_limit: usize,
-    pub fuel: Fuel,
-    pub traps: Traps,
-}
 
 /// Envoy's settings. The defaults are Envoy's, with one worker.
 pub struct Builder(Settings);
@@ -144,24 +119,6 @@ impl Proxy {
         })
     }
 
-    /// Runs a request to its end. The origin answers with `response` if the request reaches it.
-    pub fn send(&self, request: &Request, response: &Response) -> Outcome {
-        let stream = self.open(request);
-        let so_far = stream.request_body(request).outcome();
-        if !so_far.upstream.saw_nothing() && so_far.details.is_none() {
-            stream.respond(response);
-        }
-        stream.close()
-    }
-
-    /// Sends only the headers of `request`. They end it if it has no body and is not unfinished.
-    pub fn open(&self, request: &Request) -> Stream<'_> {
-        if self.vm(request.worker).borrow().trapped {
-            self.restart_worker(request.worker);
-        }
-        Stream::open(self, self.vm(request.worker), request)
-    }
-
     /// Validates in a throwaway VM, then gives each worker a new root context. Requests in flight
     /// finish on the old one.
     pub fn reconfigure(&self, configuration: impl AsRef<[u8]>) -> Result<(), Rejected> {
@@ -245,7 +202,7 @@ impl Proxy {
         self.shared.borrow_mut().set(key.into(), value.into(), 0);
     }
 
-    fn vm(&self, worker: usize) -> Rc<RefCell<Vm>> {
+    pub(crate) fn vm(&self, worker: usize) -> Rc<RefCell<Vm>> {
         self.workers.borrow()[worker].clone()
     }
 

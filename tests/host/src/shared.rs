@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::Duration;
 
-use crate::call::Pending;
+use crate::Headers;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
@@ -26,6 +26,14 @@ pub struct Log {
 pub(crate) struct Owner {
     pub vm: usize,
     pub root: u32,
+}
+
+/// A call as Envoy keeps it. It belongs to the root context, whichever context made it.
+pub(crate) struct Pending {
+    pub owner: Owner,
+    pub deadline: Option<Duration>,
+    /// Until the test takes it.
+    pub request: Option<(Headers, Vec<u8>)>,
 }
 
 pub(crate) struct Queue {

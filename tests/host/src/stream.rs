@@ -17,8 +17,28 @@ pub struct Stream<'a> {
     id: u32,
 }
 
+impl Proxy {
+    /// Runs a request to its end. The origin answers with `response` if the request reaches it.
+    pub fn send(&self, request: &Request, response: &Response) -> Outcome {
+        let stream = self.open(request);
+        let so_far = stream.request_body(request).outcome();
+        if !so_far.upstream.saw_nothing() && so_far.details.is_none() {
+            stream.respond(response);
+        }
+        stream.close()
+    }
+
+    /// Sends only the headers of `request`. They end it if it has no body and is not unfinished.
+    pub fn open(&self, request: &Request) -> Stream<'_> {
+        if self.vm(request.worker).borrow().trapped {
+            self.restart_worker(request.worker);
+        }
+        Stream::open(self, self.vm(request.worker), request)
+    }
+}
+
 impl<'a> Stream<'a> {
-    pub(crate) fn open(proxy: &'a Proxy, vm: Rc<RefCell<Vm>>, request: &Request) -> Self {
+    fn open(proxy: &'a Proxy, vm: Rc<RefCell<Vm>>, request: &Request) -> Self {
         let id = vm.borrow_mut().open(request);
         let stream = Self { proxy, vm, id };
         stream.headers(Side::Request, &request.content);

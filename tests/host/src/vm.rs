@@ -1,70 +1,22 @@
 //! One worker's instance of the module, and its root contexts.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
 
 use wasmtime::{
-    Config, Engine, Instance, InstancePre, Linker, Memory, Module, OptLevel, Result, Store,
-    StoreLimits, StoreLimitsBuilder, TypedFunc, Val,
+    Config, Engine, Instance, InstancePre, Linker, Module, OptLevel, Result, Store,
+    StoreLimitsBuilder, Val,
 };
 
-use crate::call::Answer;
-use crate::exchange::{Deferred, Exchange};
 use crate::imports;
-use crate::proxy::{Fuel, Settings, Traps};
-use crate::shared::{Owner, Shared};
+use crate::settings::{Fuel, Settings, Traps};
+use crate::shared::Shared;
+use crate::state::State;
 
 /// Where a VM stops growing in Envoy.
 const MAX_MEMORY: usize = 1 << 30;
-
-/// What the imports work on.
-#[derive(Default)]
-pub(crate) struct State {
-    pub shared: Rc<RefCell<Shared>>,
-    /// How many VMs the proxy started before this one.
-    pub vm: usize,
-    pub cluster: Option<&'static str>,
-    pub exports: Option<(Memory, TypedFunc<u32, u32>)>,
-    /// The context that host calls apply to.
-    pub context: u32,
-    /// The newest is last. Older ones live until their requests end.
-    pub roots: Vec<u32>,
-    pub exchanges: HashMap<u32, Exchange>,
-    /// Present during `on_configure`.
-    pub configuration: Option<Vec<u8>>,
-    /// Present during `on_http_call_response`.
-    pub answer: Option<Answer>,
-    /// Each ticking root's next tick and period.
-    pub ticks: BTreeMap<u32, (Duration, Duration)>,
-    /// Kind and name, by id.
-    pub metrics: Vec<(u32, String)>,
-    pub deferred: VecDeque<(u32, Deferred)>,
-    limits: StoreLimits,
-}
-
-impl State {
-    pub fn exchange(&mut self) -> Option<&mut Exchange> {
-        self.exchanges.get_mut(&self.context)
-    }
-
-    pub fn root(&self) -> u32 {
-        let exchange = self.exchanges.get(&self.context);
-        exchange.map_or(self.context, |exchange| exchange.root)
-    }
-
-    pub fn owner(&self) -> Owner {
-        let (vm, root) = (self.vm, self.root());
-        Owner { vm, root }
-    }
-
-    pub fn answer(&mut self) -> Option<&mut Answer> {
-        let root = self.root();
-        self.answer.as_mut().filter(|answer| answer.root == root)
-    }
-}
 
 pub(crate) struct Vm {
     store: Store<State>,

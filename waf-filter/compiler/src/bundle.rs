@@ -15,14 +15,35 @@
 
 use miniz_oxide::deflate::compress_to_vec;
 use miniz_oxide::inflate::decompress_to_vec_with_limit;
+use redan_engine::Plan;
 use sha2::{Digest, Sha256};
 
-use crate::{Compiled, Loaded, Policy, Problem, plan, version_of};
+use crate::packed::MAX_SOURCE;
+use crate::{HeaderUse, Policy, Problem, plan};
 
 pub const MAGIC: &[u8] = b"REDANWAF";
 const FORMAT: u32 = 1;
 const ENGINE: &[u8; 32] = include_bytes!(concat!(env!("OUT_DIR"), "/engine.sha256"));
-pub const MAX_SOURCE: usize = 128 << 20;
+
+/// A policy that is ready to be pushed.
+#[derive(Clone, Debug)]
+pub struct Compiled {
+    /// The filter's configuration, for a `BytesValue`. Equal policies give equal bytes.
+    pub bundle: Vec<u8>,
+    /// 48 bits of the bundle's hash. The filter reports it in `redan_waf_policy_version`.
+    pub version: u64,
+    pub warnings: Vec<Problem>,
+    pub header_uses: Vec<HeaderUse>,
+}
+
+/// A policy that is ready to run.
+#[derive(Debug)]
+pub struct Loaded {
+    pub plan: Plan,
+    pub version: u64,
+    /// Empty for a bundle, whose warnings `compile` gave.
+    pub warnings: Vec<Problem>,
+}
 
 pub fn write(policy: &Policy, built: plan::Built) -> Result<Compiled, Problem> {
     let whole = Policy {
@@ -103,6 +124,13 @@ pub fn read(bundle: &[u8]) -> Result<Loaded, Problem> {
         version: version_of(opened.hash),
         warnings: Vec::new(),
     })
+}
+
+/// Short enough to survive the doubles in which metrics travel.
+pub fn version_of(hash: &[u8]) -> u64 {
+    hash.iter()
+        .take(6)
+        .fold(0, |n, &byte| n << 8 | u64::from(byte))
 }
 
 #[cfg(test)]

@@ -48,7 +48,7 @@ impl Gathered<'_> {
             self.texts.insert(path.to_owned(), beyond.read(path)?);
         }
         let text = self.texts.get(path).ok_or(io::ErrorKind::NotFound)?;
-        Ok(text.trim_start_matches('\u{feff}'))
+        Ok(redan_http::str_without_bom(text))
     }
 
     /// The paths that `pattern` names, in order. As in a shell, `*` matches no leading dot.

@@ -22,6 +22,17 @@ pub fn one_or_many<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D
     input.deserialize_any(Strings)
 }
 
+/// One value or a list. A rule's id may be a number.
+#[cfg(feature = "schema")]
+#[derive(schemars::JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only describes what `one_or_many` reads")]
+pub(crate) enum OneOrMany {
+    Text(String),
+    Number(f64),
+    List(Vec<OneOrMany>),
+}
+
 struct Strings;
 
 impl<'de> de::DeserializeSeed<'de> for Strings {

@@ -2,6 +2,9 @@
 //!
 //! The control plane calls [`compile`] and pushes the bundle. The filter calls [`load`], which
 //! takes a bundle or a policy in JSON.
+//!
+//! It runs inside the filter too, so it reads files only through [`Files`], and may depend on the
+//! engine, `redan-routing` and `redan-http` alone.
 
 #![deny(
     clippy::unwrap_used,
@@ -19,6 +22,7 @@ mod lenient;
 mod packed;
 mod plan;
 mod policy;
+mod portable;
 mod problem;
 #[cfg(feature = "schema")]
 mod schema;
@@ -27,11 +31,11 @@ mod seclang;
 pub mod signatures;
 pub mod staged;
 
-pub use bundle::source_of;
+pub use bundle::{Compiled, Loaded, source_of};
 pub use catalogue::{Catalogue, RuleSource};
 pub use files::{Files, Folder};
-pub use packed::portable;
 pub use policy::{Exclusion, Mode, Policy, Profile, Route};
+pub use portable::portable;
 pub use problem::{Location, Problem, Step};
 use redan_engine::Plan;
 pub use redan_engine::plan::Action;
@@ -40,26 +44,6 @@ pub use schema::schema;
 use seclang::Strategy;
 pub use seclang::{HeaderUse, JOINED_HEADERS};
 use sha2::{Digest, Sha256};
-
-/// A policy that is ready to be pushed.
-#[derive(Clone, Debug)]
-pub struct Compiled {
-    /// The filter's configuration, for a `BytesValue`. Equal policies give equal bytes.
-    pub bundle: Vec<u8>,
-    /// 48 bits of the bundle's hash. The filter reports it in `redan_waf_policy_version`.
-    pub version: u64,
-    pub warnings: Vec<Problem>,
-    pub header_uses: Vec<HeaderUse>,
-}
-
-/// A policy that is ready to run.
-#[derive(Debug)]
-pub struct Loaded {
-    pub plan: Plan,
-    pub version: u64,
-    /// Empty for a bundle, whose warnings [`compile`] gave.
-    pub warnings: Vec<Problem>,
-}
 
 /// Checks and compiles a policy whose rule files are all in its `files`.
 pub fn compile(policy: &Policy) -> Result<Compiled, Problem> {
@@ -104,14 +88,7 @@ pub fn load(configuration: &[u8]) -> Result<Loaded, Problem> {
         plan::build(&Policy::from_json(configuration)?, None, Strategy::Fast)?;
     Ok(Loaded {
         plan,
-        version: version_of(&Sha256::digest(configuration)),
+        version: bundle::version_of(&Sha256::digest(configuration)),
         warnings,
     })
-}
-
-/// Short enough to survive the doubles in which metrics travel.
-fn version_of(hash: &[u8]) -> u64 {
-    hash.iter()
-        .take(6)
-        .fold(0, |n, &byte| n << 8 | u64::from(byte))
 }

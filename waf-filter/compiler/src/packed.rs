@@ -8,63 +8,19 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use miniz_oxide::deflate::compress_to_vec;
 use miniz_oxide::inflate::decompress_to_vec_with_limit;
 
-use crate::bundle::MAX_SOURCE;
+use crate::Problem;
 use crate::files::Texts;
-use crate::seclang::Strategy;
-use crate::{Files, Policy, Problem, plan};
 
+/// The most that a policy's source may inflate to.
+pub const MAX_SOURCE: usize = 128 << 20;
 const FORMAT: &str = "1:";
 
-/// The policy for any host, with the files that it needs inside, to be written as JSON.
-pub fn portable(policy: &Policy, files: &mut dyn Files) -> Result<Policy, Problem> {
-    let policy = &Policy {
-        host_buffer_kb: policy
-            .host_buffer_kb
-            .or(Some(plan::SMALLEST_HOST_BUFFER_KB)),
-        ..policy.clone()
-    };
-    let built = plan::build(policy, Some(files), Strategy::Fast)?;
-    let with = |texts: &Texts| {
-        Ok(Policy {
-            files: Texts::new(),
-            packed_files: (!texts.is_empty()).then(|| pack(texts)).transpose()?,
-            ..policy.clone()
-        })
-    };
-    let bare = built.files.iter();
-    let bare = with(
-        &bare
-            .map(|(path, text)| (path.clone(), without_comments(text)))
-            .collect(),
-    )?;
-    // A line that starts with `#` can also be the rest of a continued one.
-    let bytes = |built: &plan::Built| postcard::to_stdvec(&built.plan).ok();
-    match plan::build(&bare, None, Strategy::Fast) {
-        Ok(again) if bytes(&again) == bytes(&built) => Ok(bare),
-        _ => with(&built.files),
-    }
-}
-
-/// The lines stay, so that messages give the right numbers.
-fn without_comments(text: &str) -> String {
-    let is_comment = |line: &str| line.trim_start().starts_with('#');
-    let lines = text.split_inclusive('\n');
-    let bare: String = lines
-        .map(|line| if is_comment(line) { "\n" } else { line })
-        .collect();
-    // An empty file gets a warning.
-    match bare.trim().is_empty() && !text.trim().is_empty() {
-        true => "#".to_owned(),
-        false => bare,
-    }
-}
-
-fn pack(texts: &Texts) -> Result<String, Problem> {
+pub fn pack(texts: &Texts) -> Result<String, Problem> {
     let json = serde_json::to_vec(texts).map_err(Problem::general)?;
     Ok(FORMAT.to_owned() + &BASE64_STANDARD.encode(compress_to_vec(&json, 9)))
 }
 
-pub(crate) fn unpack(packed: &str) -> Result<Texts, String> {
+pub fn unpack(packed: &str) -> Result<Texts, String> {
     let text = (packed.trim_start().strip_prefix(FORMAT))
         .ok_or("this filter reads format 1, which starts with `1:`; upgrade the filter")?;
     // YAML folds long lines.
@@ -72,33 +28,4 @@ pub(crate) fn unpack(packed: &str) -> Result<Texts, String> {
     let json = (deflated.ok()).and_then(|d| decompress_to_vec_with_limit(&d, MAX_SOURCE).ok());
     let texts = json.and_then(|json| serde_json::from_slice(&json).ok());
     texts.ok_or_else(|| "it is damaged; export the configuration again".to_owned())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{Folder, load};
-
-    fn exported(rules: &str) -> Policy {
-        let mut policy = Policy::from_json(br#"{"profiles": {"p": {"rules": "a.conf"}}}"#).unwrap();
-        policy.files.insert("a.conf".into(), rules.into());
-        portable(&policy, &mut Folder("/nonexistent".into())).unwrap()
-    }
-
-    #[test]
-    fn comments_are_dropped_and_the_policy_loads_from_its_json() {
-        let rule = "SecRule ARGS \"@rx a\" \"id:1,phase:1,deny\"\n";
-        let policy = exported(&format!("# why\n{rule}"));
-        let texts = unpack(policy.packed_files.as_ref().unwrap()).unwrap();
-        assert_eq!(texts["a.conf"], format!("\n{rule}"));
-        let loaded = load(&serde_json::to_vec(&policy).unwrap()).unwrap();
-        assert_eq!(loaded.plan.rulebook.programs.len(), 1);
-    }
-
-    #[test]
-    fn format_1_opens_and_damage_is_named() {
-        assert_eq!(unpack("1:q1ZKVLJSSlKq\n BQA=").unwrap()["a"], "b");
-        assert!(unpack("1:q1ZKVLJS").unwrap_err().contains("damaged"));
-        assert!(unpack("2:").unwrap_err().contains("upgrade"));
-    }
 }

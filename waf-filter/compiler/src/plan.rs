@@ -10,13 +10,13 @@ use redan_engine::signatures::SignatureSet;
 use redan_routing::{HostPattern, Rule, Table};
 
 use crate::files::{Files, Gathered};
+use crate::policy::MAX_JSON_DEPTH;
 use crate::policy::mebibytes;
 use crate::problem::{At, did_you_mean};
 use crate::seclang::{self, HeaderUse, RuleFacts, Strategy};
 use crate::{Mode, Policy, Problem, Profile, exclusions, packed, signatures};
 
 const DEFAULT_PROFILE: &str = "default";
-pub const MAX_JSON_DEPTH: u32 = 1000;
 /// Envoy Gateway's default.
 pub const SMALLEST_HOST_BUFFER_KB: u32 = 32;
 const DEFAULT_BUFFERED_MB: f64 = 256.0;

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::Problem;
 use crate::lenient::{one_or_many, some_whole, whole};
 
+/// The most that `max_json_depth` can be.
+pub(crate) const MAX_JSON_DEPTH: u32 = 1000;
+
 /// Everything that one WAF filter enforces.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -53,7 +56,7 @@ pub struct Policy {
 
 impl Policy {
     pub(crate) fn from_json(json: &[u8]) -> Result<Self, Problem> {
-        let json = json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json);
+        let json = redan_http::without_bom(json);
         if json.trim_ascii().is_empty() {
             return Ok(Self::default());
         }
@@ -98,11 +101,11 @@ pub struct Profile {
 
     /// SecLang files, in order. `*` matches within one folder, in order of name.
     #[serde(deserialize_with = "one_or_many")]
-    #[cfg_attr(feature = "schema", schemars(with = "crate::schema::OneOrMany"))]
+    #[cfg_attr(feature = "schema", schemars(with = "crate::lenient::OneOrMany"))]
     pub rules: Vec<String>,
     /// SecLang text, one string or a list of lines, read after the files.
     #[serde(deserialize_with = "one_or_many")]
-    #[cfg_attr(feature = "schema", schemars(with = "crate::schema::OneOrMany"))]
+    #[cfg_attr(feature = "schema", schemars(with = "crate::lenient::OneOrMany"))]
     pub directives: Vec<String>,
     /// The CRS's level for blocking. It wins over `crs-setup.conf`.
     #[serde(
@@ -236,15 +239,15 @@ pub enum Mode {
 #[serde(default, deny_unknown_fields)]
 pub struct Exclusion {
     /// Ids, categories or SecLang tags, or `entropy`, `deny-pattern` or `nested-escapes`.
-    #[serde(alias = "rules", deserialize_with = "one_or_many")]
-    #[cfg_attr(feature = "schema", schemars(with = "crate::schema::OneOrMany"))]
+    #[serde(deserialize_with = "one_or_many")]
+    #[cfg_attr(feature = "schema", schemars(with = "crate::lenient::OneOrMany"))]
     pub rule: Vec<String>,
     /// Fields as audit records name them, such as `query:q` or `json:post.*`.
-    #[serde(alias = "fields", deserialize_with = "one_or_many")]
-    #[cfg_attr(feature = "schema", schemars(with = "crate::schema::OneOrMany"))]
+    #[serde(deserialize_with = "one_or_many")]
+    #[cfg_attr(feature = "schema", schemars(with = "crate::lenient::OneOrMany"))]
     pub field: Vec<String>,
     /// Patterns as in a route, but case matters.
-    #[serde(alias = "paths", deserialize_with = "one_or_many")]
-    #[cfg_attr(feature = "schema", schemars(with = "crate::schema::OneOrMany"))]
+    #[serde(deserialize_with = "one_or_many")]
+    #[cfg_attr(feature = "schema", schemars(with = "crate::lenient::OneOrMany"))]
     pub path: Vec<String>,
 }

@@ -1,6 +1,11 @@
-//! Request model, body parsers and rule evaluation, with no host, no I/O and no clock.
+//! Judges requests by a compiled WAF policy: the request model, body parsers and rule evaluation.
 //!
-//! A [`Plan`] is a compiled policy. An [`Exchange`] takes one request through one of its profiles.
+//! A [`Plan`] is a compiled policy. An [`Exchange`] takes one request through one of its profiles, and
+//! returns a [`Decision`] for each part that it is shown. Below it, `inspection` applies the gates,
+//! `scanner` the [`signatures`], and `evaluator` the [`seclang`] rules.
+//!
+//! It does no I/O and has no clock: all that comes through [`Host`]. It may depend on `redan-http`,
+//! `redan-routing` and the filter API's store, and never on the compiler or a host.
 
 #![deny(
     clippy::unwrap_used,
@@ -14,6 +19,7 @@ mod audit;
 pub mod body;
 pub mod checks;
 mod entropy;
+mod evaluator;
 mod evidence;
 mod exchange;
 pub mod exclusion;
@@ -25,6 +31,7 @@ mod mask;
 pub mod matching;
 pub mod plan;
 pub mod request;
+mod scanner;
 pub mod seclang;
 pub mod signatures;
 pub mod transform;

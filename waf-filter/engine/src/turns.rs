@@ -11,8 +11,6 @@ use std::task::{Context, Poll, Waker};
 pub(crate) const QUANTUM: usize = 16 << 10;
 /// What a field costs besides its bytes.
 pub(crate) const PER_FIELD: usize = 32;
-/// With a shorter body, no rule takes long enough to be worth interrupting.
-pub(crate) const MAX_LIGHT_LEN: usize = 4 << 10;
 
 thread_local! {
     static DONE: Cell<usize> = const { Cell::new(0) };

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::ensure;
 use maxminddb::Reader;
 use parking_lot::Mutex;
-use redan_clients_core::{ASN, Builder, CONTINENT, COUNTRY, Table};
+use redan_client_filter::{ASN, Builder, CONTINENT, COUNTRY, Table};
 use redan_compiler::Step;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};

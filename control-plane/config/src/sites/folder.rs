@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use redan_site_core::INDEX_PAGE;
+use redan_site_filter::INDEX_PAGE;
 use rustix::fs::{Mode, OFlags};
 use sha2::{Digest as _, Sha256};
 

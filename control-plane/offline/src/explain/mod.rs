@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use crate::Verdict;
 use crate::recording::{Event, Request};
-use crate::simulator::{Retain, Evaluation, FieldExclusion, GatewayModel, Remedy, Simulator};
+use crate::simulator::{Evaluation, FieldExclusion, GatewayModel, Remedy, Retain, Simulator};
 use decoding::DecodingChain;
 
 pub use input::{RequestArgs, Subject};

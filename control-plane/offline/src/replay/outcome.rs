@@ -5,7 +5,7 @@ use redan_engine::Finding;
 
 use crate::Verdict;
 use crate::recording::{MissingPart, Request};
-use crate::simulator::{Retain, Evaluation, Simulator};
+use crate::simulator::{Evaluation, Retain, Simulator};
 
 pub struct Outcome<'a> {
     pub time: Option<i64>,

@@ -42,7 +42,8 @@ impl Waf for InProcess {
             ..Environment::new(Ipv4Addr::LOCALHOST.into(), request.protocol, ROUTE)
         };
         let policy = Policy::new(Arc::clone(&self.plan), Retain::Findings);
-        let mut session = Session::start(policy, environment).context("the filter did not start")?;
+        let mut session =
+            Session::start(policy, environment).context("the filter did not start")?;
         let response = respond(&mut session, &request, planned);
         let exchange = session.finish().into_exchange();
         let exchange = exchange.context("the policy lacks the profile")?;

@@ -201,13 +201,18 @@ impl GatewayModel {
     pub(super) fn environment(&self, request: &Request, route: Option<&str>) -> Environment {
         let route = self.envoy_route(request, route.filter(|_| self.config.is_gateway()));
         let client = request.client_or_stranger();
-        let tags = (filter_state::ORIGIN_TAGS.into(), self.tags_of(client).into());
+        let tags = (
+            filter_state::ORIGIN_TAGS.into(),
+            self.tags_of(client).into(),
+        );
         // In reverse, so that the first of two values stays.
         let metadata = self.scope.metadata.iter().rev();
         let metadata = metadata.filter_map(|text| text.split_once('='));
         Environment {
             now: Duration::from_secs(request.time.unwrap_or_default().max(0) as u64),
-            route_metadata: metadata.map(|(name, value)| (name.into(), value.into())).collect(),
+            route_metadata: metadata
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
             filter_state: [tags].into(),
             ..Environment::new(client, request.protocol, route)
         }

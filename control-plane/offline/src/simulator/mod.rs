@@ -97,7 +97,8 @@ impl<'a> Simulator<'a> {
     ) -> (Action, Option<Exchange>) {
         let policy = Policy::new(Arc::clone(&self.plan), retain);
         let environment = self.gateway.environment(request, evaluation.route);
-        let mut session = Session::<Filter>::start(policy, environment).expect("the WAF starts on any plan");
+        let mut session =
+            Session::<Filter>::start(policy, environment).expect("the WAF starts on any plan");
         let headers = evaluation.normalized.fields();
         let action = session.send(Direction::Request, headers, Some(&request.body));
         (action, session.finish().into_exchange())

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use redan_engine::plan::Binding;
 use redan_engine::{Exchange, Gate, Plan};
 
-use super::{Retain, Evaluation, FieldExclusion, GatewayModel, Simulator};
+use super::{Evaluation, FieldExclusion, GatewayModel, Retain, Simulator};
 use crate::recording::{Event, Request};
 
 /// A block ends the inspection, so each round may uncover the next finding.
@@ -28,7 +28,12 @@ impl Simulator<'_> {
         Some(self.search(binding, &evaluation, request))
     }
 
-    fn search(&mut self, binding: Binding, evaluation: &Evaluation<'_>, request: &Request) -> Remedy {
+    fn search(
+        &mut self,
+        binding: Binding,
+        evaluation: &Evaluation<'_>,
+        request: &Request,
+    ) -> Remedy {
         let (mut chosen, mut rounds) = (Vec::new(), 0..MAX_ROUNDS);
         while let Some(objection) = self.try_with(&chosen, binding, evaluation, request) {
             let mut fresh: Vec<_> = (objection.exemptions.iter())

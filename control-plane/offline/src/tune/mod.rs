@@ -14,7 +14,7 @@ use redan_config::text::visible;
 use serde::Serialize;
 
 use crate::recording::{self, Event, MissingPart, Record, Request, Unreadable};
-use crate::simulator::{Retain, GatewayModel, Remedy, Simulator};
+use crate::simulator::{GatewayModel, Remedy, Retain, Simulator};
 use needs::{Case, Needs, Proposal};
 
 #[derive(Default, Serialize)]

@@ -47,7 +47,7 @@ fn unlisted(addresses: &Addresses) -> Vec<Refusal> {
         let any_tag = format!("(?:.*,)?(?:{})(?:,.*)?", addresses.deny_tags.join("|"));
         (
             TAG_POLICY,
-            header_matches(redan_clients_core::HEADER, &any_tag),
+            header_matches(redan_client_filter::HEADER, &any_tag),
         )
     });
     denied.into_iter().chain(others).chain(tagged).collect()

@@ -60,7 +60,7 @@ impl Default for SiteFilter {
 /// Tells the filter the name of a site, where that is not the route's own.
 pub fn metadata(route: &Route) -> Option<Metadata> {
     let kind = Some(Kind::StringValue(route.site.clone()?));
-    let (filter, key) = redan_site_core::NAME_IN_METADATA;
+    let (filter, key) = redan_site_filter::NAME_IN_METADATA;
     let fields = [(key.to_owned(), Value { kind })].into();
     let filter_metadata = [(filter.to_owned(), Struct { fields })].into();
     Some(Metadata {

@@ -5,8 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
 
 use redan_config::sites::{Digest, Folder, Sites};
-use redan_site_core as format;
-use redan_site_core::{File, Index, Variant};
+use redan_site_filter as format;
+use redan_site_filter::{File, Index, Variant};
 use sha2::{Digest as _, Sha256};
 
 use super::compress::{self, Effort, Variants};

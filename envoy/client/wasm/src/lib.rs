@@ -1,3 +1,3 @@
 //! Origin tags and the tarpit as a proxy-wasm module.
 
-redan_wasm_host::export_http_filter!(redan_clients_core::Filter);
+redan_wasm_host::export_http_filter!(redan_client_filter::Filter);

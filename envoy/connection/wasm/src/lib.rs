@@ -1,3 +1,3 @@
 //! Redan's connection limits as a proxy-wasm module.
 
-redan_wasm_host::export_network_filter!(redan_connections_core::Filter);
+redan_wasm_host::export_network_filter!(redan_connection_filter::Filter);

@@ -1,3 +1,3 @@
 //! Redan's static file server as a proxy-wasm module.
 
-redan_wasm_host::export_http_filter!(redan_site_core::Filter);
+redan_wasm_host::export_http_filter!(redan_site_filter::Filter);

@@ -112,6 +112,10 @@ fn the_built_in_waf_stays_within_its_budget() {
 #[test]
 fn the_core_rule_set_stays_within_its_budget() {
     let Ok(folder) = env::var("REDAN_CRS_DIR") else {
+        assert!(
+            env::var_os("REDAN_REQUIRE_PEERS").is_none(),
+            "REDAN_CRS_DIR is not set"
+        );
         return eprintln!("skipped: REDAN_CRS_DIR is not set");
     };
     let rules = ["crs-setup.conf.example", "rules/*.conf"];

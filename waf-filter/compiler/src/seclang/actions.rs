@@ -9,11 +9,11 @@ use redan_engine::seclang::{
 use redan_engine::transform::Transform;
 
 use super::Compiler;
-use super::load::{LinkWords, RuleWords, id_ranges, number};
 use super::settings::{choice, mode, switch};
 use super::syntax::{self, ActionWords, Word};
 use super::targets::ENV_PREFIX;
 use super::variables::{self, Kind};
+use super::words::{LinkWords, RuleWords, id_ranges, number};
 use crate::Problem;
 use crate::problem::did_you_mean;
 

@@ -5,8 +5,9 @@ use std::ops::RangeInclusive;
 
 use redan_engine::matching::Pattern;
 
-use super::load::{Item, Loaded, RuleWords, id_ranges, number};
+use super::load::{Item, RuleList};
 use super::syntax::{self, Directive, TargetWords, Word};
+use super::words::{RuleWords, id_ranges, number};
 use super::{Compiler, removes_scoring};
 use crate::Problem;
 
@@ -19,7 +20,7 @@ enum Selection {
 
 /// The rules of a profile while directives change them.
 struct Amending<'a> {
-    loaded: &'a mut Loaded,
+    loaded: &'a mut RuleList,
     /// Positions in its items.
     removed: BTreeSet<usize>,
     /// How many items come before the current directive.
@@ -27,7 +28,7 @@ struct Amending<'a> {
 }
 
 impl Compiler<'_> {
-    pub(super) fn amend(&mut self, loaded: &mut Loaded) -> Result<(), Problem> {
+    pub(super) fn amend(&mut self, loaded: &mut RuleList) -> Result<(), Problem> {
         let amendments = std::mem::take(&mut loaded.amendments);
         let mut rules = Amending {
             loaded,

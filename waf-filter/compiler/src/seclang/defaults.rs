@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use super::load::{LinkWords, RuleWords, phase};
 use super::syntax::{self, ActionWords, Directive};
+use super::words::{LinkWords, RuleWords, phase};
 use crate::Problem;
 
 type Actions = Rc<[ActionWords]>;

@@ -47,7 +47,7 @@ fn join(point: &mut Option<Knowledge>, other: Option<&Knowledge>) {
     own.only_after = both.map(|(own, other)| own | other);
 }
 
-pub struct Folder<'a, 'f> {
+pub struct ConstantFolder<'a, 'f> {
     pub compiler: &'a Compiler<'f>,
     /// Whether a rule can have a response body.
     pub has_response_body: bool,
@@ -57,7 +57,7 @@ pub struct Folder<'a, 'f> {
     pub removals: Vec<Arc<Removal>>,
 }
 
-impl Folder<'_, '_> {
+impl ConstantFolder<'_, '_> {
     pub fn fold(mut self, phases: &[Vec<Placed>; 5]) -> Vec<Vec<Fate>> {
         let slots = vec![Some(Value::Unset); self.compiler.slots.len()];
         let mut entry = Some(Knowledge {

@@ -3,7 +3,7 @@
 use redan_engine::seclang::{Key, Link, Operator, Rule, Side, Source, Target, Value, Variable};
 
 use super::Compiler;
-use super::load::RuleWords;
+use super::words::RuleWords;
 use crate::Problem;
 
 /// Every Envoy takes these out of a request before the first filter.

@@ -6,7 +6,7 @@ use redan_engine::seclang::Settings;
 use super::Compiler;
 use super::settings::Configured;
 use crate::Profile;
-use crate::plan::MAX_JSON_DEPTH;
+use crate::policy::MAX_JSON_DEPTH;
 
 /// Envoy can hold this much of any response, and one more chunk.
 const LEAST_RESPONSE_ROOM: u64 = 1 << 20;

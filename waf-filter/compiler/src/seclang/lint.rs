@@ -7,8 +7,9 @@ use redan_engine::seclang::{
 };
 
 use super::fold::{Fate, Placed};
-use super::load::{Loaded, RuleWords};
+use super::load::RuleList;
 use super::syntax::TargetWords;
+use super::words::RuleWords;
 use super::{Compiler, removes_scoring};
 use crate::Problem;
 
@@ -33,7 +34,12 @@ struct Opener {
 }
 
 impl Compiler<'_> {
-    pub(super) fn lint(&mut self, loaded: &Loaded, phases: &[Vec<Placed>; 5], fates: &[Vec<Fate>]) {
+    pub(super) fn lint(
+        &mut self,
+        loaded: &RuleList,
+        phases: &[Vec<Placed>; 5],
+        fates: &[Vec<Fate>],
+    ) {
         let words: BTreeMap<_, _> = loaded.rules().map(|rule| (rule.id, rule)).collect();
         let in_order: Vec<&Rule> = phases.iter().flatten().map(|placed| &placed.rule).collect();
         let runs = Vec::from_iter(

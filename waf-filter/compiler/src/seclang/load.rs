@@ -2,37 +2,18 @@
 //! may still change.
 
 use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use super::defaults::Defaults;
 use super::settings::{self, Configured};
-use super::syntax::{self, ActionWords, Directive, TargetWords, Word};
+use super::syntax::{self, Directive, Word};
+use super::words::{LinkWords, RuleWords, number, phase};
 use super::{Compiler, sections};
 use crate::Problem;
 use crate::files::{beside, is_absent};
 use crate::problem::At;
 
 const MAX_INCLUDE_DEPTH: usize = 16;
-
-/// A `SecRule` or `SecAction`, as written.
-#[derive(Clone, Debug)]
-pub struct LinkWords {
-    pub directive: Word,
-    /// `None` in a `SecAction`.
-    pub test: Option<(Vec<TargetWords>, Word)>,
-    pub actions: Vec<ActionWords>,
-}
-
-#[derive(Clone, Debug)]
-pub struct RuleWords {
-    pub id: u64,
-    pub phase: Option<u8>,
-    /// Those of `SecDefaultAction` where the rule stands.
-    pub defaults: Rc<[ActionWords]>,
-    pub head: LinkWords,
-    pub chain: Vec<LinkWords>,
-}
 
 #[derive(Clone, Debug)]
 pub enum Item {
@@ -41,7 +22,7 @@ pub enum Item {
 }
 
 #[derive(Default)]
-pub struct Loaded {
+pub struct RuleList {
     pub configured: Configured,
     pub items: Vec<Item>,
     /// Directives that remove or update rules, each with the number of items before it.
@@ -58,7 +39,7 @@ impl Compiler<'_> {
     /// Loads the files that `pattern` names. `blame` places a failure to read them.
     pub(super) fn include(
         &mut self,
-        loaded: &mut Loaded,
+        loaded: &mut RuleList,
         pattern: &str,
         (at, depth): (&At, usize),
         blame: &dyn Fn(String) -> Problem,
@@ -100,7 +81,7 @@ impl Compiler<'_> {
 
     pub(super) fn directives(
         &mut self,
-        loaded: &mut Loaded,
+        loaded: &mut RuleList,
         directives: &[Directive],
         (at, depth): (&At, usize),
     ) -> Result<(), Problem> {
@@ -192,7 +173,7 @@ impl RuleWords {
     }
 }
 
-impl Loaded {
+impl RuleList {
     /// The `TX` variables that rules add to.
     pub fn sums(&self) -> BTreeSet<String> {
         let links = self
@@ -278,39 +259,4 @@ fn link(directive: &Directive) -> Result<LinkWords, Problem> {
         test: test.transpose()?,
         actions: actions.map_or(Ok(Vec::new()), syntax::actions)?,
     })
-}
-
-pub fn phase(word: &Word) -> Result<u8, Problem> {
-    match word.text().to_ascii_lowercase().as_str() {
-        "1" => Ok(1),
-        "2" | "request" => Ok(2),
-        "3" => Ok(3),
-        "4" | "response" => Ok(4),
-        "5" | "logging" => Ok(5),
-        _ => Err(word.problem("a phase is 1 to 5, request, response or logging")),
-    }
-}
-
-pub fn number<T: std::str::FromStr>(word: &Word) -> Result<T, Problem> {
-    word.text()
-        .trim()
-        .parse()
-        .map_err(|_| word.problem("expected a whole number in range"))
-}
-
-/// Ids and ranges such as `10 20-29`.
-pub fn id_ranges(list: &Word) -> Result<Vec<RangeInclusive<u64>>, Problem> {
-    let items = list
-        .text()
-        .split([' ', ',', '\t'])
-        .filter(|item| !item.is_empty());
-    let range = |item| {
-        let (low, high) = list.part(item).split_once(|c| c == '-');
-        let range = number(&low)?..=number(high.as_ref().unwrap_or(&low))?;
-        match range.is_empty() {
-            true => Err(list.part(item).problem("this range ends before it starts")),
-            false => Ok(range),
-        }
-    };
-    items.map(range).collect()
 }

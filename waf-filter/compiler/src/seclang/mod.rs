@@ -25,6 +25,7 @@ mod targets;
 mod tuning;
 mod unphased;
 mod variables;
+mod words;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -111,7 +112,7 @@ impl<'a> Compiler<'a> {
         profile: &Profile,
         compiled: &mut plan::Profile,
     ) -> Result<Vec<RuleFacts>, Problem> {
-        let mut loaded = load::Loaded::default();
+        let mut loaded = load::RuleList::default();
         let first = syntax::parse("", at, &tuning::first_rule(profile).unwrap_or_default())?;
         self.directives(&mut loaded, &first, (at, 0))?;
         for (index, pattern) in profile.rules.iter().enumerate() {

@@ -185,7 +185,7 @@ impl Compiler<'_> {
             Kind::Number(comparison) => Operator::Number(comparison, self.text(argument)?),
             Kind::Verify(verifier) => Operator::Verify(verifier, regex("", argument)?),
             Kind::ByteRange => {
-                let ranges = super::load::id_ranges(argument)?;
+                let ranges = super::words::id_ranges(argument)?;
                 if ranges.iter().any(|range| *range.end() > 255) {
                     return Err(argument.problem("a byte is 0 to 255"));
                 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Compiler;
 use super::actions::{Draft, Skip};
 use super::fold::Placed;
-use super::load::{Item, Loaded};
+use super::load::{Item, RuleList};
 use super::syntax::Word;
 use super::unphased::Drafts;
 use crate::Problem;
@@ -19,7 +19,7 @@ struct Phase {
 }
 
 impl Compiler<'_> {
-    pub(super) fn place_rules(&mut self, loaded: &Loaded) -> Result<[Vec<Placed>; 5], Problem> {
+    pub(super) fn place_rules(&mut self, loaded: &RuleList) -> Result<[Vec<Placed>; 5], Problem> {
         let mut compiled = self.drafts(loaded)?;
         self.choose_phases(&mut compiled);
         let (mut compiled, mut phases) = (compiled.into_iter(), <[Phase; 5]>::default());
@@ -58,7 +58,7 @@ impl Compiler<'_> {
         }))
     }
 
-    fn drafts(&mut self, loaded: &Loaded) -> Result<Vec<Drafts>, Problem> {
+    fn drafts(&mut self, loaded: &RuleList) -> Result<Vec<Drafts>, Problem> {
         let (mut compiled, mut ids) = (Vec::new(), BTreeMap::<u64, &Word>::new());
         for words in loaded.rules() {
             let place = words

@@ -1,9 +1,11 @@
 //! From a profile's rules to its program: phases, skips, and what is left after folding.
 
-use redan_engine::seclang::{Control, Program, Rule, Scalar, Source, Step, Target, Variable};
+use redan_engine::seclang::{
+    Control, Instruction, Program, Rule, Scalar, Source, Target, Variable,
+};
 
-use super::fold::{Fate, Folder, Placed, has_effect, is_quiet};
-use super::load::Loaded;
+use super::fold::{ConstantFolder, Fate, Placed, has_effect, is_quiet};
+use super::load::RuleList;
 use super::{Compiler, RuleFacts, Strategy};
 use crate::problem::At;
 use crate::{Problem, Profile};
@@ -12,7 +14,7 @@ impl Compiler<'_> {
     pub(super) fn program(
         &mut self,
         at: &At,
-        loaded: &Loaded,
+        loaded: &RuleList,
         profile: &Profile,
     ) -> Result<(Program, Vec<RuleFacts>), Problem> {
         let phases = self.place_rules(loaded)?;
@@ -55,7 +57,7 @@ impl Compiler<'_> {
                 .iter()
                 .any(|name| *name == rule.id.to_string() || rule.has_tag(name))
         };
-        let folder = Folder {
+        let folder = ConstantFolder {
             compiler: self,
             has_response_body,
             is_excludable: &is_excludable,
@@ -71,7 +73,7 @@ impl Compiler<'_> {
                 .for_each(|fate| *fate = Fate::Kept);
         }
 
-        let (mut steps, mut kept) = (<[Vec<Step>; 5]>::default(), Vec::new());
+        let (mut steps, mut kept) = (<[Vec<Instruction>; 5]>::default(), Vec::new());
         for (phase, ((rules, mut fates), steps)) in
             (1..).zip(phases.iter().zip(fates).zip(&mut steps))
         {
@@ -129,7 +131,7 @@ impl Compiler<'_> {
         Ok((program, facts.collect()))
     }
 
-    fn steps(&mut self, rules: &[Placed], fates: Vec<Fate>) -> Result<Vec<Step>, Problem> {
+    fn steps(&mut self, rules: &[Placed], fates: Vec<Fate>) -> Result<Vec<Instruction>, Problem> {
         // For each position, and for the end, the first step at or after it.
         let mut step_at = vec![0];
         for fate in &fates {
@@ -139,8 +141,8 @@ impl Compiler<'_> {
         for (Placed { rule, skip_to }, fate) in rules.iter().zip(fates) {
             match fate {
                 Fate::Dropped => {}
-                Fate::Assigns(values) => steps.push(Step::Assign(values)),
-                Fate::Kept => steps.push(Step::Rule {
+                Fate::Assigns(values) => steps.push(Instruction::Assign(values)),
+                Fate::Kept => steps.push(Instruction::Rule {
                     rule: self.intern(rule)?,
                     gate: gate(rule).filter(|_| self.strategy == Strategy::Fast),
                     skip_to: skip_to.and_then(|position| step_at.get(position).copied()),

@@ -7,8 +7,9 @@ use redan_engine::seclang::{Control, Disruption, Mode, Rule, Variable};
 
 use super::Compiler;
 use super::fold::{Fate, Placed};
-use super::load::{Loaded, RuleWords};
+use super::load::RuleList;
 use super::stores::{Store, Stores, Writes, refuses};
+use super::words::RuleWords;
 
 /// A rule that adds to a score, and whether a refusal can follow from that.
 struct Scorer<'a> {
@@ -21,7 +22,7 @@ struct Scorer<'a> {
 impl Compiler<'_> {
     pub(super) fn check_scores(
         &mut self,
-        loaded: &Loaded,
+        loaded: &RuleList,
         phases: &[Vec<Placed>; 5],
         fates: &[Vec<Fate>],
     ) {

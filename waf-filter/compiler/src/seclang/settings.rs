@@ -2,8 +2,8 @@
 
 use redan_engine::seclang::{Mode, Settings};
 
-use super::load::number;
 use super::syntax::{Directive, Word};
+use super::words::number;
 use crate::Problem;
 use crate::problem::did_you_mean;
 

@@ -1,6 +1,6 @@
 //! The profile keys that set the CRS's variables.
 
-use super::load::{Item, Loaded};
+use super::load::{Item, RuleList};
 use super::syntax::ActionWords;
 use crate::Profile;
 
@@ -56,7 +56,7 @@ pub fn first_rule(profile: &Profile) -> Option<String> {
 }
 
 /// Lets the keys win over `crs-setup.conf`. Rules that set a variable for some requests still do.
-pub fn override_setup(profile: &Profile, loaded: &mut Loaded) {
+pub fn override_setup(profile: &Profile, loaded: &mut RuleList) {
     let variables = variables(profile);
     let is_overridden = |action: &ActionWords| {
         let assigned = action

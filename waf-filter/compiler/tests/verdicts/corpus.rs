@@ -1,5 +1,5 @@
-//! Recall and false positives of `balanced` on the model-labelled values in `corpus/`, and on any
-//! folder of real text.
+//! Recall and false positives of `balanced` on the model-labelled values in `corpus/`, or in
+//! `REDAN_CORPUS_DIR`.
 
 use std::path::Path;
 use std::{env, fs};
@@ -76,22 +76,4 @@ fn false_positives(cases: &[(String, String)]) -> f64 {
 #[test]
 fn at_most_one_in_two_hundred_ordinary_values_is_blocked() {
     assert!(false_positives(&cases("ordinary.tsv")) <= 0.5);
-}
-
-#[test]
-fn at_most_one_in_two_hundred_paragraphs_of_real_text_is_blocked() {
-    let Some(folder) = env::var_os("REDAN_TEXT_DIR") else {
-        return println!("skipped: REDAN_TEXT_DIR names no folder of text files");
-    };
-    let mut paragraphs = Vec::new();
-    for file in fs::read_dir(folder).unwrap() {
-        let text = String::from_utf8_lossy(&fs::read(file.unwrap().path()).unwrap()).into_owned();
-        let own = text
-            .split("\n\n")
-            .filter(|paragraph| !paragraph.trim().is_empty());
-        paragraphs.extend(own.map(|paragraph| (String::new(), paragraph.to_owned())));
-    }
-    paragraphs.sort();
-    paragraphs.dedup();
-    assert!(false_positives(&paragraphs) <= 0.5);
 }

@@ -1,7 +1,9 @@
 //! RFC 8259 JSON. Unlike a general parser, this one keeps repeated keys and the values before a
 //! fault, borrows from the body, and does not recurse.
 
-use super::{BOM, Fault, Limits};
+use redan_http::without_bom;
+
+use super::{Fault, Limits};
 use crate::request::percent::hex;
 use crate::request::{Fields, Name, Place, Span};
 use crate::turns;
@@ -35,7 +37,7 @@ pub(crate) async fn parse(
 ) -> Result<(), Fault> {
     let mut parser = Parser {
         body,
-        rest: body.strip_prefix(BOM).unwrap_or(body),
+        rest: without_bom(body),
         limits,
         fields,
         open: Vec::new(),

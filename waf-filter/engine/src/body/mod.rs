@@ -12,6 +12,8 @@ mod zstd;
 
 pub use multipart::Oddities;
 
+use redan_http::without_bom;
+
 use crate::request::{self, Fields, Full, Place, Span};
 use crate::turns;
 
@@ -19,7 +21,6 @@ use crate::turns;
 pub(crate) const SNIFF_LEN: usize = 512;
 /// Only this much of each end of a file is scanned: its prologue, and what was appended to it.
 pub(crate) const FILE_END_LEN: usize = 32 * 1024;
-pub(crate) const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// The syntax that a body's content type promises.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -203,8 +204,7 @@ async fn sniff(
 }
 
 fn first_visible(body: &[u8]) -> Option<u8> {
-    let body = body.strip_prefix(BOM).unwrap_or(body);
-    body.trim_ascii_start().first().copied()
+    without_bom(body).trim_ascii_start().first().copied()
 }
 
 pub(crate) fn looks_like_json(body: &[u8]) -> bool {
@@ -218,7 +218,7 @@ pub(crate) fn looks_binary(body: &[u8]) -> bool {
     let text_len = start.iter().take_while(|&&byte| !is_binary(byte)).count();
     let (text, rest) = start.split_at(text_len);
     // A lenient parser takes the first value and ignores the junk after it.
-    let opens_value = match text.strip_prefix(BOM).unwrap_or(text).trim_ascii_start() {
+    let opens_value = match without_bom(text).trim_ascii_start() {
         [b'{' | b'[', rest @ ..] => rest.contains(&b'"'),
         [b'<', next, ..] => next.is_ascii_alphabetic() || b"?!".contains(next),
         _ => false,

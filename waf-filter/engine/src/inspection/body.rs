@@ -4,10 +4,11 @@ use super::Inspection;
 use crate::body::coding::{self, Coding};
 use crate::body::media_type::{self, MediaType};
 use crate::body::{self, Extent, Fault, Format, Limits, Oddities};
+use crate::evaluator::BodyReport;
 use crate::exclusion::glob;
 use crate::finding::Gate;
 use crate::request::{Place, split_once};
-use crate::seclang::{BodyReport, Processor};
+use crate::seclang::Processor;
 
 /// A compressed body may inflate to this size whatever its ratio.
 const FREE_EXPANSION: u64 = 2 << 20;

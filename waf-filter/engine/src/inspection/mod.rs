@@ -8,11 +8,11 @@ mod signatures;
 pub(crate) use body::BodyKind;
 
 use crate::body::Fault;
+use crate::evaluator::{Context, Transaction};
 use crate::finding::{Findings, Gate};
 use crate::host::Host;
 use crate::plan::Chosen;
 use crate::request::{Place, Request};
-use crate::seclang::{Context, Transaction};
 use crate::turns;
 
 #[derive(Debug)]

@@ -2,11 +2,11 @@
 //! refusal counts.
 
 use super::Inspection;
+use crate::evaluator::{BodyReport, Context, Transaction};
 use crate::finding::Findings;
 use crate::host::ReadOnly;
 use crate::mask;
 use crate::request::Place;
-use crate::seclang::{BodyReport, Context, Transaction};
 use crate::turns;
 
 impl Inspection {

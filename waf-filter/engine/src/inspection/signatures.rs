@@ -11,7 +11,8 @@ use crate::finding::{Finding, Findings, Gate};
 use crate::matching::Recent;
 use crate::plan::Chosen;
 use crate::request::{Field, Place, Request};
-use crate::signatures::{Hit, Matcher, Scanner, Target, retrace};
+use crate::scanner::{Hit, Matcher, Scanner, retrace};
+use crate::signatures::Target;
 use crate::{entropy, mask, turns};
 
 /// Scanning stops at this many findings.

@@ -8,7 +8,7 @@ use ipnet::IpNet;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
-use super::state::{CAPTURES, leading_number};
+use super::value::{CAPTURES, leading_number};
 use super::{Text, Value};
 use crate::checks;
 use crate::matching::{Bits, Literals, Pattern};
@@ -121,7 +121,7 @@ impl Operator {
     }
 
     /// The bytes that matched, for the operators that look for a part of a value.
-    pub(super) fn find(&self, value: &[u8], operand: &Value) -> Option<Range<usize>> {
+    pub(crate) fn find(&self, value: &[u8], operand: &Value) -> Option<Range<usize>> {
         match self {
             Self::Regex(pattern) => pattern.find(value),
             Self::RegexWithMacros(_, last) => last.get(&operand.bytes())?.find(value),
@@ -147,7 +147,7 @@ impl Operator {
     }
 
     /// Gives `set` each of `TX:0` to `TX:9` for a value that matched, so that none is left from another.
-    pub(super) fn capture(
+    pub(crate) fn capture(
         &self,
         value: &[u8],
         operand: &Value,

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Lens, Lenses, Operator, Rule, Value};
+use super::{Key, Lens, Lenses, Operator, Rule, Settings, Value};
 use crate::matching::Screen;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ pub struct Rulebook {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Program {
     pub settings: Settings,
-    pub phases: [Vec<Step>; 5],
+    pub phases: [Vec<Instruction>; 5],
     /// `None` to run every rule on every value.
     pub lenses: Option<Lenses>,
     /// Whether a rule after phase 2 reads the request body.
@@ -38,69 +38,16 @@ pub struct Program {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Step {
+pub enum Instruction {
     Rule {
         rule: u32,
         /// An operator without whose candidates the rule has no effect.
         gate: Option<u32>,
-        /// The step after a match, if the rule skips.
+        /// The instruction after a match, if the rule skips.
         skip_to: Option<u32>,
     },
     /// All that is left of rules whose outcome the compiler knew.
     Assign(Vec<(u32, Value)>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Mode {
-    On,
-    DetectionOnly,
-    Off,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Processor {
-    Form,
-    Multipart,
-    Json,
-    Xml,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Settings {
-    pub mode: Mode,
-    pub request_body: bool,
-    pub request_limit: u64,
-    /// Bytes of a body outside its files.
-    pub no_files_limit: u64,
-    /// Whether a body past a limit is refused, or only flagged.
-    pub rejects_large_request: bool,
-    pub file_limit: u32,
-    pub response_body: bool,
-    pub response_limit: u32,
-    pub rejects_large_response: bool,
-    pub response_types: Vec<String>,
-    pub web_app_id: String,
-    /// How long a collection outlives its last change, in seconds.
-    pub collection_timeout: u32,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            mode: Mode::On,
-            request_body: true,
-            request_limit: u64::MAX,
-            no_files_limit: u64::MAX,
-            rejects_large_request: true,
-            file_limit: u32::MAX,
-            response_body: false,
-            response_limit: 512 << 10,
-            rejects_large_response: false,
-            response_types: vec!["text/plain".to_owned(), "text/html".to_owned()],
-            web_app_id: "default".to_owned(),
-            collection_timeout: 3600,
-        }
-    }
 }
 
 impl Rulebook {
@@ -112,5 +59,28 @@ impl Rulebook {
             .binary_search_by_key(&Some(name), name_of)
             .ok()?;
         Some(*self.slots_by_name.get(position)? as usize)
+    }
+}
+
+impl Key {
+    #[inline(always)]
+    pub fn selects(&self, name: &[u8], book: &Rulebook) -> bool {
+        match self {
+            Self::All => true,
+            Self::Name(own) => own.as_bytes().eq_ignore_ascii_case(name),
+            Self::Regex(index) => {
+                matches!(book.operators.get(*index as usize), Some(Operator::Regex(p)) if p.is_match(name))
+            }
+        }
+    }
+
+    /// For exclusions, which a name must not earn by using up the backtracker's budget.
+    #[inline]
+    pub fn surely_selects(&self, name: &[u8], book: &Rulebook) -> bool {
+        match self {
+            Self::Regex(index) => (book.operators.get(*index as usize))
+                .is_some_and(|operator| operator.decide(name, &Value::Unset) == Some(true)),
+            _ => self.selects(name, book),
+        }
     }
 }

@@ -139,7 +139,7 @@ impl Rule {
     }
 
     /// Whether the rule gives a slot its value, and from nothing but what it matched.
-    pub(super) fn fills(&self, slot: u32) -> bool {
+    pub(crate) fn fills(&self, slot: u32) -> bool {
         let is_captured = |slot: u32| {
             (slot as usize) < CAPTURES
                 && self.links.iter().any(|link| link.capture && !link.negated)
@@ -161,7 +161,7 @@ impl Rule {
     }
 
     /// Whether a match can only make things worse for a request.
-    pub(super) fn only_accuses(&self) -> bool {
+    pub(crate) fn only_accuses(&self) -> bool {
         self.is_reported()
             && !matches!(self.disruption, Disruption::Allow { .. })
             && self.links.iter().all(|link| link.controls.is_empty())

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CAPTURES, Collection, Operator, Rulebook, Scalar, Side, Source, Value, XPath};
+use super::{CAPTURES, Collection, Scalar, Side, Source, Value, XPath};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Target {
@@ -80,27 +80,6 @@ pub enum Key {
 impl Key {
     pub fn is_name(&self, name: &str) -> bool {
         matches!(self, Self::Name(own) if own.eq_ignore_ascii_case(name))
-    }
-
-    #[inline(always)]
-    pub fn selects(&self, name: &[u8], book: &Rulebook) -> bool {
-        match self {
-            Self::All => true,
-            Self::Name(own) => own.as_bytes().eq_ignore_ascii_case(name),
-            Self::Regex(index) => {
-                matches!(book.operators.get(*index as usize), Some(Operator::Regex(p)) if p.is_match(name))
-            }
-        }
-    }
-
-    /// For exclusions, which a name must not earn by using up the backtracker's budget.
-    #[inline]
-    pub fn surely_selects(&self, name: &[u8], book: &Rulebook) -> bool {
-        match self {
-            Self::Regex(index) => (book.operators.get(*index as usize))
-                .is_some_and(|operator| operator.decide(name, &Value::Unset) == Some(true)),
-            _ => self.selects(name, book),
-        }
     }
 }
 

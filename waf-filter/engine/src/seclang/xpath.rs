@@ -18,7 +18,7 @@ pub struct XPath {
 impl XPath {
     /// Each selected attribute's value or element's text, with the index of its field. An element
     /// inside a selected one is not selected again, or nesting would multiply its text.
-    pub(super) fn select<'r>(
+    pub(crate) fn select<'r>(
         &'r self,
         request: &'r Request,
     ) -> impl Iterator<Item = (u32, Vec<u8>)> + 'r {

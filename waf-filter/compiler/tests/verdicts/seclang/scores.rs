@@ -77,6 +77,10 @@ fn the_core_rule_set_does_not_load_without_its_blocking_rules() {
     ];
     for (variable, rules) in sets {
         let Ok(folder) = env::var(variable) else {
+            assert!(
+                env::var_os("REDAN_REQUIRE_PEERS").is_none(),
+                "{variable} is not set"
+            );
             eprintln!("skipped: {variable} is not set");
             continue;
         };

@@ -23,7 +23,7 @@ const MAX_GROUPS: usize = 10;
 type Captures = Vec<Option<Range<usize>>>;
 
 #[derive(Debug, Serialize, Deserialize)]
-enum Source {
+enum Syntax {
     Regex(String),
     Pcre(Vec<u8>),
 }
@@ -32,7 +32,7 @@ enum Source {
 /// stall a worker on every reload.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Pattern {
-    source: Source,
+    source: Syntax,
     #[serde(skip)]
     outline: OnceLock<String>,
     #[serde(skip)]
@@ -54,16 +54,16 @@ struct Engines {
 impl Pattern {
     /// `source` is in the syntax of the `regex` crate, with Unicode off.
     pub fn new(source: String) -> Self {
-        Self::of(Source::Regex(source))
+        Self::of(Syntax::Regex(source))
     }
 
     /// PCRE over bytes, where a dot matches every byte and `$` only the very end.
     pub fn from_pcre(source: &[u8]) -> Result<Self, PcreError> {
         pcre::parse(source)?;
-        Ok(Self::of(Source::Pcre(source.into())))
+        Ok(Self::of(Syntax::Pcre(source.into())))
     }
 
-    fn of(source: Source) -> Self {
+    fn of(source: Syntax) -> Self {
         Self {
             source,
             outline: OnceLock::new(),
@@ -78,8 +78,8 @@ impl Pattern {
     /// A regex in the syntax of [`Self::new`] that matches at least wherever this pattern does.
     pub fn outline(&self) -> &str {
         match &self.source {
-            Source::Regex(source) => source,
-            Source::Pcre(source) => self.outline.get_or_init(|| {
+            Syntax::Regex(source) => source,
+            Syntax::Pcre(source) => self.outline.get_or_init(|| {
                 let mut outline = String::new();
                 if let Ok(node) = pcre::parse(source) {
                     node.write_outline(&mut outline);
@@ -91,7 +91,7 @@ impl Pattern {
 
     /// Whether the pattern needs the backtracker. A text that uses up its budget counts as a match.
     pub fn backtracks(&self) -> bool {
-        matches!(&self.source, Source::Pcre(s) if pcre::parse(s).is_ok_and(|n| n.backtracks()))
+        matches!(&self.source, Syntax::Pcre(s) if pcre::parse(s).is_ok_and(|n| n.backtracks()))
     }
 
     /// The compiler calls this on users' patterns, so that a plan holds none that fails.
@@ -103,11 +103,6 @@ impl Pattern {
             Groups::new(&hir)?;
         }
         Ok(())
-    }
-
-    /// Compiles now what the first search would.
-    pub fn warm(&self) {
-        self.engines();
     }
 
     pub fn is_match(&self, text: &[u8]) -> bool {
@@ -196,11 +191,11 @@ impl Pattern {
 
     fn translate(&self) -> Result<(Hir, Option<Program>), String> {
         match &self.source {
-            Source::Regex(source) => {
+            Syntax::Regex(source) => {
                 let hir = syntax::parse_with(source, &Self::syntax());
                 Ok((hir.map_err(|error| error.to_string())?, None))
             }
-            Source::Pcre(source) => {
+            Syntax::Pcre(source) => {
                 let node = pcre::parse(source).map_err(|error| error.to_string())?;
                 let program = node.backtracks().then(|| Program::new(&node));
                 Ok((node.to_hir(), program.transpose()?))

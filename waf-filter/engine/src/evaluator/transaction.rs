@@ -1,65 +1,18 @@
 //! One request's way through the five phases.
 
-use std::cell::OnceCell;
-use std::time::Duration;
-
 use super::evaluate::{Evaluator, Scratch};
-use super::lens::{Candidates, View, Viewer, item};
+use super::facts::{Context, Facts};
 use super::state::State;
-use super::tables::{BodyReport, Entry, Tables};
-use super::{Mode, Processor, Program, Rulebook, Side, Source};
+use super::tables::{BodyReport, Entry};
+use super::viewer::{Candidates, Viewer};
 use crate::body::{self, Extent, Fault, coding};
-use crate::familiar::{Question, is_familiar};
-use crate::finding::{Findings, Gate};
-use crate::host::Host;
-use crate::plan::Chosen;
-use crate::request::{Request, Span, split_once};
+use crate::finding::Gate;
+use crate::request::Span;
+use crate::seclang::{Mode, Processor, Rulebook, Source};
 use crate::turns;
 
-/// What a transaction works with and on.
-pub(crate) struct Context<'a> {
-    pub chosen: &'a Chosen,
-    pub book: &'a Rulebook,
-    pub program: &'a Program,
-    pub request: &'a mut Request,
-    pub host: &'a dyn Host,
-    pub findings: &'a mut Findings,
-}
-
-/// What rules can read but not change.
-#[derive(Debug, Default)]
-pub(super) struct Facts {
-    pub tables: Tables,
-    pub candidates: Candidates,
-    pub body_len: u64,
-    /// Whether a body is so long that one rule may take a while.
-    pub is_heavy: bool,
-    pub status: Option<u16>,
-    pub response_is_truncated: bool,
-    pub began: OnceCell<Duration>,
-}
-
-impl Facts {
-    /// The response's media type, without its parameters.
-    pub fn response_type<'r>(&self, request: &'r Request) -> Option<&'r [u8]> {
-        Some(
-            split_once(self.response_header(request, b"content-type")?, b';')
-                .0
-                .trim_ascii(),
-        )
-    }
-
-    pub fn response_header<'r>(&self, request: &'r Request, name: &[u8]) -> Option<&'r [u8]> {
-        let mut headers = self.tables.of(Source::ResponseHeaders).iter();
-        Some(
-            request.bytes(
-                headers
-                    .find(|header| request.bytes(header.name) == name)?
-                    .value,
-            ),
-        )
-    }
-}
+/// With a shorter body, no rule takes long enough to be worth interrupting.
+const MAX_LIGHT_LEN: usize = 4 << 10;
 
 #[derive(Debug)]
 pub(crate) struct Transaction {
@@ -149,7 +102,7 @@ impl Transaction {
                 .add_body(cx.request, self.state.processor, report)
                 .await?;
         }
-        self.facts.is_heavy = cx.request.body.len() > turns::MAX_LIGHT_LEN;
+        self.facts.is_heavy = cx.request.body.len() > MAX_LIGHT_LEN;
         self.run(cx, 2).await;
         Ok((self.facts.body_len).saturating_sub(self.facts.tables.file_bytes))
     }
@@ -226,7 +179,7 @@ impl Transaction {
                 }
                 _ => body,
             };
-            self.facts.is_heavy |= text.len() > turns::MAX_LIGHT_LEN;
+            self.facts.is_heavy |= text.len() > MAX_LIGHT_LEN;
             (self.facts.tables).add_copy(Source::ResponseBody, cx.request, b"", text);
         }
         if is_too_large && cx.program.settings.rejects_large_response {
@@ -270,14 +223,14 @@ impl Transaction {
 
     pub async fn run(&mut self, cx: &mut Context<'_>, phase: u8) {
         self.phase = phase;
-        let steps = cx
+        let instructions = cx
             .program
             .phases
             .get(usize::from(phase) - 1)
             .filter(|_| self.runs(phase));
         match self.facts.is_heavy && phase.is_multiple_of(2) {
-            true => Box::pin(self.screen_body(cx, phase)).await,
-            false => Viewer::with(|viewer| self.screen(cx, phase, viewer)),
+            true => Box::pin(self.facts.screen_body(cx, phase)).await,
+            false => Viewer::with(|viewer| self.facts.screen(cx, phase, viewer)),
         }
         let mut evaluator = Evaluator {
             chosen: cx.chosen,
@@ -291,96 +244,7 @@ impl Transaction {
             findings: cx.findings,
             phase,
         };
-        evaluator.steps(steps.map_or(&[], Vec::as_slice)).await;
-    }
-
-    /// Finds the candidates among the entries that are new in this phase.
-    fn screen(&mut self, cx: &Context<'_>, phase: u8, viewer: &mut Viewer) {
-        let screen = cx.book.screens.get(usize::from(phase == 4));
-        let (Some(lenses), Some(screen)) = (&cx.program.lenses, screen) else {
-            return;
-        };
-        let Facts {
-            tables, candidates, ..
-        } = &mut self.facts;
-        for (source, range) in tables
-            .sources()
-            .filter(|(source, _)| source.first_phase() == phase)
-        {
-            let [names, values] =
-                [Side::Name, Side::Value].map(|side| lenses.get(cx.book, source, side));
-            for (index, entry) in range.zip(tables.of(source)) {
-                let name = cx.request.bytes(entry.name);
-                let own = (source == Source::Headers).then(|| lenses.of_header(cx.book, name));
-                let sides = [
-                    (names, name, Side::Name),
-                    (
-                        own.flatten().or(values),
-                        cx.request.bytes(entry.value),
-                        Side::Value,
-                    ),
-                ];
-                for (lens, value, side) in sides {
-                    if let Some(lens) = lens {
-                        let item = item(index, side);
-                        let recurs =
-                            source == Source::Headers && (side == Side::Name || is_familiar(name));
-                        let question = recurs.then(|| Question {
-                            chosen: cx.chosen,
-                            judge: std::ptr::from_ref(lens).addr(),
-                            name: &[],
-                            value,
-                        });
-                        viewer.look(
-                            &View {
-                                screen,
-                                lens,
-                                value,
-                                item,
-                            },
-                            question,
-                            candidates,
-                        );
-                    }
-                }
-            }
-        }
-    }
-
-    /// The same in turns. Other requests need the thread's viewer meanwhile.
-    async fn screen_body(&mut self, cx: &Context<'_>, phase: u8) {
-        let screen = cx.book.screens.get(usize::from(phase == 4));
-        let (Some(lenses), Some(screen)) = (&cx.program.lenses, screen) else {
-            return;
-        };
-        let (tables, mut viewer) = (&self.facts.tables, Viewer::default());
-        for (source, range) in tables
-            .sources()
-            .filter(|(source, _)| source.first_phase() == phase)
-        {
-            for side in [Side::Name, Side::Value] {
-                let Some(lens) = lenses.get(cx.book, source, side) else {
-                    continue;
-                };
-                for (index, entry) in range.clone().zip(tables.of(source)) {
-                    let span = if side == Side::Name {
-                        entry.name
-                    } else {
-                        entry.value
-                    };
-                    let (value, item) = (cx.request.bytes(span), item(index, side));
-                    let view = View {
-                        screen,
-                        lens,
-                        value,
-                        item,
-                    };
-                    viewer
-                        .look_in_turns(&view, &mut self.facts.candidates)
-                        .await;
-                }
-            }
-        }
+        evaluator.run(instructions.map_or(&[], Vec::as_slice)).await;
     }
 
     pub fn variable(&self, book: &Rulebook, name: &str) -> Option<Vec<u8>> {

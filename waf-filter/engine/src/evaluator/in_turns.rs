@@ -1,10 +1,11 @@
-//! One rule over a long body, in turns. It tests what [`Evaluator::link`] would, in the same order.
+//! One rule over a long body, in turns. It tests the same values in the same order as for a short
+//! one, whose loops are apart only because a future for each value would slow every request.
 
-use std::borrow::Cow;
+use std::ops::ControlFlow;
 
-use super::evaluate::{Evaluator, Origin, Test};
-use super::{Link, Rule, Variable};
-use crate::matching::Classes;
+use super::evaluate::{Evaluator, Provenance, Test};
+use super::values::Reading;
+use crate::seclang::{Link, Rule, Variable};
 use crate::turns::{self, PER_FIELD, QUANTUM};
 
 impl<'a> Evaluator<'a> {
@@ -19,22 +20,13 @@ impl<'a> Evaluator<'a> {
     }
 
     async fn link_in_turns(&mut self, rule: &'a Rule, link: &'a Link) -> bool {
-        let operator = self.book.operators.get(link.operator as usize);
-        let Some(operator) = operator.filter(|_| !link.targets.is_empty()) else {
-            return self.link(rule, link);
+        let run = match self.begin_link(rule, link) {
+            ControlFlow::Continue(run) => run,
+            ControlFlow::Break(matched) => return matched,
         };
-        let operand = operator.operand().map(|text| self.expand(rule, text));
-        let (operand, earlier) = (&operand.unwrap_or_default(), self.scratch.matches.len());
         let mut matched = false;
-        for target in &link.targets {
-            let test = Test {
-                rule,
-                link,
-                operator,
-                operand,
-                target,
-            };
-            matched |= self.target_in_turns(test, earlier).await;
+        for test in run.tests() {
+            matched |= self.target_in_turns(test, run.earlier).await;
         }
         matched
     }
@@ -77,22 +69,18 @@ impl<'a> Evaluator<'a> {
         test: Test<'_>,
         name: &[u8],
         value: &[u8],
-        origin: Origin,
+        origin: Provenance,
     ) -> bool {
         let each = test.link.multi_match;
         let mut matched = each && self.attempt(test, [name, value, value], origin);
-        let (mut reading, mut classes) = (Cow::Borrowed(value), None);
-        for transform in &test.link.transforms {
-            turns::after(reading.len()).await;
-            let held = *classes.get_or_insert_with(|| Classes::scan(&reading) | Classes::ANY_VALUE);
-            let may_change = held.meets(transform.trigger()) || self.program.lenses.is_none();
-            let mut next = Vec::new();
-            if may_change && transform.apply(&reading, &mut next) {
-                (reading, classes) = (next.into(), None);
-                turns::after(reading.len()).await;
-                matched |= each && self.attempt(test, [name, value, &reading], origin);
+        let mut reading = Reading::new(self.program, value, Default::default());
+        for &transform in &test.link.transforms {
+            turns::after(reading.bytes().len()).await;
+            if reading.apply(transform) {
+                turns::after(reading.bytes().len()).await;
+                matched |= each && self.attempt(test, [name, value, reading.bytes()], origin);
             }
         }
-        matched || !each && self.attempt(test, [name, value, &reading], origin)
+        matched || !each && self.attempt(test, [name, value, reading.bytes()], origin)
     }
 }

@@ -10,8 +10,8 @@ use std::collections::BTreeMap;
 use redan_filter_api::update;
 use serde::{Deserialize, Serialize};
 
-use super::Value;
 use crate::host::Host;
+use crate::seclang::{Collection, Value};
 use crate::transform::Transform;
 
 const SLOTS: u16 = 8192;
@@ -25,15 +25,6 @@ const VALUE_BYTES: usize = 512;
 const FORMAT: u8 = 1;
 /// In place of the time at which a variable expires: it goes when its record times out.
 const WITH_RECORD: u64 = u64::MAX;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Collection {
-    Global,
-    Ip,
-    Resource,
-    Session,
-    User,
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Record {
@@ -88,14 +79,14 @@ fn end_of(own: u64, record: u64) -> u64 {
 
 /// A collection that this request has opened. It is read when a rule first looks into it.
 #[derive(Clone, Debug)]
-pub(super) struct Open {
+pub(super) struct OpenCollection {
     pub collection: Collection,
     pub key: Value,
     hash: Vec<u8>,
     record: OnceCell<Record>,
 }
 
-impl Open {
+impl OpenCollection {
     pub fn new(collection: Collection, application: &str, key: Value) -> Self {
         let name = [
             &[collection as u8],

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use super::{Signature, SignatureSet, Target, normalise, own_site};
+use super::{normalise, own_site};
 use crate::body::{self, FILE_END_LEN, Fault, Limits, json};
 use crate::host::Host;
 use crate::matching::{Bits, Classes, Literals, Sighting};
 use crate::plan::{Chosen, Profile};
 use crate::request::{Fields, Name, Request};
+use crate::signatures::{Signature, SignatureSet, Target};
 use crate::turns;
 
 /// Layers of escapes that are undone. Nested redirect URLs reach three or four.

@@ -3,9 +3,9 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::collections::{Open, Record};
+use super::collections::{OpenCollection, Record};
 use super::evaluate::Evaluator;
-use super::{
+use crate::seclang::{
     Action, Change, Collection, Control, Disruption, Mode, Place, Rule, Target, Text, Value,
     Variable,
 };
@@ -29,7 +29,8 @@ impl Evaluator<'_> {
                 }
                 Action::Open(collection, key) => {
                     let application = &self.program.settings.web_app_id;
-                    let open = Open::new(*collection, application, self.expand(rule, key));
+                    let open =
+                        OpenCollection::new(*collection, application, self.expand(rule, key));
                     self.state
                         .collections
                         .retain(|other| other.collection != *collection);

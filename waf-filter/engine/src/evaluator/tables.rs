@@ -2,71 +2,14 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
-use super::Processor;
 use crate::body::{Fault, Oddities};
 use crate::request::{self, Field, Name, Place, Request, Span, percent};
+use crate::seclang::{Processor, Source};
 use crate::turns;
 
 /// The paths of JSON values may be this many times longer than their body, and 2 MiB more.
 const PATH_GROWTH: usize = 12;
 const MAX_PATH_BYTES: usize = 64 << 20;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Source {
-    Query,
-    Headers,
-    Cookies,
-    Path,
-    BaseName,
-    Uri,
-    RawUri,
-    Line,
-    QueryString,
-
-    BodyArguments,
-    Files,
-    FileSizes,
-    FileContents,
-    PartNames,
-    PartHeaders,
-    XmlText,
-    XmlAttributes,
-    Body,
-
-    ResponseHeaders,
-    ResponseBody,
-}
-
-impl Source {
-    #[rustfmt::skip]
-    pub const ALL: [Self; 20] = [
-        Self::Query, Self::Headers, Self::Cookies, Self::Path, Self::BaseName, Self::Uri,
-        Self::RawUri, Self::Line, Self::QueryString, Self::BodyArguments, Self::Files,
-        Self::FileSizes, Self::FileContents, Self::PartNames, Self::PartHeaders, Self::XmlText, Self::XmlAttributes,
-        Self::Body, Self::ResponseHeaders, Self::ResponseBody,
-    ];
-
-    pub fn is_request_body(self) -> bool {
-        (Self::BodyArguments..=Self::Body).contains(&self)
-    }
-
-    pub fn first_phase(self) -> u8 {
-        match self {
-            Self::ResponseBody => 4,
-            Self::ResponseHeaders => 3,
-            _ if self.is_request_body() => 2,
-            _ => 1,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Side {
-    Name,
-    Value,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Entry {

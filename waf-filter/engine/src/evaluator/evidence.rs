@@ -1,6 +1,6 @@
 //! Retraces a match for those who ask how it came about.
 
-use super::evaluate::{Evaluator, Origin, Test};
+use super::evaluate::{Evaluator, Provenance, Test};
 use crate::evidence::Evidence;
 
 impl Evaluator<'_> {
@@ -12,7 +12,7 @@ impl Evaluator<'_> {
         name: &[u8],
         original: &[u8],
         value: &[u8],
-        origin: Origin,
+        origin: Provenance,
     ) {
         let mut dossier = std::mem::take(&mut self.findings.dossier);
         dossier.add(|| {

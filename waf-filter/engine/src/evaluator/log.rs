@@ -1,9 +1,9 @@
 //! Turns a rule's match into a finding, with secrets masked.
 
-use super::evaluate::{Evaluator, Match, Origin};
-use super::{Key, Rule, Side, Target, Text, Value, Variable};
+use super::evaluate::{Evaluator, Match, Provenance};
 use crate::finding::Finding;
 use crate::mask;
+use crate::seclang::{Key, Rule, Side, Target, Text, Value, Variable};
 
 /// Of each macro, and of a whole message.
 const MACRO_LEN: usize = 200;
@@ -38,13 +38,15 @@ impl Evaluator<'_> {
     /// Whether text from these matches may be logged.
     fn may_quote(&self, matches: &[Match]) -> bool {
         let is_harmless = |found: &Match| match found.origin {
-            Origin::Entry(_, index) => self.facts.tables.entries.get(index).is_some_and(|entry| {
-                let label = self.label(found.origin).unwrap_or_default();
-                mask::may_quote(&label, self.request.bytes(entry.value))
-                    && mask::may_quote(&label, &found.value.bytes())
-            }),
-            Origin::Field(_) | Origin::Variable => false,
-            Origin::Fact | Origin::Derived => true,
+            Provenance::Entry(_, index) => {
+                self.facts.tables.entries.get(index).is_some_and(|entry| {
+                    let label = self.label(found.origin).unwrap_or_default();
+                    mask::may_quote(&label, self.request.bytes(entry.value))
+                        && mask::may_quote(&label, &found.value.bytes())
+                })
+            }
+            Provenance::Field(_) | Provenance::Variable => false,
+            Provenance::Fact | Provenance::Derived => true,
         };
         matches.len() <= MAX_CHECKED && !matches.is_empty() && matches.iter().all(is_harmless)
     }

@@ -1,12 +1,5 @@
-//! The built-in signatures at run time.
+//! The built-in signatures as the compiler leaves them. `scanner` runs them.
 
-mod normalise;
-mod own_site;
-mod retrace;
-mod scan;
-
-pub(crate) use retrace::retrace;
-pub(crate) use scan::{Hit, Matcher, Scanner};
 use serde::{Deserialize, Serialize};
 
 use crate::matching::{Bits, Pattern, Screen};

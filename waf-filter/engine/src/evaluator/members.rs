@@ -1,7 +1,7 @@
 //! The values that a target selects.
 
-use super::evaluate::{Evaluator, Match, Origin};
-use super::{GEO_MEMBERS, Key, Rule, Scalar, Side, Source, Target, Text, Value, Variable};
+use super::evaluate::{Evaluator, Match, Provenance};
+use crate::seclang::{GEO_MEMBERS, Key, Rule, Scalar, Side, Source, Target, Text, Value, Variable};
 
 impl Evaluator<'_> {
     /// Whether the member `name` is selected, and excluded neither by the rule nor by a `ctl`.
@@ -82,7 +82,9 @@ impl Evaluator<'_> {
         let key = || Value::text(self.key_of(target));
         let matches = self.scratch.matches.get(..earlier).unwrap_or_default();
         match &target.variable {
-            Variable::Slot(slot) => add(key(), self.state.slot(*slot).clone(), Origin::Variable),
+            Variable::Slot(slot) => {
+                add(key(), self.state.slot(*slot).clone(), Provenance::Variable)
+            }
             Variable::Slots(slots) => {
                 for &slot in slots {
                     let name = self
@@ -93,18 +95,22 @@ impl Evaluator<'_> {
                     add(
                         Value::text(name),
                         self.state.slot(slot).clone(),
-                        Origin::Variable,
+                        Provenance::Variable,
                     );
                 }
                 for (name, value) in &self.state.named {
-                    add(Value::Text(name.clone()), value.clone(), Origin::Variable);
+                    add(
+                        Value::Text(name.clone()),
+                        value.clone(),
+                        Provenance::Variable,
+                    );
                 }
             }
             Variable::Scalar(scalar) => {
                 let origin = if scalar.may_be_secret() {
-                    Origin::Variable
+                    Provenance::Variable
                 } else {
-                    Origin::Fact
+                    Provenance::Fact
                 };
                 add(
                     Value::Unset,
@@ -120,10 +126,10 @@ impl Evaluator<'_> {
                     .filter(|o| o.collection == *collection)
                 {
                     if self.key_of(target).eq_ignore_ascii_case(b"key") {
-                        add(key(), open.key.clone(), Origin::Variable);
+                        add(key(), open.key.clone(), Provenance::Variable);
                     }
                     for (name, (value, _)) in &open.record(self.host).variables {
-                        add(Value::text(name), value.clone(), Origin::Variable);
+                        add(Value::text(name), value.clone(), Provenance::Variable);
                     }
                 }
             }
@@ -144,7 +150,7 @@ impl Evaluator<'_> {
             }
             Variable::Xml(path) => {
                 for (field, text) in path.select(self.request) {
-                    add(key(), Value::text(&text), Origin::Field(field));
+                    add(key(), Value::text(&text), Provenance::Field(field));
                 }
             }
             Variable::Rule => {
@@ -157,7 +163,7 @@ impl Evaluator<'_> {
                     b"msg" => rule.message.expand(Text::MAX_LEN, |_| Value::Unset),
                     _ => Value::Unset,
                 };
-                add(key(), value, Origin::Fact);
+                add(key(), value, Provenance::Fact);
             }
             Variable::Geo => {
                 let tags = self.host.origin_tags();
@@ -172,7 +178,7 @@ impl Evaluator<'_> {
                         add(
                             Value::text(name.as_bytes()),
                             Value::text(value),
-                            Origin::Fact,
+                            Provenance::Fact,
                         );
                     }
                 }
@@ -183,7 +189,7 @@ impl Evaluator<'_> {
                 add(
                     key(),
                     located.unwrap_or_else(|| Value::text(b"\0")),
-                    Origin::Fact,
+                    Provenance::Fact,
                 );
             }
             Variable::Table(..) | Variable::Absent => {}

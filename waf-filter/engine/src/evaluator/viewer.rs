@@ -1,0 +1,296 @@
+//! Finds the operators that may match a value, by walking its lens.
+
+use std::cell::RefCell;
+
+use crate::familiar::{Familiar, Question};
+use crate::matching::{Bits, Classes, Screen, Sighting};
+use crate::seclang::{Lens, Lenses, Node, Rulebook, Side, Source};
+use crate::transform::Transform;
+use crate::turns;
+
+/// A larger value is screened in turns, and its transformed forms are not kept for other branches.
+const MAX_SHARED_LEN: usize = 128 << 10;
+
+/// A larger buffer is not kept for the next request.
+const MAX_IDLE_BUFFER: usize = 8 << 10;
+
+impl Lenses {
+    #[inline]
+    pub(super) fn get<'b>(
+        &self,
+        book: &'b Rulebook,
+        source: Source,
+        side: Side,
+    ) -> Option<&'b Lens> {
+        let index = (*self.by_source.get(source as usize)?.get(side as usize)?)?;
+        book.lenses.get(index as usize)
+    }
+
+    pub(super) fn of_header<'b>(&self, book: &'b Rulebook, name: &[u8]) -> Option<&'b Lens> {
+        let (_, index) = self
+            .by_header
+            .iter()
+            .find(|(own, _)| own.as_bytes() == name)?;
+        book.lenses.get(*index as usize)
+    }
+}
+
+/// Per operator, the names and values that it may match, numbered by [`item`].
+#[derive(Debug, Default)]
+pub(super) struct Candidates {
+    /// One more than the operator's index in `items`, or 0.
+    positions: Vec<u32>,
+    items: Vec<Bits>,
+}
+
+pub(super) fn item(entry: usize, side: Side) -> usize {
+    entry * 2 + side as usize
+}
+
+impl Candidates {
+    pub fn new(operators: usize) -> Self {
+        Self {
+            positions: vec![0; operators],
+            items: Vec::with_capacity(32),
+        }
+    }
+
+    #[inline]
+    pub fn of(&self, operator: u32) -> Option<&Bits> {
+        self.items
+            .get((*self.positions.get(operator as usize)? as usize).wrapping_sub(1))
+    }
+
+    fn add(&mut self, operator: u32, item: usize) -> Option<bool> {
+        let position = self.positions.get_mut(operator as usize)?;
+        if *position == 0 {
+            self.items.push(Bits::default());
+            *position = self.items.len() as u32;
+        }
+        Some(self.items.get_mut(*position as usize - 1)?.insert(item))
+    }
+}
+
+/// One transformed form of the current value.
+#[derive(Debug, Default)]
+struct Form {
+    bytes: Vec<u8>,
+    /// `None` until the form has been through the screen.
+    classes: Option<Classes>,
+    operators: Vec<u32>,
+}
+
+/// Buffers that serve one value after another.
+#[derive(Debug, Default)]
+pub(super) struct Viewer {
+    seen: Sighting,
+    /// The current value's candidates, some of them more than once.
+    found: Vec<u32>,
+    familiar: Familiar<Box<[u32]>>,
+    /// The first `live` are forms of the current value.
+    forms: Vec<Form>,
+    live: usize,
+    /// From which form which transformation led to which. `None` is the value itself.
+    known: Vec<(Option<usize>, Transform, Option<usize>)>,
+}
+
+/// One value under one lens.
+pub(super) struct View<'a> {
+    pub screen: &'a Screen,
+    pub lens: &'a Lens,
+    pub value: &'a [u8],
+    pub item: usize,
+}
+
+thread_local! {
+    static VIEWER: RefCell<Viewer> = RefCell::default();
+}
+
+impl Viewer {
+    /// Lends out the thread's viewer, whose buffers then need not grow anew for each request.
+    pub fn with(work: impl FnOnce(&mut Self)) {
+        VIEWER.with_borrow_mut(|viewer| {
+            work(viewer);
+            viewer
+                .forms
+                .retain(|form| form.bytes.capacity() <= MAX_IDLE_BUFFER);
+        });
+    }
+
+    /// `question` is given for a value that is worth remembering.
+    #[inline]
+    pub fn look(
+        &mut self,
+        view: &View<'_>,
+        question: Option<Question<'_>>,
+        candidates: &mut Candidates,
+    ) {
+        let mut add = |operators: &[u32]| {
+            for &operator in operators {
+                candidates.add(operator, view.item);
+            }
+        };
+        if let Some(known) = question.and_then(|asked| self.familiar.get(asked)) {
+            return add(known);
+        }
+        self.screen(view);
+        add(&self.found);
+        if let Some(asked) = question {
+            self.found.sort_unstable();
+            self.found.dedup();
+            self.familiar.insert(asked, self.found.as_slice().into());
+        }
+    }
+
+    #[inline]
+    fn screen(&mut self, view: &View<'_>) {
+        view.screen
+            .scan(view.value, &view.lens.operators, &mut self.seen);
+        self.found.clear();
+        self.found.extend(&self.seen.candidates);
+        let classes = self.seen.classes | Classes::ANY_VALUE;
+        if classes.meets(view.lens.trigger) {
+            self.live = 0;
+            self.known.clear();
+            self.walk(view, &view.lens.nodes, (None, classes, view.value.len()));
+        }
+    }
+
+    fn walk(
+        &mut self,
+        view: &View<'_>,
+        mut nodes: &[Node],
+        input: (Option<usize>, Classes, usize),
+    ) {
+        let (from, classes, len) = input;
+        while let Some((node, rest)) = nodes.split_first() {
+            let (below, after) = rest
+                .split_at_checked(node.below as usize)
+                .unwrap_or_default();
+            if !classes.meets(node.trigger) || len < node.least_len as usize {
+                nodes = after;
+                continue;
+            }
+            let can_change = classes.meets(node.transform.trigger());
+            let to = if can_change {
+                self.transform(view, (from, classes), node.transform)
+            } else {
+                from
+            };
+            let Some(form) = to
+                .filter(|_| to != from)
+                .and_then(|index| self.forms.get_mut(index))
+            else {
+                // The nodes below get the same input as those beside this one.
+                nodes = rest;
+                continue;
+            };
+            // Base64 decoding, above all, leaves of most values too little to match.
+            if form.bytes.len() >= node.least_len as usize {
+                let classes = *form.classes.get_or_insert_with(|| {
+                    view.screen
+                        .scan(&form.bytes, &view.lens.operators, &mut self.seen);
+                    form.operators.clone_from(&self.seen.candidates);
+                    self.seen.classes | Classes::ANY_VALUE
+                });
+                for &operator in &form.operators {
+                    if node.operators.contains(operator as usize) {
+                        self.found.push(operator);
+                    }
+                }
+                let output = (to, classes, form.bytes.len());
+                self.walk(view, below, output);
+            }
+            nodes = after;
+        }
+    }
+
+    /// As [`Self::look`], for a value of any length.
+    pub async fn look_in_turns(&mut self, view: &View<'_>, candidates: &mut Candidates) {
+        turns::after(4 * (view.value.len() + turns::PER_FIELD)).await;
+        if view.value.len() <= MAX_SHARED_LEN {
+            return self.look(view, None, candidates);
+        }
+        (view.screen).scan(view.value, &view.lens.operators, &mut self.seen);
+        self.found.clone_from(&self.seen.candidates);
+        let classes = self.seen.classes | Classes::ANY_VALUE;
+        self.walk_in_turns(view, &view.lens.nodes, view.value, classes)
+            .await;
+        for &operator in &self.found {
+            candidates.add(operator, view.item);
+        }
+    }
+
+    async fn walk_in_turns(
+        &mut self,
+        view: &View<'_>,
+        mut nodes: &[Node],
+        input: &[u8],
+        classes: Classes,
+    ) {
+        let (mut form, mut idle) = (Vec::new(), Vec::new());
+        while let Some((node, rest)) = nodes.split_first() {
+            let (below, after) = rest
+                .split_at_checked(node.below as usize)
+                .unwrap_or_default();
+            nodes = after;
+            if !classes.meets(node.trigger) || input.len() < node.least_len as usize {
+                continue;
+            }
+            turns::after(input.len()).await;
+            let can_change =
+                classes.meets(node.transform.trigger()) && !idle.contains(&node.transform);
+            if !(can_change && node.transform.apply(input, &mut form)) {
+                idle.push(node.transform);
+                nodes = rest;
+                continue;
+            }
+            turns::after(input.len()).await;
+            let mut own = classes | const { Classes::of(b"aA") };
+            if !form.eq_ignore_ascii_case(input) {
+                view.screen
+                    .scan(&form, &view.lens.operators, &mut self.seen);
+                own = self.seen.classes | Classes::ANY_VALUE;
+                let found = self.seen.candidates.iter();
+                (self.found)
+                    .extend(found.filter(|&&operator| node.operators.contains(operator as usize)));
+            }
+            Box::pin(self.walk_in_turns(view, below, &form, own)).await;
+        }
+    }
+
+    /// The form that `transform` makes of the form `from`.
+    fn transform(
+        &mut self,
+        view: &View<'_>,
+        (from, classes): (Option<usize>, Classes),
+        transform: Transform,
+    ) -> Option<usize> {
+        if let Some(&(.., to)) = self
+            .known
+            .iter()
+            .find(|step| (step.0, step.1) == (from, transform))
+        {
+            return to;
+        }
+        if self.live == self.forms.len() {
+            self.forms.push(Form::default());
+        }
+        let (earlier, free) = self.forms.split_at_mut_checked(self.live)?;
+        let form = free.first_mut()?;
+        let input = from
+            .and_then(|index| earlier.get(index))
+            .map_or(view.value, |f| &f.bytes);
+        let mut to = from;
+        if transform.apply(input, &mut form.bytes) {
+            // The screen pays no heed to case, so it would only find again what it has found.
+            let is_recased = form.bytes.eq_ignore_ascii_case(input);
+            form.classes = is_recased.then_some(classes | const { Classes::of(b"aA") });
+            form.operators.clear();
+            to = Some(self.live);
+            self.live += 1;
+        }
+        self.known.push((from, transform, to));
+        to
+    }
+}
