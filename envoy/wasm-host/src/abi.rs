@@ -7,7 +7,7 @@
 
 use std::ptr;
 
-pub use redan_filter_api::{Error, Result};
+use redan_filter_api::{Error, Result};
 
 type In = *const u8;
 type Out = *mut *mut u8;

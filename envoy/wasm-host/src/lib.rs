@@ -17,7 +17,6 @@
 mod abi;
 mod call;
 mod exports;
-mod legacy;
 mod metric;
 mod queue;
 mod runtime;
@@ -25,8 +24,6 @@ mod store;
 mod stream;
 #[doc(hidden)]
 pub mod vm;
-
-pub use legacy::*;
 
 /// The host, as a filter sees it. Envoy knows which context is current, so it carries nothing.
 #[derive(Clone, Copy)]
