@@ -52,6 +52,7 @@ fn without_comments(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::packed::unpack;
     use crate::{Folder, load};
 
     fn exported(rules: &str) -> Policy {

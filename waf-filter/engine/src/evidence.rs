@@ -22,9 +22,9 @@ const MAX_PIECES: usize = 1024;
 
 /// Holds nothing unless it was started.
 #[derive(Debug, Default)]
-pub(crate) struct Dossier(Option<Vec<Evidence>>);
+pub(crate) struct EvidenceLog(Option<Vec<Evidence>>);
 
-impl Dossier {
+impl EvidenceLog {
     pub fn start(&mut self) {
         self.0.get_or_insert_default();
     }

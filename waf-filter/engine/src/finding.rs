@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::body::Fault;
-use crate::evidence::Dossier;
+use crate::evidence::EvidenceLog;
 use crate::plan::{Action, Profile};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -31,7 +31,7 @@ pub(crate) struct Findings {
     pub location: Option<Vec<u8>>,
     /// The status of the first refusal that rules in detection mode held back.
     pub held_back: Option<u16>,
-    pub dossier: Dossier,
+    pub evidence: EvidenceLog,
 }
 
 impl Findings {

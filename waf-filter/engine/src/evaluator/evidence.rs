@@ -14,8 +14,8 @@ impl Evaluator<'_> {
         value: &[u8],
         origin: Provenance,
     ) {
-        let mut dossier = std::mem::take(&mut self.findings.dossier);
-        dossier.add(|| {
+        let mut evidence = std::mem::take(&mut self.findings.evidence);
+        evidence.add(|| {
             let mut steps = Vec::new();
             let (mut current, mut next) = (original.to_vec(), Vec::new());
             for transform in &test.link.transforms {
@@ -43,6 +43,6 @@ impl Evaluator<'_> {
                     .filter(|_| !test.link.negated),
             }
         });
-        self.findings.dossier = dossier;
+        self.findings.evidence = evidence;
     }
 }

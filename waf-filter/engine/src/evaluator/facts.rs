@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::tables::Tables;
 use super::viewer::{Candidates, View, Viewer, item};
-use crate::familiar::{Question, is_familiar};
 use crate::finding::Findings;
 use crate::host::Host;
+use crate::memo::{MemoKey, is_memoized};
 use crate::plan::Chosen;
 use crate::request::{Request, split_once};
 use crate::seclang::{Program, Rulebook, Side, Source};
@@ -86,10 +86,10 @@ impl Facts {
                     if let Some(lens) = lens {
                         let item = item(index, side);
                         let recurs =
-                            source == Source::Headers && (side == Side::Name || is_familiar(name));
-                        let question = recurs.then(|| Question {
+                            source == Source::Headers && (side == Side::Name || is_memoized(name));
+                        let key = recurs.then(|| MemoKey {
                             chosen: cx.chosen,
-                            judge: std::ptr::from_ref(lens).addr(),
+                            scope: std::ptr::from_ref(lens).addr(),
                             name: &[],
                             value,
                         });
@@ -100,7 +100,7 @@ impl Facts {
                                 value,
                                 item,
                             },
-                            question,
+                            key,
                             candidates,
                         );
                     }

@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 
-use crate::familiar::{Familiar, Question};
 use crate::matching::{Bits, Classes, Screen, Sighting};
+use crate::memo::{HeaderMemo, MemoKey};
 use crate::seclang::{Lens, Lenses, Node, Rulebook, Side, Source};
 use crate::transform::Transform;
 use crate::turns;
@@ -86,7 +86,7 @@ pub(super) struct Viewer {
     seen: Sighting,
     /// The current value's candidates, some of them more than once.
     found: Vec<u32>,
-    familiar: Familiar<Box<[u32]>>,
+    memo: HeaderMemo<Box<[u32]>>,
     /// The first `live` are forms of the current value.
     forms: Vec<Form>,
     live: usize,
@@ -117,28 +117,23 @@ impl Viewer {
         });
     }
 
-    /// `question` is given for a value that is worth remembering.
+    /// `key` is given for a value that is worth remembering.
     #[inline]
-    pub fn look(
-        &mut self,
-        view: &View<'_>,
-        question: Option<Question<'_>>,
-        candidates: &mut Candidates,
-    ) {
+    pub fn look(&mut self, view: &View<'_>, key: Option<MemoKey<'_>>, candidates: &mut Candidates) {
         let mut add = |operators: &[u32]| {
             for &operator in operators {
                 candidates.add(operator, view.item);
             }
         };
-        if let Some(known) = question.and_then(|asked| self.familiar.get(asked)) {
+        if let Some(known) = key.and_then(|key| self.memo.get(key)) {
             return add(known);
         }
         self.screen(view);
         add(&self.found);
-        if let Some(asked) = question {
+        if let Some(key) = key {
             self.found.sort_unstable();
             self.found.dedup();
-            self.familiar.insert(asked, self.found.as_slice().into());
+            self.memo.insert(key, self.found.as_slice().into());
         }
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Exchange;
-use super::request::State;
+use super::state::State;
 use crate::body::coding::Coding;
 use crate::finding::Gate;
 

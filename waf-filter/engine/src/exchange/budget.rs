@@ -11,6 +11,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// of large ones. Envoy's own buffer for each connection is larger.
 const SMALL_PART: u64 = 4096;
 
+/// Give all exchanges of a worker the same one. The policy sets its size.
 #[derive(Clone, Debug, Default)]
 pub struct Budget {
     used: Rc<Cell<u64>>,

@@ -2,15 +2,17 @@
 
 mod admission;
 mod budget;
+mod messages;
 mod request;
 mod response;
+mod state;
 mod upload;
 
 use std::time::Duration;
 
 pub use budget::Budget;
 use budget::Share;
-use request::State;
+use state::State;
 
 use crate::evidence::Evidence;
 use crate::finding::Finding;
@@ -59,6 +61,8 @@ impl Outcome {
     }
 }
 
+/// One request and its response under one profile. Show it their parts in order, stop at the first
+/// refusal, and call [`Self::finish`] before reading its findings.
 #[derive(Debug)]
 pub struct Exchange {
     inspection: Inspection,
@@ -179,14 +183,14 @@ impl Exchange {
 
     /// Makes the exchange remember how each rule matched. Call it before the request.
     pub fn keep_evidence(&mut self) {
-        self.inspection.findings.dossier.start();
+        self.inspection.findings.evidence.start();
     }
 
     /// What lies behind the findings.
     pub fn evidence(&self) -> impl Iterator<Item = &Evidence> {
         let findings = &self.inspection.findings;
         // A chain leaves evidence link by link, also where a later link fails.
-        let pieces = findings.dossier.pieces().iter();
+        let pieces = findings.evidence.pieces().iter();
         pieces.filter(|piece| findings.has(&piece.rule))
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::request::State;
+use super::state::State;
 use super::{Decision, Exchange};
 use crate::body::Extent;
 use crate::turns;

@@ -7,7 +7,7 @@ use std::mem;
 use std::ops::Range;
 
 use super::Exchange;
-use super::request::State;
+use super::state::State;
 use crate::body::upload::Upload;
 use crate::body::{Extent, FILE_END_LEN, Format};
 

@@ -6,9 +6,9 @@ use std::ops::Range;
 use super::Inspection;
 use crate::evidence::Evidence;
 use crate::exclusion::Exclusion;
-use crate::familiar::{Familiar, Question, is_familiar};
 use crate::finding::{Finding, Findings, Gate};
 use crate::matching::Recent;
+use crate::memo::{HeaderMemo, MemoKey, is_memoized};
 use crate::plan::Chosen;
 use crate::request::{Field, Place, Request};
 use crate::scanner::{Hit, Matcher, Scanner, retrace};
@@ -20,7 +20,7 @@ const MAX_FINDINGS: usize = 16;
 
 thread_local! {
     /// Headers in which a profile finds nothing.
-    static CLEAN: RefCell<Familiar<()>> = RefCell::default();
+    static CLEAN: RefCell<HeaderMemo<()>> = RefCell::default();
 }
 
 impl Inspection {
@@ -48,8 +48,8 @@ impl Inspection {
         let (mut denied, mut clean_names) = (false, Recent::new());
         let threshold = profile.entropy_threshold.map(entropy::Threshold::new);
         for field in request.fields().iter().skip(first) {
-            let question = question(&self.chosen, request, field);
-            if question.is_some_and(|asked| CLEAN.with_borrow(|clean| clean.get(asked).is_some())) {
+            let key = key(&self.chosen, request, field);
+            if key.is_some_and(|key| CLEAN.with_borrow(|clean| clean.get(key).is_some())) {
                 continue;
             }
             let Some((name, value)) = parts(request, field) else {
@@ -76,8 +76,8 @@ impl Inspection {
             {
                 scanner.examine(&pair, Target::Value, b"").await;
             }
-            if let Some(asked) = question.filter(|_| scanner.is_clean_anywhere()) {
-                CLEAN.with_borrow_mut(|clean| clean.insert(asked, ()));
+            if let Some(key) = key.filter(|_| scanner.is_clean_anywhere()) {
+                CLEAN.with_borrow_mut(|clean| clean.insert(key, ()));
             }
             if let Some(hits) = scanner.take_hits() {
                 denied |= hits
@@ -100,7 +100,7 @@ impl Inspection {
                 let detail = || format!("{bits:.2} bits per byte");
                 let (rule, label) = (Gate::Entropy.id(), request.label(field));
                 if report.add(rule, Gate::CATEGORY, &label, detail) {
-                    (report.findings.dossier).add(|| evidence(rule, &label, request.value(field)));
+                    (report.findings.evidence).add(|| evidence(rule, &label, request.value(field)));
                 }
             }
             if report.findings.list.len() >= earlier + MAX_FINDINGS {
@@ -126,11 +126,11 @@ impl Inspection {
 }
 
 #[inline]
-fn question<'a>(chosen: &'a Chosen, request: &'a Request, field: &Field) -> Option<Question<'a>> {
+fn key<'a>(chosen: &'a Chosen, request: &'a Request, field: &Field) -> Option<MemoKey<'a>> {
     let name = (field.place == Place::Header).then(|| request.name(field))?;
-    is_familiar(name).then(|| Question {
+    is_memoized(name).then(|| MemoKey {
         chosen,
-        judge: chosen.binding().profile,
+        scope: chosen.binding().profile,
         name,
         value: request.value(field),
     })
@@ -213,7 +213,7 @@ impl Report<'_> {
                 Matcher::NestedEscapes => None,
             };
             if counts {
-                (self.findings.dossier).add(|| retraced(rule, label, name, value, find));
+                (self.findings.evidence).add(|| retraced(rule, label, name, value, find));
             }
         }
     }

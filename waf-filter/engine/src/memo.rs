@@ -11,7 +11,7 @@ const SLOTS: usize = 2048;
 const MAX_LEN: usize = 256;
 
 /// Only these are remembered. They hold no secret, so a quick answer betrays none.
-pub(crate) fn is_familiar(name: &[u8]) -> bool {
+pub(crate) fn is_memoized(name: &[u8]) -> bool {
     matches!(
         name,
         b"host"
@@ -32,10 +32,10 @@ pub(crate) fn is_familiar(name: &[u8]) -> bool {
 
 /// All that a result depends on.
 #[derive(Clone, Copy)]
-pub(crate) struct Question<'a> {
+pub(crate) struct MemoKey<'a> {
     pub chosen: &'a Chosen,
     /// Which of the plan's profiles or lenses is asked.
-    pub judge: usize,
+    pub scope: usize,
     pub name: &'a [u8],
     pub value: &'a [u8],
 }
@@ -44,51 +44,51 @@ pub(crate) struct Question<'a> {
 struct Entry<T> {
     /// It keeps another plan from getting this one's address.
     plan: Weak<Plan>,
-    judge: usize,
+    scope: usize,
     name_len: usize,
     text: Box<[u8]>,
     answer: T,
 }
 
-/// Each question has one slot, and pushes out the one before it. A client that sends new values, or
+/// Each key has one slot, and pushes out the one before it. A client that sends new values, or
 /// colliding ones, only causes the work that there would be without this table.
 #[derive(Debug)]
-pub(crate) struct Familiar<T>(Vec<Option<Entry<T>>>);
+pub(crate) struct HeaderMemo<T>(Vec<Option<Entry<T>>>);
 
-impl<T> Default for Familiar<T> {
+impl<T> Default for HeaderMemo<T> {
     fn default() -> Self {
         Self(Vec::new())
     }
 }
 
-impl<T> Familiar<T> {
+impl<T> HeaderMemo<T> {
     #[inline]
-    pub fn get(&self, question: Question<'_>) -> Option<&T> {
-        let entry = self.0.get(question.slot()?)?.as_ref()?;
+    pub fn get(&self, key: MemoKey<'_>) -> Option<&T> {
+        let entry = self.0.get(key.slot()?)?.as_ref()?;
         let (name, value) = entry.text.split_at_checked(entry.name_len)?;
-        let is_same = std::ptr::eq(entry.plan.as_ptr(), question.chosen.plan())
-            && entry.judge == question.judge
-            && are_equal(name, question.name)
-            && are_equal(value, question.value);
+        let is_same = std::ptr::eq(entry.plan.as_ptr(), key.chosen.plan())
+            && entry.scope == key.scope
+            && are_equal(name, key.name)
+            && are_equal(value, key.value);
         is_same.then_some(&entry.answer)
     }
 
     #[cold]
-    pub fn insert(&mut self, question: Question<'_>, answer: T) {
+    pub fn insert(&mut self, key: MemoKey<'_>, answer: T) {
         self.0.resize_with(SLOTS, || None);
-        if let Some(slot) = question.slot().and_then(|slot| self.0.get_mut(slot)) {
+        if let Some(slot) = key.slot().and_then(|slot| self.0.get_mut(slot)) {
             *slot = Some(Entry {
-                plan: Arc::downgrade(question.chosen.shared_plan()),
-                judge: question.judge,
-                name_len: question.name.len(),
-                text: [question.name, question.value].concat().into(),
+                plan: Arc::downgrade(key.chosen.shared_plan()),
+                scope: key.scope,
+                name_len: key.name.len(),
+                text: [key.name, key.value].concat().into(),
                 answer,
             });
         }
     }
 }
 
-impl Question<'_> {
+impl MemoKey<'_> {
     #[inline]
     fn slot(&self) -> Option<usize> {
         if self.name.len().max(self.value.len()) > MAX_LEN {
@@ -102,7 +102,7 @@ impl Question<'_> {
             .name
             .last_chunk()
             .map_or(0, |end| u32::from_le_bytes(*end));
-        let start = self.judge as u64 ^ u64::from(name) << 32;
+        let start = self.scope as u64 ^ u64::from(name) << 32;
         let hash = (words.iter()).fold(mix(0, start), |hash, word| {
             mix(hash, u64::from_le_bytes(*word))
         });
