@@ -14,14 +14,20 @@ REDAN := $(TARGET_DIR)/release/redan
 build:
 	$(CARGO) build --release --locked --package redan
 
-run: build
-	exec $(WITH_ENVOY) "$(REDAN)" demo
+# The modules are the optimised ones in any build. The control plane is on no request's way, and an
+# optimised one takes three times as long to compile.
+run:
+	$(CARGO) build --locked --package redan
+	exec $(WITH_ENVOY) "$(TARGET_DIR)/debug/redan" demo
 
 test:
 	$(WITH_AIOQUIC) $(WITH_VALKEY) $(WITH_ENVOY) $(CARGO_TEST)
 
-# `make test-oldest-envoy TESTS='waf:: sites::'` runs only the tests with such names.
+# `make test-oldest-envoy TESTS='waf:: sites::'` runs only the tests with such names. A name that no test has
+# is an error, so that a renamed test does not drop out unseen.
 test-oldest-envoy:
+	@all=$$($(CARGO_TEST) --quiet --test e2e -- --list) && for name in $(TESTS); do \
+		echo "$$all" | grep -qF "$$name" || { echo "no test is named $$name" >&2; exit 1; }; done
 	$(WITH_AIOQUIC) $(WITH_VALKEY) $(WITH_ENVOY) --oldest $(CARGO_TEST) --test e2e -- $(TESTS)
 
 # The exports under the real istiod and Envoy Gateway, whose first build takes over 20 minutes of CPU.

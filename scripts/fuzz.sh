@@ -15,15 +15,16 @@ have cargo-fuzz || cargo install --locked --version 0.13.2 --root .tools/cargo-f
 # Our code is safe Rust, so it needs no sanitizer, and thus no nightly compiler.
 options=(--fuzz-dir tests/fuzz --target-dir "$work" --features libfuzzer --sanitizer none --codegen-units 16)
 cargo fuzz build "${options[@]}"
-(($#)) || mapfile -t all < <(cargo fuzz list --fuzz-dir tests/fuzz)
 programs=$work/$(rustc --print host-tuple)/release
+(($#)) || mapfile -t all < <("$programs/filters" && "$programs/readers")
 
 run() {
-    local name=$1
-    export REDAN_FUZZ_CORPUS=$work/corpus/$name
+    local name=$1 program=$programs/readers
+    [[ $("$program") == *"$name"* ]] || program=$programs/filters
+    export REDAN_FUZZ_TARGET=$name REDAN_FUZZ_CORPUS=$work/corpus/$name
     mkdir -p "$REDAN_FUZZ_CORPUS" "$work/findings/$name"
     # The memory is what a VM may have.
-    if "$programs/$name" "$REDAN_FUZZ_CORPUS" -max_total_time="$seconds" -timeout=20 -rss_limit_mb=1024 \
+    if "$program" "$REDAN_FUZZ_CORPUS" -max_total_time="$seconds" -timeout=20 -rss_limit_mb=1024 \
         -artifact_prefix="$work/findings/$name/" >"$work/$name.log" 2>&1; then
         echo "$name: $(tail -n 1 "$work/$name.log")"
     else

@@ -6,24 +6,13 @@ use std::process::Command;
 use std::{env, fs};
 
 const TARGET: &str = "wasm32-unknown-unknown";
-const SOURCES: &[&str] = &[
-    "waf-filter",
-    "cache-filter",
-    "envoy/site",
-    "envoy/connection",
-    "envoy/client",
-    "envoy/filter-api",
-    "envoy/wasm-host",
-    "envoy/http",
-    "envoy/routing",
-    "Cargo.toml",
-    "Cargo.lock",
-];
+/// What decides on the modules, besides their sources.
+const SETTINGS: [&str; 3] = ["Cargo.toml", "Cargo.lock", ".cargo/config.toml"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..");
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    for source in SOURCES {
+    for source in SETTINGS {
         println!("cargo::rerun-if-changed={}", root.join(source).display());
     }
 
@@ -60,7 +49,16 @@ fn main() -> Result<(), Box<dyn Error>> {
         "redan_clients.wasm",
     ] {
         let built = target_dir.join(TARGET).join("wasm").join(module);
-        fs::copy(built, out.join(module))?;
+        fs::copy(&built, out.join(module))?;
+        // Cargo lists what went into each, as a rule for `make`. An edited test is not among it.
+        let rule = fs::read_to_string(built.with_extension("d"))?.replace("\\ ", "\0");
+        for source in rule.split_whitespace().skip(1) {
+            let source = PathBuf::from(source.replace('\0', " "));
+            // Generated files are newer than this run's start, and would make every build repeat it.
+            if !source.starts_with(&target_dir) {
+                println!("cargo::rerun-if-changed={}", source.display());
+            }
+        }
     }
     Ok(())
 }

@@ -2,8 +2,7 @@
 //! CRS, with the suite in `tests/`.
 
 use std::collections::BTreeMap;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use redan_harness::Site;
 
@@ -25,9 +24,7 @@ fn listed_misses() -> BTreeMap<&'static str, &'static str> {
 
 #[test]
 fn the_suite_passes_through_envoy_except_for_the_listed_misses() {
-    let Some(crs) = std::env::var_os("REDAN_CRS_DIR").map(PathBuf::from) else {
-        // Unlike `eprintln!`, this is shown for a test that passes.
-        let _ = writeln!(std::io::stderr(), "skipped: REDAN_CRS_DIR is not set");
+    let Some(crs) = redan_prerequisites::path_in("REDAN_CRS_DIR") else {
         return;
     };
     let rules = [

@@ -5,12 +5,10 @@ use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use redan_compiler::{Location, Step};
 
 use crate::text::printable;
-
-/// How much of a long line is shown on either side of the fault.
-const CONTEXT_CHARS: usize = 100;
 
 /// Builds the path of a value: `at!["route", 2, "upstream"]`.
 macro_rules! at {
@@ -87,7 +85,7 @@ struct Excerpt {
     line: usize,
     column: usize,
     text: String,
-    /// In characters of `text`.
+    /// In bytes of `text`.
     marked: Range<usize>,
 }
 
@@ -124,15 +122,12 @@ impl Excerpt {
         let (before, after) = text.split_at(text.floor_char_boundary(span.start));
         let head = before.rsplit('\n').next().unwrap_or_default();
         let tail = after.lines().next().unwrap_or_default();
-        let column = head.chars().count();
-        let indent = column.min(CONTEXT_CHARS);
-        let width = tail[..tail.floor_char_boundary(span.len())].chars().count();
-        let shown = head.chars().chain(tail.chars()).skip(column - indent);
+        let end = tail.ceil_char_boundary(span.len());
         Self {
             line: before.matches('\n').count() + 1,
-            column: column + 1,
-            text: hide_credentials(shown.take(indent + CONTEXT_CHARS).collect()),
-            marked: indent..indent + width.clamp(1, CONTEXT_CHARS),
+            column: head.chars().count() + 1,
+            text: hide_credentials([head, tail].concat()),
+            marked: head.len()..head.len() + end,
         }
     }
 }
@@ -143,29 +138,39 @@ fn hide_credentials(mut line: String) -> String {
         && scheme < end
     {
         let secret = scheme + "://".len()..end;
-        let stars = "*".repeat(line[secret.clone()].chars().count());
-        line.replace_range(secret, &stars);
+        line.replace_range(secret.clone(), &"*".repeat(secret.len()));
     }
     line
 }
 
+/// The first line is `FILE:LINE:COLUMN: MESSAGE`, which editors understand.
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let file = printable(&self.file.to_string_lossy());
-        let message = printable(&self.message);
-        match &self.excerpt {
-            None => write!(f, "{file}: {message}")?,
-            Some(at) => {
-                writeln!(f, "{file}:{}:{}: {message}", at.line, at.column)?;
-                writeln!(f, "{:>5} | {}", at.line, printable(&at.text))?;
-                let indent = " ".repeat(at.marked.start);
-                write!(f, "      | {indent}{}", "^".repeat(at.marked.len()))?;
-            }
-        }
-        match &self.help {
-            Some(help) => write!(f, "\n      = {}", printable(help)),
-            None => Ok(()),
-        }
+        let place = (self.excerpt.as_ref()).map(|at| format!(":{}:{}", at.line, at.column));
+        let heading = format!(
+            "{}{}: {}",
+            self.file.display(),
+            place.unwrap_or_default(),
+            self.message
+        );
+        f.write_str(&printable(&heading))?;
+
+        let snippet = self.excerpt.as_ref().map(|at| {
+            // Spaces for bytes, so that the marks stay where they are.
+            let blank = |c: char| " ".repeat(c.len_utf8());
+            let text = (at.text.chars()).map(|c| if c.is_control() { blank(c) } else { c.into() });
+            let mark = AnnotationKind::Primary.span(at.marked.clone());
+            Snippet::source(String::from_iter(text))
+                .line_start(at.line)
+                .annotation(mark)
+        });
+        let help = (self.help.iter()).map(|help| Level::HELP.no_name().message(printable(help)));
+        let group = Group::with_level(Level::ERROR)
+            .elements(snippet)
+            .elements(help);
+        let details = Renderer::plain().render(&[group]);
+        (details.lines().filter(|line| line.trim() != "|"))
+            .try_for_each(|line| write!(f, "\n    {line}"))
     }
 }
 

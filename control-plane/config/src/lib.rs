@@ -42,6 +42,7 @@ pub mod store;
 mod tests;
 pub mod text;
 pub mod tls;
+mod toml_reader;
 pub mod upstream;
 mod variables;
 
@@ -73,6 +74,9 @@ pub use upstream::{Host, Trust, Upstream};
 
 pub const DEFAULT_ADMIN: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 9900));
 pub const DEFAULT_XDS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 18000));
+
+/// The name of a configuration that has no file.
+const BUILT_IN: &str = "(built-in)";
 
 /// A configuration that is known to be valid, with the files that it names read in.
 pub struct Config {
@@ -164,7 +168,7 @@ impl Config {
 
     /// Loads a configuration that has no file.
     pub fn from_text(text: &str) -> Result<Self, Diagnostic> {
-        let source = SourceFile::new(Path::new("(built-in)"), text);
+        let source = SourceFile::new(Path::new(BUILT_IN), text);
         Self::from_source(
             Role::Run,
             &source,
@@ -275,6 +279,11 @@ fn modules(file: &schema::File) -> Result<Option<String>, Fault> {
         }
         folder => Ok(folder.map(|folder| folder.trim_end_matches('/').to_owned())),
     }
+}
+
+/// Reads a file's keys, and neither checks their values nor opens what they name.
+pub fn parse(text: &str) -> Result<schema::File, Diagnostic> {
+    SourceFile::new(Path::new(BUILT_IN), text).parse()
 }
 
 /// Compiles one profile for `redan test`, and returns the bundle with the warnings. The rest of the

@@ -6,9 +6,12 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use redan_compiler::Step;
+use serde::Deserialize;
+use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::diagnostic::{Diagnostic, Fault, suggest};
+use crate::diagnostic::{Diagnostic, Fault};
+use crate::toml_reader::Node;
 use crate::{Inputs, schema};
 
 pub struct SourceFile {
@@ -43,22 +46,17 @@ impl SourceFile {
 
     /// Parses the text. Keys and keywords may be in any letter case.
     pub fn parse(&self) -> Result<schema::File, Diagnostic> {
-        let mut text = self.text.clone();
-        loop {
-            let error = match toml::from_str(&text) {
-                Ok(file) => return Ok(file),
-                Err(error) => error,
-            };
-            let (message, help) = match Unknown::recognise(error.message()) {
-                None => (error.message().to_owned(), None),
-                Some(unknown) if unknown.fix_case(&mut text, error.span()) => continue,
-                Some(Unknown { kind, typed, known }) => {
-                    (format!("unknown {kind} `{typed}`"), suggest(typed, &known))
-                }
-            };
-            let diagnostic = Diagnostic::new(&self.path, message, help);
-            return Err(diagnostic.pointing_at(&self.text, error.span()));
-        }
+        let fault = |message, help, span| {
+            Diagnostic::new(&self.path, message, help).pointing_at(&self.text, span)
+        };
+        let table = DeTable::parse(&self.text)
+            .map_err(|error| fault(error.message().to_owned(), None, error.span()))?;
+        let root = Node(Spanned::new(
+            table.span(),
+            DeValue::Table(table.into_inner()),
+        ));
+        schema::File::deserialize(root)
+            .map_err(|error| fault(error.message, error.help, error.span))
     }
 
     pub fn locate(&self, fault: Fault) -> Diagnostic {
@@ -115,7 +113,7 @@ fn span_of(root: &DeValue<'_>, path: &[Step]) -> Option<Range<usize>> {
     span
 }
 
-fn child<'t, 'i>(table: &'t DeTable<'i>, key: &str) -> Option<&'t toml::Spanned<DeValue<'i>>> {
+fn child<'t, 'i>(table: &'t DeTable<'i>, key: &str) -> Option<&'t Spanned<DeValue<'i>>> {
     // Some keys that take a list may be written in the plural.
     let plural = format!("{key}s");
     table.get(key).or_else(|| {
@@ -124,37 +122,4 @@ fn child<'t, 'i>(table: &'t DeTable<'i>, key: &str) -> Option<&'t toml::Spanned<
             (name.eq_ignore_ascii_case(key) || name.eq_ignore_ascii_case(&plural)).then_some(value)
         })
     })
-}
-
-/// serde's complaint about a name that it does not know, taken apart.
-struct Unknown<'a> {
-    kind: &'static str,
-    typed: &'a str,
-    known: Vec<&'a str>,
-}
-
-impl<'a> Unknown<'a> {
-    fn recognise(message: &'a str) -> Option<Self> {
-        let (kind, rest) = match message.strip_prefix("unknown field `") {
-            Some(rest) => ("key", rest),
-            None => ("value", message.strip_prefix("unknown variant `")?),
-        };
-        let (typed, expected) = rest.rsplit_once("`, expected ")?;
-        let known = expected.split('`').skip(1).step_by(2).collect();
-        Some(Self { kind, typed, known })
-    }
-
-    /// Rewrites the name if only its case is wrong. Its length stays, so spans remain valid.
-    fn fix_case(&self, text: &mut String, span: Option<Range<usize>>) -> bool {
-        let same = |name: &&&str| **name != self.typed && name.eq_ignore_ascii_case(self.typed);
-        let (Some(name), Some(span)) = (self.known.iter().find(same), span) else {
-            return false;
-        };
-        let Some(offset) = text.get(span.clone()).and_then(|at| at.find(self.typed)) else {
-            return false;
-        };
-        let start = span.start + offset;
-        text.replace_range(start..start + name.len(), name);
-        true
-    }
 }

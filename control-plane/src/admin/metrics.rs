@@ -3,6 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
+use prometheus::TextEncoder;
+use prometheus::proto::{
+    self, Bucket, Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType,
+};
 use redan_fleet::Fleet;
 use redan_fleet::rollout::Stage;
 use redan_fleet::stats::{Histogram, histogram};
@@ -12,9 +16,9 @@ use super::{Admin, Reading, help};
 
 type Labels<'a> = [(&'a str, &'a str)];
 
-/// Metric name, then label set, then the lines of that series.
+/// By the metric's name, and then by its labels. Of two nodes with one id, the later counts.
 #[derive(Default)]
-struct Page(BTreeMap<String, BTreeMap<String, String>>);
+struct Page(BTreeMap<String, BTreeMap<Vec<(String, String)>, Metric>>);
 
 pub async fn render(admin: &Admin) -> String {
     let nodes = admin.nodes(Reading::Everything).await;
@@ -139,54 +143,63 @@ impl Page {
     }
 
     fn add(&mut self, name: &str, labels: &Labels, value: u64) {
-        let labels = braced(labels);
-        let line = format!("{name}{labels} {value}\n");
-        self.0
-            .entry(name.to_owned())
-            .or_default()
-            .insert(labels, line);
+        let (mut counter, mut gauge) = (Counter::default(), Gauge::default());
+        counter.set_value(value as f64);
+        gauge.set_value(value as f64);
+        // The family's type decides which of the two is written.
+        let mut metric = Metric::from_gauge(gauge);
+        metric.set_counter(counter);
+        self.insert(name, labels, metric);
     }
 
     fn latency(&mut self, labels: &Labels, latency: &Histogram) {
-        let (name, count) = (histogram::METRIC, latency.count);
-        let mut lines = String::new();
-        let buckets = (latency.buckets.iter()).map(|(bound, within)| (bound.to_string(), *within));
-        for (bound, within) in buckets.chain([("+Inf".to_owned(), count)]) {
-            let labels = braced(&[labels, &[("le", bound.as_str())]].concat());
-            lines += &format!("{name}_bucket{labels} {within}\n");
-        }
-        let (labels, sum) = (braced(labels), latency.sum_secs);
-        lines += &format!("{name}_sum{labels} {sum}\n{name}_count{labels} {count}\n");
+        let bucket = |&(bound, within): &(f64, u64)| {
+            let mut bucket = Bucket::default();
+            bucket.set_upper_bound(bound);
+            bucket.set_cumulative_count(within);
+            bucket
+        };
+        let (mut metric, mut histogram) = (Metric::default(), proto::Histogram::default());
+        histogram.set_bucket(latency.buckets.iter().map(bucket).collect());
+        histogram.set_sample_count(latency.count);
+        histogram.set_sample_sum(latency.sum_secs);
+        metric.set_histogram(histogram);
+        self.insert(histogram::METRIC, labels, metric);
+    }
+
+    fn insert(&mut self, name: &str, labels: &Labels, mut metric: Metric) {
+        let labels = Vec::from_iter(
+            labels
+                .iter()
+                .map(|&(name, text)| (name.to_owned(), text.to_owned())),
+        );
+        let pair = |(name, text)| {
+            let mut pair = LabelPair::default();
+            pair.set_name(name);
+            pair.set_value(text);
+            pair
+        };
+        metric.set_label(labels.iter().cloned().map(pair).collect());
         self.0
             .entry(name.to_owned())
             .or_default()
-            .insert(labels, lines);
+            .insert(labels, metric);
     }
 
-    fn text(&self) -> String {
-        let mut text = String::new();
-        for (name, series) in &self.0 {
-            let kind = match name.as_str() {
-                histogram::METRIC => "histogram",
-                name if name.ends_with("_total") => "counter",
-                _ => "gauge",
-            };
-            text += &format!("# HELP {name} {}\n# TYPE {name} {kind}\n", help::of(name));
-            text.extend(series.values().map(String::as_str));
-        }
-        text
-    }
-}
-
-fn braced(labels: &Labels) -> String {
-    let escape = |text: &str| {
-        text.replace('\\', r"\\")
-            .replace('"', "\\\"")
-            .replace('\n', r"\n")
-    };
-    let pairs = (labels.iter()).map(|(name, text)| format!("{name}=\"{}\"", escape(text)));
-    match labels {
-        [] => String::new(),
-        _ => format!("{{{}}}", Vec::from_iter(pairs).join(",")),
+    fn text(self) -> String {
+        let family = |(name, series): (String, BTreeMap<_, _>)| {
+            let mut family = MetricFamily::default();
+            family.set_field_type(match name.as_str() {
+                histogram::METRIC => MetricType::HISTOGRAM,
+                name if name.ends_with("_total") => MetricType::COUNTER,
+                _ => MetricType::GAUGE,
+            });
+            family.set_help(help::of(&name).to_owned());
+            family.set_name(name);
+            family.set_metric(series.into_values().collect());
+            family
+        };
+        let text = TextEncoder.encode_to_string(&Vec::from_iter(self.0.into_iter().map(family)));
+        text.expect("each family has a name and a metric")
     }
 }

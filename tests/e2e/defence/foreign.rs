@@ -26,7 +26,7 @@ async fn the_exported_snippets_carry_them_all() {
     let snippets = attempt(export, &["--plaintext", "--live", &site.xds.to_string()])
         .await
         .unwrap();
-    let mut snippets: Value = serde_yaml_ng::from_str(&snippets).unwrap();
+    let mut snippets: Value = serde_saphyr::from_str(&snippets).unwrap();
 
     let of_type = |name| format!("type.googleapis.com/envoy.extensions.filters.{name}");
     let socket = |at: std::net::SocketAddr| json!({"socket_address": {"address": at.ip(), "port_value": at.port()}});

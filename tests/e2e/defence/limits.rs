@@ -147,7 +147,7 @@ async fn an_envoy_goes_on_with_the_other_replica_and_a_frozen_one_hangs_nothing(
 }
 
 #[tokio::test]
-async fn one_machine_needs_no_store_and_an_older_bootstrap_will_do() {
+async fn one_machine_needs_no_store_and_the_released_bootstrap_will_do() {
     let origin = Origin::saying("ok").await;
     let shared = "rate_limit_key = 'route'\nrate_limit_rps = 0.001\nrate_limit_window_secs = 2000";
     let config = |server: &str| {
@@ -165,11 +165,7 @@ async fn one_machine_needs_no_store_and_an_older_bootstrap_will_do() {
     site.write("public/a.txt", "a");
     let redan = site.serve().await;
     let mut bootstrap: Value = serde_json::from_str(&redan.bootstrap("old")).unwrap();
-    for (kind, name) in [
-        ("clusters", "redan_limits"),
-        ("clusters", "redan_pacer"),
-        ("listeners", "redan_pacer"),
-    ] {
+    for (kind, name) in [("clusters", "redan_pacer"), ("listeners", "redan_pacer")] {
         let all = bootstrap["static_resources"][kind].as_array_mut().unwrap();
         assert_eq!(all.extract_if(.., |one| one["name"] == name).count(), 1);
     }

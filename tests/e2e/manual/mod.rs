@@ -6,7 +6,6 @@ mod pages;
 mod samples;
 mod scripts;
 
-use serde::Deserialize;
 use serde_json::Value;
 
 use pages::{Block, blocks};
@@ -56,9 +55,7 @@ fn json_parses_and_the_filters_accept_theirs() {
 #[test]
 fn yaml_parses() {
     expect_each("yaml", |block| {
-        for document in serde_yaml_ng::Deserializer::from_str(&block.text) {
-            serde_yaml_ng::Mapping::deserialize(document).map_err(|error| error.to_string())?;
-        }
-        Ok(())
+        let documents = serde_saphyr::from_multiple::<serde_json::Map<_, _>>(&block.text);
+        documents.map(drop).map_err(|error| error.to_string())
     });
 }

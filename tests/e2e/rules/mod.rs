@@ -5,7 +5,6 @@ mod runner;
 mod sets;
 
 use std::fs;
-use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr};
 
 use redan_harness::http::Response;
@@ -14,12 +13,11 @@ use redan_harness::{Body, Client, Origin, Redan, Site, Version, get};
 use crate::{single_route, site};
 
 pub fn path_in(variable: &str) -> Option<String> {
-    let path = std::env::var(variable).ok();
-    if path.is_none() {
-        // Unlike `eprintln!`, this is shown for a test that passes.
-        let _ = writeln!(std::io::stderr(), "skipped: {variable} is not set");
-    }
-    path
+    Some(
+        redan_prerequisites::path_in(variable)?
+            .display()
+            .to_string(),
+    )
 }
 
 /// Every path has a profile whose rules are `rules/*.conf`. These are in `rules/main.conf`.

@@ -3,14 +3,13 @@
 mod prometheus;
 mod top;
 
-use std::env;
 use std::net::SocketAddr;
-use std::process::Command;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use redan_harness::http::Response;
 use redan_harness::{Envoy, Origin, Redan, Signal, Site, free_address, get, request, send, until};
+use redan_prerequisites::has_program;
 use ring::signature::{Ed25519KeyPair, KeyPair};
 use serde_json::json;
 
@@ -21,17 +20,6 @@ const API: &str = r#"route="/v1.route.x/{*rest}""#;
 /// For an instance that takes no traffic.
 const ANY_ROUTE: &str = "[[route]]\npath = '/'\nredirect = '/elsewhere'\n";
 const ATTACK: &str = "?q=forbidden-word";
-
-/// Whether the program runs. CI sets `REDAN_REQUIRE_PEERS`.
-fn is_installed(program: &str, flag: &str) -> bool {
-    let found = Command::new(program).arg(flag).output().is_ok();
-    if !found {
-        let required = env::var_os("REDAN_REQUIRE_PEERS").is_some();
-        assert!(!required, "{program} is not installed");
-        eprintln!("skipped: {program} is not installed");
-    }
-    found
-}
 
 async fn origin() -> Origin {
     Origin::scripted(|seen| async move {

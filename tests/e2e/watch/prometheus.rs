@@ -9,7 +9,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use redan_harness::{Process, Redan, free_address, get, until};
 use serde_json::{Value, json};
 
-use super::{ANY_ROUTE, is_installed, traffic};
+use super::{ANY_ROUTE, has_program, traffic};
 use crate::site;
 
 const ALERTS: &str = "prometheus/alerts.yml";
@@ -22,7 +22,7 @@ fn path(name: &str) -> PathBuf {
 }
 
 fn read(name: &str) -> Value {
-    serde_yaml_ng::from_str(&fs::read_to_string(path(name)).unwrap()).unwrap()
+    serde_saphyr::from_str(&fs::read_to_string(path(name)).unwrap()).unwrap()
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -35,7 +35,7 @@ fn succeeds(command: &mut Command) {
 }
 
 pub fn check_page(redan: &Redan, page: &str) {
-    if is_installed("promtool", "--version") {
+    if has_program("promtool", "--version") {
         redan.write("metrics.txt", page);
         let page = File::open(redan.path("metrics.txt")).unwrap();
         succeeds(
@@ -56,7 +56,7 @@ fn every_alert_fires_in_its_case() {
         };
         assert!(checks.iter().any(fires), "no case for {}", rule["alert"]);
     }
-    if is_installed("promtool", "--version") {
+    if has_program("promtool", "--version") {
         succeeds(
             Command::new("promtool")
                 .args(["check", "rules"])
@@ -124,7 +124,7 @@ async fn finds_numbers(prometheus: SocketAddr, query: &str) -> bool {
 }
 
 pub async fn every_query_finds_series(redan: &Redan) {
-    if !is_installed("prometheus", "--version") {
+    if !has_program("prometheus", "--version") {
         return;
     }
     // For the metrics of certificates. It needs no Envoy, and its CA is a closed port.

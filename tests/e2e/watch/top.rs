@@ -6,7 +6,7 @@ use std::process::{Command, Output};
 use redan_harness::{Redan, Signal, eventually, free_address, get, until};
 use serde_json::Value;
 
-use super::{ANY_ROUTE, ATTACK, is_installed};
+use super::{ANY_ROUTE, ATTACK, has_program};
 use crate::{REDAN, site};
 
 fn text(bytes: &[u8]) -> String {
@@ -75,7 +75,7 @@ pub struct Terminal {
 impl Terminal {
     pub fn open(redan: &Redan) -> Option<Self> {
         let socket = redan.path("tmux");
-        let terminal = is_installed("tmux", "-V").then(|| Self { socket })?;
+        let terminal = has_program("tmux", "-V").then(|| Self { socket })?;
         let script = r#"before=$(stty -g); NO_COLOR=1 "$0" top --url "$1" --interval 0.2; code=$?
             [ "$before" = "$(stty -g)" ] && echo "restored $code"; read -r _"#;
         let address = redan.admin.to_string();

@@ -9,6 +9,8 @@ mod waf;
 use std::path::Path;
 use std::{env, fs};
 
+use readers::{config_toml, har, logs, test_yaml};
+
 pub struct Target {
     pub name: &'static str,
     pub check: fn(&[u8]) -> bool,
@@ -21,6 +23,7 @@ pub mod cache_headers;
 pub mod detectors;
 pub mod filter_json;
 pub mod patterns;
+mod readers;
 pub mod rule_set;
 pub mod seclang;
 pub mod stored_entries;
@@ -32,7 +35,8 @@ macro_rules! targets {
     };
 }
 
-pub const TARGETS: &[Target] = &targets![
+/// What runs in Envoy.
+pub const FILTERS: &[Target] = &targets![
     seclang,
     patterns,
     rule_set,
@@ -45,22 +49,39 @@ pub const TARGETS: &[Target] = &targets![
     filter_json
 ];
 
-/// Makes a libFuzzer program of a module.
+/// What the control plane reads. A program of its own, since libFuzzer slows with the code in it.
+pub const READERS: &[Target] = &targets![config_toml, test_yaml, har, logs];
+
+/// Makes a libFuzzer program of some targets.
 #[macro_export]
-macro_rules! target {
-    ($name:ident) => {
-        libfuzzer_sys::fuzz_target!(init: $crate::sow($crate::$name::seeds), |input: &[u8]| {
-            $crate::$name::check(input);
+macro_rules! program {
+    ($targets:expr) => {
+        static CHOSEN: std::sync::LazyLock<&$crate::Target> =
+            std::sync::LazyLock::new(|| $crate::choose($targets));
+
+        libfuzzer_sys::fuzz_target!(init: { _ = *CHOSEN; }, |input: &[u8]| {
+            (CHOSEN.check)(input);
         });
     };
 }
 
-/// Writes the seeds into the folder `REDAN_FUZZ_CORPUS`. Some are bundles, which only this build of
+/// The target that `REDAN_FUZZ_TARGET` names. Without that, prints their names and exits.
+///
+/// Writes its seeds into the folder `REDAN_FUZZ_CORPUS`. Some are bundles, which only this build of
 /// the engine can make.
-pub fn sow(seeds: fn() -> Vec<Vec<u8>>) {
+pub fn choose(targets: &'static [Target]) -> &'static Target {
+    let Ok(name) = env::var("REDAN_FUZZ_TARGET") else {
+        targets
+            .iter()
+            .for_each(|target| println!("{}", target.name));
+        std::process::exit(0);
+    };
+    let target = targets.iter().find(|target| target.name == name);
+    let target = target.expect("this program has no such target");
     if let Some(folder) = env::var_os("REDAN_FUZZ_CORPUS") {
-        for (number, seed) in seeds().iter().enumerate() {
+        for (number, seed) in (target.seeds)().iter().enumerate() {
             fs::write(Path::new(&folder).join(format!("seed-{number}")), seed).unwrap();
         }
     }
+    target
 }

@@ -1,12 +1,12 @@
 //! Runs each target on its seeds. A finding becomes a test beside the code that it broke.
 
-use std::env;
-
-use redan_fuzz::{TARGETS, Target, rule_set};
+use redan_fuzz::{FILTERS, READERS, Target, rule_set};
+use redan_prerequisites::path_in;
 
 fn targets() -> impl Iterator<Item = &'static Target> {
-    let has_rule_set = env::var_os(rule_set::FOLDER).is_some();
-    (TARGETS.iter()).filter(move |target| has_rule_set || target.name != "rule_set")
+    let can_run =
+        |target: &&Target| target.name != "rule_set" || path_in(rule_set::FOLDER).is_some();
+    FILTERS.iter().chain(READERS).filter(can_run)
 }
 
 #[test]

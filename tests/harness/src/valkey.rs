@@ -23,14 +23,7 @@ impl Valkey {
 
     /// Later options override earlier ones.
     pub async fn with_options(address: SocketAddr, options: &[&str]) -> Option<Self> {
-        if env::var_os("REDAN_VALKEY").is_none() {
-            assert!(
-                env::var_os("REDAN_REQUIRE_PEERS").is_none(),
-                "REDAN_VALKEY is not set"
-            );
-            eprintln!("skipped: REDAN_VALKEY is not set");
-            return None;
-        }
+        redan_prerequisites::path_in("REDAN_VALKEY")?;
         let (port, folder) = (address.port().to_string(), TempDir::new().unwrap());
         let usual = [
             "--bind",

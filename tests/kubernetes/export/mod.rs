@@ -14,12 +14,12 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
-use serde::Deserialize;
+use redan_prerequisites::path_in;
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::cluster::Cluster;
-use crate::tools::{folder, output};
+use crate::tools::output;
 
 /// The WAF on `/api`, the cache on `/assets`, and neither elsewhere.
 const POLICIES: &str = "
@@ -77,9 +77,7 @@ impl Project {
     }
 
     fn documents(&self, arguments: &str) -> Vec<Value> {
-        let text = self.export(arguments);
-        let documents = serde_yaml_ng::Deserializer::from_str(&text);
-        documents.map(|d| Value::deserialize(d).unwrap()).collect()
+        serde_saphyr::from_multiple(&self.export(arguments)).unwrap()
     }
 
     fn filter_config(&self, arguments: &str) -> Value {
@@ -89,7 +87,7 @@ impl Project {
 
 /// A cluster that knows the kinds of Istio and Envoy Gateway.
 fn mesh_cluster() -> Option<Arc<Cluster>> {
-    let (crds, cluster) = (folder("REDAN_CRDS_DIR")?, Cluster::shared()?);
+    let (crds, cluster) = (path_in("REDAN_CRDS_DIR")?, Cluster::shared()?);
     let install = ["apply", "--server-side", "-f", crds.to_str().unwrap()];
     cluster.kubectl(&install).unwrap();
     // This fails, and does not wait, while a definition has no conditions yet.

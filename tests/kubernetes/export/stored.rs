@@ -1,14 +1,15 @@
 //! The full CRS, into the API server and back out into an Envoy.
 
+use redan_prerequisites::path_in;
 use serde_json::{Value, json};
 
 use super::proxy::{Proxy, filter};
 use super::{POLICIES, Project, create_namespace, find, mesh_cluster};
-use crate::tools::folder;
 
 #[tokio::test]
 async fn what_the_api_server_stored_blocks_and_caches_in_envoy() {
-    let Some((crs, cluster)) = folder("REDAN_CRS_DIR").and_then(|crs| Some((crs, mesh_cluster()?)))
+    let Some((crs, cluster)) =
+        path_in("REDAN_CRS_DIR").and_then(|crs| Some((crs, mesh_cluster()?)))
     else {
         return;
     };

@@ -75,7 +75,6 @@ pub struct Compression {
 #[serde(rename_all = "snake_case")]
 pub enum Algorithm {
     Zstd,
-    #[serde(alias = "br")]
     Brotli,
     Gzip,
 }

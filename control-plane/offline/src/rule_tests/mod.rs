@@ -8,7 +8,7 @@ mod format;
 mod offline;
 pub mod origin;
 mod request;
-mod suite;
+pub mod suite;
 mod template;
 
 use std::io::Write;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use redan_config::{Diagnostic, Inputs};
+use serde_saphyr::{DuplicateKeyPolicy, MessageFormatter, UserMessageFormatter};
 
 use super::format::{self, Input, Stage, Steps, Test};
 use super::template::Variables;
@@ -60,11 +61,20 @@ fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
 
 fn read(path: PathBuf) -> Result<File, Diagnostic> {
     let text = (Inputs::default().read(&path)).map_err(|error| unreadable(&path, &error))?;
+    parse(path, &text)
+}
+
+/// `path` is for messages, and names the tests that have no `rule_id`.
+pub fn parse(path: PathBuf, text: &str) -> Result<File, Diagnostic> {
+    // As the CRS's own runner reads them: a header may repeat, and its value may be `null`.
+    let options = serde_saphyr::options! {
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        null_as_string: true,
+        strict_booleans: true,
+    };
+    let documents = serde_saphyr::from_multiple_with_options::<format::File>(text, options);
     let (mut cases, mut disabled) = (Vec::new(), false);
-    for document in serde_yaml_ng::Deserializer::from_str(&text) {
-        let file: Option<format::File> = serde::Deserialize::deserialize(document)
-            .map_err(|error| malformed(&path, &text, &error))?;
-        let Some(file) = file else { continue };
+    for file in documents.map_err(|error| malformed(&path, text, &error))? {
         disabled |= file.meta.is_some_and(|meta| meta.enabled == Some(false));
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let rule = file.rule_id.as_deref().unwrap_or(&stem);
@@ -81,20 +91,11 @@ fn read(path: PathBuf) -> Result<File, Diagnostic> {
     })
 }
 
-fn malformed(path: &Path, text: &str, error: &serde_yaml_ng::Error) -> Diagnostic {
-    let message = error.to_string();
-    let Some(at) = error.location() else {
-        return Diagnostic::new(path, message, None);
-    };
-    let place = format!(" at line {} column {}", at.line(), at.column());
-    let lines = text.split_inclusive('\n').take(at.line().saturating_sub(1));
-    let line_start: usize = lines.map(str::len).sum();
-    let head = text[line_start..]
-        .chars()
-        .take(at.column().saturating_sub(1));
-    let start = line_start + head.map(char::len_utf8).sum::<usize>();
-    Diagnostic::new(path, message.replacen(&place, "", 1), None)
-        .pointing_at(text, Some(start..start))
+fn malformed(path: &Path, text: &str, error: &serde_saphyr::Error) -> Diagnostic {
+    let message = UserMessageFormatter.format_message(error.without_snippet());
+    let start = error.location().and_then(|at| at.span().byte_offset());
+    let span = start.map(|start| start as usize..start as usize);
+    Diagnostic::new(path, message.into_owned(), None).pointing_at(text, span)
 }
 
 fn cases_of(name: &str, test: Test, template: Option<&Input>) -> Vec<Case> {

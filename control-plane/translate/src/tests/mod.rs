@@ -1,3 +1,5 @@
+mod outline;
+mod resources;
 mod versions;
 
 use std::sync::Arc;

@@ -1,6 +1,5 @@
 //! An ACME CA on loopback, which really validates, and a name server for it.
 
-use std::env;
 use std::net::SocketAddr;
 use std::process::Command;
 use std::sync::Arc;
@@ -20,13 +19,7 @@ pub struct Pebble {
 
 impl Pebble {
     pub fn is_installed() -> bool {
-        let found = Command::new("pebble").arg("-h").output().is_ok();
-        if !found {
-            let required = env::var_os("REDAN_REQUIRE_PEERS").is_some();
-            assert!(!required, "pebble is not installed");
-            eprintln!("skipped: pebble is not installed");
-        }
-        found
+        redan_prerequisites::has_program("pebble", "-h")
     }
 
     /// Shows the site's `tls.crt`, and asks for challenges at the site's HTTP port.

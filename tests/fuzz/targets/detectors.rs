@@ -1,3 +1,0 @@
-#![no_main]
-
-redan_fuzz::target!(detectors);

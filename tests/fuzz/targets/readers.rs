@@ -1,0 +1,3 @@
+#![no_main]
+
+redan_fuzz::program!(redan_fuzz::READERS);
