@@ -20,6 +20,7 @@ mod rules;
 mod schemas;
 mod security;
 mod setup;
+mod shared;
 mod sites;
 mod supervision;
 mod waf;

@@ -13,6 +13,7 @@ use crate::{Inputs, schema, tls};
 /// A name must fit a file's, with its ending.
 const MAX_NAME: usize = 250;
 
+/// `[acme]`: the domains to get certificates for, and from which CA.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Acme {
     /// In lower case, and each once.

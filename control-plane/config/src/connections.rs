@@ -7,6 +7,7 @@ use crate::{Server, TrustedProxies, schema};
 /// Where the bootstrap stops Envoy in any case.
 pub const CEILING: u32 = 1 << 20;
 
+/// The limits on open connections, from `[server]`.
 pub struct Connections {
     pub total: Option<u32>,
     pub per_client: Option<u32>,

@@ -169,8 +169,19 @@ impl fmt::Display for Diagnostic {
             .elements(snippet)
             .elements(help);
         let details = Renderer::plain().render(&[group]);
-        (details.lines().filter(|line| line.trim() != "|"))
-            .try_for_each(|line| write!(f, "\n    {line}"))
+        let digits = self
+            .excerpt
+            .as_ref()
+            .map_or(0, |at| at.line.to_string().len());
+        let indent = " ".repeat(5_usize.saturating_sub(digits));
+        let mut lines = details.lines().filter(|line| line.trim() != "|");
+        lines.try_for_each(|line| {
+            write!(
+                f,
+                "
+{indent}{line}"
+            )
+        })
     }
 }
 

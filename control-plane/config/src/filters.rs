@@ -8,6 +8,7 @@ use crate::diagnostic::{Fault, at, suggest};
 use crate::overlap::common;
 use crate::{HostPattern, Route, Segment, schema};
 
+/// A Wasm filter's configuration, as Envoy hands it over.
 #[derive(Clone)]
 pub struct FilterConfig {
     pub bytes: Vec<u8>,

@@ -11,6 +11,7 @@ use crate::diagnostic::Fault;
 /// Thirty days.
 const MAX_SECONDS: f64 = 2_592_000.0;
 
+/// The keys that lead to a table in the file, for placing faults in it.
 pub struct KeyPath(pub Vec<Step>);
 
 impl KeyPath {

@@ -10,6 +10,7 @@ use crate::schema;
 /// A group's name. A file without groups has one, which has no name and takes every node.
 pub type Group = Option<String>;
 
+/// Which identities belong to which group of `[nodes]`.
 #[derive(Clone, Default)]
 pub struct Membership {
     /// Each pattern as written, with its group. The most specific comes first.

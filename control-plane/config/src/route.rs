@@ -109,6 +109,7 @@ pub enum CacheProfile {
     Named(String),
 }
 
+/// A route's use of the WAF.
 pub struct Waf {
     pub profile: String,
     pub shadow: bool,

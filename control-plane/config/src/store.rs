@@ -10,6 +10,7 @@ use crate::address::Endpoint;
 use crate::diagnostic::{Fault, at};
 use crate::{Inputs, schema, tls};
 
+/// Where the store keeps its records.
 #[derive(Clone, PartialEq)]
 pub enum Location {
     /// For a process without a file.

@@ -6,8 +6,10 @@
 use std::fmt::Display;
 use std::ops::Range;
 
-use serde::de::value::{MapDeserializer, SeqDeserializer};
-use serde::de::{self, Deserializer, IntoDeserializer, Unexpected, Visitor};
+use serde::de::{
+    self, DeserializeSeed, Deserializer, IntoDeserializer, MapAccess, SeqAccess, Unexpected,
+    Visitor,
+};
 use toml::Spanned;
 use toml::de::DeValue;
 
@@ -52,13 +54,46 @@ impl de::Error for Error {
 /// A value, or a key as a string.
 pub struct Node<'a>(pub Spanned<DeValue<'a>>);
 
-impl<'a> Node<'a> {
-    fn read<T>(self, read: impl FnOnce(DeValue<'a>) -> Result<T, Error>) -> Result<T, Error> {
+impl Node<'_> {
+    /// An error that has no place yet gets this node's.
+    fn give_to<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Error> {
         let span = self.0.span();
-        read(self.0.into_inner()).map_err(|error| Error {
+        seed.deserialize(self).map_err(|error| Error {
             span: error.span.or(Some(span)),
             ..error
         })
+    }
+}
+
+/// An array's items, or a table's keys and values in turn.
+struct Children<I>(I);
+
+impl<'de, 'a, I: Iterator<Item = Node<'a>>> SeqAccess<'de> for Children<I> {
+    type Error = Error;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Error> {
+        self.0.next().map(|node| node.give_to(seed)).transpose()
+    }
+}
+
+impl<'de, 'a, I: Iterator<Item = Node<'a>>> MapAccess<'de> for Children<I> {
+    type Error = Error;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Error> {
+        self.next_element_seed(seed)
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
+        self.0
+            .next()
+            .expect("a value follows each key")
+            .give_to(seed)
     }
 }
 
@@ -66,7 +101,7 @@ impl<'de> Deserializer<'de> for Node<'_> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        self.read(|value| match value {
+        match self.0.into_inner() {
             DeValue::String(text) => visitor.visit_str(&text),
             DeValue::Boolean(flag) => visitor.visit_bool(flag),
             DeValue::Integer(n) => {
@@ -77,22 +112,20 @@ impl<'de> Deserializer<'de> for Node<'_> {
             DeValue::Datetime(_) => {
                 Err(de::Error::invalid_type(Unexpected::Other("date"), &visitor))
             }
-            DeValue::Array(items) => {
-                SeqDeserializer::new(items.into_iter().map(Node)).deserialize_any(visitor)
-            }
+            DeValue::Array(items) => visitor.visit_seq(Children(items.into_iter().map(Node))),
             DeValue::Table(table) => {
-                let entries = table.into_iter().map(|(key, value)| {
+                let entries = table.into_iter().flat_map(|(key, value)| {
                     let key = Spanned::new(key.span(), DeValue::String(key.into_inner()));
-                    (Node(key), Node(value))
+                    [Node(key), Node(value)]
                 });
-                MapDeserializer::new(entries).deserialize_any(visitor)
+                visitor.visit_map(Children(entries))
             }
-        })
+        }
     }
 
     fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.0.get_ref().as_str().map(str::to_ascii_lowercase) {
-            Some(name) => self.read(|_| visitor.visit_string(name)),
+            Some(name) => visitor.visit_string(name),
             None => self.deserialize_any(visitor),
         }
     }
@@ -103,10 +136,10 @@ impl<'de> Deserializer<'de> for Node<'_> {
         _: &[&str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        self.read(|value| match value.as_str() {
+        match self.0.get_ref().as_str() {
             Some(name) => visitor.visit_enum(name.to_ascii_lowercase().into_deserializer()),
             None => Err(de::Error::custom("expected a word in quotes")),
-        })
+        }
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -124,13 +157,5 @@ impl<'de> Deserializer<'de> for Node<'_> {
     serde::forward_to_deserialize_any! {
         bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf
         unit unit_struct seq tuple tuple_struct map struct ignored_any
-    }
-}
-
-impl IntoDeserializer<'_, Error> for Node<'_> {
-    type Deserializer = Self;
-
-    fn into_deserializer(self) -> Self {
-        self
     }
 }

@@ -11,6 +11,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 /// Asks for new snapshots. The answer is a generation that has all that changed before the request.
 pub type PublishRequest = oneshot::Sender<anyhow::Result<u64>>;
 
+/// A task's handle on what nodes are served.
 #[derive(Clone)]
 pub struct Gateways {
     pub hub: Arc<Hub>,

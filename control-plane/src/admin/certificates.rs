@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Serialize, Deserialize)]
 pub struct CertificateStatus {
     domain: String,
-    /// Absent while a stand-in serves, and negative once it has expired.
+    /// Absent while a placeholder serves, and negative once it has expired.
     expires_in_secs: Option<i64>,
     error: Option<String>,
     retry_in_secs: Option<u64>,

@@ -1,11 +1,11 @@
 //! `redan ban`, `redan unban` and `redan bans`.
 
-use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::Args;
 use ipnet::IpNet;
+use redan_config::Inputs;
 use redan_config::networks::{self, EXAMPLES};
 use redan_config::text::{self, counted, number, printable, visible};
 use redan_fleet::clock;
@@ -72,7 +72,9 @@ impl Addresses {
         let mut all = self.addresses;
         if let Some(path) = self.file {
             let shown = printable(&path.to_string_lossy());
-            let text = fs::read_to_string(&path).with_context(|| format!("cannot read {shown}"))?;
+            let text = Inputs::default()
+                .read(&path)
+                .with_context(|| format!("cannot read {shown}"))?;
             let listed = networks::parse_list(&text)
                 .map_err(|bad| anyhow!("{shown}:{}: {}", bad.number, printable(&bad.cause)))?;
             all.extend(listed);

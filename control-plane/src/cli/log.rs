@@ -36,7 +36,7 @@ pub enum LogFormat {
     Json,
 }
 
-/// The caller drains the outlet before the process ends.
+/// The caller drains the writer before the process ends.
 pub fn start(format: LogFormat) -> LogWriter {
     let log_writer = LogWriter::new(io::stderr());
     let writer = log_writer.clone();

@@ -12,6 +12,7 @@ const TLS_TYPES: &str = "type.googleapis.com/envoy.extensions.transport_sockets.
 const CERTIFICATE: &str = "redan_xds_certificate";
 const TRUST: &str = "redan_xds_trust";
 
+/// How an Envoy reaches the control plane.
 pub struct Link {
     /// The replicas, in the order in which an Envoy prefers them.
     pub endpoints: Vec<Endpoint>,

@@ -62,8 +62,10 @@ impl Kind {
     }
 }
 
+/// SHA-256 of a resource's bytes.
 pub type Digest = [u8; 32];
 
+/// One xDS resource, encoded. Equal digests mean that a node need not get it again.
 pub struct Resource {
     pub name: String,
     pub digest: Digest,
@@ -116,6 +118,7 @@ pub struct Canary {
     pub cutoff: u32,
 }
 
+/// All resources of one feed. A clone shares their bytes.
 #[derive(Clone)]
 pub struct Snapshot {
     resources: [BTreeMap<String, Arc<Resource>>; Kind::ALL.len()],

@@ -77,6 +77,7 @@ impl Publication {
     }
 }
 
+/// A node's NACK. The message is safe to print.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rejection {
     pub node: String,

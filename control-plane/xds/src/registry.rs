@@ -19,6 +19,7 @@ const MAX_REFUSALS: usize = 1000;
 /// The streams of an exported node come back one by one, each within 3 s.
 const RECONNECTION: Duration = Duration::from_secs(10);
 
+/// The discovery service that a stream uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Service {
@@ -156,6 +157,7 @@ pub struct Node {
     pub waf_on_trial: Option<u64>,
 }
 
+/// A node that gets nothing, and why.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Refusal {
     pub node: String,

@@ -20,7 +20,7 @@ async fn run_after(limit: &str, site: Site) -> Redan {
     command.args(["-c", &format!("{limit} && exec \"$@\""), "sh"]);
     let mut process = Process::spawn(command.arg(run.get_program()).args(run.get_args()));
     process.logged("ready on").await;
-    Redan { process, site }
+    Redan::new(process, site)
 }
 
 #[tokio::test]

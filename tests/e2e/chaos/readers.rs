@@ -30,10 +30,11 @@ pub async fn origin(body: Bytes) -> Origin {
     .await
 }
 
-/// `/cached/*`, `/static/big.bin`, and all else proxied.
+/// `/cached/*`, `/static/big.bin`, and all else proxied. The cache has room for 24 MB in each worker.
 pub fn config(origin: &Origin) -> String {
     format!(
         "[upstreams]\napp = '{0}'\nh2 = {{ url = '{0}', protocol = 'http2' }}
+        [cache]\nmax_memory_mb = 512
         [waf_profile.main]\n[cache_profile.main]\ncollapse_timeout_secs = 60\nmax_object_kb = 24000
         [[route]]\npath = '/{{*rest}}'\nupstream = 'app'\nwaf_profile = 'main'
         [[route]]\npath = '/h2'\nupstream = 'h2'

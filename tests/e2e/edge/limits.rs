@@ -2,7 +2,7 @@
 
 use redan_harness::{Client, Origin, Raw, Redan, Version, raw, request, send};
 
-use crate::{run, single_route};
+use crate::{run, shared, single_route};
 
 const WAF: &str = "waf_profile = 'p'\n[waf_profile.p]\n";
 
@@ -91,7 +91,7 @@ async fn sizes_and_methods_are_limited_by_default_and_as_configured() {
 async fn ambiguous_framing_is_refused_and_hides_no_second_request() {
     let origin = Origin::saying("ok").await;
     let plain = "[[route]]\npath = '/plain'\nupstream = 'app'\n";
-    let redan = run(&(single_route(&origin) + WAF + plain)).await;
+    let redan = shared::run(&(single_route(&origin) + WAF + plain)).await;
     let second = "GET /second HTTP/1.1\r\nhost: a\r\n\r\n";
     let (chunked, end) = ("transfer-encoding: chunked", "0\r\n\r\n");
     let cases = [

@@ -10,7 +10,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use redan_harness::http::Response;
 use redan_harness::{Body, Client, Origin, Redan, Site, Version, get};
 
-use crate::{single_route, site};
+use crate::{shared, single_route, site};
 
 pub fn path_in(variable: &str) -> Option<String> {
     Some(
@@ -32,6 +32,15 @@ fn site_with(origin: &Origin, rules: &str) -> Site {
     site
 }
 
+async fn shared_with(origin: &Origin, rules: &str) -> shared::Lease {
+    let profile = format!("[waf_profile.p]\nmode = 'off'\ndirectives = '''{rules}'''");
+    shared::run(&format!(
+        "{}waf_profile = 'p'\n{profile}",
+        single_route(origin)
+    ))
+    .await
+}
+
 /// A rule that refuses `?q=WORD`. Its id is its status.
 fn denying(word: &str, status: u16) -> String {
     format!("SecRule ARGS:q \"@streq {word}\" \"id:{status},phase:1,deny,log,status:{status}\"\n")
@@ -44,7 +53,7 @@ async fn status_of(redan: &Redan, word: &str) -> u16 {
 #[tokio::test]
 async fn a_rules_own_status_applies_and_its_match_is_logged() {
     let origin = Origin::saying("ok").await;
-    let redan = site_with(&origin, &denying("tea", 418)).run().await;
+    let redan = shared_with(&origin, &denying("tea", 418)).await;
     let blocked = get(redan.http, "/?q=tea").await;
     assert_eq!((blocked.status, origin.count()), (418, 0));
     let id = blocked.header("x-request-id").unwrap();
@@ -87,7 +96,7 @@ async fn a_response_is_blocked_for_what_lies_within_the_limit_whatever_its_size(
     let origin = leaking_origin().await;
     for limit in [512 << 10, 1 << 20] {
         let rules = response_rules(limit, "ProcessPartial");
-        let redan = site_with(&origin, &rules).run().await;
+        let redan = shared_with(&origin, &rules).await;
         for (length, offset, status) in [
             (100, 50, 451),
             (100, 100, 200),
@@ -115,7 +124,7 @@ async fn a_response_is_blocked_for_what_lies_within_the_limit_whatever_its_size(
 async fn a_response_past_the_limit_is_refused_when_the_rules_say_so() {
     let origin = leaking_origin().await;
     let rules = response_rules(1000, "Reject");
-    let redan = site_with(&origin, &rules).run().await;
+    let redan = shared_with(&origin, &rules).await;
     assert_eq!(get(redan.http, "/1000/1000").await.status, 200);
     for target in ["/1001/1001", "/3000000/3000000?chunked"] {
         let reply = get(redan.http, target).await;
@@ -129,7 +138,7 @@ async fn by_default_a_response_is_read_whole_or_refused() {
     let origin = leaking_origin().await;
     let rules =
         "SecResponseBodyAccess On\nSecRule RESPONSE_BODY secret id:1,phase:4,deny,status:451";
-    let redan = site_with(&origin, rules).run().await;
+    let redan = shared_with(&origin, rules).await;
     let limit = 10 << 20;
     for (length, offset, status) in [
         (limit, limit, 200),

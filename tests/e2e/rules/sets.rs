@@ -3,7 +3,7 @@
 use redan_harness::{Origin, get, request, send};
 
 use super::path_in;
-use crate::{run, single_route};
+use crate::{shared, single_route};
 
 fn config(origin: &Origin, rules: &[String], more: &str) -> String {
     let route = single_route(origin);
@@ -12,7 +12,7 @@ fn config(origin: &Origin, rules: &[String], more: &str) -> String {
 
 async fn expect_an_injection_to_be_blocked(rules: &[String]) {
     let origin = Origin::saying("ok").await;
-    let redan = run(&config(&origin, rules, "")).await;
+    let redan = shared::run(&config(&origin, rules, "")).await;
     let headers = [
         ("host", "shop.test"),
         ("user-agent", "Mozilla/5.0"),
@@ -54,7 +54,7 @@ async fn the_recommended_configuration_detects_and_blocks_once_it_is_switched_on
     let (origin, rules) = (Origin::saying("ok").await, [file]);
     let json = [("content-type", "application/json")];
     for (more, status) in [("", 200), ("directives = ['SecRuleEngine On']", 400)] {
-        let redan = run(&config(&origin, &rules, more)).await;
+        let redan = shared::run(&config(&origin, &rules, more)).await;
         assert_eq!(get(redan.http, "/").await.status, 200);
         let reply = send(redan.http, request("POST", "/", &json, "{\"a\": ")).await;
         assert_eq!(reply.status, status);

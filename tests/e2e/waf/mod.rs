@@ -4,28 +4,31 @@ mod standalone;
 
 use std::net::SocketAddr;
 
-use redan_harness::{Body, Client, Origin, Redan, Version, get, request, send};
+use redan_harness::{Body, Client, Origin, Version, get, request, send};
 
-use crate::{run, single_route};
+use crate::{run, shared, single_route};
 
 const ATTACK: &str = r#"{"a": 1, "q": "' or 1=1--"}"#;
 const JSON: [(&str, &str); 1] = [("content-type", "application/json")];
 
-async fn guarded(profile: &str) -> (Redan, Origin) {
-    let origin = Origin::saying("ok").await;
-    let redan = run(&format!(
+fn config(origin: &Origin, profile: &str) -> String {
+    format!(
         "{}waf_profile = 'p'
         [[route]]\npath = '/shadow'\nupstream = 'app'\nwaf_profile = 'p'\nwaf_shadow = true
         [waf_profile.p]\n{profile}",
-        single_route(&origin)
-    ))
-    .await;
-    (redan, origin)
+        single_route(origin)
+    )
+}
+
+async fn guarded(profile: &str) -> (shared::Lease, Origin) {
+    let origin = Origin::saying("ok").await;
+    (shared::run(&config(&origin, profile)).await, origin)
 }
 
 #[tokio::test]
 async fn a_block_is_logged_and_counted_and_shadow_mode_only_differs_in_passing() {
-    let (redan, origin) = guarded("").await;
+    let origin = Origin::saying("ok").await;
+    let redan = run(&config(&origin, "")).await;
     let blocked = send(redan.http, request("DELETE", "/items", &JSON, ATTACK)).await;
     assert_eq!((blocked.status, origin.count()), (400, 0));
     let record = redan

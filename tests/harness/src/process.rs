@@ -37,6 +37,11 @@ impl Process {
         self.child.id()
     }
 
+    /// Where its output is kept.
+    pub fn output_folder(&self) -> &std::path::Path {
+        self.output.path()
+    }
+
     pub fn stdout(&self) -> String {
         self.read("out")
     }

@@ -95,10 +95,7 @@ impl Site {
     async fn start(self, subcommand: &str) -> Redan {
         let mut process = Process::spawn(&mut self.command(subcommand));
         process.ready(self.admin, "/readyz").await;
-        Redan {
-            process,
-            site: self,
-        }
+        Redan::new(process, self)
     }
 
     /// What `redan bootstrap` prints.
@@ -117,6 +114,8 @@ impl Site {
 pub struct Redan {
     pub process: Process,
     pub site: Site,
+    /// In bytes of standard output.
+    audit_start: usize,
 }
 
 impl Deref for Redan {
@@ -128,6 +127,14 @@ impl Deref for Redan {
 }
 
 impl Redan {
+    pub fn new(process: Process, site: Site) -> Self {
+        Self {
+            process,
+            site,
+            audit_start: 0,
+        }
+    }
+
     /// Ends it as a crash would.
     pub async fn kill(mut self) -> Site {
         self.process.signal(Signal::KILL);
@@ -173,10 +180,14 @@ impl Redan {
         value.map_or(0, |value| value.parse().unwrap())
     }
 
+    pub fn forget_audit(&mut self) {
+        self.audit_start = self.process.stdout().rfind('\n').map_or(0, |end| end + 1);
+    }
+
     /// The audit records so far. Panics if standard output holds anything else.
     pub fn audit(&self) -> Vec<Value> {
         let output = self.process.stdout();
-        let lines = output
+        let lines = output[self.audit_start..]
             .split_inclusive('\n')
             .filter(|line| line.ends_with('\n'));
         let parse =

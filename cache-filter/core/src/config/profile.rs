@@ -12,67 +12,67 @@ use super::number::{optional_whole, whole};
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {
-    /// The lifetime of a 200, 203, 204, 301 or 308 for which the origin gives none. Default: 0.
+    /// The TTL of a 200, 203, 204, 301 or 308 for which the upstream gives none. Default: 0.
     #[serde(deserialize_with = "whole")]
     pub default_ttl_secs: u32,
-    /// Cuts every longer lifetime to this. Default: no limit.
+    /// The longest TTL, whatever the upstream says. Default: no limit.
     #[serde(deserialize_with = "optional_whole")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_ttl_secs: Option<u32>,
-    /// Without any other lifetime, this share of the time since `Last-Modified`, up to a day. 0
+    /// Without any other TTL, use this share of the time since `Last-Modified`, up to a day. 0
     /// switches it off. Default: 10.
     #[serde(deserialize_with = "whole")]
     pub heuristic_percent: u32,
-    /// Stands in where the origin gives no `stale-while-revalidate`. Default: 0.
+    /// Used where the upstream sends no `stale-while-revalidate`. Default: 0.
     #[serde(deserialize_with = "whole")]
     pub stale_while_revalidate_secs: u32,
-    /// Stands in where the origin gives no `stale-if-error`. Default: 0.
+    /// Used where the upstream sends no `stale-if-error`. Default: 0.
     #[serde(deserialize_with = "whole")]
     pub stale_if_error_secs: u32,
-    /// Like `stale_if_error_secs`, but only for an origin that gives no answer, or whose fetch
+    /// Like `stale_if_error_secs`, but only for an upstream that gives no answer, or whose fetch
     /// outlasts `collapse_timeout_secs`. Default: 10.
     #[serde(deserialize_with = "whole")]
     pub stale_if_unreachable_secs: u32,
-    /// The largest body that is stored, up to 32,768. The budget can lower it. Default: 8192.
+    /// The largest body that is stored, up to 32,768. A small `max_memory_mb`, or many workers, can lower it. Default: 8192.
     #[serde(deserialize_with = "whole")]
     pub max_object_kb: u32,
     /// How many responses one URL may have, up to 128. Default: 8.
     #[serde(deserialize_with = "whole")]
     pub max_variants: u32,
-    /// How long one fetch keeps others waiting, up to 60. With 0 none waits. Default: 5.
+    /// How long one fetch keeps others waiting, up to 60. 0 turns request collapsing off. Default: 5.
     #[serde(deserialize_with = "whole")]
     pub collapse_timeout_secs: u32,
     /// Ignores a client's `no-cache`, `max-age`, `min-fresh` and `Pragma`. Default: `false`.
     pub ignore_client_refresh: bool,
-    /// Stores errors other than 404 and 410 too, if they have a lifetime. Default: `true`.
+    /// Stores errors other than 404 and 410 too, if they have a TTL. Default: `true`.
     pub store_errors: bool,
     /// A response whose `Age` is not one whole number is stale. RFC 9111 takes the first of
     /// several, and ignores an invalid one. Default: `false`.
     pub strict_age: bool,
-    /// What tells requests apart, beside scheme, host and path. Each combination of headers and
+    /// What the cache key has besides scheme, host and path. Each combination of headers and
     /// cookies is a variant.
     pub key: KeyRules,
     /// Requests that neither read nor fill the cache.
     pub bypass: BypassRules,
 }
 
-/// What tells requests apart, beside scheme, host and path.
+/// What the cache key has besides scheme, host and path.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct KeyRules {
-    /// Query parameters that do not count.
+    /// Query parameters to leave out of the key.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ignore_query: Vec<String>,
-    /// The only query parameters that count.
+    /// The only query parameters in the key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keep_query: Option<Vec<String>>,
-    /// The order of differently named query parameters does not count.
+    /// Sorts query parameters by name.
     pub sort_query: bool,
-    /// Request headers that count.
+    /// Request headers to add to the key.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub headers: Vec<String>,
-    /// Cookies that count.
+    /// Cookies to add to the key.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub cookies: Vec<String>,
 }

@@ -17,11 +17,13 @@ pub use headers::HeaderEdits;
 pub use redirect::{Redirect, Target};
 pub use template::{Part, Template};
 
+/// What a route does with a request, and how it edits headers.
 pub struct Action {
     pub handler: Handler,
     pub response_headers: HeaderEdits,
 }
 
+/// Who answers a route's requests.
 pub enum Handler {
     Proxy(Box<Proxy>),
     Redirect(Redirect),

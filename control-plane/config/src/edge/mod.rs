@@ -13,6 +13,7 @@ use std::path::Path;
 use crate::diagnostic::{Fault, at};
 use crate::{Inputs, Route, schema};
 
+/// What a gateway does for every route: limits, security headers, compression and telemetry.
 pub struct Edge {
     pub limits: limits::Limits,
     pub methods: methods::Allowed,

@@ -15,6 +15,7 @@ pub use origins::Origins;
 pub use rollout::Rollout;
 pub use tarpit::Tarpit;
 
+/// An absent table is a feature that is off.
 pub struct Fleet {
     pub bans: Bans,
     pub reputation: Option<Reputation>,

@@ -24,6 +24,7 @@ const MAX_LISTS: usize = 500;
 /// Reading a database takes seconds, and most reloads leave it as it was.
 static LAST: Mutex<Option<([u8; 32], Origins)>> = Mutex::new(None);
 
+/// `[origins]`: the tags of every network, in one table.
 #[derive(Clone)]
 pub struct Origins {
     pub table: Arc<Table>,

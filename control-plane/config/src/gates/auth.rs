@@ -11,6 +11,7 @@ use crate::diagnostic::{Fault, at};
 use crate::schema::gates::{self as schema, Audience};
 use crate::{Inputs, tls};
 
+/// One `[auth_profile]`.
 pub struct Auth {
     pub issuer: String,
     /// Empty for any.
@@ -29,6 +30,7 @@ pub struct Auth {
     pub login: Option<Login>,
 }
 
+/// Where the keys that sign tokens come from.
 pub enum Keys {
     /// The key set as JSON.
     Local(String),

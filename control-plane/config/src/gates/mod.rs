@@ -36,6 +36,7 @@ pub use rate::{Rate, RateKey, RateLimit};
 /// Envoy gets a copy of a list for each route that inherits it.
 const MAX_INHERITED_NETWORKS: usize = 1_000_000;
 
+/// The checks that Envoy's own filters make before the WAF: addresses, CORS, rate limits and tokens.
 pub struct Gates {
     pub addresses: Addresses,
     pub internal_networks: Vec<IpNet>,
@@ -52,6 +53,7 @@ pub struct Gates {
     pub upstreams: BTreeMap<String, String>,
 }
 
+/// The checks of one route, inherited ones included.
 pub struct RouteGates {
     /// The route whose rate limit it counts against: the parts of one share theirs.
     pub counted_as: String,

@@ -16,6 +16,7 @@ pub enum Port {
     Admin,
 }
 
+/// Who may use the xDS or the admin port. A reload replaces it, also for open connections.
 #[derive(Clone)]
 pub struct PortPolicy {
     pub port: Port,

@@ -14,7 +14,7 @@ pub struct Token(String);
 impl Token {
     /// Takes a file's text. An error continues a sentence that names the file, and quotes nothing.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let token = text.trim_start_matches('\u{feff}').trim();
+        let token = text.trim();
         if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err("must hold one token, of printable ASCII without spaces".to_owned());
         }

@@ -26,6 +26,7 @@ pub struct Process {
     pub tcp: Tcp,
 }
 
+/// `[server]`, as far as a reload can change it. The rest is in [`Process`].
 pub struct Server {
     pub http: Option<SocketAddr>,
     pub https: Option<SocketAddr>,

@@ -26,6 +26,7 @@ pub struct Allowance {
     entries: usize,
 }
 
+/// The files of one site, read into memory.
 #[derive(Default)]
 pub struct Folder {
     /// By path below the root.

@@ -15,6 +15,7 @@ pub(super) use pem::{load_pair, read_roots};
 
 pub use crate::schema::{ClientAuth, TlsVersion};
 
+/// The HTTPS listener's certificates and settings.
 pub struct Tls {
     /// Those from files, the default first. It is empty only with `[acme]`.
     pub certificates: Vec<Certificate>,

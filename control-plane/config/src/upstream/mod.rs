@@ -19,6 +19,7 @@ pub use endpoint::{Endpoint, Host, MAX_ENDPOINTS, Scheme, Tier};
 pub use health::{Breaker, HealthCheck, Probe, Retries};
 pub use tls::{Identities, Trust};
 
+/// One entry of `[upstreams]`. It has at least one endpoint.
 pub struct Upstream {
     pub form: Form,
     /// At least one, and those of the primary tier first.

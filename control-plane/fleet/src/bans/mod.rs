@@ -40,6 +40,7 @@ pub struct Ban {
     pub source: Source,
 }
 
+/// Who made a ban.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
@@ -68,6 +69,7 @@ impl Ban {
     }
 }
 
+/// Keeps the nodes' ban filters in step with the store.
 pub struct Bans {
     store: Arc<Store>,
     overlay: FilterOverlay,

@@ -26,6 +26,7 @@ use wire::{Batch, Entry};
 /// Envoy sends a batch once it has 16 KiB. The last entry may add the largest head that a request has.
 const MAX_BYTES: usize = 1 << 20;
 
+/// For the xDS port's gRPC server.
 #[derive(Clone)]
 pub struct Service {
     pub hub: Arc<Hub>,

@@ -27,6 +27,7 @@ enum Counters {
     Shared(Box<shared::Counters>),
 }
 
+/// The counters of global rate limits: in Valkey if the store is there, and otherwise in memory.
 pub struct Limits {
     counters: Counters,
     pub allowed: AtomicU64,

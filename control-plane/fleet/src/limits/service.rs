@@ -71,6 +71,7 @@ impl Descriptor {
     }
 }
 
+/// For the xDS port's gRPC server.
 #[derive(Clone)]
 pub struct Service(pub Arc<Limits>);
 

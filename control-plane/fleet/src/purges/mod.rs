@@ -19,6 +19,7 @@ pub const TOPIC: Topic = Topic(&[CACHE]);
 
 const NAME: &str = "log";
 
+/// Keeps the nodes' caches in step with the store's log of purges.
 pub struct PurgeService {
     store: Arc<Store>,
     hub: Arc<Hub>,

@@ -51,6 +51,7 @@ impl Record for Shared {
     const VERSION: u32 = 1;
 }
 
+/// Turns the blocks that nodes report into scores, and high scores into bans.
 pub struct Reputation {
     configs: watch::Receiver<Arc<Config>>,
     overlay: FilterOverlay,

@@ -69,6 +69,7 @@ impl FileRelease {
     }
 }
 
+/// This replica's part in roll-outs. Most methods read the store, and may block.
 pub struct Rollouts {
     store: Arc<Store>,
     reports: ReplicaReports<StageReport>,

@@ -12,6 +12,7 @@ pub use histogram::Histogram;
 pub use sink::Sink;
 pub use traffic::Ledger;
 
+/// One node's statistics. Counters start again when its Envoy does.
 pub struct Stats {
     pub taken: Instant,
     pub date: SystemTime,

@@ -39,6 +39,7 @@ const START_PATIENCE: Duration = Duration::from_secs(10);
 /// Each lost race is another replica's success.
 const ATTEMPTS: usize = 50;
 
+/// Reads come from a copy in memory. Writes block until the backend has them.
 pub struct Store {
     pub location: Location,
     /// This process, among the replicas.

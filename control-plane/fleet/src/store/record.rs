@@ -3,6 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+/// A stored format. A change to its fields needs a new version, and a way to read the old.
 pub trait Record: Serialize + DeserializeOwned {
     /// Keeps the names of this type's records apart from others'.
     const KIND: &str;

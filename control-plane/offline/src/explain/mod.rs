@@ -22,6 +22,7 @@ pub use input::{RequestArgs, Subject};
 const SCORES: [&str; 2] = ["blocking_inbound_anomaly_score", "anomaly_score"];
 const THRESHOLD: &str = "inbound_anomaly_score_threshold";
 
+/// What `redan explain` prints, as text or as JSON.
 #[derive(Serialize)]
 pub struct Explanation {
     request: String,

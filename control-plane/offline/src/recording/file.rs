@@ -15,6 +15,7 @@ const MAX_LINE_BYTES: u64 = 1 << 20;
 /// Enough to tell the formats apart.
 const START_BYTES: u64 = 512;
 
+/// One line or entry, cut out but not yet parsed, so that other threads can do that.
 pub enum Piece {
     Line(Vec<u8>),
     /// The members of a HAR entry that matter.
@@ -23,6 +24,7 @@ pub enum Piece {
     Damage(String, Vec<u8>),
 }
 
+/// Where in which file a record is.
 #[derive(Clone, Debug)]
 pub struct Place {
     pub file: Arc<str>,

@@ -33,6 +33,7 @@ pub enum Record {
     Other(&'static str),
 }
 
+/// A request as far as it was recorded.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub method: String,

@@ -14,6 +14,7 @@ use crate::simulator::GatewayModel;
 
 const EXAMPLES: usize = 3;
 
+/// What `redan replay` prints, as text, JSON or HTML.
 #[derive(Default, Serialize)]
 pub struct Report {
     pub policy: String,

@@ -10,6 +10,7 @@ use crate::http1::Response;
 /// How much of a log line or a body a failure shows.
 const SHOWN_CHARS: usize = 300;
 
+/// What came of one request.
 pub struct Observed {
     pub response: Option<Response>,
     /// Why Envoy itself refused or dropped the request, if it did.

@@ -33,6 +33,7 @@ pub trait Waf {
     fn send(&mut self, request: &[u8], planned: Option<Response>) -> anyhow::Result<Observed>;
 }
 
+/// The outcome of a run.
 #[derive(Default, serde::Serialize)]
 pub struct Tally {
     pub passed: usize,

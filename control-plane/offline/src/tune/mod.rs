@@ -17,6 +17,7 @@ use crate::recording::{self, Event, MissingPart, Record, Request, Unreadable};
 use crate::simulator::{GatewayModel, Remedy, Retain, Simulator};
 use needs::{Case, Needs, Proposal};
 
+/// What `redan tune` prints, as text or as JSON.
 #[derive(Default, Serialize)]
 pub struct Advice {
     pub requests: u64,

@@ -18,6 +18,7 @@ const QUIET: Duration = Duration::from_secs(1);
 /// A site that has lost its front page has most likely been emptied for a build.
 const QUIET_WITHOUT_INDEX: Duration = Duration::from_secs(30);
 
+/// Keep one for the life of the process: it remembers what it has compressed.
 #[derive(Default)]
 pub struct Packer {
     /// The sites of the last configuration.

@@ -90,7 +90,11 @@ fn open(url: &str, bytes: &[u8]) -> Vec<String> {
         extensions::upstreams::http::v3::HttpProtocolOptions,
         envoy::r#type::matcher::v3::HttpRequestHeaderMatchInput,
     ];
-    assert!(url.contains("/xds.type.matcher."), "add {url} to the list");
+    // The CEL matchers are private to their module, and stay bytes.
+    assert!(
+        url.is_empty() || url.contains("/xds.type.matcher."),
+        "add {url} to the list"
+    );
     vec![text(bytes)]
 }
 
@@ -106,9 +110,13 @@ fn indented(lines: Vec<String>) -> impl Iterator<Item = String> {
 }
 
 fn labelled(label: &str, lines: Vec<String>) -> Vec<String> {
+    let is_flat = lines.iter().all(|line| !line.starts_with(' '));
     match &lines[..] {
         [] => lines,
         [only] => vec![format!("{label} {only}")],
+        _ if is_flat && lines.concat().len() < 120 => {
+            vec![format!("{label} {{{}}}", lines.join(", "))]
+        }
         _ => Vec::from_iter([label.to_owned()].into_iter().chain(indented(lines))),
     }
 }

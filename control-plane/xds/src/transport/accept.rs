@@ -25,6 +25,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_HANDSHAKES: usize = 2048;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 
+/// Connections whose handshake has succeeded.
 pub type Incoming = Pin<Box<dyn Stream<Item = Connection> + Send>>;
 
 /// For a socket that only our own user can reach.

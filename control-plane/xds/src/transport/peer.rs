@@ -8,6 +8,7 @@ use tonic::{Request, Status};
 
 use super::refusals;
 
+/// What a connection has proven. The connection ends if a new policy would judge it otherwise.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Peer {
     pub(super) port: Port,

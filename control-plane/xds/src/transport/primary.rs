@@ -7,6 +7,7 @@ use std::future::pending;
 
 use tokio::sync::watch;
 
+/// Clones share one flag.
 #[derive(Clone)]
 pub struct Primary(watch::Sender<bool>);
 
@@ -19,7 +20,7 @@ impl Primary {
         self.0.send_replace(is_ours);
     }
 
-    /// Begins `work` once the duty is ours. When that ends, drops it and never returns.
+    /// Begins `work` once this process is the primary. When that ends, drops it and never returns.
     pub async fn during<T>(self, work: impl Future<Output = T>) -> T {
         let mut state = self.0.subscribe();
         _ = state.wait_for(|is_ours| *is_ours).await;
