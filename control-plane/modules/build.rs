@@ -56,7 +56,14 @@ fn main() -> Result<(), Box<dyn Error>> {
             let source = PathBuf::from(source.replace('\0', " "));
             // Generated files are newer than this run's start, and would make every build repeat it.
             if !source.starts_with(&target_dir) {
-                println!("cargo::rerun-if-changed={}", source.display());
+                let manifests = source.ancestors().map(|folder| folder.join("Cargo.toml"));
+                for file in manifests
+                    .filter(|file| file.exists())
+                    .take(1)
+                    .chain([source.clone()])
+                {
+                    println!("cargo::rerun-if-changed={}", file.display());
+                }
             }
         }
     }

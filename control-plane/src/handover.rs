@@ -1,6 +1,6 @@
 //! How `redan run --replace` finds the instance that runs with its file, and what the two tell each other.
 //!
-//! The running one sends an [`Handover`] with its listening sockets. Once the newcomer's Envoy serves, that
+//! The running one sends a [`Handover`] with its listening sockets. Once the newcomer's Envoy serves, that
 //! answers with one byte. If it hangs up first, it has failed.
 
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
@@ -80,13 +80,13 @@ impl Successor {
     /// Returns once it has taken over.
     pub async fn hand_over(
         mut self,
-        offer: &Handover,
+        handover: &Handover,
         socket: &HandoverSocket,
         listeners: &[OwnedFd],
     ) -> io::Result<()> {
         let mut sockets = vec![socket.0.as_fd()];
         sockets.extend(listeners.iter().map(OwnedFd::as_fd));
-        let message = serde_json::to_vec(offer)?;
+        let message = serde_json::to_vec(handover)?;
         let send = || send(self.0.as_fd(), &message, &sockets);
         self.0.async_io(Interest::WRITABLE, send).await?;
         let pid = self.0.peer_cred()?.pid();
@@ -123,7 +123,7 @@ impl Predecessor {
         let received = link.async_io(Interest::READABLE, || receive(link.as_fd()));
         let received = tokio::time::timeout(PATIENCE, received).await;
         let (message, sockets) = received.context("the running instance does not answer")??;
-        let offer = serde_json::from_slice(&message).ok();
+        let handover = serde_json::from_slice(&message).ok();
         let (
             Some(Handover {
                 format: ..=FORMAT,
@@ -131,7 +131,7 @@ impl Predecessor {
                 ports,
             }),
             mut sockets,
-        ) = (offer, sockets.into_iter())
+        ) = (handover, sockets.into_iter())
         else {
             bail!(
                 "the running instance is ending, or is of a later release; stop it, then start this one"

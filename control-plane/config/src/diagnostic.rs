@@ -175,13 +175,7 @@ impl fmt::Display for Diagnostic {
             .map_or(0, |at| at.line.to_string().len());
         let indent = " ".repeat(5_usize.saturating_sub(digits));
         let mut lines = details.lines().filter(|line| line.trim() != "|");
-        lines.try_for_each(|line| {
-            write!(
-                f,
-                "
-{indent}{line}"
-            )
-        })
+        lines.try_for_each(|line| write!(f, "\n{indent}{line}"))
     }
 }
 

@@ -2,7 +2,7 @@
 
 /// A line for each metric: its name after `redan_`, then its meaning.
 const MEANINGS: &str = "\
-acme_certificate_expiry_timestamp_seconds When the certificate expires. 0 while a stand-in serves.
+acme_certificate_expiry_timestamp_seconds When the certificate expires. 0 while a self-signed placeholder serves.
 acme_failures_total Failed attempts to get the certificate.
 acme_last_attempt_failed 1 from a failure until the next success or edit.
 audit_dropped_total Audit records and access log lines that standard output did not take.

@@ -80,14 +80,14 @@ pub(super) async fn show(State(admin): State<Arc<Admin>>) -> Result<Json<Status>
         enabled: overview.file.is_some(),
         live: overview.live,
         file: overview.file,
-        trial: overview.trial.map(|(trial, sight, waits_for)| Trial {
+        trial: overview.trial.map(|(trial, report, waits_for)| Trial {
             release: trial.release,
             stage: trial.stage,
             since: trial.since,
             paused: trial.paused,
-            nodes: sight.sum(|part| part.ranks.len() as u64),
-            nodes_on_trial: sight.sum(|part| part.running),
-            compared: sight.tally().into(),
+            nodes: report.sum(|audience_report| audience_report.ranks.len() as u64),
+            nodes_on_trial: report.sum(|audience_report| audience_report.running),
+            compared: report.tally().into(),
             waits_for,
         }),
         history: history.collect(),

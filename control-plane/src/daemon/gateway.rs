@@ -257,9 +257,9 @@ async fn until_replaced(
                 .hot_restart
                 .clone()
                 .zip(shared.expect_successor().await);
-            let offer = Handover::new(hot_restart, ports);
+            let handover = Handover::new(hot_restart, ports);
             successor
-                .hand_over(&offer, socket, &running.listeners)
+                .hand_over(&handover, socket, &running.listeners)
                 .await
         };
         tokio::select! {

@@ -9,7 +9,7 @@ use redan_fleet::acme::Certificates;
 use redan_fleet::rollout::Rollouts;
 use redan_fleet::store::Store;
 use redan_fleet::{Fleet, Gateways, PublishRequest, tickets};
-use redan_translate::{Feed, Offer, Revision, RuntimeState};
+use redan_translate::{Feed, Offer, Revision, RuntimeState, filter_feeds};
 use redan_xds::Hub;
 use redan_xds::transport::Primary;
 use tokio::sync::{mpsc, watch};
@@ -115,8 +115,8 @@ impl Publisher {
         self.announce(&in_force);
         let mut offer = builder.offer(&in_force)?;
         if !Arc::ptr_eq(&in_force, &newest) {
-            let others = builder.offer(&newest)?.feeds.into_iter();
-            (offer.feeds).extend(others.filter(|(feed, _)| *feed != Feed::Gateway));
+            let staging = builder.rollouts.staging(&newest.config)?;
+            offer.feeds.extend(filter_feeds(&newest.config, &staging)?);
         }
         self.hub.update(offer);
         let feeds = &self.hub.served().feeds;

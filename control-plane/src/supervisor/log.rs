@@ -27,9 +27,8 @@ pub fn relay(
     records: LogWriter,
 ) -> thread::JoinHandle<()> {
     let lines = |pipe| BufReader::new(pipe).split(b'\n').map_while(Result::ok);
-    let log_writer = records.clone();
-    let access =
-        thread::spawn(move || lines(access_log).for_each(|line| pass_on(line, &log_writer)));
+    let output = records.clone();
+    let access = thread::spawn(move || lines(access_log).for_each(|line| pass_on(line, &output)));
     thread::spawn(move || {
         for line in lines(log) {
             let line = String::from_utf8_lossy(&line);

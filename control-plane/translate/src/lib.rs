@@ -57,7 +57,7 @@ pub use forwarding::forged_by_clients;
 pub use gates::bans::{self, FILTERS as BAN_FILTERS};
 pub use gates::global_rate;
 pub use listener::on_spare_ports;
-pub use offer::{offer, route_table};
+pub use offer::{filter_feeds, offer, route_table};
 pub use runtime::RuntimeState;
 pub use site::{Packer, SiteFilter};
 pub use snapshot::{

@@ -34,17 +34,24 @@ pub fn offer(
             .feeds
             .insert(Feed::Gateway, gateway(config, waf, sites, runtime, staging));
     }
+    offer.feeds.extend(filter_feeds(config, staging)?);
+    Ok(offer)
+}
+
+/// What the file gives by standalone ECDS, which needs no runtime state.
+pub fn filter_feeds(config: &Config, staging: &Staging) -> anyhow::Result<Vec<(Feed, Snapshot)>> {
+    let mut feeds = Vec::new();
     for (group, bundle) in &config.bundles {
         let mut cache = blank(config);
         cache.cache = config.policies(group.as_deref())?.cache.clone();
         cache::insert(&mut cache);
         let feed = Feed::Filter(group.clone(), WAF);
-        offer.feeds.extend([
+        feeds.extend([
             (feed.clone(), with_waf(config, bundle, &feed, staging)),
             (Feed::Filter(group.clone(), CACHE), cache),
         ]);
     }
-    Ok(offer)
+    Ok(feeds)
 }
 
 fn blank(config: &Config) -> Snapshot {

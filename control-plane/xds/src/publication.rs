@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use redan_translate::{Feed, Kind, Revision, Snapshot, version_of};
 use serde::{Deserialize, Serialize};
 
@@ -15,8 +16,8 @@ pub struct Publication {
     pub generation: u64,
     /// As the file describes it. Generations and rejections are about this.
     pub configured: Arc<Snapshot>,
-    /// The newest version of the file that gave `configured`.
-    pub revision: Option<Arc<Revision>>,
+    /// For gateways, the newest version of the file that gave `configured`. All copies share it.
+    pub(super) revision: Arc<Mutex<Option<Arc<Revision>>>>,
     /// `configured` after each overlay in turn, so that a change repeats none before it.
     layers: Vec<(Topic, Arc<Snapshot>)>,
     /// What nodes are sent: `configured`, with all overlays.
@@ -38,7 +39,7 @@ impl Publication {
             generation,
             snapshot: configured.clone(),
             configured,
-            revision,
+            revision: Arc::new(revision.filter(|_| *feed == Feed::Gateway).into()),
             layers: Vec::new(),
             for_canaries: None,
             serial: 0,
@@ -115,12 +116,11 @@ impl History {
         self.rejected_filters.contains(&filter_version(snapshot))
     }
 
-    /// This revision gives what is being served. If that is also the last good one, both take it.
+    /// This revision gives what is being served.
     pub fn adopt(&mut self, revision: &Option<Arc<Revision>>) {
-        let generation = self.served.generation;
-        let good = (self.good.as_mut()).filter(|good| good.generation == generation);
-        for publication in good.into_iter().chain([&mut self.served]) {
-            publication.revision.clone_from(revision);
+        let mut own = self.served.revision.lock();
+        if own.is_some() {
+            own.clone_from(revision);
         }
     }
 
@@ -153,9 +153,7 @@ impl History {
     pub fn accept(&mut self, of: &Publication) {
         let rejected = self.rejection.as_ref().map(|r| r.generation);
         if rejected != Some(of.generation) && self.is_unproven(of) {
-            // The stream's copy may be from before `adopt`.
-            let is_served = of.generation == self.served.generation;
-            self.good = Some(if is_served { &self.served } else { of }.clone());
+            self.good = Some(of.clone());
         }
     }
 

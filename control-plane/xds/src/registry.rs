@@ -97,7 +97,7 @@ pub struct Subscriber {
 pub(crate) struct Report<'a> {
     pub feed: &'a Feed,
     pub of: &'a Publication,
-    /// Nothing if the stream has only filters of the overlay.
+    /// Nothing if the stream has only filters of overlays.
     pub progress: Option<Progress>,
     /// With the WAF alone.
     pub waf: Option<Progress>,
@@ -118,7 +118,7 @@ pub(super) struct Stream {
     pub client: Client,
     connected: Instant,
     pub feeds: BTreeMap<Feed, FeedStatus>,
-    /// For each that it follows, the overlay's newest serial at which it had the topic whole.
+    /// For each that it follows, the overlays' newest serial at which it had the topic whole.
     pub topics: BTreeMap<Topic, u64>,
 }
 

@@ -64,7 +64,7 @@ proptest! {
                 writeln!(text, "[[route]]\nhosts = {hosts:?}\npath = '{path}'\n{keys}").unwrap();
             }
         }
-        let file: schema::File = toml::from_str(&text).unwrap();
+        let file = crate::parse(&text).unwrap();
         let as_written = crate::route::written(&file).unwrap();
         let (routes, _) = crate::route::validate(&file).unwrap();
         let names = BTreeSet::from_iter(routes.iter().map(|route| &route.name));

@@ -37,7 +37,7 @@ impl<'a> ServedChallenge<'a> {
         gateways.runtime.send_modify(|runtime| {
             runtime.challenges.insert(token.clone(), answer.to_owned());
         });
-        let offered = Self { gateways, token };
+        let served = Self { gateways, token };
         let generation = gateways.publish().await?;
         let started = Instant::now();
         loop {
@@ -46,10 +46,10 @@ impl<'a> ServedChallenge<'a> {
             let cause = match late {
                 Some(node) => format!("node {} did not take the challenge", node.id),
                 None if nodes.is_empty() => "no Envoy is connected".to_owned(),
-                None if !others_serve(store, &offered.token) => {
+                None if !others_serve(store, &served.token) => {
                     "another replica's Envoys did not take the challenge".to_owned()
                 }
-                None => return Ok(offered),
+                None => return Ok(served),
             };
             ensure!(started.elapsed() < PATIENCE, cause);
             sleep(POLL).await;

@@ -48,13 +48,13 @@ pub(crate) async fn follow(
             configs.changed().await?;
             continue;
         };
-        let store = Records::new(&config.state_dir, Some(&certificates.store));
-        if let Err(error) = block_in_place(|| forget_expired(acme, &store, &certificates.store)) {
+        let records = Records::new(&config.state_dir, Some(&certificates.store));
+        if let Err(error) = block_in_place(|| forget_expired(acme, &records, &certificates.store)) {
             tracing::warn!("the records of former domains stay for now: {error:#}");
         }
         let work = async {
             loop {
-                renew_next(acme, &store, &certificates, &gateways).await;
+                renew_next(acme, &records, &certificates, &gateways).await;
             }
         };
         // Other edits neither interrupt an order nor shorten a wait.
@@ -70,36 +70,42 @@ pub(crate) async fn follow(
 
 /// Removes the records of domains that have left the file, once their certificates have expired.
 /// Until then a domain may come back, or be another replica's.
-fn forget_expired(acme: &Acme, store: &Records, shared: &Store) -> anyhow::Result<()> {
+fn forget_expired(acme: &Acme, records: &Records, store: &Store) -> anyhow::Result<()> {
     let is_former = |domain: &String| !acme.domains.contains(domain);
-    for domain in store.names::<Issued>().into_iter().filter(is_former) {
-        if matches!(store.read::<Issued>(&domain), Ok(Some(old)) if old.term.not_after < now()) {
-            store.remove::<Issued>(&domain)?;
+    for domain in records.names::<Issued>().into_iter().filter(is_former) {
+        if matches!(records.read::<Issued>(&domain), Ok(Some(old)) if old.term.not_after < now()) {
+            records.remove::<Issued>(&domain)?;
         }
     }
-    for domain in store.names::<PendingOrder>().into_iter().filter(is_former) {
-        if matches!(store.read::<PendingOrder>(&domain), Ok(Some(old)) if old.is_abandoned()) {
-            store.remove::<PendingOrder>(&domain)?;
+    for domain in records
+        .names::<PendingOrder>()
+        .into_iter()
+        .filter(is_former)
+    {
+        if matches!(records.read::<PendingOrder>(&domain), Ok(Some(old)) if old.is_abandoned()) {
+            records.remove::<PendingOrder>(&domain)?;
         }
     }
-    replicas::forget_leases(shared)
+    replicas::forget_leases(store)
 }
 
 /// Renews the certificate that is most overdue, or waits a while.
 async fn renew_next(
     acme: &Acme,
-    store: &Records,
+    records: &Records,
     certificates: &Certificates,
     gateways: &Gateways,
 ) {
     let renewals = certificates.renewals();
-    let ours = renewals.iter().filter(|s| acme.domains.contains(&s.domain));
+    let ours = renewals
+        .iter()
+        .filter(|renewal| acme.domains.contains(&renewal.domain));
     let next = ours.min_by_key(|renewal| renewal.due(&acme.directory));
     let wait = next.map_or(1, |next| next.due(&acme.directory).saturating_sub(now()));
     let Some(Renewal { domain, .. }) = next.filter(|_| wait == 0) else {
         return sleep(Duration::from_secs(wait.min(LONGEST_SLEEP_SECS))).await;
     };
-    let pending = || block_in_place(|| PendingOrder::load(store, &acme.directory, domain));
+    let pending = || block_in_place(|| PendingOrder::load(records, &acme.directory, domain));
     let asked = pending().retry_at;
     if asked > now() {
         let defer = |_: &mut _, renewal: &mut Renewal| renewal.retry_at = Some(asked);
@@ -109,7 +115,7 @@ async fn renew_next(
     let ca = Authority::new(acme);
     let attempt = timeout(
         ORDER_TIMEOUT,
-        renew(&ca, domain, store, certificates, gateways),
+        renew(&ca, domain, records, certificates, gateways),
     );
     let Some(outcome) = replicas::alone(&certificates.store, domain, attempt).await else {
         return sleep(Duration::from_secs(1)).await;
@@ -126,7 +132,7 @@ async fn renew_next(
             let mut record = pending();
             record.retry_at = ca.last_answer().retry_at;
             // Without it, only a restart or an edit would try too early.
-            _ = block_in_place(|| store.write(domain, &record));
+            _ = block_in_place(|| records.write(domain, &record));
         }
         certificates.update(domain, |_, renewal| {
             let now = now();
@@ -142,21 +148,21 @@ async fn renew_next(
 async fn renew(
     ca: &Authority<'_>,
     domain: &str,
-    store: &Records,
+    records: &Records,
     certificates: &Certificates,
     gateways: &Gateways,
 ) -> anyhow::Result<()> {
     let acme = ca.settings;
     // The file may have been put back, or come with a new `state_dir`.
-    let stored = block_in_place(|| Issued::load(store, domain))?;
+    let stored = block_in_place(|| Issued::load(records, domain))?;
     if let Some(fresh) = stored.filter(|stored| stored.term.renewal(&acme.directory) > now()) {
         certificates.install(domain, fresh);
         return Ok(());
     }
-    block_in_place(|| store.expect_writable::<Issued>())?;
-    let issued = order::complete(ca, domain, store, (&certificates.store, gateways)).await?;
+    block_in_place(|| records.expect_writable::<Issued>())?;
+    let issued = order::complete(ca, domain, records, (&certificates.store, gateways)).await?;
     let save =
-        || (store.write(domain, &issued)).and_then(|()| store.remove::<PendingOrder>(domain));
+        || (records.write(domain, &issued)).and_then(|()| records.remove::<PendingOrder>(domain));
     let saved = block_in_place(save);
     let renewal = issued.term.renewal(&acme.directory);
     certificates.install(domain, issued);

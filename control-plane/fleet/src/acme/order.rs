@@ -133,7 +133,7 @@ async fn prove(
     order: &mut Order,
     (store, gateways): (&Arc<Store>, &Gateways),
 ) -> anyhow::Result<()> {
-    let mut offered = Vec::new();
+    let mut served = Vec::new();
     let mut authorizations = order.authorizations();
     while let Some(mut authorization) = authorizations.next().await.transpose()? {
         if authorization.status == AuthorizationStatus::Valid {
@@ -142,7 +142,7 @@ async fn prove(
         let challenge = authorization.challenge(ChallengeType::Http01);
         let mut challenge = challenge.context("the CA offers no HTTP-01 challenge")?;
         let answer = challenge.key_authorization();
-        offered.push(
+        served.push(
             ServedChallenge::everywhere(gateways, store, &challenge.token, answer.as_str()).await?,
         );
         if challenge.status == ChallengeStatus::Pending {
@@ -150,7 +150,7 @@ async fn prove(
         }
     }
     let outcome = order.poll_ready(&POLLING).await;
-    drop(offered);
+    drop(served);
     if matches!(outcome, Ok(OrderStatus::Ready)) {
         return Ok(());
     }

@@ -197,8 +197,9 @@ impl Rollouts {
         if has_changed {
             gateways.publish().await?;
         }
-        let offered = block_in_place(|| self.offer_file());
-        let Some(file) = self.file.lock().newest.clone() else {
+        let (offered, file) =
+            block_in_place(|| (self.offer_file(), self.file.lock().newest.clone()));
+        let Some(file) = file else {
             return offered;
         };
         let mut nodes = gateways.hub.subscribers();

@@ -56,12 +56,12 @@ impl Stager {
         let ids = [&file.id, live]
             .into_iter()
             .chain(state.trial.iter().map(|trial| &trial.release));
-        let fittings = (self.fit(ids.cloned().collect(), file, store)).context(
+        let set = (self.compile_for(ids.cloned().collect(), file, store)).context(
             "cannot serve the stored policies; without [rollout], the file's are served",
         )?;
-        staging.inspected.clone_from(&fittings.inspected);
+        staging.inspected.clone_from(&set.inspected);
         for (feed, own) in bundles(&file.config) {
-            let fitted = &fittings.feeds[&feed];
+            let fitted = &set.feeds[&feed];
             if feed == Feed::Gateway {
                 staging.inspect_limit = fitted.iter().map(|f| f.inspect_limit).max().unwrap_or(0);
             }
@@ -89,25 +89,25 @@ impl Stager {
         Ok(staging)
     }
 
-    fn fit(
+    fn compile_for(
         &self,
         ids: Vec<String>,
         file: &FileRelease,
         store: &Store,
     ) -> anyhow::Result<Arc<CompiledReleases>> {
         let mut compiled = self.compiled.lock();
-        let known = compiled.iter().position(|fittings| fittings.ids == ids);
-        let fittings = match known.and_then(|index| compiled.remove(index)) {
-            Some(fittings) => fittings,
-            None => Arc::new(fit_anew(ids, file, store, &compiled)?),
+        let known = compiled.iter().position(|set| set.ids == ids);
+        let set = match known.and_then(|index| compiled.remove(index)) {
+            Some(set) => set,
+            None => Arc::new(compile_anew(ids, file, store, &compiled)?),
         };
-        compiled.push_front(fittings.clone());
+        compiled.push_front(set.clone());
         compiled.truncate(REMEMBERED);
-        Ok(fittings)
+        Ok(set)
     }
 }
 
-fn fit_anew(
+fn compile_anew(
     ids: Vec<String>,
     file: &FileRelease,
     store: &Store,
@@ -128,12 +128,10 @@ fn fit_anew(
     let mut feeds = BTreeMap::new();
     for (feed, own) in bundles(&file.config) {
         let wanted = present.policy(&feed).unwrap_or_default();
-        let fit = |release: &Content| {
+        let compile_for = |release: &Content| {
             let policy = release.fitted(&feed, present, &inspected);
             let source = Sha256::digest(serde_json::to_vec(&policy)?).into();
-            let mut known = earlier
-                .iter()
-                .flat_map(|fittings| fittings.feeds.values().flatten());
+            let mut known = earlier.iter().flat_map(|set| set.feeds.values().flatten());
             let known = known
                 .find(|fitted| fitted.source == source)
                 .map(|fitted| &fitted.waf);
@@ -151,7 +149,7 @@ fn fit_anew(
         };
         feeds.insert(
             feed.clone(),
-            releases.iter().map(fit).collect::<Result<_, _>>()?,
+            releases.iter().map(compile_for).collect::<Result<_, _>>()?,
         );
     }
     Ok(CompiledReleases {

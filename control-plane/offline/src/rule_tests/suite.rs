@@ -5,10 +5,14 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use redan_config::{Diagnostic, Inputs};
+use serde_saphyr::MergeKeyPolicy;
 use serde_saphyr::{DuplicateKeyPolicy, MessageFormatter, UserMessageFormatter};
 
 use super::format::{self, Input, Stage, Steps, Test};
 use super::template::Variables;
+
+/// Of one file. A test has about thirty.
+const MAX_NODES: usize = 10_000_000;
 
 pub struct File {
     pub path: PathBuf,
@@ -71,6 +75,17 @@ pub fn parse(path: PathBuf, text: &str) -> Result<File, Diagnostic> {
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
         null_as_string: true,
         strict_booleans: true,
+        // `format` merges inputs itself, since one key can override another of a different name.
+        merge_keys: MergeKeyPolicy::AsOrdinary,
+        // The defaults are for small files, and refuse one anchor that a hundred tests use.
+        budget: serde_saphyr::budget! {
+            enforce_alias_anchor_ratio: false,
+            max_events: MAX_NODES,
+            max_nodes: MAX_NODES,
+            max_aliases: MAX_NODES,
+            max_merge_keys: MAX_NODES,
+            max_documents: MAX_NODES,
+        },
     };
     let documents = serde_saphyr::from_multiple_with_options::<format::File>(text, options);
     let (mut cases, mut disabled) = (Vec::new(), false);
@@ -141,4 +156,30 @@ fn one_per_uri(mut stage: Stage) -> Vec<Stage> {
         stage
     };
     uris.into_iter().map(with).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_tests_may_share_an_input_and_override_its_targets() {
+        let stage = |input| format!("- stages: [{{input: {input}, output: {{status: 200}}}}]\n");
+        let text = format!(
+            "tests:\n{}{}",
+            stage("&base {uris: [/a, /b]}"),
+            stage("{<<: *base, uri: /own}").repeat(200)
+        );
+        let cases = parse("a.yaml".into(), &text).unwrap().cases;
+        let targets = |case: &Case| {
+            Vec::from_iter(
+                case.stages
+                    .iter()
+                    .flat_map(|s| s.input.uris.clone().unwrap()),
+            )
+        };
+        assert_eq!(cases.len(), 201);
+        assert_eq!(targets(&cases[0]), ["/a", "/b"]);
+        assert_eq!(targets(&cases[200]), ["/own"]);
+    }
 }

@@ -150,8 +150,10 @@ impl Hub {
     pub fn revisions(&self) -> Option<[Arc<Revision>; 2]> {
         let state = self.state();
         let gateway = state.feeds.get(&Feed::Gateway);
-        let in_force = gateway.map_or(&state.newest, |history| &history.served.revision);
-        Some([in_force.clone()?, state.newest.clone()?])
+        let in_force = gateway.map_or(state.newest.clone(), |feed| {
+            feed.served.revision.lock().clone()
+        });
+        Some([in_force?, state.newest.clone()?])
     }
 
     /// Replaces the topic's overlay, and returns the serial from which nodes have it. Overlays apply

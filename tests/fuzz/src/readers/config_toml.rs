@@ -9,13 +9,16 @@ use super::check_diagnostic;
 
 /// Parts of the keys and directives that name files, and TOML's escape, which could disguise them.
 /// A text with one is only parsed, so that the fuzzer reads nothing from this machine.
-const NAMES_FILES: [&str; 9] = [
-    "_path", "file", "root", "rules", "include", "list", "origins", "@pmf", "\\",
+const NAMES_FILES: [&str; 10] = [
+    "_path", "file", "root", "rules", "include", "list", "origins", "@pmf", "matchf", "\\",
 ];
 
 pub fn check(input: &[u8]) -> bool {
     let text = String::from_utf8_lossy(input);
-    let lower_case = text.to_ascii_lowercase().replace("listen", "");
+    let lower_case = text
+        .to_ascii_lowercase()
+        .replace("listen", "")
+        .replace("profile", "");
     if NAMES_FILES.iter().any(|part| lower_case.contains(part)) {
         return redan_config::parse(&text)
             .inspect_err(check_diagnostic)
@@ -50,6 +53,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         "rate_limit_rps = 2.5\nallow = ['192.0.2.0/24']\nresponse_headers = { set = { x-a = 'b' } }",
         "[[route]]\npath = '/v1/{*rest}'\nupstream = 'pool'\nrewrite = '/{*rest}'\nmethods = ['GET']",
         "[compression]\nalgorithms = ['GZip']\n[limits]\n[security_headers]\n[bans]\n[tarpit]",
+        "waf_profile = 'a'\ncache_profile = 'a'\n[waf_profile.a]\nmode = 'off'\n[cache_profile.a]",
         "waf_profile = 'a'\n[waf_profile.a]\nmode = 'off'\nmax_body_mb = 0.5\nrules = ['a.conf']",
     ];
     Vec::from(rests.map(|rest| [start, rest].concat().into_bytes()))

@@ -143,7 +143,15 @@ impl<'de> Deserialize<'de> for Headers {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose()).collect()
+                let (mut merged, mut own) = (Vec::new(), Self::Value::new());
+                while let Some(name) = map.next_key::<String>()? {
+                    match name.as_str() {
+                        "<<" => merged.extend(map.next_value::<Headers>()?.0),
+                        _ => own.push((name, map.next_value()?)),
+                    }
+                }
+                merged.retain(|(name, _)| own.iter().all(|(other, _)| other != name));
+                Ok([merged, own].concat())
             }
 
             fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
