@@ -102,12 +102,7 @@ fn print_counts(outcomes: &[Outcome]) {
 #[tokio::test]
 async fn the_suite_passes_through_envoy_except_for_the_listed_misses() {
     let listed = listed_misses();
-    let Some(suite) = std::env::var_os("REDAN_CACHE_TESTS_DIR") else {
-        // Unlike `eprintln!`, this is shown for a test that passes.
-        let _ = writeln!(
-            std::io::stderr(),
-            "skipped: REDAN_CACHE_TESTS_DIR is not set"
-        );
+    let Some(suite) = redan_prerequisites::path_in("REDAN_CACHE_TESTS_DIR") else {
         return;
     };
     let suite = std::fs::canonicalize(suite).unwrap();

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
+use std::sync::{Arc, Weak};
 
 use redan_cache_core::{Forward, Request};
 use redan_filter_api::{Attribute, CallId, Level, Runtime, Stream, StreamId};
 
 use crate::head::RequestHead;
+use crate::settings::Settings;
 
 /// Envoy buffers each response whole. Further refreshes go in line.
 const MAX_CALLS: usize = 256;
@@ -35,6 +37,10 @@ impl Caller {
         }
     }
 
+    pub fn has_settings(&self, settings: &Weak<Settings>) -> bool {
+        Arc::as_ptr(&self.head.settings) == settings.as_ptr()
+    }
+
     pub fn with_request<T>(&self, can_call: bool, action: impl FnOnce(&Request<'_>) -> T) -> T {
         (self.head).with_request(can_call, &|| self.is_authenticated, action)
     }
@@ -52,12 +58,14 @@ pub struct PendingCall {
 #[derive(Default)]
 pub struct PendingCalls {
     pending: BTreeMap<CallId, PendingCall>,
+    /// Yet to be sent, each with the time from which any plugin may do that.
+    deferred: Vec<(Caller, Forward, Duration)>,
     refused_until: Duration,
 }
 
 impl PendingCalls {
     pub fn can_call(&self, now: Duration) -> bool {
-        now >= self.refused_until && self.pending.len() < MAX_CALLS
+        now >= self.refused_until && self.pending.len() + self.deferred.len() < MAX_CALLS
     }
 
     /// Gives `forward` back if the call cannot be made.
@@ -94,6 +102,16 @@ impl PendingCalls {
         };
         self.pending.insert(id, pending);
         Ok(id)
+    }
+
+    pub fn defer(&mut self, caller: Caller, forward: Forward, now: Duration) {
+        self.deferred.push((caller, forward, now + MARGIN));
+    }
+
+    /// The newest plugin takes them all. It may have left while an older one stays.
+    pub fn take_deferred(&mut self, is_newest: bool, now: Duration) -> Vec<(Caller, Forward)> {
+        let due = (self.deferred).extract_if(.., |(.., by)| is_newest || *by <= now);
+        due.map(|(caller, forward, _)| (caller, forward)).collect()
     }
 
     pub fn take(&mut self, id: CallId) -> Option<PendingCall> {

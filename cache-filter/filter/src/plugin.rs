@@ -58,6 +58,10 @@ impl Plugin for CachePlugin {
         let Some(worker) = cx.worker else { return };
         let now = host.now();
         worker.maintain_if_due(host, now);
+        let is_newest = Arc::as_ptr(&cx.plugin.settings) == worker.newest.as_ptr();
+        for (caller, forward) in worker.calls.take_deferred(is_newest, now) {
+            worker.call_now(host, caller, forward);
+        }
         let lost = worker.calls.lost(now);
         let has_stalled = |_: &StreamId, has_moved: &mut bool| !mem::take(has_moved);
         for (stream, _) in Vec::from_iter(worker.fills.extract_if(.., has_stalled)) {
@@ -98,7 +102,7 @@ fn refuse(host: &impl Runtime, cause: &str) {
 }
 
 /// Applies a configuration's budget and purges.
-fn apply(host: &impl Runtime, settings: &Settings, worker: &mut Option<Worker>) -> Option<()> {
+fn apply(host: &impl Runtime, settings: &Arc<Settings>, worker: &mut Option<Worker>) -> Option<()> {
     let worker = match worker {
         Some(worker) => worker,
         None => worker.insert(Worker::open(host)?),
@@ -109,6 +113,7 @@ fn apply(host: &impl Runtime, settings: &Settings, worker: &mut Option<Worker>) 
         let count = worker.with_cache(host, |cache| cache.catch_up(log, rules))?;
         worker.metrics.purges.add(host, count as i64);
     }
+    worker.newest = Arc::downgrade(settings);
     worker.metrics.version.set(host, settings.version);
     Some(())
 }

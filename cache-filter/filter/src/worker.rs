@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
+use std::sync::Weak;
 
 use redan_cache_core::{Allowance, Cache, Fill, Forward, NotStored, SerializedEntries};
 use redan_filter_api::{QueueId, Runtime, StreamId};
@@ -10,6 +11,7 @@ use redan_filter_api::{QueueId, Runtime, StreamId};
 use crate::calls::{Caller, PendingCalls};
 use crate::metrics::CacheMetrics;
 use crate::pacing::PacedBodies;
+use crate::settings::Settings;
 
 const MAINTENANCE_PERIOD: Duration = Duration::from_secs(1);
 /// Beyond this, a worker lets requests pass without the cache. It is 60,000 ordinary ones.
@@ -17,6 +19,8 @@ const MAX_HEAD_BYTES: usize = 128 << 20;
 
 pub struct Worker {
     cache: Cache,
+    /// Of the plugin that started last.
+    pub newest: Weak<Settings>,
     max_memory_mb: u32,
     /// `None` until the first request: Envoy also configures workers that never serve, and they
     /// must not take a share of the budget.
@@ -44,6 +48,7 @@ impl Worker {
         let entries = Box::new(SerializedEntries::new(shared.clone()));
         Some(Self {
             cache: Cache::open(shared, entries, random)?,
+            newest: Weak::new(),
             max_memory_mb: 0,
             maintained: None,
             queue_name: format!("redan.cache.{name:x}"),
@@ -105,8 +110,17 @@ impl Worker {
         self.publish_activity(host);
     }
 
-    /// Makes a call for which no client waits.
+    /// Makes a call for which no client waits. Envoy ends a replaced plugin's calls with its last
+    /// stream, so a request from before a reload leaves the call to the newest plugin's timer.
     pub fn call_in_background(&mut self, host: &impl Runtime, caller: Caller, forward: Forward) {
+        if caller.has_settings(&self.newest) {
+            self.call_now(host, caller, forward);
+        } else {
+            self.calls.defer(caller, forward, host.now());
+        }
+    }
+
+    pub fn call_now(&mut self, host: &impl Runtime, caller: Caller, forward: Forward) {
         if let Err(forward) = self.calls.start(host, caller, forward, None) {
             self.abandon(host, forward);
         }

@@ -5,6 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use redan_http::without_bom;
+
 /// Paths, each with its state at the time it was read. Whatever is read through this is watched.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Inputs {
@@ -52,8 +54,7 @@ impl Inputs {
     /// Reads a text file, without its byte-order mark.
     pub fn read(&mut self, path: &Path) -> io::Result<String> {
         self.watch(path);
-        let text = fs::read_to_string(path)?;
-        Ok(text.trim_start_matches('\u{feff}').to_owned())
+        io::read_to_string(without_bom(&fs::read(path)?))
     }
 
     /// All but what is inside sites.

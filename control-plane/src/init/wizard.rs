@@ -5,6 +5,7 @@ use std::io::{self, BufRead, IsTerminal, Write};
 use anyhow::{Context, bail};
 use redan_config::address::parse_listen_address;
 use redan_config::text::printable;
+use redan_http::without_bom;
 use redan_offline::terminal::{BAD, FAINT, STRONG, paint, tell};
 
 use super::{Application, HOSTNAME, HTTPS_PORT, Plan, Waf, parse_hostname};
@@ -96,8 +97,8 @@ impl Wizard {
                 "the input ended, so nothing was written; without questions, use `redan init -y --upstream NAME=ADDRESS`"
             );
         }
-        let line = String::from_utf8_lossy(&line);
-        Ok(line.trim_start_matches('\u{feff}').trim().to_owned())
+        let line = String::from_utf8_lossy(without_bom(&line));
+        Ok(line.trim().to_owned())
     }
 }
 

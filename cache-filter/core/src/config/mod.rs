@@ -114,7 +114,7 @@ impl Default for Config {
 impl Config {
     /// Parses and checks a configuration, as the filter does. Blank input gives the defaults.
     pub fn from_json(json: &[u8]) -> Result<Self, ConfigError> {
-        let json = json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json);
+        let json = redan_http::without_bom(json);
         if json.trim_ascii().is_empty() {
             return Ok(Self::default());
         }

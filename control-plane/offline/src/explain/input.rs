@@ -10,6 +10,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use redan_config::text::visible;
+use redan_http::without_bom;
 
 use crate::http1::Head;
 use crate::recording::{self, Event, MissingPart, Record, Request};
@@ -167,9 +168,7 @@ fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
 
 fn from_file(path: &Path) -> anyhow::Result<Subject> {
     let bytes = read(path)?;
-    let text = bytes
-        .strip_prefix(b"\xef\xbb\xbf")
-        .unwrap_or(&bytes)
+    let text = without_bom(&bytes)
         .trim_ascii_start();
     let mut words = text.split(|byte| *byte == b' ');
     let is_method = words.next().is_some_and(|word| {

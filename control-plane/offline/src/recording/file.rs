@@ -8,6 +8,7 @@ use std::sync::Arc;
 use flate2::read::MultiGzDecoder;
 use redan_config::text::{printable, visible};
 use redan_engine::masked_path;
+use redan_http::without_bom;
 
 use super::{Record, har, line};
 
@@ -102,11 +103,9 @@ fn read(
         return Err(io::Error::other("the file is UTF-16; save it as UTF-8"));
     }
     let mut input = BufReader::with_capacity(1 << 16, input);
-    let start = match start.strip_prefix(b"\xef\xbb\xbf") {
-        Some(rest) => input.read_exact(&mut [0; 3]).map(|()| rest)?,
-        None => &start,
-    };
-    place.is_entry = har::begins(start);
+    let text = without_bom(&start);
+    input.read_exact(&mut vec![0; start.len() - text.len()])?;
+    place.is_entry = har::begins(text);
     if place.is_entry {
         return har::entries(input, &mut |entry| {
             place.number += 1;

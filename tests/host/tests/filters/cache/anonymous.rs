@@ -42,6 +42,20 @@ fn a_public_asset_is_filled_by_one_fetch_without_credentials() {
 }
 
 #[test]
+fn the_fetch_outlasts_the_configuration_of_the_request_that_caused_it() {
+    let proxy = start_guessing(json!({}));
+    let ann = proxy.open(&visitor("ann"));
+    let profile = json!({"default_ttl_secs": 60, "max_variants": 4});
+    proxy.reconfigure(settings(Refresh::ByCall, profile).to_string()).unwrap();
+    ann.respond(&image("logo"));
+    assert_eq!(ann.close().text(), "logo");
+
+    proxy.advance(Duration::from_millis(250));
+    only_call(&proxy).respond(&image("logo"));
+    assert!(status(&probe(&proxy, &visitor("cy"))).starts_with("hit"));
+}
+
+#[test]
 fn a_fetch_that_fails_stores_nothing_and_is_not_repeated_for_each_request() {
     let login_page = ok("log in").header("content-type", "text/html");
     for collapse_timeout_secs in [0, 5] {
