@@ -2,7 +2,6 @@
 //! installed package; `scripts/with-cache-tests.sh` sets it.
 
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::time::Duration;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use redan_cache_core::{Forward, Request};
 use redan_filter_api::{Attribute, CallId, Level, Runtime, Stream, StreamId};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::time::Duration;
 use std::sync::Weak;
+use std::time::Duration;
 
 use redan_cache_core::{Allowance, Cache, Fill, Forward, NotStored, SerializedEntries};
 use redan_filter_api::{QueueId, Runtime, StreamId};

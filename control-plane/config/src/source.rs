@@ -114,12 +114,10 @@ fn span_of(root: &DeValue<'_>, path: &[Step]) -> Option<Range<usize>> {
 }
 
 fn child<'t, 'i>(table: &'t DeTable<'i>, key: &str) -> Option<&'t Spanned<DeValue<'i>>> {
-    // Some keys that take a list may be written in the plural.
-    let plural = format!("{key}s");
-    table.get(key).or_else(|| {
-        table.iter().find_map(|(name, value)| {
-            let name = name.get_ref();
-            (name.eq_ignore_ascii_case(key) || name.eq_ignore_ascii_case(&plural)).then_some(value)
-        })
-    })
+    let same_in_any_case = || {
+        table
+            .iter()
+            .find(|(name, _)| name.get_ref().eq_ignore_ascii_case(key))
+    };
+    table.get(key).or_else(|| Some(same_in_any_case()?.1))
 }

@@ -90,7 +90,7 @@ fn a_bad_file_is_named_with_line_and_cause() {
             "only one of",
         ),
         ("{data: '{{ rand 1 }}'}", "{status: 200}", 3, "`rand`"),
-        ("{uri: @}", "{status: 200}", 3, "cannot start any token"),
+        ("{uri: @}", "{status: 200}", 3, "unexpected character"),
     ] {
         let file = format!("tests:\n- stages:\n  - input: {input}\n    output: {output}\n");
         site.write("tests/a.yaml", file);

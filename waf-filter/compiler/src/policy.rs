@@ -84,15 +84,15 @@ pub struct Route {
 pub struct Profile {
     /// Which built-in signatures run. `"balanced"` needs the shape of an injection. `"aggressive"`
     /// also blocks its vocabulary, such as any SQL statement or `<img>` tag, and does not suit free
-    /// text. With `"off"`, the gates stay. Default: `"balanced"`.
+    /// text. With `"off"`, the limits and `deny_patterns` still apply. Default: `"balanced"`.
     pub mode: Mode,
     /// The status of a block. Default: 400.
     #[serde(deserialize_with = "whole")]
     pub block_status: u16,
-    /// Literals that block wherever they stand, in any ASCII case and behind any escapes.
+    /// Literals that block a request wherever they appear, in any ASCII case and behind any escapes.
     pub deny_patterns: Vec<String>,
     /// The site's own private addresses, such as `"10.0.0.5:8080"`, which its pages may link to
-    /// without `ssrf-internal-host` objecting. The `hosts` of its routes count too.
+    /// without matching `ssrf-internal-host`. The `hosts` of its routes count too.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub own_hosts: Vec<String>,
     /// Each switches rules off where all of its keys match. A key that is left out matches
@@ -135,7 +135,8 @@ pub struct Profile {
     /// Larger bodies get 413. For gRPC streams it applies to each message. Default: 10.
     pub max_body_mb: f64,
     /// Inspects only this much, and lets the rest pass unread, so an attacker can pad past it.
-    /// Without it, a body with more than 64 besides its files, or 16 with SecLang rules, gets 413.
+    /// Without it, a body with more than 64 MiB besides its files, or 16 MiB with SecLang rules, gets
+    /// 413.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inspect_body_mb: Option<f64>,
     /// Allowed media types, with `*` as a wildcard. `"default"` stands for forms, JSON, XML, YAML,
@@ -157,16 +158,19 @@ pub struct Profile {
     #[serde(deserialize_with = "whole")]
     pub max_expansion_ratio: u32,
     /// Blocks a body value whose Shannon entropy is above `entropy_threshold`. Keys, uploaded files
-    /// and binary bodies are not judged. Default: `false`.
+    /// and binary bodies are not checked. Default: `false`.
     pub entropy_check: bool,
     /// In bits per byte. Base64 has 6 at most. Default: 6.5.
     pub entropy_threshold: f64,
 
-    /// `"allow"` scans what can be read, logs, and passes the request. Default: `"block"`.
+    /// For a body that does not parse. `"allow"` scans what can be read, logs, and passes the
+    /// request. Default: `"block"`.
     pub on_malformed_body: Action,
-    /// The same for a content coding or character set that cannot be read. Default: `"block"`.
+    /// For a content coding or character set that cannot be read. `"allow"` logs and passes the
+    /// request. Default: `"block"`.
     pub on_unknown_encoding: Action,
-    /// The same while a worker holds too many bodies. Default: `"block"`.
+    /// For a body that arrives too slowly, or while the worker buffers too many. `"allow"` logs and
+    /// passes the request. Default: `"block"`.
     pub on_overload: Action,
 }
 

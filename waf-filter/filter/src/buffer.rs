@@ -29,6 +29,8 @@ pub struct BodyBuffer {
     withholds: bool,
     /// How much more the declared length announces.
     remaining: Option<usize>,
+    /// After the head of an upgrade, Envoy passes on whatever comes, and no length ends that.
+    is_upgrade: bool,
     in_host: usize,
     /// What came before that.
     pub taken: Vec<u8>,
@@ -78,6 +80,7 @@ impl BodyBuffer {
             host_limit: Some(usize::MAX),
             withholds: true,
             remaining: None,
+            is_upgrade: false,
             in_host: 0,
             taken: Vec::new(),
             router: Router::Idle,
@@ -91,6 +94,9 @@ impl BodyBuffer {
         self.withholds = !chosen.binding().shadow;
         let length = (headers.get("content-length")).and_then(|text| str::from_utf8(text).ok());
         self.remaining = length.map(|text| text.parse().unwrap_or(usize::MAX));
+        self.is_upgrade = length.is_some()
+            && self.direction == Direction::Request
+            && headers.get("upgrade").is_some();
         let Some(buffer) = plan.host_buffer.map(|bytes| bytes as usize) else {
             return plan.hold_headers;
         };
@@ -128,7 +134,7 @@ impl BodyBuffer {
     }
 
     /// Call it whenever a request's headers go on before its body's verdict. A body that may need
-    /// turns has to wait in the host, and so gives up its retries.
+    /// turns, or that trailers will follow, has to wait in the host, and so gives up its retries.
     pub fn headers_go_ahead(&mut self, stream: &impl Stream, exchange: &Exchange) {
         if self.router != Router::Idle {
             return;
@@ -142,9 +148,10 @@ impl BodyBuffer {
                     || request.header("content-type").is_some()
             }
         };
+        let has = |name| request.header(name).is_some();
         let forbid_retries = || stream.set_header(HeaderMap::Request, "x-envoy-max-retries", b"0");
         let is_sent_once = self.withholds
-            && (is_long() || request.header("content-encoding").is_some())
+            && (is_long() || ["content-encoding", "trailer"].into_iter().any(has))
             && exchange.awaits_whole_body()
             && forbid_retries().is_ok();
         self.router = if is_sent_once {
@@ -172,7 +179,7 @@ impl BodyBuffer {
         self.in_host = size.unwrap_or(self.in_host);
         let len = self.taken.len() + self.in_host;
         // Trailers may follow, so this may be the last chunk that can carry the body.
-        let has_all = self.host_limit.is_none() && self.ends_after(len);
+        let has_all = self.host_limit.is_none() && len > 0 && self.ends_after(len);
         Arrived {
             len,
             is_complete: end_of_stream || has_all,
@@ -234,7 +241,7 @@ impl BodyBuffer {
 
     /// Whether so many more bytes make the declared length.
     pub fn ends_after(&self, more: usize) -> bool {
-        self.remaining == Some(more)
+        self.remaining == Some(more) && !self.is_upgrade
     }
 
     /// Counts bytes that will go on as the host has them.

@@ -168,8 +168,7 @@ fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
 
 fn from_file(path: &Path) -> anyhow::Result<Subject> {
     let bytes = read(path)?;
-    let text = without_bom(&bytes)
-        .trim_ascii_start();
+    let text = without_bom(&bytes).trim_ascii_start();
     let mut words = text.split(|byte| *byte == b' ');
     let is_method = words.next().is_some_and(|word| {
         !word.is_empty() && word.iter().all(|b| b.is_ascii_uppercase() || *b == b'-')

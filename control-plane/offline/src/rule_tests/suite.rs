@@ -108,8 +108,11 @@ pub fn parse(path: PathBuf, text: &str) -> Result<File, Diagnostic> {
 
 fn malformed(path: &Path, text: &str, error: &serde_saphyr::Error) -> Diagnostic {
     let message = UserMessageFormatter.format_message(error.without_snippet());
-    let start = error.location().and_then(|at| at.span().byte_offset());
-    let span = start.map(|start| start as usize..start as usize);
+    let span = error.location().map(|at| {
+        let before = text.chars().take(at.span().offset() as usize);
+        let start = before.map(char::len_utf8).sum();
+        start..start
+    });
     Diagnostic::new(path, message.into_owned(), None).pointing_at(text, span)
 }
 

@@ -2,7 +2,7 @@
 
 use redan_differential::{Engine, Library, Message, Redan};
 
-use crate::needed;
+use crate::need;
 
 const DENY: &str = r#"SecRule ARGS "@streq x" "id:2,phase:1,deny,tag:'own',msg:'Own'""#;
 
@@ -36,7 +36,7 @@ const CASES: &[(&str, &str, Option<u16>)] = &[
 
 #[test]
 fn small_rule_files_get_the_verdicts_of_libmodsecurity() {
-    let Some(library) = needed(Library::get()) else {
+    let Some(library) = need(Library::get()) else {
         return;
     };
     for &(rules, target, expected) in CASES {

@@ -6,7 +6,7 @@ use redan_differential::{Crs, Engine, Library, ModSecurity, Redan, Settings};
 
 use crate::case::{Case, Generator};
 use crate::explanations::{Difference, Evidence, Side, corrected, is_total, rule_texts};
-use crate::{case_count, needed};
+use crate::{case_count, need};
 
 const SETTINGS: Settings = Settings::detecting(4);
 
@@ -65,7 +65,7 @@ impl Engines {
 }
 
 fn engines_agree(crs: &Crs) {
-    let Some(library) = needed(Library::get()) else {
+    let Some(library) = need(Library::get()) else {
         return;
     };
     let peer_crs = crs.edited(corrected).unwrap();
@@ -109,14 +109,14 @@ fn engines_agree(crs: &Crs) {
 
 #[test]
 fn redan_matches_what_libmodsecurity_does_on_crs_4() {
-    if let Some(crs) = needed(Crs::from_environment()) {
+    if let Some(crs) = need(Crs::from_environment()) {
         engines_agree(&crs);
     }
 }
 
 #[test]
 fn redan_matches_what_libmodsecurity_does_on_crs_3() {
-    if let Some(crs) = needed(Crs::debian()) {
+    if let Some(crs) = need(Crs::debian()) {
         engines_agree(&crs);
     }
 }

@@ -6,7 +6,7 @@ use redan_differential::{Crs, Message, Redan, Settings};
 use redan_engine::Finding;
 
 use crate::case::{Case, Generator};
-use crate::{case_count, needed};
+use crate::{case_count, need};
 
 /// Those of both versions. One that a version lacks must be unset in both plans.
 const SCORES: &str = "anomaly_score inbound_anomaly_score outbound_anomaly_score \
@@ -74,14 +74,14 @@ fn plans_agree(crs: &Crs) {
 
 #[test]
 fn the_optimised_plan_equals_the_plain_one_on_crs_4() {
-    if let Some(crs) = needed(Crs::from_environment()) {
+    if let Some(crs) = need(Crs::from_environment()) {
         plans_agree(&crs);
     }
 }
 
 #[test]
 fn the_optimised_plan_equals_the_plain_one_on_crs_3() {
-    if let Some(crs) = needed(Crs::debian()) {
+    if let Some(crs) = need(Crs::debian()) {
         plans_agree(&crs);
     }
 }

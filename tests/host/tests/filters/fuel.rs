@@ -3,8 +3,6 @@
 //!
 //! A budget is about a tenth above its cost. Lower it after a gain; `--nocapture` shows the costs.
 
-use std::env;
-
 use fastrand::Rng;
 use redan_compiler::Folder;
 use redan_host::{Proxy, Request, Response};
@@ -111,13 +109,10 @@ fn the_built_in_waf_stays_within_its_budget() {
 
 #[test]
 fn the_core_rule_set_stays_within_its_budget() {
-    let Ok(folder) = env::var("REDAN_CRS_DIR") else {
-        assert!(
-            env::var_os("REDAN_REQUIRE_PEERS").is_none(),
-            "REDAN_CRS_DIR is not set"
-        );
-        return eprintln!("skipped: REDAN_CRS_DIR is not set");
+    let Some(folder) = redan_prerequisites::path_in("REDAN_CRS_DIR") else {
+        return;
     };
+    let folder = folder.display().to_string();
     let rules = ["crs-setup.conf.example", "rules/*.conf"];
     let proxy = waf(json!({"mode": "off", "rules": rules}), &folder);
     assert_within("CRS, GET", (580_000, 6), &proxy, search);

@@ -1,5 +1,5 @@
-//! Recall and false positives of `balanced` on the model-labelled values in `corpus/`, or in
-//! `REDAN_CORPUS_DIR`.
+//! Recall and false positives of `balanced` on the model-labelled values in `corpus/`, and on any
+//! folder of real text.
 
 use std::path::Path;
 use std::{env, fs};
@@ -76,4 +76,21 @@ fn false_positives(cases: &[(String, String)]) -> f64 {
 #[test]
 fn at_most_one_in_two_hundred_ordinary_values_is_blocked() {
     assert!(false_positives(&cases("ordinary.tsv")) <= 0.5);
+}
+
+#[test]
+#[ignore = "a measurement, which needs a folder of text files in REDAN_TEXT_DIR"]
+fn at_most_one_in_two_hundred_paragraphs_of_real_text_is_blocked() {
+    let folder = env::var_os("REDAN_TEXT_DIR").expect("REDAN_TEXT_DIR is not set");
+    let mut paragraphs = Vec::new();
+    for file in fs::read_dir(folder).unwrap() {
+        let text = String::from_utf8_lossy(&fs::read(file.unwrap().path()).unwrap()).into_owned();
+        let own = text
+            .split("\n\n")
+            .filter(|paragraph| !paragraph.trim().is_empty());
+        paragraphs.extend(own.map(|paragraph| (String::new(), paragraph.to_owned())));
+    }
+    paragraphs.sort();
+    paragraphs.dedup();
+    assert!(false_positives(&paragraphs) <= 0.5);
 }

@@ -46,7 +46,9 @@ fn the_fetch_outlasts_the_configuration_of_the_request_that_caused_it() {
     let proxy = start_guessing(json!({}));
     let ann = proxy.open(&visitor("ann"));
     let profile = json!({"default_ttl_secs": 60, "max_variants": 4});
-    proxy.reconfigure(settings(Refresh::ByCall, profile).to_string()).unwrap();
+    proxy
+        .reconfigure(settings(Refresh::ByCall, profile).to_string())
+        .unwrap();
     ann.respond(&image("logo"));
     assert_eq!(ann.close().text(), "logo");
 

@@ -49,6 +49,19 @@ fn the_trailers_of_such_a_body_are_still_judged() {
 }
 
 #[test]
+fn a_body_that_declares_trailers_gives_up_its_retries_and_waits_for_them() {
+    let proxy = waf_that_cannot_hold_headers();
+    let request = before_trailers("tea").header("trailer", "x-note");
+    let upstream = proxy
+        .open(&request)
+        .request_body(&request)
+        .outcome()
+        .upstream;
+    assert_eq!(upstream.headers.get("x-envoy-max-retries"), Some("0"));
+    assert!(upstream.body.is_empty());
+}
+
+#[test]
 fn on_a_route_without_retries_a_body_waits_for_its_trailers() {
     let proxy = waf_that_cannot_hold_headers();
     let request = before_trailers("tea").property(SENT_ONCE, "1");

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use redan_host::{Request, Response};
+use redan_host::{Proxy, Request, Response};
 use serde_json::json;
 
 use super::{ATTACK, JSON, post, send, status, waf};
@@ -115,6 +115,25 @@ fn claiming_an_upgrade_or_an_event_stream_hides_no_body() {
         status(&proxy, &hostile().header("accept", "text/event-stream")),
         400
     );
+}
+
+#[test]
+fn the_declared_length_of_an_upgrade_does_not_end_its_inspection() {
+    let proxy = Proxy::builder(redan_modules::WAF).start("").unwrap();
+    for declared in [["", ""], ["a=", "1"]] {
+        let request = upgrade(Request::get("/chat"))
+            .header("content-type", "application/x-www-form-urlencoded")
+            .header("content-length", declared.concat().len().to_string());
+        let stream = proxy.open(&request.unfinished());
+        for chunk in declared {
+            stream.request_chunk(chunk);
+        }
+        let outcome = stream.end_request(format!("&q={ATTACK}")).outcome();
+        assert!(
+            outcome.status() == 400 && outcome.upstream.body.is_empty(),
+            "{declared:?}"
+        );
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A score on which no rule acts.
 
-use std::{env, fs};
+use std::fs;
 
 use redan_compiler::{Folder, Policy, compile, compile_from};
 use serde_json::json;
@@ -76,23 +76,18 @@ fn the_core_rule_set_does_not_load_without_its_blocking_rules() {
         ("REDAN_DEBIAN_CRS_DIR", &["rules/*.conf"]),
     ];
     for (variable, rules) in sets {
-        let Ok(folder) = env::var(variable) else {
-            assert!(
-                env::var_os("REDAN_REQUIRE_PEERS").is_none(),
-                "{variable} is not set"
-            );
-            eprintln!("skipped: {variable} is not set");
+        let Some(folder) = redan_prerequisites::path_in(variable) else {
             continue;
         };
         let with = |name: &str, text: &str| {
             let policy = json!({"profiles": {"default": {"mode": "off", "rules": rules}}, "files": {name: text}});
             let policy: Policy = serde_json::from_value(policy).unwrap();
-            compile_from(&policy, &mut Folder(folder.clone().into()))
+            compile_from(&policy, &mut Folder(folder.clone()))
                 .map(drop)
                 .map_err(|p| p.message)
         };
         let name = "rules/REQUEST-949-BLOCKING-EVALUATION.conf";
-        let whole = fs::read_to_string(format!("{folder}/{name}")).unwrap();
+        let whole = fs::read_to_string(folder.join(name)).unwrap();
         assert_eq!(with(name, &whole), Ok(()));
         assert!(with(name, "").unwrap_err().contains(name));
         let cut = &whole[..whole[..whole.find("id:949110").unwrap()]
