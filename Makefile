@@ -15,10 +15,13 @@ build:
 	$(CARGO) build --release --locked --package redan
 
 # The modules are the optimised ones in any build. The control plane is on no request's way, and an
-# optimised one takes three times as long to compile.
+# optimised one takes three times as long to compile. Left to itself, Cargo would begin the modules
+# late, and then wait for them on one core.
 run:
-	$(CARGO) build --locked --package redan
-	exec $(WITH_ENVOY) "$(TARGET_DIR)/debug/redan" demo
+	$(CARGO) --version
+	$(CARGO) build --quiet --locked --package redan-modules & \
+		$(CARGO) build --profile demo --locked --package redan && wait $$!
+	exec $(WITH_ENVOY) "$(TARGET_DIR)/demo/redan" demo
 
 test:
 	$(WITH_AIOQUIC) $(WITH_VALKEY) $(WITH_ENVOY) $(CARGO_TEST)
