@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs a command with REDAN_CACHE_TESTS_DIR set to npm's http-cache-tests, which it installs into
 # .tools/ together with the linters for our scripts around it.
+# The suite lists npm 6 as a dependency and never loads it, so package.json overrides that.
 # Usage: scripts/with-cache-tests.sh COMMAND [ARGUMENT...]
 set -euo pipefail
 # shellcheck source=scripts/common.sh

@@ -112,7 +112,7 @@ impl Proxy {
             return false;
         };
         let mut vm = vm.borrow_mut();
-        let lives = !vm.trapped && vm.state().roots.contains(&owner.root);
+        let lives = vm.state().roots.contains(&owner.root);
         if lives {
             action(&mut vm);
             vm.run_deferred();
@@ -127,12 +127,10 @@ impl Proxy {
         }
         for vm in self.vms.borrow().iter().filter_map(|vm| vm.upgrade()) {
             let mut vm = vm.borrow_mut();
-            if !vm.trapped {
                 let state = vm.state();
                 for (&root, &(due, _)) in &state.ticks {
                     timers.push((due, Timer::Tick(Owner { vm: state.vm, root })));
                 }
-            }
         }
         timers.into_iter().min()
     }

@@ -8,7 +8,7 @@ use std::{fmt, mem};
 
 use crate::Log;
 use crate::exchange::Hold;
-use crate::settings::{Fuel, Settings, Traps};
+use crate::settings::{Fuel, Settings};
 use crate::shared::Shared;
 use crate::vm::Vm;
 
@@ -51,13 +51,6 @@ impl Builder {
     /// Enables [`Proxy::fuel_used`]. It costs a second compilation of the module.
     pub fn count_fuel(mut self) -> Self {
         self.0.fuel = Fuel::Counted;
-        self
-    }
-
-    /// Treats a trap as `FAIL_RELOAD` does: the worker's requests get 503, and its next request a
-    /// new VM. Otherwise a trap fails the test.
-    pub fn survive_traps(mut self) -> Self {
-        self.0.traps = Traps::Survive;
         self
     }
 
@@ -115,7 +108,6 @@ impl Proxy {
             header_hold: Hold::Everything,
             buffer_limit: 1 << 20,
             fuel: Fuel::Ignored,
-            traps: Traps::FailTheTest,
         })
     }
 
@@ -132,7 +124,7 @@ impl Proxy {
         self.configuration.replace(configuration.to_vec());
         for vm in self.workers.borrow().iter() {
             let mut vm = vm.borrow_mut();
-            assert!(vm.configure(configuration) || vm.trapped);
+            assert!(vm.configure(configuration));
         }
         self.deliver_queues();
         Ok(())
@@ -166,11 +158,6 @@ impl Proxy {
     /// What was logged since the last call.
     pub fn take_logs(&self) -> Vec<Log> {
         mem::take(&mut self.shared.borrow_mut().logs)
-    }
-
-    /// The traps so far, with [`Builder::survive_traps`].
-    pub fn traps(&self) -> Vec<String> {
-        self.shared.borrow().traps.clone()
     }
 
     /// The size of a worker's linear memory in bytes. It never shrinks.

@@ -8,12 +8,6 @@ pub(crate) enum Fuel {
     Counted,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Traps {
-    FailTheTest,
-    Survive,
-}
-
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
     pub module: &'static [u8],
@@ -25,5 +19,4 @@ pub(crate) struct Settings {
     pub header_hold: Hold,
     pub buffer_limit: usize,
     pub fuel: Fuel,
-    pub traps: Traps,
 }

@@ -61,7 +61,6 @@ pub(crate) struct Shared {
     pub metrics: BTreeMap<String, u64>,
     pub metric_definitions: usize,
     pub logs: Vec<Log>,
-    pub traps: Vec<String>,
     last_cas: u32,
     random: u64,
 }

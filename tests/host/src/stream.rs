@@ -30,9 +30,6 @@ impl Proxy {
 
     /// Sends only the headers of `request`. They end it if it has no body and is not unfinished.
     pub fn open(&self, request: &Request) -> Stream<'_> {
-        if self.vm(request.worker).borrow().trapped {
-            self.restart_worker(request.worker);
-        }
         Stream::open(self, self.vm(request.worker), request)
     }
 }
@@ -204,9 +201,7 @@ impl Vm {
             Side::Request => format!("proxy_on_request_{part}"),
             Side::Response => format!("proxy_on_response_{part}"),
         };
-        let Some(action) = self.call(&callback, &args) else {
-            return self.reply(id, LocalReply::from_envoy(503, "wasm_fail_stream"));
-        };
+        let action = self.call(&callback, &args);
         let stopped = (self.state().deferred.iter())
             .any(|(to, deferred)| *to == id && !matches!(deferred, Deferred::Resume(_)));
         let flow = self.exchange(id).flow(side);
@@ -248,7 +243,6 @@ impl Vm {
     }
 
     fn reply(&mut self, id: u32, reply: LocalReply) {
-        let trapped = self.trapped;
         let exchange = self.exchange(id);
         exchange.details = Some(reply.details.clone());
         exchange.abort();
@@ -257,12 +251,12 @@ impl Vm {
         }
         let (headers, body) = reply.frame(&exchange.sent_headers);
         // A reply that replaces a response skips the response callbacks.
-        if exchange.response.steps > 0 || trapped {
+        if exchange.response.steps > 0 {
             exchange.response = whole(headers, body);
             return exchange.response.release();
         }
         self.filter(id, Side::Response, Event::Headers(headers, body.is_empty()));
-        if !body.is_empty() && !self.trapped {
+        if !body.is_empty() {
             self.filter(id, Side::Response, Event::Data(body, true));
         }
     }

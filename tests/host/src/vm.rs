@@ -11,7 +11,7 @@ use wasmtime::{
 };
 
 use crate::imports;
-use crate::settings::{Fuel, Settings, Traps};
+use crate::settings::{Fuel, Settings};
 use crate::shared::Shared;
 use crate::state::State;
 
@@ -22,7 +22,6 @@ pub(crate) struct Vm {
     store: Store<State>,
     instance: Instance,
     pub settings: Settings,
-    pub trapped: bool,
     last_id: u32,
 }
 
@@ -49,7 +48,6 @@ impl Vm {
             store,
             instance,
             settings,
-            trapped: false,
             last_id: 0,
         };
         vm.call("_initialize", &[]);
@@ -69,25 +67,18 @@ impl Vm {
         u64::MAX - self.store.get_fuel().expect("the builder's `count_fuel`")
     }
 
-    /// Runs a callback, whose first argument is its context. `None` if the VM has trapped.
-    pub fn call(&mut self, name: &str, args: &[u32]) -> Option<u32> {
-        if self.trapped {
-            return None;
-        }
+    /// Runs a callback, whose first argument is its context. A trap fails the test.
+    pub fn call(&mut self, name: &str, args: &[u32]) -> u32 {
         self.state().context = args.first().copied().unwrap_or(0);
         let function = self.instance.get_func(&mut self.store, name);
         let function = function.unwrap_or_else(|| panic!("the module does not export {name}"));
         let args: Vec<Val> = args.iter().map(|&arg| Val::I32(arg as i32)).collect();
         let mut results = vec![Val::I32(0); function.ty(&self.store).results().len()];
         if let Err(trap) = function.call(&mut self.store, &args, &mut results) {
-            self.trapped = true;
-            let mut shared = self.store.data().shared.borrow_mut();
-            let report = format!("{name}: {trap:?}\nlast log: {:?}", shared.logs.last());
-            assert!(self.settings.traps == Traps::Survive, "trap in {report}");
-            shared.traps.push(report);
-            return None;
+            let shared = self.store.data().shared.borrow();
+            panic!("trap in {name}: {trap:?}\nlast log: {:?}", shared.logs.last());
         }
-        Some(results.first().map_or(0, |value| value.unwrap_i32() as u32))
+        results.first().map_or(0, |value| value.unwrap_i32() as u32)
     }
 
     pub fn create_context(&mut self, parent: u32) -> u32 {
@@ -115,7 +106,7 @@ impl Vm {
         self.state().configuration = None;
         self.run_deferred();
         self.retire_roots();
-        (started, accepted) == (Some(1), Some(1))
+        (started, accepted) == (1, 1)
     }
 
     /// Deletes the replaced root contexts that no request uses any more.
