@@ -1,8 +1,8 @@
 //! From a validated configuration and the runtime state to Envoy's resources, and to exports for
 //! other people's proxies.
 //!
-//! Equal inputs give equal bytes, since versions are hashes of them. The crate opens no socket and
-//! reads no clock. It depends on `redan-config` and on the built modules. Each module translates one
+//! Equal inputs give equal bytes, since versions are hashes of them. The crate opens no socket.
+//! It depends on `redan-config` and on the built modules. Each module translates one
 //! feature, and [`offer`] puts them together.
 
 mod access_log;

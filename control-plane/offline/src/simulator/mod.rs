@@ -26,7 +26,7 @@ pub use normalize::NormalizedRequest;
 pub use redan_waf_filter::Retain;
 pub use remedy::Remedy;
 
-/// One for each thread, since a plan's automata learn as they run.
+/// One for each thread.
 pub struct Simulator<'a> {
     pub gateway: &'a GatewayModel,
     plan: Arc<Plan>,

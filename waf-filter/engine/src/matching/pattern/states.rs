@@ -1,85 +1,138 @@
-//! One allowance of memory for the states of all lazy DFAs.
+//! The states that lazy DFAs build as they run. They belong to a worker, which is a thread in every
+//! host, so workers share a plan and no search takes a lock.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::any::Any;
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-/// Past this all states are dropped, and those in use come back.
+/// For all DFAs of one worker. Past this its states are dropped, and those in use come back.
 const ALLOWANCE: usize = 8 << 20;
 
-static USED: AtomicUsize = AtomicUsize::new(0);
-static EVERY_DFA: Mutex<Vec<Weak<dyn Forget>>> = Mutex::new(Vec::new());
+/// How many indexes have been given out, and those that have come back.
+static INDEXES: Mutex<(usize, Vec<usize>)> = Mutex::new((0, Vec::new()));
 
-trait Forget: Send + Sync {
-    fn forget(&self);
+thread_local! {
+    static WORKER: RefCell<Worker> = const {
+        RefCell::new(Worker {
+            entries: Vec::new(),
+            used: 0,
+        })
+    };
 }
 
-impl<T: Send> Forget for Mutex<Option<Counted<T>>> {
-    fn forget(&self) {
-        // The DFA that is at work keeps its states.
-        if let Ok(mut states) = self.try_lock() {
-            *states = None;
-        }
-    }
+struct Worker {
+    entries: Vec<Option<Box<Entry<dyn Any>>>>,
+    used: usize,
 }
 
-#[derive(Debug)]
-struct Counted<T> {
-    states: T,
-    /// What this adds to [`USED`]: its peak, since a cache that starts afresh frees nothing.
+struct Entry<T: ?Sized> {
+    /// An index is given out again, and another thread may have dropped the DFA that had it.
+    owner: Weak<usize>,
+    /// Its peak, since a cache that starts afresh frees nothing.
     bytes: usize,
+    states: T,
 }
 
-impl<T> Drop for Counted<T> {
-    fn drop(&mut self) {
-        USED.fetch_sub(self.bytes, Relaxed);
-    }
-}
-
-/// The states of one DFA, which may be taken away between two searches.
+/// One DFA's place in each worker. Its states may be taken away between two searches.
 #[derive(Debug)]
-pub struct States<T>(Arc<Mutex<Option<Counted<T>>>>);
+pub struct States<T>(Arc<usize>, PhantomData<fn() -> T>);
 
-impl<T: Send + 'static> States<T> {
+impl<T: 'static> States<T> {
     pub fn new() -> Self {
-        let states: Arc<Mutex<Option<Counted<T>>>> = Arc::default();
-        let mut every = lock(&EVERY_DFA);
-        if every.len() == every.capacity() {
-            every.retain(|shared| shared.strong_count() > 0);
-        }
-        every.push(Arc::downgrade(&states) as Weak<dyn Forget>);
-        Self(states)
+        let (count, free) = &mut *INDEXES.lock().unwrap_or_else(PoisonError::into_inner);
+        let index = free.pop().unwrap_or(*count);
+        *count = (*count).max(index + 1);
+        Self(Arc::new(index), PhantomData)
     }
 
-    /// `search` returns its result, and the size of the states after it.
+    /// `search` returns its result, and the size of the states after it. It runs no other DFA.
     #[inline]
     pub fn with<R>(
         &self,
         create: impl FnOnce() -> T,
         search: impl FnOnce(&mut T) -> (R, usize),
     ) -> R {
-        let mut guard = lock(&self.0);
-        let counted = guard.get_or_insert_with(|| Counted {
-            states: create(),
-            bytes: 0,
-        });
-        let (result, bytes) = search(&mut counted.states);
-        if bytes > counted.bytes {
-            grow(bytes - std::mem::replace(&mut counted.bytes, bytes));
+        WORKER.with_borrow_mut(|worker| {
+            let entry = worker.entries.get_mut(*self.0).and_then(Option::as_mut);
+            let known = (entry.filter(|entry| entry.owner.as_ptr() == Arc::as_ptr(&self.0)))
+                .and_then(|entry| Some((entry.states.downcast_mut()?, entry.bytes)));
+            let mut new = None;
+            let (states, before) = match known {
+                Some(known) => known,
+                None => (new.insert(create()), 0),
+            };
+            let (result, bytes) = search(states);
+            if let Some(states) = new {
+                let (owner, bytes) = (Arc::downgrade(&self.0), 0);
+                worker.set(*self.0, Some(Box::new(Entry { owner, bytes, states })));
+            }
+            if bytes > before {
+                worker.grow(*self.0, bytes);
+            }
+            result
+        })
+    }
+}
+
+impl<T> Drop for States<T> {
+    fn drop(&mut self) {
+        // Other workers' states go with their next purge, or when the index is used again.
+        _ = WORKER.try_with(|worker| worker.borrow_mut().set(*self.0, None));
+        let (_, free) = &mut *INDEXES.lock().unwrap_or_else(PoisonError::into_inner);
+        free.push(*self.0);
+    }
+}
+
+impl Worker {
+    #[cold]
+    fn set(&mut self, index: usize, entry: Option<Box<Entry<dyn Any>>>) {
+        if index >= self.entries.len() {
+            self.entries.resize_with(index + 1, || None);
         }
-        result
+        if let Some(place) = self.entries.get_mut(index) {
+            self.used -= std::mem::replace(place, entry).map_or(0, |old| old.bytes);
+        }
+    }
+
+    /// The DFA that is at work keeps its states.
+    #[cold]
+    fn grow(&mut self, index: usize, bytes: usize) {
+        if let Some(Some(entry)) = self.entries.get_mut(index) {
+            self.used += bytes - std::mem::replace(&mut entry.bytes, bytes);
+        }
+        if self.used > ALLOWANCE {
+            let others = (0..self.entries.len()).filter(|other| *other != index);
+            others.for_each(|other| self.set(other, None));
+        }
     }
 }
 
-#[cold]
-fn grow(bytes: usize) {
-    if USED.fetch_add(bytes, Relaxed) + bytes > ALLOWANCE {
-        lock(&EVERY_DFA)
-            .iter()
-            .filter_map(Weak::upgrade)
-            .for_each(|states| states.forget());
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Counts this thread's searches since the states were last dropped.
+    fn search(states: &States<u32>, bytes: usize) -> u32 {
+        states.with(|| 0, |count| (std::mem::replace(count, *count + 1), bytes))
+    }
+
+    #[test]
+    fn each_worker_has_its_own_and_a_full_allowance_drops_the_others() {
+        let (small, large) = (States::new(), States::new());
+        assert_eq!([search(&small, 1), search(&small, 1)], [0, 1]);
+        let elsewhere = || [search(&small, 1), search(&large, ALLOWANCE)];
+        assert_eq!(std::thread::scope(|scope| scope.spawn(elsewhere).join().unwrap()), [0, 0]);
+        assert_eq!([search(&small, 1), search(&large, ALLOWANCE)], [2, 0]);
+        assert_eq!([search(&large, ALLOWANCE), search(&small, 1)], [1, 0]);
+    }
+
+    #[test]
+    fn a_dfa_never_gets_the_states_of_one_that_had_its_index() {
+        for _ in 0..10 {
+            let states = States::new();
+            assert_eq!(search(&states, 1), 0);
+            std::thread::spawn(move || drop(states)).join().unwrap();
+        }
+    }
 }
