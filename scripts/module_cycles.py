@@ -22,7 +22,9 @@ def leaves(tree: str) -> Iterator[str]:
     """`a::{b, c::{d, e}}` gives `a::b`, `a::c::d` and `a::c::e`."""
     while group := re.search(r"([\w:]*)\{([^{}]*)\}", tree):
         prefix, items = group.groups()
-        flat = ",".join(prefix + item.strip() for item in items.split(",") if item.strip())
+        flat = ",".join(
+            prefix + item.strip() for item in items.split(",") if item.strip()
+        )
         tree = tree[: group.start()] + flat + tree[group.end() :]
     yield from (leaf.strip().removesuffix("::self") for leaf in tree.split(","))
 
@@ -66,7 +68,9 @@ def find_cycle(modules: dict[Module, str]) -> list[str]:
     for module, code in modules.items():
         for path in imports(code) + QUALIFIED.findall(USE.sub("", code)):
             target = definer(modules, module, path.split(" as ")[0].split("::")) or ()
-            forks = [depth for depth, (a, b) in enumerate(zip(module, target), 1) if a != b]
+            forks = [
+                depth for depth, (a, b) in enumerate(zip(module, target), 1) if a != b
+            ]
             if forks:
                 graph["::".join(module[: forks[0]])].add("::".join(target[: forks[0]]))
     try:
@@ -79,7 +83,11 @@ def find_cycle(modules: dict[Module, str]) -> list[str]:
 def main() -> int:
     manifests = subprocess.check_output(["git", "ls-files", "*/Cargo.toml"], text=True)
     sources = [Path(manifest).with_name("src") for manifest in manifests.splitlines()]
-    cycles = [(source, cycle) for source in sources if (cycle := find_cycle(read_crate(source)))]
+    cycles = [
+        (source, cycle)
+        for source in sources
+        if (cycle := find_cycle(read_crate(source)))
+    ]
     for source, cycle in cycles:
         print(f"{source}: {' -> '.join(cycle)}")
     return 1 if cycles or not sources else 0

@@ -70,6 +70,7 @@ impl Fleet {
             bans.clone(),
             config.clone(),
         ));
+        let stats = Arc::new(stats::Sink::new(hub.clone()));
         tasks.spawn(store.clone().follow_backend());
         tasks.spawn(purges.clone().follow());
         tasks.spawn(bans.clone().follow());
@@ -85,7 +86,7 @@ impl Fleet {
         tasks.spawn(primary.clone().during(rollouts.clone().follow(gateways)));
         Ok(Self {
             limits: Arc::new(Limits::new(&store.location)),
-            stats: Arc::default(),
+            stats,
             store,
             certificates,
             purges,

@@ -127,10 +127,10 @@ impl Proxy {
         }
         for vm in self.vms.borrow().iter().filter_map(|vm| vm.upgrade()) {
             let mut vm = vm.borrow_mut();
-                let state = vm.state();
-                for (&root, &(due, _)) in &state.ticks {
-                    timers.push((due, Timer::Tick(Owner { vm: state.vm, root })));
-                }
+            let state = vm.state();
+            for (&root, &(due, _)) in &state.ticks {
+                timers.push((due, Timer::Tick(Owner { vm: state.vm, root })));
+            }
         }
         timers.into_iter().min()
     }

@@ -76,7 +76,10 @@ impl Vm {
         let mut results = vec![Val::I32(0); function.ty(&self.store).results().len()];
         if let Err(trap) = function.call(&mut self.store, &args, &mut results) {
             let shared = self.store.data().shared.borrow();
-            panic!("trap in {name}: {trap:?}\nlast log: {:?}", shared.logs.last());
+            panic!(
+                "trap in {name}: {trap:?}\nlast log: {:?}",
+                shared.logs.last()
+            );
         }
         results.first().map_or(0, |value| value.unwrap_i32() as u32)
     }

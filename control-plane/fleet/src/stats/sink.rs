@@ -1,9 +1,7 @@
 //! Envoy's metrics service, by which gateways send their statistics.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use envoy_types::pb::envoy::service::metrics::v3::metrics_service_server::MetricsService;
 use envoy_types::pb::envoy::service::metrics::v3::{StreamMetricsMessage, StreamMetricsResponse};
@@ -12,38 +10,47 @@ use parking_lot::Mutex;
 use redan_config::text::printable;
 use redan_translate::latency;
 use redan_xds::transport::Peer;
-use redan_xds::{Node, Service};
+use redan_xds::{Hub, Node, Service};
 use tonic::{Request, Status, Streaming};
 
 use super::{Histogram, Ledger, Stats};
 
-/// The statistics that each gateway last sent, for as long as its stream lasts.
-#[derive(Default)]
+/// The statistics that each gateway last sent.
 pub struct Sink {
-    opened: AtomicU64,
-    /// By the node's id, its identity and the stream's number. The identity keeps one node from
-    /// reporting as another.
-    latest: Mutex<BTreeMap<Key, Arc<Stats>>>,
+    hub: Arc<Hub>,
+    latest: Mutex<Latest>,
 }
 
-type Key = (String, Option<String>, u64);
+#[derive(Default)]
+struct Latest {
+    /// By the node's id and its identity, which keeps one node from reporting as another.
+    by_node: BTreeMap<(String, Option<String>), Arc<Stats>>,
+    /// At this many, those of the nodes that have left are dropped.
+    limit: usize,
+}
 
 impl Sink {
-    pub fn of(&self, node: &Node) -> Option<Arc<Stats>> {
-        let key = |stream| (node.id.clone(), node.identity.clone(), stream);
-        let latest = self.latest.lock();
-        let own = latest.range(key(0)..=key(u64::MAX)).map(|(_, stats)| stats);
-        let newest = own.max_by_key(|stats| stats.taken);
-        newest.filter(|_| node.service == Service::Ads).cloned()
+    pub fn new(hub: Arc<Hub>) -> Self {
+        let latest = Mutex::default();
+        Self { hub, latest }
     }
-}
 
-/// A stream's place in the sink. tonic drops the stream's task when its connection ends.
-struct Slot<'a>(&'a Sink, Key);
+    /// What the node has sent since it connected.
+    pub fn of(&self, node: &Node) -> Option<Arc<Stats>> {
+        let key = (node.id.clone(), node.identity.clone());
+        let stats = self.latest.lock().by_node.get(&key).cloned();
+        stats.filter(|stats| node.service == Service::Ads && stats.taken >= node.connected)
+    }
 
-impl Drop for Slot<'_> {
-    fn drop(&mut self) {
-        self.0.latest.lock().remove(&self.1);
+    fn record(&self, key: (String, Option<String>), stats: Stats) {
+        let latest = &mut *self.latest.lock();
+        if latest.by_node.len() > latest.limit {
+            let nodes = self.hub.nodes().into_iter();
+            let connected = BTreeSet::from_iter(nodes.map(|node| (node.id, node.identity)));
+            latest.by_node.retain(|key, _| connected.contains(key));
+            latest.limit = 2 * latest.by_node.len() + 16;
+        }
+        latest.by_node.insert(key, Arc::new(stats));
     }
 }
 
@@ -56,13 +63,13 @@ impl MetricsService for Sink {
         let peer = Peer::of(&request)?;
         peer.require_gateway()?;
         let mut messages = request.into_inner();
-        let (number, mut slot) = (self.opened.fetch_add(1, Relaxed), None);
+        let mut id = String::new();
         let (mut ledger, mut latency) = (Ledger::default(), None::<Histogram>);
         while let Some(message) = messages.message().await? {
             // Only a stream's first message names the node.
-            let node = message.identifier.and_then(|identifier| identifier.node);
-            let id = || printable(&node.unwrap_or_default().id);
-            let Slot(_, key) = slot.get_or_insert_with(|| Slot(self, (id(), peer.name(), number)));
+            if let Some(node) = message.identifier.and_then(|identifier| identifier.node) {
+                id = printable(&node.id);
+            }
             let values = message.envoy_metrics.iter().filter_map(|family| {
                 let metric = family.metric.first()?;
                 let counter = metric.counter.as_ref().and_then(|counter| counter.value);
@@ -74,7 +81,7 @@ impl MetricsService for Sink {
                 latency.get_or_insert_default().add(more);
             }
             stats.latency.clone_from(&latency);
-            self.latest.lock().insert(key.clone(), Arc::new(stats));
+            self.record((id.clone(), peer.name()), stats);
         }
         Ok(tonic::Response::new(StreamMetricsResponse {}))
     }

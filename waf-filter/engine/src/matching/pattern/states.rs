@@ -65,7 +65,14 @@ impl<T: 'static> States<T> {
             let (result, bytes) = search(states);
             if let Some(states) = new {
                 let (owner, bytes) = (Arc::downgrade(&self.0), 0);
-                worker.set(*self.0, Some(Box::new(Entry { owner, bytes, states })));
+                worker.set(
+                    *self.0,
+                    Some(Box::new(Entry {
+                        owner,
+                        bytes,
+                        states,
+                    })),
+                );
             }
             if bytes > before {
                 worker.grow(*self.0, bytes);
@@ -122,7 +129,10 @@ mod tests {
         let (small, large) = (States::new(), States::new());
         assert_eq!([search(&small, 1), search(&small, 1)], [0, 1]);
         let elsewhere = || [search(&small, 1), search(&large, ALLOWANCE)];
-        assert_eq!(std::thread::scope(|scope| scope.spawn(elsewhere).join().unwrap()), [0, 0]);
+        assert_eq!(
+            std::thread::scope(|scope| scope.spawn(elsewhere).join().unwrap()),
+            [0, 0]
+        );
         assert_eq!([search(&small, 1), search(&large, ALLOWANCE)], [2, 0]);
         assert_eq!([search(&large, ALLOWANCE), search(&small, 1)], [1, 0]);
     }
