@@ -71,6 +71,7 @@ lint-others: lint-licences
 	shellcheck --external-sources .ci/run scripts/*.sh
 	$(WITH_AIOQUIC) ruff check --no-cache tests scripts
 	$(WITH_AIOQUIC) ruff format --no-cache --check tests scripts
+	$(WITH_AIOQUIC) mypy --cache-dir /dev/null scripts
 
 lint-licences:
 	scripts/with-rust.sh scripts/with-cargo-deny.sh cargo deny --locked check licenses sources

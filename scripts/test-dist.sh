@@ -84,7 +84,7 @@ parts = [sbom["metadata"]["component"], *sbom["components"]]
 names = {part["name"] for part in parts}
 modules = {f"redan-{name}" for name in ("waf", "cache", "site", "connections", "clients")}
 # Only the binary links tokio, and only the modules link proxy-wasm.
-missing = (modules | {"redan", "tokio", "proxy-wasm", "sqlite", "rust-std"}) - names
+missing = (modules | {"redan", "tokio", "talc", "sqlite", "rust-std"}) - names
 assert not missing, f"it lacks {missing}"
 extra = names & {"wasmtime", "criterion", "proptest", "redan-harness", "cc", "serde_derive"}
 assert not extra, f"it lists {extra}, which do not ship"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs a command with REDAN_AIOQUIC_PYTHON set to a Python that has aioquic, the HTTP/3 client of
-# the tests. It installs that into .tools/, together with ruff, which it puts on PATH.
+# the tests. It installs that into .tools/, together with ruff and mypy, which it puts on PATH.
 # Usage: scripts/with-aioquic.sh COMMAND [ARGUMENT...]
 set -euo pipefail
 # shellcheck source=scripts/common.sh
