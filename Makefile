@@ -16,7 +16,8 @@ build:
 
 # The modules are the optimised ones in any build. The control plane is on no request's way, and an
 # optimised one takes three times as long to compile. Left to itself, Cargo would begin the modules
-# late, and then wait for them on one core.
+# late, and then wait for them on one core. The demo has no use for the dynamic module.
+run: export REDAN_NATIVE_PROFILE := none
 run:
 	$(CARGO) --version
 	$(CARGO) build --quiet --locked --package redan-modules & \

@@ -1,8 +1,9 @@
 //! An Envoy that `redan` did not configure.
 
 use std::net::SocketAddr;
+use std::path::Path;
 
-use redan_harness::{Envoy, Origin, free_address};
+use redan_harness::{Envoy, Origin, free_address, is_native, library};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
@@ -15,6 +16,8 @@ pub struct Layout {
     /// For connections and HTTP/2 streams, in both directions.
     pub buffer: u32,
     modules: Vec<NamedTempFile>,
+    /// The filters that are to run natively, by position, each with its `filter_name`.
+    native: Vec<(usize, &'static str)>,
 }
 
 pub struct Foreign {
@@ -26,6 +29,17 @@ pub struct Foreign {
 pub fn filter(name: &str, mut config: Value) -> Value {
     config["@type"] = format!("type.googleapis.com/envoy.extensions.filters.{name}").into();
     json!({"name": name, "typed_config": config})
+}
+
+pub fn dynamic_module(library: &Path, name: &str, configuration: &str) -> Value {
+    let module =
+        json!({"module": {"local": {"filename": library}}, "metrics_namespace": "wasmcustom"});
+    let configuration =
+        json!({"@type": "type.googleapis.com/google.protobuf.StringValue", "value": configuration});
+    filter(
+        "http.dynamic_modules.v3.DynamicModuleFilter",
+        json!({"dynamic_module_config": module, "filter_name": name, "filter_config": configuration}),
+    )
 }
 
 pub fn cluster(name: &str, origin: &Origin) -> Value {
@@ -53,6 +67,7 @@ impl Layout {
             clusters: vec![cluster_at("app", app)],
             buffer: 1 << 20,
             modules: Vec::new(),
+            native: Vec::new(),
         }
     }
 
@@ -67,11 +82,29 @@ impl Layout {
             "vm_config": {"runtime": "envoy.wasm.runtime.v8", "code": {"local": {"filename": file.path()}}},
         });
         self.modules.push(file);
+        let ours = [
+            (redan_modules::WAF, "redan.waf"),
+            (redan_modules::CACHE, "redan.cache"),
+        ];
+        let name = ours
+            .into_iter()
+            .find(|(own, _)| is_native() && *own == module);
+        self.native
+            .extend(name.map(|(_, name)| (self.filters.len(), name)));
         let added = (self.filters).push_mut(filter("http.wasm.v3.Wasm", json!({"config": plugin})));
         &mut added["typed_config"]["config"]
     }
 
     pub async fn start(mut self) -> Foreign {
+        for &(position, name) in &self.native {
+            let wasm = &mut self.filters[position];
+            let configuration = &wasm["typed_config"]["config"]["configuration"]["value"];
+            *wasm = dynamic_module(
+                &library(crate::REDAN.as_ref()),
+                name,
+                configuration.as_str().unwrap(),
+            );
+        }
         self.filters
             .push(filter("http.router.v3.Router", json!({})));
         let manager = filter(

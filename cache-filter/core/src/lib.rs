@@ -55,7 +55,9 @@ pub use redan_http::Fields;
 pub use request::Request;
 pub use routes::{Binding, Routes};
 pub use status::{Bypass, CacheStatus, ForwardReason, Miss, NotStored, StaleReason};
-pub use store::{Activity, BodyId, EntryId, EntryStore, LockRelease, SerializedEntries, Slot};
+pub use store::{
+    Activity, BodyId, EntryId, EntryStore, LockRelease, SerializedEntries, SharedEntries, Slot,
+};
 pub use stored_headers::is_unaltered;
 pub use upstream::{
     CLIENT_HEADER, ENCODING_HEADER, LOCAL_REPLY_HEADER, PROTOCOL_HEADER, ROUTE_HEADER,

@@ -3,7 +3,23 @@
 use std::collections::BTreeMap;
 
 use redan_cache_core::{Activity, CacheStatus, ForwardReason, NotStored, StaleReason};
-use redan_filter_api::{Metric, Metrics};
+use redan_filter_api::{Family, Metric, Metrics};
+
+redan_filter_api::families! {
+    REQUESTS = "redan_cache_requests_total" by "outcome";
+    FORWARDS = "redan_cache_forwards_total" by "reason";
+    NOT_STORED = "redan_cache_not_stored_total" by "reason";
+    STORES = "redan_cache_stores_total";
+    EVICTIONS = "redan_cache_evictions_total";
+    INVALIDATIONS = "redan_cache_invalidations_total";
+    PURGES = "redan_cache_purges_total";
+    PURGED = "redan_cache_purged_total";
+    COLLAPSED = "redan_cache_collapsed_total";
+    REVALIDATIONS = "redan_cache_revalidations_total";
+    STALE = "redan_cache_stale_total" by "reason";
+    SHARED_BYTES = "redan_cache_shared_bytes";
+    POLICY_VERSION = "redan_cache_policy_version";
+}
 
 pub struct CacheMetrics {
     hits: Metric,
@@ -25,24 +41,24 @@ pub struct CacheMetrics {
 
 impl CacheMetrics {
     pub fn new(host: &impl Metrics) -> Self {
-        let defined = |name, labels: &[_]| Metric::new(name, labels).defined(host);
-        let requests = |outcome| defined("redan_cache_requests_total", &[("outcome", outcome)]);
+        let defined = |family: Family| family.series(&[]).defined(host);
+        let requests = |outcome| REQUESTS.series(&[outcome]).defined(host);
         Self {
             hits: requests("hit"),
             misses: requests("miss"),
             bypasses: requests("bypass"),
-            forwards: ByReason::new("redan_cache_forwards_total"),
-            not_stored: ByReason::new("redan_cache_not_stored_total"),
-            stored: defined("redan_cache_stores_total", &[]),
-            evicted: defined("redan_cache_evictions_total", &[]),
-            invalidated: defined("redan_cache_invalidations_total", &[]),
-            purges: defined("redan_cache_purges_total", &[]),
-            purged: defined("redan_cache_purged_total", &[]),
-            collapsed: defined("redan_cache_collapsed_total", &[]),
-            revalidated: defined("redan_cache_revalidations_total", &[]),
-            stale: ByReason::new("redan_cache_stale_total"),
-            bytes: defined("redan_cache_shared_bytes", &[]),
-            version: defined("redan_cache_policy_version", &[]),
+            forwards: ByReason::new(FORWARDS),
+            not_stored: ByReason::new(NOT_STORED),
+            stored: defined(STORES),
+            evicted: defined(EVICTIONS),
+            invalidated: defined(INVALIDATIONS),
+            purges: defined(PURGES),
+            purged: defined(PURGED),
+            collapsed: defined(COLLAPSED),
+            revalidated: defined(REVALIDATIONS),
+            stale: ByReason::new(STALE),
+            bytes: defined(SHARED_BYTES),
+            version: defined(POLICY_VERSION),
         }
     }
 
@@ -87,18 +103,18 @@ impl CacheMetrics {
 
 /// A counter whose series appear as their reasons first occur.
 struct ByReason {
-    name: &'static str,
+    family: Family,
     series: BTreeMap<&'static str, Metric>,
 }
 
 impl ByReason {
-    fn new(name: &'static str) -> Self {
+    fn new(family: Family) -> Self {
         let series = BTreeMap::new();
-        Self { name, series }
+        Self { family, series }
     }
 
     fn count(&mut self, host: &impl Metrics, reason: &'static str) {
-        let define = || Metric::new(self.name, &[("reason", reason)]);
+        let define = || self.family.series(&[reason]);
         let series = self.series.entry(reason).or_insert_with(define);
         series.increment(host);
     }

@@ -23,8 +23,9 @@ pub struct PacedHit {
     _body: Rc<PacedBody>,
 }
 
-pub fn suits(host: &impl Runtime, hit: &Hit) -> bool {
-    hit.body().len() > MAX_UNPACED_LEN && host.node_metadata(NODE_MARK).is_some()
+pub fn suits<S: Stream>(stream: &S, hit: &Hit) -> bool {
+    hit.body().len() > MAX_UNPACED_LEN
+        && (S::STREAMS_REPLIES || stream.node_metadata(NODE_MARK).is_some())
 }
 
 /// Anything but the pacer's response is an error.
@@ -33,10 +34,13 @@ pub fn is_from_pacer(stream: &impl Stream) -> bool {
 }
 
 impl PacedBodies {
-    /// Leads the request to the pacer, unless this worker keeps too many bodies already.
-    pub fn begin(&mut self, stream: &impl Stream, hit: Hit) -> Option<PacedHit> {
+    /// Leads the request to the pacer, if the host needs that. `None` if this worker keeps too many
+    /// bodies already.
+    pub fn begin<S: Stream>(&mut self, stream: &S, hit: Hit) -> Option<PacedHit> {
         let body = self.keep(stream, hit.stored_body())?;
-        (stream.add_header(HeaderMap::Request, HEADER.as_bytes(), b"1")).ok()?;
+        if !S::STREAMS_REPLIES {
+            (stream.add_header(HeaderMap::Request, HEADER.as_bytes(), b"1")).ok()?;
+        }
         Some(PacedHit {
             hit,
             progress: Progress::default(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{iter, mem};
 
 use redan_cache_core::{CacheStatus, Forward, Hit, LockRelease};
-use redan_filter_api::{CallId, CallResponse, Context, Level, Plugin, Runtime, StreamId};
+use redan_filter_api::{CallId, CallResponse, Context, Family, Level, Plugin, Runtime, StreamId};
 
 use crate::calls::PendingCall;
 use crate::settings::Settings;
@@ -37,6 +37,8 @@ impl Plugin for CachePlugin {
     type Worker = Option<Worker>;
     type Message = Wake;
 
+    const METRICS: &[Family] = crate::metrics::FAMILIES;
+
     fn configure(host: &impl Runtime, json: &[u8]) -> Option<Settings> {
         (Settings::from_json(host, json).map_err(|error| refuse(host, &error.to_string()))).ok()
     }
@@ -52,6 +54,10 @@ impl Plugin for CachePlugin {
         }
         host.set_timer(Some(TICK));
         Some(Self { settings })
+    }
+
+    fn makes_calls(&self) -> bool {
+        self.settings.config.refresh_cluster.is_some()
     }
 
     fn on_timer(cx: &mut Cx<'_>, host: &impl Runtime) {

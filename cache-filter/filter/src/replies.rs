@@ -8,12 +8,10 @@ use crate::head::RequestHead;
 use crate::worker::Worker;
 
 pub fn hit(hit: &Hit) -> Box<Reply> {
-    Reply::new(
-        hit.status(),
-        "redan_cache_hit",
-        &hit.headers(),
-        hit.owned_body(),
-    )
+    let (headers, body) = (hit.headers(), hit.owned_body());
+    let mut reply = Reply::new(hit.status(), "redan_cache_hit", &headers, body);
+    reply.is_verbatim = true;
+    reply
 }
 
 /// Undoes what Envoy did to a hit's headers.

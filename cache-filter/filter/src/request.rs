@@ -40,7 +40,7 @@ impl<H: Stream> Exchange<'_, H> {
             Decision::Wait(wait) => {
                 (self.worker.waiters).insert((wait.lock_id, self.state.id), wait.wake_at);
                 self.state.phase = Phase::Waiting(wait);
-                Action::Pause
+                Action::PauseAll
             }
             Decision::Forward(forward) => self.forward(head, forward),
             Decision::Unsatisfiable => {
@@ -54,7 +54,7 @@ impl<H: Stream> Exchange<'_, H> {
     pub fn look_again(&mut self, release: Option<LockRelease>) -> Action {
         let (&Phase::Waiting(wait), Some(head)) = (&self.state.phase, self.state.head.clone())
         else {
-            return Action::Pause;
+            return Action::PauseAll;
         };
         self.state.phase = Phase::Idle;
         let decision = self.with_cache(&head, |cache, request, now| {
@@ -67,10 +67,13 @@ impl<H: Stream> Exchange<'_, H> {
         let status = hit.cache_status();
         let (action, phase) = if !pacing::suits(self.host, &hit) {
             (Action::Reply(replies::hit(&hit)), Phase::Serving(hit))
-        } else if let Some(paced) = self.worker.paced.begin(self.host, hit) {
-            (Action::Continue, Phase::Pacing(Box::new(paced)))
         } else {
-            return self.bypass(Bypass::Unavailable);
+            let reply = H::STREAMS_REPLIES.then(|| replies::hit(&hit));
+            let Some(paced) = self.worker.paced.begin(self.host, hit) else {
+                return self.bypass(Bypass::Unavailable);
+            };
+            let action = reply.map_or(Action::Continue, Action::Reply);
+            (action, Phase::Pacing(Box::new(paced)))
         };
         self.worker.metrics.served(self.host, status);
         self.state.phase = phase;
@@ -95,7 +98,7 @@ impl<H: Stream> Exchange<'_, H> {
         match self.worker.calls.start(self.host, caller, forward, waiter) {
             Ok(call) => {
                 self.state.phase = Phase::Calling(call);
-                Action::Pause
+                Action::PauseAll
             }
             Err(forward) => self.forward_in_line(forward),
         }

@@ -5,7 +5,9 @@ use std::rc::Rc;
 use std::sync::Weak;
 use std::time::Duration;
 
-use redan_cache_core::{Allowance, Cache, Fill, Forward, NotStored, SerializedEntries};
+use redan_cache_core::{
+    Allowance, Cache, EntryStore, Fill, Forward, NotStored, SerializedEntries, SharedEntries,
+};
 use redan_filter_api::{QueueId, Runtime, StreamId};
 
 use crate::calls::{Caller, PendingCalls};
@@ -45,7 +47,10 @@ impl Worker {
         host.fill_random(random.as_flattened_mut()).ok()?;
         let [name, random @ ..] = random.map(u64::from_le_bytes);
         let shared = Rc::new(host.clone());
-        let entries = Box::new(SerializedEntries::new(shared.clone()));
+        let entries: Box<dyn EntryStore> = match host.shared::<SharedEntries>() {
+            Some(entries) => Box::new(entries),
+            None => Box::new(SerializedEntries::new(shared.clone())),
+        };
         Some(Self {
             cache: Cache::open(shared, entries, random)?,
             newest: Weak::new(),

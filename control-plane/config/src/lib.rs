@@ -63,7 +63,7 @@ pub use redan_routing::{HostPattern, PathPattern, Segment};
 pub use removed_headers::{NEVER_TRUSTED, PROXY_ONLY};
 pub use route::{CacheProfile, Inherited, Route};
 pub use rules::RuleCompiler;
-pub use schema::{Protocol, XffMode};
+pub use schema::{FilterRuntime, Protocol, XffMode};
 pub use server::{Process, Server, TrustedProxies};
 use sites::Sites;
 use source::SourceFile;
@@ -149,6 +149,10 @@ impl Config {
     pub fn resident_mib(&self) -> u64 {
         let cache = match self.cache.routes.is_empty() {
             true => 0,
+            // There, the workers' share is on the heap too.
+            false if self.process.filter_runtime == FilterRuntime::Native => {
+                self.cache.max_memory_mb.into()
+            }
             false => shared_store_mib(self.cache.max_memory_mb.into()),
         };
         // Envoy keeps several copies of a site, each with its compressed variants.
@@ -272,7 +276,9 @@ impl Config {
 
 fn modules(file: &schema::File) -> Result<Option<String>, Fault> {
     match file.xds.modules.as_deref().map(str::trim) {
-        Some(folder) if !folder.starts_with('/') || folder.ends_with(".wasm") => {
+        Some(folder)
+            if !folder.starts_with('/') || folder.ends_with(".wasm") || folder.ends_with(".so") =>
+        {
             let message = "`modules` is the absolute path of a folder on the nodes";
             let help = "fill that folder with `redan export modules`";
             Err(Fault::new(at!["xds", "modules"], message).help(help))

@@ -1,4 +1,4 @@
-//! The built Wasm modules, as bytes.
+//! The built modules, as bytes.
 
 /// `redan-waf.wasm`.
 pub static WAF: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/redan_waf.wasm"));
@@ -14,3 +14,6 @@ pub static CONNECTIONS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/redan_
 
 /// `redan-clients.wasm`.
 pub static CLIENTS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/redan_clients.wasm"));
+
+/// All five as a dynamic module for this platform. Empty if the build left it out.
+pub static NATIVE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/native"));

@@ -1,12 +1,13 @@
 //! `redan export`.
 
-use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use anyhow::Context;
 use clap::{Args, Subcommand, ValueEnum};
 use redan_config::{Config, Inputs, RuleCompiler};
 use redan_offline::terminal::{emit, tell, warn};
+use redan_translate::Library;
 use redan_translate::export::{
     Filter, Image, Notes, Settings, Severity, envoy, envoy_gateway, istio,
 };
@@ -16,7 +17,7 @@ use super::{ConfigFile, Output};
 
 #[derive(Subcommand)]
 pub enum Export {
-    /// Write redan-waf.wasm and redan-cache.wasm
+    /// Write redan-waf.wasm, redan-cache.wasm and the dynamic module
     Modules {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
@@ -137,19 +138,23 @@ impl Export {
     fn export(self, notes: &mut Notes) -> anyhow::Result<()> {
         let text = match self {
             Self::Modules { folder, output } => {
-                return write_each(&output, |filter| {
-                    let path = folder.join(filter.file_name());
+                let wasm = Filter::ALL.map(|filter| (filter.file_name(), filter.module()));
+                let native = Library::bytes().map(|bytes| (Library::file_name(), bytes));
+                let native = native.inspect_err(|error| warn(error)).ok();
+                let write = |(name, bytes)| {
+                    let path = folder.join(name);
                     fs::create_dir_all(&folder)
-                        .and_then(|()| fs::write(&path, filter.module()))
+                        .and_then(|()| replace(&path, bytes))
                         .with_context(|| format!("cannot write {}", path.display()))?;
                     Ok(Written {
                         path: path.display().to_string(),
                         digest: None,
                     })
-                });
+                };
+                return report(&output, wasm.into_iter().chain(native).map(write));
             }
             Self::Oci { folder, output } => {
-                return write_each(&output, |filter| {
+                let write = |filter: Filter| {
                     let (path, image) = (folder.join(filter.image_name()), Image::of(filter)?);
                     (image.write(&path))
                         .with_context(|| format!("cannot write {}", path.display()))?;
@@ -157,7 +162,8 @@ impl Export {
                         path: path.display().to_string(),
                         digest: Some(format!("sha256:{}", image.sha256())),
                     })
-                });
+                };
+                return report(&output, Filter::ALL.into_iter().map(write));
             }
             Self::FilterConfig { filter, source } => {
                 format!("{:#}", source.load(notes)?.json(filter))
@@ -187,14 +193,18 @@ struct Written {
     digest: Option<String>,
 }
 
-fn write_each(
+/// Writing into a library that an Envoy has loaded would crash that Envoy.
+fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let new = path.with_added_extension("new");
+    fs::write(&new, bytes)?;
+    fs::rename(new, path)
+}
+
+fn report(
     output: &Output,
-    write: impl Fn(Filter) -> anyhow::Result<Written>,
+    files: impl Iterator<Item = anyhow::Result<Written>>,
 ) -> anyhow::Result<()> {
-    let files: Vec<_> = Filter::ALL
-        .into_iter()
-        .map(write)
-        .collect::<Result<_, _>>()?;
+    let files: Vec<_> = files.collect::<Result<_, _>>()?;
     let line = |Written { path, digest }: &Written| match digest {
         Some(digest) => format!("{path} {digest}\n"),
         None => format!("{path}\n"),

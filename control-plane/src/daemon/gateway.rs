@@ -6,9 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
-use redan_config::Config;
+use redan_config::{Config, FilterRuntime};
 use redan_translate::overload::Capacity;
-use redan_translate::{Feed, bootstrap, on_spare_ports};
+use redan_translate::{Feed, Library, bootstrap, on_spare_ports};
 use redan_xds::{Hub, transport};
 use tempfile::TempDir;
 use tokio::net::UnixListener;
@@ -38,6 +38,7 @@ struct EnvoyTemplate {
     hot_restart: Option<String>,
     capacity: Capacity,
     workers: Option<u16>,
+    runtime: FilterRuntime,
 }
 
 /// An Envoy that is yet to start.
@@ -173,6 +174,7 @@ impl EnvoyTemplate {
             binary,
             capacity,
             workers,
+            runtime: config.process.filter_runtime,
         }
     }
 
@@ -180,7 +182,15 @@ impl EnvoyTemplate {
         let private = private_folder()?;
         let [xds, admin] = ["xds", "admin"].map(|name| private.path().join(name));
         let (version, capacity) = (self.binary.version, self.capacity);
+        let library = (self.runtime == FilterRuntime::Native).then(|| private.path().to_owned());
+        if let Some(folder) = &library {
+            self.binary.expect_dynamic_modules()?;
+            let file = folder.join(Library::file_name());
+            fs::write(&file, Library::bytes()?)
+                .with_context(|| format!("cannot write {}", file.display()))?;
+        }
         let launch = Launch {
+            library,
             bootstrap: bootstrap::supervised(supervisor::NODE, version, &capacity, [&xds, &admin]),
             binary: self.binary.clone(),
             workers: self.workers,

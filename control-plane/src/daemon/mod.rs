@@ -110,7 +110,7 @@ impl Daemon {
         let admin_listener = self.bind_admin(predecessor).await?;
         listeners.push(admin_listener.as_fd().try_clone_to_owned()?);
         let mut packer = Packer::default();
-        let sites = packer.pack(&self.config.sites);
+        let sites = packer.pack(&self.config);
         let (process, mut ports) = (self.config.process, Ports::default());
         ports.add(&self.config.server);
         let mut tasks = Tasks::new();

@@ -1,9 +1,11 @@
-//! Envoy's version and its Wasm runtimes.
+//! Envoy's version and whether it can run the filters.
 
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use redan_config::FilterRuntime;
+use redan_translate::Library;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 use tokio::time::timeout;
@@ -13,7 +15,7 @@ use crate::supervisor::{Binary, die_with_parent};
 
 const START: Duration = Duration::from_secs(30);
 
-pub async fn examine(binary: anyhow::Result<Binary>) -> Vec<Finding> {
+pub async fn examine(binary: anyhow::Result<Binary>, runtime: FilterRuntime) -> Vec<Finding> {
     let binary = match binary {
         Ok(binary) => binary,
         Err(error) => {
@@ -22,18 +24,31 @@ pub async fn examine(binary: anyhow::Result<Binary>) -> Vec<Finding> {
         }
     };
     let ((major, minor), path) = (binary.version, binary.path().display());
-    let found = timeout(START, has_v8(&binary)).await;
-    let runtime = match found.context("it did not start in time").flatten() {
-        Ok(true) => Check::Runtime.fine("Envoy has V8, which runs the filters"),
-        Ok(false) => Check::Runtime.failure("Envoy was built without V8", Binary::REMEDY),
-        Err(error) => {
-            Check::Runtime.failure(format!("Envoy cannot be tried: {error:#}"), Binary::REMEDY)
-        }
+    let runtime = match runtime {
+        FilterRuntime::Wasm => examine_v8(&binary).await,
+        FilterRuntime::Native => match binary.expect_dynamic_modules().and(Library::bytes()) {
+            Ok(_) => Check::Runtime.fine("Envoy takes the dynamic module, which runs the filters"),
+            Err(error) => Check::Runtime.failure(
+                error.to_string(),
+                "Or take `filter_runtime` out of [server].",
+            ),
+        },
     };
     vec![
         Check::Envoy.fine(format!("Envoy {major}.{minor} at {path}")),
         runtime,
     ]
+}
+
+async fn examine_v8(binary: &Binary) -> Finding {
+    let found = timeout(START, has_v8(binary)).await;
+    match found.context("it did not start in time").flatten() {
+        Ok(true) => Check::Runtime.fine("Envoy has V8, which runs the filters"),
+        Ok(false) => Check::Runtime.failure("Envoy was built without V8", Binary::REMEDY),
+        Err(error) => {
+            Check::Runtime.failure(format!("Envoy cannot be tried: {error:#}"), Binary::REMEDY)
+        }
+    }
 }
 
 /// Envoy lists its extensions only when it really starts; `--mode validate` accepts any runtime.

@@ -35,8 +35,11 @@ pub async fn examine(
         );
         [ports, certificates::examine(draft), upstreams].concat()
     };
-    let (mut envoy, of_file) = tokio::join!(envoy::examine(binary), of_file);
     let file = draft.as_ref().map(|draft| &draft.file);
+    let runtime = file
+        .map(|file| file.server.filter_runtime)
+        .unwrap_or_default();
+    let (mut envoy, of_file) = tokio::join!(envoy::examine(binary, runtime), of_file);
     if file.is_some_and(|file| !file.is_gateway()) {
         // Only `redan serve` takes such a file, and it starts no Envoy.
         envoy.iter_mut().for_each(Finding::tolerate);

@@ -102,7 +102,7 @@ impl Reloader {
         config.process.keep_fixed(&self.process);
         let config = Arc::new(config);
         let published = block_in_place(|| {
-            let sites = self.packer.pack(&config.sites);
+            let sites = self.packer.pack(&config);
             self.publisher.publish(Revision {
                 config: config.clone(),
                 sites,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use http::Method;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use redan_filter_api::carrier;
 use redan_fleet::stats::{Histogram, Ledger, Stats, traffic};
 use redan_translate::latency;
 use tokio::net::UnixStream;
@@ -141,7 +142,8 @@ impl EnvoyAdmin {
     pub(super) async fn is_busy(&self) -> anyhow::Result<bool> {
         let path = "/stats?filter=downstream_rq_active%7Cdownstream_cx_tx_bytes_buffered";
         let text = self.insist(Method::GET, path).await?;
-        let is_clients = |name: &str| !name.starts_with("http.admin.");
+        let is_clients =
+            |name: &str| !matches!(name.split('.').nth(1), Some("admin" | carrier::CLUSTER));
         Ok(values(&text).any(|(name, value)| value > 0 && is_clients(name)))
     }
 }

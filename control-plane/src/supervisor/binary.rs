@@ -4,10 +4,12 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{anyhow, bail};
+use anyhow::{anyhow, bail, ensure};
 
 /// Earlier versions ignore a route's body buffer limit.
 const OLDEST: (u32, u32) = (1, 37);
+/// Earlier versions do not tell a module that a client reads slowly.
+const OLDEST_FOR_NATIVE: (u32, u32) = (1, 38);
 
 const REMEDY: &str = "Install Envoy 1.37 or later with the V8 Wasm runtime, as in the official \
     releases (https://github.com/envoyproxy/envoy/releases). Then put it on PATH, or name it with \
@@ -61,6 +63,15 @@ impl Binary {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub fn expect_dynamic_modules(&self) -> anyhow::Result<()> {
+        let ((major, minor), path) = (self.version, self.path.display());
+        ensure!(
+            self.version >= OLDEST_FOR_NATIVE,
+            "`filter_runtime = \"native\"` needs Envoy 1.38 or later, and {path} is {major}.{minor}"
+        );
+        Ok(())
     }
 
     /// `--version` does not list runtimes. Envoy does when it connects.

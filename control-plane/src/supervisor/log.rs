@@ -12,10 +12,12 @@ use crate::log_writer::LogWriter;
 pub const FORMAT: &str = "%l %n %v";
 
 /// What Envoy warns of in the ordinary course of things.
-const ROUTINE: [&str; 4] = [
+const ROUTINE: [&str; 5] = [
     // The logger that counts requests has no spelling that every supported Envoy takes in silence.
     "access_loggers.stats.v3.Config",
     "Http1ProtocolOptions.allow_custom_methods",
+    // Each release has its own, and all take the functions that we use.
+    "Dynamic module ABI version",
     "shutting down admin due to child startup",
     "terminating parent process",
 ];
@@ -55,9 +57,9 @@ fn pass_on(mut line: Vec<u8>, records: &LogWriter) {
 }
 
 pub fn audit_record(line: &str) -> Option<&str> {
-    let (_plugin, message) = line
-        .strip_prefix("warning wasm wasm log")?
-        .split_once(": ")?;
+    let prefixes = ["warning wasm wasm log", "warning dynamic_modules "];
+    let (_plugin, message) =
+        (prefixes.iter().find_map(|prefix| line.strip_prefix(prefix)))?.split_once(": ")?;
     message.starts_with(r#"{"event":"#).then_some(message)
 }
 

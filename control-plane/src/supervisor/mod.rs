@@ -16,6 +16,7 @@ use std::{io, thread};
 
 use anyhow::{Context, bail};
 use parking_lot::Mutex;
+use redan_translate::bootstrap;
 use redan_xds::Hub;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
@@ -88,6 +89,8 @@ pub struct Launch {
     pub binary: Binary,
     pub bootstrap: serde_json::Value,
     pub workers: Option<u16>,
+    /// The folder with the dynamic module, if the filters run in that.
+    pub library: Option<PathBuf>,
 }
 
 pub struct Supervisor {
@@ -118,7 +121,7 @@ impl Supervisor {
             let admin = &self.shared.admin;
             let ready = admin.is_ready().await && admin.has_started_workers().await;
             let local = hub.nodes().into_iter().find(|node| node.id == NODE);
-            if local.as_ref().is_some_and(|node| node.lacks_v8) {
+            if self.launch.library.is_none() && local.as_ref().is_some_and(|node| node.lacks_v8) {
                 return Err(self.launch.binary.lacks_v8());
             }
             if let Some(rejection) = hub.rejection().filter(|r| r.node == NODE) {
@@ -266,6 +269,10 @@ fn spawn(
         .kill_on_drop(true);
     if let Some(workers) = launch.workers {
         command.args(["--concurrency", &workers.to_string()]);
+    }
+    if let Some(folder) = &launch.library {
+        command.env("ENVOY_DYNAMIC_MODULES_SEARCH_PATH", folder);
+        command.envs(bootstrap::native_environment(&launch.bootstrap));
     }
     die_with_parent(&mut command);
     let path = launch.binary.path().display();

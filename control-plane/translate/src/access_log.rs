@@ -18,9 +18,11 @@ use redan_config::edge::telemetry::{AccessLog, LogFormat};
 use crate::proto::data;
 
 pub const PATH: &str = "%PATH(NQ:ORIG_OR_PATH)%";
-/// For a failed login, Envoy quotes the query or the provider's tokens after a colon.
+/// For a failed login, Envoy quotes the query or the provider's tokens after a colon. A native hit is
+/// the one response without details.
 const DETAILS: &str = "%CEL(response.code == 401 && response.code_details.contains(':') \
-                       ? 'login_failed' : response.code_details)%";
+                       ? 'login_failed' : response.code_details == '' ? 'redan_cache_hit' \
+                       : response.code_details)%";
 const PATH_AND_QUERY: &str = "%PATH(WQ:ORIG_OR_PATH)%";
 pub const HOST: &str = "%REQ(x-envoy-original-host?:authority)%";
 const CLIENT: &str = "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%";

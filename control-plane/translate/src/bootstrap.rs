@@ -50,6 +50,12 @@ pub fn remote(node: &str, xds: &Link, capacity: &Capacity) -> Value {
     bootstrap
 }
 
+/// The variables from which the dynamic module reads what Wasm finds in the node's metadata.
+pub fn native_environment(bootstrap: &Value) -> Option<(&'static str, &str)> {
+    let mebibytes = bootstrap["node"]["metadata"]["redan_max_buffered_mb"].as_str()?;
+    Some(("REDAN_MAX_BUFFERED_MB", mebibytes))
+}
+
 fn common(node: &str, xds_cluster: Value, capacity: &Capacity) -> Value {
     let ads = json!({"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"});
     let mut metadata = json!({pacing::NODE_MARK: "1"});

@@ -14,6 +14,7 @@ use redan_config::{Config, FilterConfig, Route, Upstream};
 use sha2::{Digest, Sha256};
 
 use crate::action::{self, SERVER};
+use crate::modules::Module;
 use crate::proto::set_header;
 use crate::{Kind, Snapshot, filter, gates, security_headers};
 
@@ -129,6 +130,6 @@ pub fn insert(snapshot: &mut Snapshot) {
     }
     let config = filter_config(&snapshot.cache);
     snapshot.policies.cache = config.version;
-    let resource = filter::cache_config(&config, snapshot.modules.as_deref());
+    let resource = (snapshot.modules).filter(Module::Cache, filter::CACHE, config.bytes);
     snapshot.insert(Kind::Filter, filter::CACHE, &resource);
 }

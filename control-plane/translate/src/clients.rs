@@ -7,24 +7,25 @@ use envoy_types::pb::envoy::extensions::filters::http::ip_tagging::v3::IpTagging
 use envoy_types::pb::envoy::extensions::filters::http::ip_tagging::v3::ip_tagging::{
     IpTag, IpTagHeader,
 };
-use envoy_types::pb::envoy::extensions::filters::http::wasm::v3::Wasm;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
-use envoy_types::pb::envoy::extensions::wasm::v3::PluginConfig;
 use ipnet::{IpNet, Ipv4Net};
 use prost::{Message, Name};
 use redan_client_filter::{Settings, Tarpit};
-use redan_config::{Config, FilterConfig};
+use redan_config::Config;
 
-use crate::proto::{extension, flag, in_both_spellings};
+use crate::modules::{Module, Modules};
+use crate::proto::{extension, in_both_spellings};
 use crate::{Kind, Resource, Snapshot, filter, gates};
 
-const FILTER: &str = "redan.clients";
+const FILTER: &str = Module::Clients.name();
 pub const SCORES: &str = "redan.scores";
 const SCORE_HEADER: &str = "x-redan-score";
 
 /// The start of the chain. It depends on which tables the file has, and on nothing in them.
 pub fn http_filters(config: &Config) -> Vec<HttpFilter> {
-    let own = is_needed(config).then(|| filter::discovered_as(FILTER, vec![Wasm::type_url()]));
+    let own = is_needed(config).then(|| {
+        filter::discovered_as(FILTER, vec![Modules::of(config).type_url(Module::Clients)])
+    });
     let scores = (config.fleet.reputation.as_ref())
         .map(|_| filter::discovered_as(SCORES, vec![IpTagging::type_url()]));
     own.into_iter()
@@ -54,12 +55,8 @@ pub fn insert(config: &Config, snapshot: &mut Snapshot) {
                 .collect(),
         }),
     };
-    let (bytes, code) = (settings.encode(), filter::inline(redan_modules::CLIENTS));
-    let config = Some(PluginConfig {
-        allow_on_headers_stop_iteration: flag(true),
-        ..filter::plugin(FILTER, code, &FilterConfig { bytes, version: 0 })
-    });
-    snapshot.insert(Kind::Filter, FILTER, &extension(FILTER, Wasm { config }));
+    let filter = Modules::of(config).filter(Module::Clients, FILTER, settings.encode());
+    snapshot.insert(Kind::Filter, FILTER, &filter);
 }
 
 /// `by_score` has the clients by their scores.

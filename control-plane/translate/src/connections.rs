@@ -2,16 +2,12 @@
 
 use envoy_types::pb::envoy::config::core::v3::ExtensionConfigSource;
 use envoy_types::pb::envoy::config::listener::v3::{Filter, filter::ConfigType};
-use envoy_types::pb::envoy::extensions::filters::network::wasm::v3::Wasm;
-use envoy_types::pb::envoy::extensions::wasm::v3::PluginConfig;
-use prost::Name;
-use redan_config::{Config, FilterConfig, TrustedProxies};
+use redan_config::{Config, TrustedProxies};
 use redan_connection_filter::{Network, Settings, Transport};
 
-use crate::proto::{ads, extension};
-use crate::{Kind, Snapshot, filter};
-
-const VM: &str = "redan.connections";
+use crate::modules::{Module, Modules};
+use crate::proto::ads;
+use crate::{Kind, Snapshot};
 
 /// What goes before the connection manager.
 pub fn network_filters(config: &Config) -> Vec<Filter> {
@@ -28,7 +24,7 @@ fn filters(config: &Config, transport: Transport) -> Vec<Filter> {
         name: name(transport),
         config_type: Some(ConfigType::ConfigDiscovery(ExtensionConfigSource {
             config_source: ads(),
-            type_urls: vec![Wasm::type_url()],
+            type_urls: vec![Modules::of(config).type_url(Module::Connections)],
             ..Default::default()
         })),
     }))
@@ -44,12 +40,8 @@ pub fn insert(config: &Config, snapshot: &mut Snapshot) {
         .chain(quic.then_some(Transport::Quic))
     {
         let (name, bytes) = (name(transport), settings(config, transport).encode());
-        let code = filter::inline(redan_modules::CONNECTIONS);
-        let config = Some(PluginConfig {
-            name: name.clone(),
-            ..filter::plugin(VM, code, &FilterConfig { bytes, version: 0 })
-        });
-        snapshot.insert(Kind::Filter, &name, &extension(&name, Wasm { config }));
+        let filter = Modules::of(config).filter(Module::Connections, &name, bytes);
+        snapshot.insert(Kind::Filter, &name, &filter);
     }
 }
 
@@ -58,7 +50,7 @@ fn is_limited(config: &Config) -> bool {
 }
 
 fn name(transport: Transport) -> String {
-    format!("{VM}.{}", transport.name())
+    format!("{}.{}", Module::Connections.name(), transport.name())
 }
 
 fn settings(config: &Config, transport: Transport) -> Settings {

@@ -31,8 +31,7 @@ pub const FETCH_SITE: &str = "sec-fetch-site";
 pub const EARLY_DATA: &str = "early-data";
 const HEADERS: [&str; 2] = [FETCH_SITE, EARLY_DATA];
 
-/// The details of a request whose Wasm filter has trapped.
-pub const TRAP: &str = "wasm_fail_stream";
+pub use redan_filter_api::TRAP_DETAILS as TRAP;
 
 const NAME: &str = "envoy.access_loggers.http_grpc";
 const FLUSH_MILLIS: i32 = 200;

@@ -6,10 +6,11 @@ use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
 use prost::Message;
 use redan_config::{Config, FilterConfig};
 
+use crate::modules::{Module, Modules};
 use crate::{
     CACHE, Canary, Feed, Kind, Offer, PolicyVersions, Resource, Revision, RuntimeState, SiteFilter,
-    Snapshot, Staging, WAF, cache, clients, cluster, compression, connections, encoding, filter,
-    gates, listener, pacer, refresh, route, tls, tracing,
+    Snapshot, Staging, WAF, cache, carrier, clients, cluster, compression, connections, encoding,
+    filter, gates, listener, pacer, refresh, route, tls, tracing,
 };
 
 /// The main table, without any runtime state.
@@ -56,14 +57,14 @@ pub fn filter_feeds(config: &Config, staging: &Staging) -> anyhow::Result<Vec<(F
 
 fn blank(config: &Config) -> Snapshot {
     let mut snapshot = Snapshot::new(PolicyVersions::default());
-    snapshot.modules.clone_from(&config.modules);
+    snapshot.modules = Modules::of(config);
     snapshot
 }
 
 /// `own` is the file's policy, which a roll-out may hold back.
 fn with_waf(config: &Config, own: &FilterConfig, feed: &Feed, staging: &Staging) -> Snapshot {
-    let resource = |waf| {
-        let filter = filter::waf_config(waf, config.modules.as_deref());
+    let resource = |waf: &FilterConfig| {
+        let filter = Modules::of(config).filter(Module::Waf, WAF, waf.bytes.clone());
         Resource::new(WAF, filter.encode_to_vec()).into()
     };
     let (mut snapshot, staged) = (blank(config), staging.feeds.get(feed));
@@ -101,6 +102,7 @@ fn gateway(
     };
     snapshot.cache = cache::settings(config);
     cache::insert(&mut snapshot);
+    carrier::insert(&mut snapshot);
     snapshot.policies.sites = sites.version;
     snapshot.share(Kind::Filter, sites.resource);
     cluster::insert(config, &mut snapshot);

@@ -8,6 +8,8 @@ use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::{Secret, sec
 use prost::Message;
 use sha2::{Digest as _, Sha256};
 
+use crate::modules::Modules;
+
 /// The resource types, in the order in which an update must reach a node: each refers only to
 /// those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -125,7 +127,7 @@ pub struct Snapshot {
     pub policies: PolicyVersions,
     /// What the cache's resource was made from, to make it again with purges.
     pub cache: redan_cache_core::Config,
-    pub modules: Option<String>,
+    pub modules: Modules,
     /// The token of the roll-out's stage, if this WAF is on trial.
     pub trial: Option<u64>,
     pub canary: Option<Canary>,
@@ -137,7 +139,7 @@ impl Snapshot {
             resources: Default::default(),
             policies,
             cache: Default::default(),
-            modules: None,
+            modules: Modules::default(),
             trial: None,
             canary: None,
         }

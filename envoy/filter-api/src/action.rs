@@ -2,6 +2,9 @@
 
 use crate::headers::Headers;
 
+/// The response code details of a request whose filter has panicked, in either runtime.
+pub const TRAP_DETAILS: &str = "wasm_fail_stream";
+
 /// What becomes of the headers, the chunk or the trailers that a callback was shown.
 #[must_use]
 pub enum Action {
@@ -31,7 +34,8 @@ pub enum Resume {
 }
 
 /// An answer from the filter itself. One that answers a request passes through the filter's own
-/// response callbacks; one that replaces a response does not.
+/// response callbacks, unless the host has `Stream::STREAMS_REPLIES`. One that replaces a response
+/// never does.
 pub struct Reply {
     pub status: u16,
     /// Shown as `%RESPONSE_CODE_DETAILS%` in access logs. Envoy allows no white space in it.
@@ -41,6 +45,8 @@ pub struct Reply {
     pub body: Box<dyn AsRef<[u8]>>,
     /// The status for a gRPC client. With `None`, Envoy derives it from `status`.
     pub grpc_status: Option<u8>,
+    /// It has the route's headers already, and a host that can is to send it as it is.
+    pub is_verbatim: bool,
 }
 
 impl Reply {
@@ -56,6 +62,7 @@ impl Reply {
             headers: Headers::from_pairs(headers),
             body: Box::new(body),
             grpc_status: None,
+            is_verbatim: false,
         })
     }
 

@@ -23,3 +23,13 @@ pub trait CallResponse {
     fn body_len(&self) -> usize;
     fn body(&self) -> Result<Vec<u8>>;
 }
+
+/// How a native host and the control plane name the stream that carries a worker's calls.
+pub mod carrier {
+    /// Of the cluster, and of the internal listener behind it.
+    pub const CLUSTER: &str = "redan_carrier";
+    /// The path whose requests that listener mirrors to itself.
+    pub const PATH: &str = "/new";
+    /// After a filter's name, it names the filter that holds the mirrored request.
+    pub const FILTER_SUFFIX: &str = ".carrier";
+}

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::action::{Action, Resume};
 use crate::call::{CallId, CallResponse};
+use crate::metric::Family;
 use crate::runtime::Runtime;
 use crate::stream::{Connection, Direction, Stream};
 
@@ -18,6 +19,9 @@ pub trait Plugin: Sized + 'static {
     /// What a stream is told when it is woken.
     type Message;
 
+    /// All that it may report. A native host has to define them in advance.
+    const METRICS: &[Family];
+
     /// Logs the reason and gives `None` to refuse the configuration.
     fn configure(host: &impl Runtime, configuration: &[u8]) -> Option<Self::Config>;
 
@@ -27,6 +31,11 @@ pub trait Plugin: Sized + 'static {
         config: Arc<Self::Config>,
         worker: &mut Self::Worker,
     ) -> Option<Self>;
+
+    /// Whether it may make a call. A native host has to prepare for that.
+    fn makes_calls(&self) -> bool {
+        false
+    }
 
     fn on_timer(_cx: &mut Context<'_, Self>, _host: &impl Runtime) {}
 

@@ -7,7 +7,11 @@ pub struct Headers(Vec<u8>);
 
 impl Headers {
     pub fn from_pairs(pairs: &[(&[u8], &[u8])]) -> Self {
-        let fields = || pairs.iter().flat_map(|&(name, value)| [name, value]);
+        Self::collect(pairs.iter().copied())
+    }
+
+    pub fn collect<'a>(pairs: impl ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + Clone) -> Self {
+        let fields = || pairs.clone().flat_map(|(name, value)| [name, value]);
         let mut wire = Vec::with_capacity(4 + fields().map(|field| field.len() + 5).sum::<usize>());
         wire.extend((pairs.len() as u32).to_le_bytes());
         for field in fields() {

@@ -1,5 +1,5 @@
 //! What a Redan filter may ask of its host, and what the host calls in it. A filter written against
-//! this crate runs unchanged in Envoy's Wasm runtime and in the offline tools.
+//! this crate runs unchanged in Envoy's Wasm runtime, as a dynamic module and in the offline tools.
 //!
 //! A filter is a [`Plugin`] and an [`HttpFilter`] or a [`NetworkFilter`]. A host is a [`Runtime`]
 //! and a [`Stream`]. State lives at four levels, and the host owns all of them:
@@ -36,14 +36,14 @@ mod runtime;
 mod store;
 mod stream;
 
-pub use action::{Action, Reply, Resume};
-pub use call::{CallId, CallResponse, Calls};
+pub use action::{Action, Reply, Resume, TRAP_DETAILS};
+pub use call::{CallId, CallResponse, Calls, carrier};
 pub use error::{Error, Result};
 pub use filter::{Context, HttpFilter, NetworkFilter, Plugin, StreamId, Wakes};
 pub use headers::{Headers, Pairs};
 pub use memory_store::MemoryStore;
-pub use metric::{Metric, MetricId, Metrics};
+pub use metric::{Family, Metric, MetricId, Metrics};
 pub use queue::{QueueId, Queues};
-pub use runtime::{Level, Runtime};
+pub use runtime::{Level, Runtime, Thread, Work};
 pub use store::{Cas, SharedStore, update};
 pub use stream::{Attribute, Connection, Direction, HeaderMap, Stream, filter_state};

@@ -1,6 +1,6 @@
 //! Counters and gauges.
 
-use std::sync::OnceLock;
+use std::cell::OnceCell;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MetricId(pub u32);
@@ -13,26 +13,53 @@ pub trait Metrics {
     fn set_metric(&self, id: MetricId, value: u64);
 }
 
-/// One time series, which all workers share. The host learns of it on first use; after that an
+/// A metric's name, as Prometheus shows it, and the names of its labels.
+#[derive(Clone, Copy, Debug)]
+pub struct Family {
+    pub name: &'static str,
+    pub labels: &'static [&'static str],
+}
+
+/// Declares a filter's metrics, and lists them in `FAMILIES` for `Plugin::METRICS`.
+#[macro_export]
+macro_rules! families {
+    ($($constant:ident = $name:literal $(by $($label:literal),+)?;)*) => {
+        $(pub(crate) const $constant: $crate::Family =
+            $crate::Family { name: $name, labels: &[$($($label),+)?] };)*
+        pub(crate) const FAMILIES: &[$crate::Family] = &[$($constant),*];
+    };
+}
+
+impl Family {
+    /// If not, it is a gauge.
+    pub fn is_counter(&self) -> bool {
+        self.name.ends_with("_total")
+    }
+
+    /// With a value for each label. Characters outside `[A-Za-z0-9_-]` become `_`.
+    pub fn series(self, values: &[&str]) -> Metric {
+        let plain = |value: &&str| match value.is_empty() {
+            true => "_".to_owned(),
+            false => value.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"),
+        };
+        Metric {
+            family: self,
+            values: values.iter().map(plain).collect(),
+            id: OnceCell::new(),
+        }
+    }
+}
+
+/// One time series, which all workers add to. The host learns of it on first use; after that an
 /// update is one host call.
 #[derive(Clone, Debug)]
 pub struct Metric {
-    name: &'static str,
-    labels: Vec<(&'static str, String)>,
-    id: OnceLock<Option<MetricId>>,
+    pub family: Family,
+    pub values: Vec<String>,
+    id: OnceCell<Option<MetricId>>,
 }
 
 impl Metric {
-    /// `name` is the one that Prometheus shows. It is a counter if that ends in `_total`, else a gauge.
-    pub fn new(name: &'static str, labels: &[(&'static str, &str)]) -> Self {
-        let labels = labels.iter().map(|&(label, value)| (label, value.into()));
-        Self {
-            name,
-            labels: labels.collect(),
-            id: OnceLock::new(),
-        }
-    }
-
     /// Makes the series show, as zero, before its first update.
     pub fn defined(self, host: &impl Metrics) -> Self {
         self.id(host);
@@ -59,16 +86,13 @@ impl Metric {
         }
     }
 
-    pub fn name(&self) -> &'static str {
-        self.name
-    }
-
-    pub fn labels(&self) -> &[(&'static str, String)] {
-        &self.labels
-    }
-
-    pub fn is_counter(&self) -> bool {
-        self.name.ends_with("_total")
+    /// Its name among Envoy's statistics: `NAME(.LABEL.VALUE)*`.
+    pub fn flat_name(&self) -> String {
+        let mut name = self.family.name.to_owned();
+        for (label, value) in self.family.labels.iter().zip(&self.values) {
+            name.extend([".", label, ".", value]);
+        }
+        name
     }
 
     fn id(&self, host: &impl Metrics) -> Option<MetricId> {
@@ -80,9 +104,20 @@ impl Metric {
 mod tests {
     use super::*;
 
+    families! {
+        COUNTER = "x_total" by "profile", "rule";
+        GAUGE = "x";
+    }
+
     #[test]
     fn the_suffix_decides_the_kind() {
-        assert!(Metric::new("x_total", &[("a", "b")]).is_counter());
-        assert!(!Metric::new("x", &[("a", "b_total")]).is_counter());
+        let kinds = Vec::from_iter(FAMILIES.iter().map(Family::is_counter));
+        assert_eq!(kinds, [true, false]);
+    }
+
+    #[test]
+    fn a_label_value_cannot_break_the_naming_scheme() {
+        let name = COUNTER.series(&["a.b é-1", ""]).flat_name();
+        assert_eq!(name, "x_total.profile.a_b__-1.rule._");
     }
 }

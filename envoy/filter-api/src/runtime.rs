@@ -1,6 +1,8 @@
 //! What a host offers in every callback, inside a request or not.
 
+use std::any::Any;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::call::Calls;
@@ -16,8 +18,16 @@ pub enum Level {
     Critical,
 }
 
+pub type Work = Box<dyn FnOnce() + Send>;
+
+/// A thread that is not a worker, set aside for one piece of work.
+pub trait Thread {
+    fn run(self: Box<Self>, work: Work);
+}
+
 /// A handle to the host. It is cheap to clone, and a filter may keep a clone for later callbacks.
-pub trait Runtime: Metrics + SharedStore + Queues + Calls + Clone + 'static {
+/// On a [`Thread`], only its clock and its store work.
+pub trait Runtime: Metrics + SharedStore + Queues + Calls + Clone + Send + 'static {
     /// The wall clock, since the Unix epoch. It can go back. `std::time`'s clocks panic in Wasm.
     fn now(&self) -> Duration;
 
@@ -44,6 +54,16 @@ pub trait Runtime: Metrics + SharedStore + Queues + Calls + Clone + 'static {
     fn vm_configuration(&self, part: Range<usize>) -> Result<Vec<u8>>;
 
     fn vm_configuration_len(&self) -> usize;
+
+    /// The one `T` of all this filter's workers, if they share memory.
+    fn shared<T: Any + Default + Send + Sync>(&self) -> Option<Arc<T>> {
+        None
+    }
+
+    /// `None` if the host has no threads, or none is free.
+    fn spare_thread(&self) -> Option<Box<dyn Thread>> {
+        None
+    }
 
     /// The bytes that a filter may hold for one worker's requests, if the bootstrap says so.
     fn memory_allowance(&self) -> Option<u64> {

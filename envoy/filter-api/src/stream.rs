@@ -37,7 +37,7 @@ pub enum Attribute {
     RequestProtocol,
     /// Present once an RBAC filter has judged the request.
     RbacResult,
-    /// All that the filters so far have put in the request's dynamic metadata, serialized.
+    /// Bytes that hold the namespaces and keys of the request's dynamic metadata, in any format.
     FilterMetadata,
     /// One byte, which is 1 if the client has shown a certificate.
     ClientCertificate,
@@ -71,6 +71,10 @@ pub trait Connection: Runtime {
 
 /// A handle to one request and its response. A clone works only during that request's callbacks.
 pub trait Stream: Connection {
+    /// Whether a verbatim reply goes as it is, and at the client's pace. Such a host shows a filter
+    /// none of its own replies, so it cannot repair the others.
+    const STREAMS_REPLIES: bool = false;
+
     /// The whole list, in one host call and one allocation.
     fn headers(&self, map: HeaderMap) -> Result<Headers>;
     /// The first value of `name`. A decision that repeated headers could sway needs the whole list.

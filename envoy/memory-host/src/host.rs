@@ -1,10 +1,9 @@
 //! The host's side of the filter API.
 
-use std::cell::{RefCell, RefMut};
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use redan_filter_api::{
@@ -46,12 +45,12 @@ impl Environment {
 }
 
 #[derive(Clone)]
-pub struct Host(Rc<State>);
+pub struct Host(Arc<State>);
 
 struct State {
-    environment: RefCell<Environment>,
+    environment: Mutex<Environment>,
     /// By direction.
-    messages: [RefCell<Message>; 2],
+    messages: [Mutex<Message>; 2],
 }
 
 #[derive(Default)]
@@ -62,7 +61,7 @@ struct Message {
 
 impl Host {
     pub fn new(environment: Environment) -> Self {
-        Self(Rc::new(State {
+        Self(Arc::new(State {
             environment: environment.into(),
             messages: Default::default(),
         }))
@@ -73,15 +72,20 @@ impl Host {
         *self.message(direction) = Message { headers, body };
     }
 
-    fn environment(&self) -> RefMut<'_, Environment> {
-        self.0.environment.borrow_mut()
+    fn environment(&self) -> MutexGuard<'_, Environment> {
+        self.0
+            .environment
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn message(&self, direction: Direction) -> RefMut<'_, Message> {
-        self.0.messages[direction as usize].borrow_mut()
+    fn message(&self, direction: Direction) -> MutexGuard<'_, Message> {
+        self.0.messages[direction as usize]
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn owner(&self, map: HeaderMap) -> Result<RefMut<'_, Message>> {
+    fn owner(&self, map: HeaderMap) -> Result<MutexGuard<'_, Message>> {
         match map {
             HeaderMap::Request => Ok(self.message(Direction::Request)),
             HeaderMap::Response => Ok(self.message(Direction::Response)),

@@ -18,12 +18,16 @@ thread_local! {
 
 impl Metrics for Envoy {
     fn define_metric(&self, metric: &Metric) -> Option<MetricId> {
-        let name = flat_name(metric);
+        let name = metric.flat_name();
         IDS.with_borrow_mut(|ids| {
             if let Some(&id) = ids.get(&name) {
                 return Some(id);
             }
-            let kind = if metric.is_counter() { COUNTER } else { GAUGE };
+            let kind = if metric.family.is_counter() {
+                COUNTER
+            } else {
+                GAUGE
+            };
             let id = MetricId(abi::define_metric(kind, name.as_bytes()).ok()?);
             ids.insert(name, id);
             Some(id)
@@ -36,32 +40,5 @@ impl Metrics for Envoy {
 
     fn set_metric(&self, id: MetricId, value: u64) {
         let _ = abi::record_metric(id.0, value);
-    }
-}
-
-/// In label values, characters outside `[A-Za-z0-9_-]` become `_`.
-fn flat_name(metric: &Metric) -> String {
-    let mut name = metric.name().to_owned();
-    for (label, value) in metric.labels() {
-        name.extend([".", label, "."]);
-        name.extend(value.chars().map(|c| match c {
-            'A'..='Z' | 'a'..='z' | '0'..='9' | '-' => c,
-            _ => '_',
-        }));
-        if value.is_empty() {
-            name.push('_');
-        }
-    }
-    name
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_label_value_cannot_break_the_naming_scheme() {
-        let metric = Metric::new("x_total", &[("profile", "a.b é-1"), ("rule", "")]);
-        assert_eq!(flat_name(&metric), "x_total.profile.a_b__-1.rule._");
     }
 }

@@ -23,7 +23,7 @@ pub use http;
 pub use origin::{Origin, Seen};
 pub use process::{Envoy, Process, is_running};
 pub use raw::{Raw, raw};
-pub use redan::{Redan, Site};
+pub use redan::{Redan, Site, is_native, library};
 pub use rustix::process::Signal;
 pub use tls::Certificate;
 pub use valkey::Valkey;

@@ -10,6 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 
+use crate::redan::MODULES;
 use crate::{eventually, free_address, get, until};
 
 const LOG_LINES: usize = 100;
@@ -150,6 +151,11 @@ impl Envoy {
             Command::new(env::var_os("REDAN_ENVOY").unwrap_or("envoy".into()))
                 .args(["--disable-hot-restart", "--concurrency", "1"])
                 .args(["--log-level", "warn", "--config-yaml", &overlay.to_string()])
+                .envs(
+                    MODULES
+                        .get()
+                        .map(|folder| ("ENVOY_DYNAMIC_MODULES_SEARCH_PATH", folder)),
+                )
                 .arg("--config-path")
                 .arg(path),
         );

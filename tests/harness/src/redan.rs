@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -57,6 +58,9 @@ impl Site {
         if !text.contains("[server]") {
             text += "\n[server]\nlisten_http = \"$HTTP\"\nworkers = 2\n";
         }
+        if is_native() && !text.contains("filter_runtime") {
+            text = with_native_runtime(&text);
+        }
         if !text.contains("[admin]") {
             text += "\n[admin]\nlisten = \"$ADMIN\"\n";
         }
@@ -100,6 +104,7 @@ impl Site {
 
     /// What `redan bootstrap` prints.
     pub fn bootstrap(&self, node: &str) -> String {
+        library(&self.binary);
         let output = self
             .command("bootstrap")
             .args(["--node-id", node])
@@ -108,6 +113,45 @@ impl Site {
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     }
+}
+
+/// `REDAN_TEST_RUNTIME=native` gives that runtime to every configuration that names none.
+pub fn is_native() -> bool {
+    std::env::var("REDAN_TEST_RUNTIME").is_ok_and(|runtime| runtime == "native")
+}
+
+/// Where [`library`] has put the modules.
+pub(crate) static MODULES: OnceLock<PathBuf> = OnceLock::new();
+
+/// The dynamic module of this `redan`. From now on, each [`crate::Envoy`] finds it.
+pub fn library(binary: &Path) -> PathBuf {
+    let folder = MODULES.get_or_init(|| {
+        let folder = binary.with_file_name("test-modules");
+        _ = fs::remove_dir_all(&folder);
+        let output = Command::new(binary)
+            .args(["export", "modules"])
+            .arg(&folder)
+            .output();
+        assert!(output.unwrap().status.success());
+        folder
+    });
+    let mut files = fs::read_dir(folder)
+        .unwrap()
+        .map(|file| file.unwrap().path());
+    files
+        .find(|file| file.extension().is_some_and(|end| end == "so"))
+        .unwrap()
+}
+
+/// At the end of `[server]`, so that the lines of its own keys stay.
+fn with_native_runtime(text: &str) -> String {
+    let server = text.find("[server]").unwrap();
+    let end = (text[server..].find("\n[")).map_or(text.len(), |next| server + next);
+    format!(
+        "{}\nfilter_runtime = 'native'{}",
+        &text[..end],
+        &text[end..]
+    )
 }
 
 /// A running `redan`. It derefs to its [`Site`].

@@ -18,6 +18,8 @@ pub trait Host: Debug + SharedStore {
     }
     /// Since the Unix epoch.
     fn now(&self) -> Duration;
+    /// From now on, it may be asked on any thread.
+    fn leave_stream(&mut self) {}
 }
 
 /// A host whose store does not change.

@@ -4,13 +4,14 @@ use std::mem;
 
 use redan_engine::{Decision, Exchange};
 use redan_filter_api::{
-    Action, Context, Direction, HeaderMap, HttpFilter, Resume, Stream, StreamId,
+    Action, Context, Direction, HeaderMap, HttpFilter, Resume, Stream, StreamId, Thread,
 };
 
 use crate::enforcer::Enforcer;
 use crate::host::{self, Role};
 use crate::job::{Job, JobInfo};
-use crate::parked::Parking;
+use crate::offload::Offloaded;
+use crate::parked::{Parking, Work};
 use crate::plugin::{Waf, Wake};
 use crate::policy::{Admission, Retain};
 use crate::report::Unjudged;
@@ -158,6 +159,12 @@ impl Filter {
             return enforcer.enforce_on_body(stream, direction, Decision::Release, has_chunk);
         }
         let info = JobInfo::of(&enforcer.exchanges, direction, arrived);
+        if info.suits_thread
+            && let Some(thread) = stream.spare_thread()
+            && enforcer.buffer(direction).may_wait_in_host(stream)
+        {
+            return self.offload(cx, stream, thread, info, has_chunk);
+        }
         let exchanges = mem::take(&mut enforcer.exchanges);
         let taken = mem::take(&mut enforcer.buffer(direction).taken);
         let mut job = Job::new(stream, exchanges, direction, taken, arrived);
@@ -167,13 +174,37 @@ impl Filter {
             None if !info.may_lose_trailers
                 && enforcer.buffer(direction).may_wait_in_host(stream) =>
             {
-                let enqueue = |weight| Waf::enqueue(cx, stream, self.id, weight);
-                return (self.parking).park(stream, enforcer, job, info, has_chunk, enqueue);
+                let buffer = enforcer.buffer(direction);
+                if buffer.park(stream, &mut job.bytes(), has_chunk).is_err() {
+                    return enforcer.reject(stream, Unjudged::Trailers(direction));
+                }
+                let ticket = Waf::enqueue(cx, stream, self.id, Some(info.weight));
+                return (self.parking).park(Work::InTurns(job), info, ticket, has_chunk);
             }
             None => job.finish(),
         };
         enforcer.exchanges = exchanges;
         enforcer.buffer(direction).taken = mem::take(&mut *job.bytes());
         enforcer.enforce_on_body(stream, direction, decision, has_chunk)
+    }
+
+    fn offload(
+        &mut self,
+        cx: &mut Cx,
+        stream: &impl Stream,
+        thread: Box<dyn Thread>,
+        info: JobInfo,
+        has_chunk: bool,
+    ) -> Action {
+        let (enforcer, direction) = (&mut self.enforcer, info.direction);
+        let buffer = enforcer.buffer(direction);
+        let mut body = mem::take(&mut buffer.taken);
+        let parked = buffer.park(stream, &mut body, has_chunk);
+        let Some(exchange) = enforcer.exchanges.enforced.take_if(|_| parked.is_ok()) else {
+            return enforcer.reject(stream, Unjudged::Trailers(direction));
+        };
+        let work = Work::Offloaded(Offloaded::start(thread, exchange, direction, body));
+        let ticket = Waf::enqueue(cx, stream, self.id, None);
+        self.parking.park(work, info, ticket, has_chunk)
     }
 }

@@ -25,7 +25,11 @@ pub fn begin_exchange(
     headers: &Headers,
     budget: &Budget,
 ) -> Exchange {
-    let host = Box::new(EngineHost(stream.clone(), role));
+    let host = Box::new(EngineHost {
+        stream: stream.clone(),
+        role,
+        facts: None,
+    });
     let exchange = Exchange::new(chosen, Request::from_headers(headers), budget, host);
     // The cache must not answer past a WAF that reads responses.
     if exchange.reads_response() {
@@ -41,43 +45,76 @@ pub fn client(stream: &impl Stream) -> Option<Vec<u8>> {
     Some(peer.flatten().unwrap_or(named))
 }
 
-struct EngineHost<S>(S, Role);
+struct EngineHost<S> {
+    stream: S,
+    role: Role,
+    facts: Option<Box<Facts>>,
+}
+
+/// What only a stream's own callbacks can tell.
+struct Facts {
+    client: Option<SocketAddr>,
+    server: Option<SocketAddr>,
+    protocol: Vec<u8>,
+    origin_tags: Vec<u8>,
+}
 
 impl<S: Stream> redan_engine::Host for EngineHost<S> {
     fn client(&self) -> Option<SocketAddr> {
-        str::from_utf8(&client(&self.0)?).ok()?.parse().ok()
+        match &self.facts {
+            Some(facts) => facts.client,
+            None => str::from_utf8(&client(&self.stream)?).ok()?.parse().ok(),
+        }
     }
 
     fn server(&self) -> Option<SocketAddr> {
-        self.0.address(Attribute::DestinationAddress)
+        match &self.facts {
+            Some(facts) => facts.server,
+            None => self.stream.address(Attribute::DestinationAddress),
+        }
     }
 
     fn protocol(&self) -> Vec<u8> {
-        (self.0.attribute(Attribute::RequestProtocol)).unwrap_or_default()
+        match &self.facts {
+            Some(facts) => facts.protocol.clone(),
+            None => (self.stream.attribute(Attribute::RequestProtocol)).unwrap_or_default(),
+        }
     }
 
     fn origin_tags(&self) -> Vec<u8> {
-        (self.0.filter_state(filter_state::ORIGIN_TAGS)).unwrap_or_default()
+        match &self.facts {
+            Some(facts) => facts.origin_tags.clone(),
+            None => (self.stream.filter_state(filter_state::ORIGIN_TAGS)).unwrap_or_default(),
+        }
+    }
+
+    fn leave_stream(&mut self) {
+        self.facts = Some(Box::new(Facts {
+            client: self.client(),
+            server: self.server(),
+            protocol: self.protocol(),
+            origin_tags: self.origin_tags(),
+        }));
     }
 
     fn now(&self) -> Duration {
-        self.0.now()
+        self.stream.now()
     }
 }
 
 impl<S: Stream> SharedStore for EngineHost<S> {
     fn get(&self, key: &[u8]) -> Result<(Vec<u8>, Cas)> {
-        self.0.get(&self.1.key(key))
+        self.stream.get(&self.role.key(key))
     }
 
     fn set(&self, key: &[u8], value: &[u8], cas: Cas) -> Result<()> {
-        self.0.set(&self.1.key(key), value, cas)
+        self.stream.set(&self.role.key(key), value, cas)
     }
 }
 
 impl<S> fmt::Debug for EngineHost<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.1.fmt(f)
+        self.role.fmt(f)
     }
 }
 

@@ -69,6 +69,8 @@ pub struct JobInfo {
     pub wants_other_direction: bool,
     /// Chunks that were kept out of Envoy could not be put back before them.
     pub may_lose_trailers: bool,
+    /// The body is heavy and all there. A compared policy counts on its worker, and stays there.
+    pub suits_thread: bool,
 }
 
 impl JobInfo {
@@ -76,11 +78,13 @@ impl JobInfo {
         let request = (exchanges.enforced.as_ref()).filter(|_| direction == Direction::Request);
         let is_coded = request.is_some_and(|exchange| exchange.is_compressed());
         let uploading = request.filter(|exchange| exchange.may_hold_again());
+        let weight = (arrived.len).saturating_mul(if is_coded { EXPANSION } else { 1 });
         Self {
             direction,
-            weight: arrived
-                .len
-                .saturating_mul(if is_coded { EXPANSION } else { 1 }),
+            weight,
+            suits_thread: weight > MAX_UNTIMED
+                && arrived.is_complete
+                && exchanges.compared.is_none(),
             room: uploading.map_or(0, |own| own.chosen().profile().inspect_limit as usize),
             may_lose_trailers: !arrived.is_complete
                 && uploading.is_some_and(Exchange::is_open_ended_file),

@@ -3,7 +3,7 @@
 //!
 //! The engine says whether to release, hold or refuse. This crate knows how to do that in Envoy:
 //! where a held body waits (`buffer`), how a heavy one takes turns with other requests (`job`,
-//! `parked`, `schedule`), and what clients and logs are told (`report`).
+//! `parked`, `schedule`) or goes to another thread (`offload`), and what clients and logs are told (`report`).
 //!
 //! It depends on the engine, the compiler and the filter API, and on no host.
 
@@ -20,6 +20,8 @@ mod enforcer;
 mod filter;
 mod host;
 mod job;
+mod metrics;
+mod offload;
 mod parked;
 mod plugin;
 mod policy;

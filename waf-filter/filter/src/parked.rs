@@ -5,12 +5,13 @@
 use std::mem;
 use std::time::Duration;
 
-use redan_engine::Decision;
-use redan_filter_api::{Action, Direction, Reply, Resume, Stream};
+use redan_engine::{Decision, Exchange};
+use redan_filter_api::{Action, Direction, Reply, Resume, Runtime, Stream};
 
 use crate::buffer::{Arrived, BodyBuffer};
 use crate::enforcer::Enforcer;
 use crate::job::{Exchanges, Job, JobInfo};
+use crate::offload::Offloaded;
 use crate::report::Unjudged;
 use crate::schedule::Ticket;
 
@@ -24,7 +25,7 @@ pub struct Parking {
 }
 
 struct Parked {
-    job: Job,
+    work: Work,
     info: JobInfo,
     ticket: Ticket,
     /// What has come since the job began.
@@ -37,24 +38,39 @@ struct Parked {
     response_ends: Option<bool>,
 }
 
-impl Parking {
-    /// `enqueue` is given the job's weight.
-    pub fn park(
-        &mut self,
-        stream: &impl Stream,
-        enforcer: &mut Enforcer,
-        job: Job,
-        info: JobInfo,
-        has_chunk: bool,
-        enqueue: impl FnOnce(usize) -> Ticket,
-    ) -> Action {
-        let buffer = enforcer.buffer(info.direction);
-        if buffer.park(stream, &mut job.bytes(), has_chunk).is_err() {
-            return enforcer.reject(stream, Unjudged::Trailers(info.direction));
+/// Where a parked body is inspected.
+pub enum Work {
+    InTurns(Job),
+    Offloaded(Offloaded),
+}
+
+impl Work {
+    /// Goes on for about this long, or looks whether another thread is done.
+    fn advance(&mut self, host: &impl Runtime, length: Duration) -> Option<(Exchanges, Decision)> {
+        match self {
+            Self::InTurns(job) => job.run(host, usize::MAX, || length),
+            Self::Offloaded(job) => {
+                let (enforced, decision) = job.outcome(length == Duration::MAX)?;
+                let compared = None;
+                Some((Exchanges { enforced, compared }, decision))
+            }
         }
+    }
+
+    fn give_up(self) -> Option<Exchange> {
+        match self {
+            Self::InTurns(job) => job.give_up(),
+            Self::Offloaded(job) => job.give_up(),
+        }
+    }
+}
+
+impl Parking {
+    /// The host has all of the body, and `work` a copy.
+    pub fn park(&mut self, work: Work, info: JobInfo, ticket: Ticket, has_chunk: bool) -> Action {
         self.parked = Some(Box::new(Parked {
-            ticket: enqueue(info.weight),
-            job,
+            ticket,
+            work,
             info,
             later: Vec::new(),
             is_later_parked: false,
@@ -107,7 +123,7 @@ impl Parking {
     ) -> Result<(), Box<Reply>> {
         // What came meanwhile is begun at once, or a steady stream would never catch up.
         while let Some(parked) = &mut self.parked
-            && let Some(done) = parked.job.run(stream, usize::MAX, || length)
+            && let Some(done) = parked.work.advance(stream, length)
         {
             if let Action::Reply(refusal) = self.conclude(stream, enforcer, done) {
                 return Err(refusal);
@@ -133,7 +149,7 @@ impl Parking {
     /// The request is over. What is still parked has had no verdict, and goes nowhere.
     pub fn give_up(&mut self, enforcer: &mut Enforcer) {
         if let Some(parked) = self.parked.take() {
-            enforcer.exchanges.enforced = parked.job.give_up();
+            enforcer.exchanges.enforced = parked.work.give_up();
         }
     }
 
@@ -170,7 +186,7 @@ impl Parking {
             parked.ticket.note_backlog(0);
             enforcer.buffer(direction).count(later.len());
             let exchanges = mem::take(&mut enforcer.exchanges);
-            parked.job = Job::new(stream, exchanges, direction, later, arrived);
+            parked.work = Work::InTurns(Job::new(stream, exchanges, direction, later, arrived));
             self.parked = Some(parked);
             return Action::Pause;
         }

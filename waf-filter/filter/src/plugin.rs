@@ -8,9 +8,10 @@ use std::time::Duration;
 use redan_engine::plan::Chosen;
 use redan_engine::{Budget, Plan};
 use redan_filter_api::{
-    Attribute, Context, Headers, Level, Metric, Plugin, Runtime, Stream, StreamId,
+    Attribute, Context, Family, Headers, Level, Metric, Plugin, Runtime, Stream, StreamId,
 };
 
+use crate::metrics::{self, POLICY_VERSION, REQUESTS};
 use crate::policy::{self, Admission, Policy};
 use crate::schedule::{Schedule, Ticket, Timer, Turn};
 use crate::trial::Trial;
@@ -53,6 +54,8 @@ impl Plugin for Waf {
     type Worker = Worker;
     type Message = Wake;
 
+    const METRICS: &[Family] = metrics::FAMILIES;
+
     fn configure(host: &impl Runtime, configuration: &[u8]) -> Option<Policy> {
         let refuse = |cause: &_| {
             host.log(
@@ -70,10 +73,14 @@ impl Plugin for Waf {
         let plan = &policy.plan;
         let has_more_routes =
             |old: &Arc<Plan>| old.routes.keys().any(|r| !plan.routes.contains_key(r));
-        Metric::new("redan_waf_policy_version", &[]).set(host, policy.version);
+        POLICY_VERSION.series(&[]).set(host, policy.version);
         Some(Self {
             trial: Trial::of(&policy).map(Rc::new),
-            requests: Vec::from_iter(plan.profiles.iter().map(|own| requests_metric(&own.name))),
+            requests: Vec::from_iter(
+                plan.profiles
+                    .iter()
+                    .map(|own| REQUESTS.series(&[&own.name])),
+            ),
             departing: (previous.map(|old| Arc::clone(&old.plan))).filter(has_more_routes),
             started_at: host.now(),
             timer: Timer::default(),
@@ -103,7 +110,7 @@ impl Waf {
             let is_own = std::ptr::eq(chosen.plan(), &**plan);
             match (self.requests.get(chosen.binding().profile)).filter(|_| is_own) {
                 Some(count) => count.increment(stream),
-                None => requests_metric(&chosen.profile().name).increment(stream),
+                None => REQUESTS.series(&[&chosen.profile().name]).increment(stream),
             }
         }
         admission
@@ -114,7 +121,7 @@ impl Waf {
         cx: &mut Context<'_, Self>,
         host: &impl Runtime,
         stream: StreamId,
-        weight: usize,
+        weight: Option<usize>,
     ) -> Ticket {
         (cx.worker.schedule).enqueue(host, &mut cx.plugin.timer, stream, weight)
     }
@@ -130,8 +137,4 @@ impl Worker {
     pub(crate) fn budget(&mut self, host: &impl Runtime) -> &Budget {
         (self.budget).get_or_insert_with(|| Budget::within(host.memory_allowance()))
     }
-}
-
-fn requests_metric(profile: &str) -> Metric {
-    Metric::new("redan_waf_requests_total", &[("profile", profile)])
 }

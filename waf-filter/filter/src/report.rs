@@ -2,9 +2,10 @@
 
 use redan_compiler::staged::BLAMELESS_PROPERTY;
 use redan_engine::{AuditRecord, Exchange, Origin, Outcome};
-use redan_filter_api::{Attribute, Direction, HeaderMap, Level, Metric, Reply, Runtime, Stream};
+use redan_filter_api::{Attribute, Direction, HeaderMap, Level, Reply, Runtime, Stream};
 
 use crate::host;
+use crate::metrics::{EVENTS, RULE_EVENTS, RULE_MATCHES, UNJUDGED};
 
 /// Logs and counts a request with findings, and returns its id.
 pub fn event(stream: &impl Stream, exchange: &Exchange, policy_version: u64) -> String {
@@ -12,16 +13,13 @@ pub fn event(stream: &impl Stream, exchange: &Exchange, policy_version: u64) -> 
         return String::new();
     };
     let request_id = audit(stream, exchange, outcome, policy_version);
-    let profile = ("profile", exchange.chosen().profile().name.as_str());
-    Metric::new(
-        "redan_waf_events_total",
-        &[profile, ("action", outcome.name())],
-    )
-    .increment(stream);
+    let (profile, action) = (exchange.chosen().profile().name.as_str(), outcome.name());
+    EVENTS.series(&[profile, action]).increment(stream);
     for rule in exchange.rules() {
-        Metric::new("redan_waf_rule_matches_total", &[profile, ("rule", rule)]).increment(stream);
-        let labels = [profile, ("rule", rule), ("action", outcome.name())];
-        Metric::new("redan_waf_rule_events_total", &labels).increment(stream);
+        RULE_MATCHES.series(&[profile, rule]).increment(stream);
+        RULE_EVENTS
+            .series(&[profile, rule, action])
+            .increment(stream);
     }
     // For access logs. The request has its verdict whether or not they get it.
     let _ = stream.set_filter_state("redan_waf", outcome.name().as_bytes());
@@ -83,7 +81,7 @@ pub enum Unjudged {
 pub fn unjudged(stream: &impl Stream, why: Unjudged) -> Box<Reply> {
     let trailers = "undeclared trailers follow a body without a length; raise host_buffer_kb";
     let (status, reason, cause) = match why {
-        Unjudged::Unreadable => (500, "unreadable", "Envoy did not give its headers"),
+        Unjudged::Unreadable => (500, "unreadable", "it could not be read"),
         Unjudged::AmbiguousUrl => (
             400,
             "ambiguous-url",
@@ -100,7 +98,7 @@ pub fn unjudged(stream: &impl Stream, why: Unjudged) -> Box<Reply> {
         Level::Warn,
         &format!("redan-waf: refused request {request_id}: {cause}"),
     );
-    Metric::new("redan_waf_unjudged_total", &[("reason", reason)]).increment(stream);
+    UNJUDGED.series(&[reason]).increment(stream);
     refusal(status, None, &request_id)
 }
 

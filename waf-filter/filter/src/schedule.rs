@@ -43,6 +43,8 @@ pub struct Schedule(Rc<RefCell<Queue>>);
 struct Queue {
     /// The oldest first, each with its weight.
     waiting: Vec<(StreamId, usize)>,
+    /// Those whose bodies are on other threads. Each is looked at in every tick.
+    offloaded: Vec<StreamId>,
     /// The bytes that have come for a stream since its job began.
     backlogs: BTreeMap<StreamId, usize>,
     second: Option<StreamId>,
@@ -60,15 +62,19 @@ pub struct Ticket {
 }
 
 impl Schedule {
+    /// `weight` is `None` for a body that takes no turns.
     pub fn enqueue(
         &self,
         host: &impl Runtime,
         timer: &mut Timer,
         stream: StreamId,
-        weight: usize,
+        weight: Option<usize>,
     ) -> Ticket {
         let mut queue = self.0.borrow_mut();
-        queue.waiting.push((stream, weight));
+        match weight {
+            Some(weight) => queue.waiting.push((stream, weight)),
+            None => queue.offloaded.push(stream),
+        }
         if !mem::replace(&mut timer.is_running, true) {
             queue.rests = true;
             host.set_timer(Some(TICK));
@@ -92,7 +98,7 @@ impl Schedule {
     /// The streams to work on in this tick of `timer`, in order.
     pub fn next_turns(&self, host: &impl Runtime, timer: &mut Timer) -> Vec<(StreamId, Turn)> {
         let queue = &mut *self.0.borrow_mut();
-        let mut turns = Vec::new();
+        let mut turns = Vec::from_iter(queue.offloaded.iter().map(|&stream| (stream, Turn::Timed)));
         while let Some(stream) = queue.take_most_behind() {
             turns.push((stream, Turn::UntilDone));
         }
@@ -149,6 +155,7 @@ impl Drop for Ticket {
     fn drop(&mut self) {
         let mut queue = self.queue.borrow_mut();
         queue.waiting.retain(|(stream, _)| *stream != self.stream);
+        queue.offloaded.retain(|stream| *stream != self.stream);
         queue.backlogs.remove(&self.stream);
     }
 }

@@ -12,6 +12,7 @@ use redan_filter_api::{Attribute, Direction, HeaderMap, Headers, Metric, Stream}
 
 use crate::buffer::Arrived;
 use crate::host::{self, Role};
+use crate::metrics::COMPARED;
 use crate::policy::{self, Admission, ComparedPolicy, Policy};
 use crate::report;
 
@@ -36,7 +37,7 @@ pub struct Trial {
 impl Trial {
     pub fn of(policy: &Policy) -> Option<Self> {
         let compared = policy.compared.clone()?;
-        let counter = |by| Metric::new("redan_waf_compared_total", &[("blocked_by", by)]);
+        let counter = |by| COMPARED.series(&[by]);
         Some(Self {
             backstop: policy.backstop.clone(),
             budget: Budget::default(),

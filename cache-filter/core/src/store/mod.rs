@@ -17,6 +17,7 @@ mod purges;
 mod record;
 mod serialized;
 mod set;
+mod shared;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -35,6 +36,7 @@ pub(crate) use self::lock_state::FetchOutcome;
 pub(crate) use self::lookup::{Found, SetView};
 use self::record::Name;
 pub use self::serialized::SerializedEntries;
+pub use self::shared::SharedEntries;
 pub(crate) use self::state::Store;
 pub use self::write::BodyId;
 pub(crate) use self::write::{Generation, Stored};

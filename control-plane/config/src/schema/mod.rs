@@ -92,11 +92,12 @@ impl File {
 
     /// Whether it describes a whole proxy, and not just policies for someone else's.
     pub fn is_gateway(&self) -> bool {
-        // Any instance has a state folder.
+        // Any instance has a state folder, and any filter a runtime.
         let state_dir = self.server.state_dir.clone();
         self.server
             != Server {
                 state_dir,
+                filter_runtime: self.server.filter_runtime,
                 ..Server::default()
             }
             || self.tls.is_some()

@@ -37,7 +37,7 @@ pub struct Xds {
     pub client_ca_path: Option<PathBuf>,
     /// The [identities](operate/fleet.md#identities) that get ADS, and with it the private keys.
     pub gateways: Vec<String>,
-    /// The directory on the nodes that has [the Wasm modules](mesh/live-rules.md#smaller-updates).
+    /// The directory on the nodes that has [the modules](mesh/live-rules.md#smaller-updates).
     /// Default: they are sent over xDS.
     pub modules: Option<String>,
 }

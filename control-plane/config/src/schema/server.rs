@@ -31,6 +31,9 @@ pub struct Server {
     /// Worker threads of the Envoy that `redan run` starts. A change needs a restart. Default: one
     /// per core.
     pub workers: Option<u16>,
+    /// `"native"` runs the filters as [a dynamic module](operate/native.md), which is faster and not
+    /// sandboxed. A change needs a restart. Default: `"wasm"`.
+    pub filter_runtime: FilterRuntime,
     /// What the upstream gets in `X-Forwarded-For`. Default: `"append"`.
     pub xff_mode: XffMode,
     /// The proxies whose `X-Forwarded-For` is trusted: a list of addresses and networks, or a
@@ -100,6 +103,14 @@ pub enum XffMode {
     Append,
     Rewrite,
     Drop,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FilterRuntime {
+    #[default]
+    Wasm,
+    Native,
 }
 
 #[derive(PartialEq, JsonSchema)]

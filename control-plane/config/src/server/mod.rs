@@ -20,6 +20,7 @@ const MAX_WORKERS: u16 = 1024;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Process {
     pub workers: Option<u16>,
+    pub filter_runtime: schema::FilterRuntime,
     pub admin: Option<SocketAddr>,
     pub xds: Option<SocketAddr>,
     /// Fixed only in part: see [`Tcp::can_become`].
@@ -57,6 +58,7 @@ impl Process {
             .map_err(|fault| fault.help("leave it out for one worker per core"))?;
         Ok(Self {
             workers,
+            filter_runtime: file.server.filter_runtime,
             admin: address("admin", "listen", &file.admin.listen)?,
             xds: address("xds", "listen", &file.xds.listen)?,
             tcp: Tcp::validate(&file.server)?,
@@ -65,6 +67,7 @@ impl Process {
 
     /// Takes over from the running process what would make Envoy reject its listeners.
     pub fn keep_fixed(&mut self, running: &Self) {
+        self.filter_runtime = running.filter_runtime;
         if !running.tcp.can_become(&self.tcp) {
             self.tcp = running.tcp;
         }
@@ -74,6 +77,10 @@ impl Process {
     pub fn differences(&self, other: &Self) -> Vec<&'static str> {
         let keys = [
             ("server.workers", self.workers != other.workers),
+            (
+                "server.filter_runtime",
+                self.filter_runtime != other.filter_runtime,
+            ),
             ("admin.listen", self.admin != other.admin),
             ("xds.listen", self.xds != other.xds),
             ("server.tcp", !self.tcp.can_become(&other.tcp)),

@@ -32,7 +32,8 @@ fn from_kubernetes(line: &[u8]) -> Option<&[u8]> {
 /// Any Envoy logs an audit record as the end of a line of its own log.
 fn from_envoys_log(line: &[u8]) -> Option<&[u8]> {
     let (prefix, record) = line.split_at(find(line, br#": {"event":"waf","#)?);
-    (find(prefix, b"wasm log").is_some() && !prefix.contains(&b'"')).then_some(&record[2..])
+    let is_filters = find(prefix, b"wasm log").or_else(|| find(prefix, b"dynamic_modules"));
+    (is_filters.is_some() && !prefix.contains(&b'"')).then_some(&record[2..])
 }
 
 fn from_docker(object: &Map<String, Value>) -> Option<&str> {

@@ -4,7 +4,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::live::Live;
-use super::{Filter, Notes, Settings, wasm, yaml};
+use super::{Filter, Notes, Settings, file_in, from_file, yaml};
 
 #[derive(Args)]
 pub struct Options {
@@ -37,13 +37,12 @@ pub fn snippets(
         text += &yaml(&json!(wiring.client_filters(settings)))?;
     }
     for filter in settings.filters(wiring.is_some(), notes)? {
-        let folder = options.module_dir.trim_end_matches('/');
-        let module = format!("{folder}/{}", filter.file_name());
+        let module = file_in(&options.module_dir, settings, filter);
         let entry = match &wiring {
             Some(wiring) => wiring.http_filter(settings, filter, &module),
             None => json!({
                 "name": filter.envoy_name(),
-                "typed_config": wasm::typed_config(settings, filter, wasm::local(&module)),
+                "typed_config": from_file(settings, filter, &module),
             }),
         };
         text += match filter {

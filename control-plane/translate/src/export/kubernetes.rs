@@ -5,7 +5,7 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::live::Wiring;
-use super::{Filter, Image, Notes, sha256, yaml};
+use super::{Filter, Image, Notes, Settings, file_in, sha256, yaml};
 
 /// For all annotations of an object. `kubectl apply` keeps a copy of the object in one.
 const ANNOTATION_LIMIT: usize = 256 << 10;
@@ -35,8 +35,8 @@ pub struct Placement {
     #[arg(long, value_name = "URL", value_parser = web_url)]
     #[arg(conflicts_with_all = ["registry", "pull_secret"])]
     module_url: Option<String>,
-    /// With --live: the proxy has the modules in this folder, so mount no images
-    #[arg(long, value_name = "DIR", requires = "live")]
+    /// With --live or the native runtime: the proxy has the modules in this folder, so mount no images
+    #[arg(long, value_name = "DIR")]
     module_dir: Option<String>,
     /// With --live: the Secret that holds the proxy's tls.crt and tls.key, and ca.crt
     #[arg(long, value_name = "NAME", default_value = "redan-client", value_parser = object_name)]
@@ -81,6 +81,19 @@ impl Placement {
         }
     }
 
+    pub fn check(&self, settings: &Settings, is_live: bool) -> anyhow::Result<()> {
+        ensure!(
+            !settings.is_native || !self.can_fetch(),
+            "the native runtime loads from the proxy's disk alone: put the library of \
+             `redan export modules` there, and name its folder with --module-dir"
+        );
+        ensure!(
+            self.module_dir.is_none() || is_live || settings.is_native,
+            "--module-dir needs --live, or `filter_runtime = \"native\"` in [server]"
+        );
+        Ok(())
+    }
+
     /// Whether the modules are anywhere but on the proxy's disk.
     pub fn can_fetch(&self) -> bool {
         let is_named = [&self.registry, &self.module_url, &self.pull_secret];
@@ -119,9 +132,9 @@ impl Placement {
     }
 
     /// The file from which a live filter's default configuration loads its module.
-    pub fn module_path(&self, filter: Filter) -> String {
+    pub fn module_path(&self, settings: &Settings, filter: Filter) -> String {
         match &self.module_dir {
-            Some(folder) => format!("{}/{}", folder.trim_end_matches('/'), filter.file_name()),
+            Some(folder) => file_in(folder, settings, filter),
             None => format!("{}/{}", image_folder(filter), Image::FILE),
         }
     }

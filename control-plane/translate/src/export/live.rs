@@ -7,7 +7,7 @@ use clap::Args;
 use redan_config::address::Endpoint;
 use serde_json::{Value, json};
 
-use super::{Filter, Settings, wasm};
+use super::{Filter, Settings, from_file, wasm};
 use crate::link::{self, Link, LinkTls};
 use crate::{BAN_FILTERS, SCORES, bans, clients, events};
 
@@ -107,7 +107,7 @@ impl Wiring {
 
     /// An entry of `http_filters`. `module` is the path of the module on the proxy.
     pub fn http_filter(&self, settings: &Settings, filter: Filter, module: &str) -> Value {
-        let default = wasm::typed_config(settings, filter, wasm::local(module));
+        let default = from_file(settings, filter, module);
         self.discovered(filter.envoy_name(), default)
     }
 

@@ -7,6 +7,7 @@ pub mod envoy_gateway;
 pub mod istio;
 mod kubernetes;
 mod live;
+mod native;
 mod oci;
 mod settings;
 mod wasm;
@@ -86,6 +87,23 @@ impl Notes {
     fn warn(&mut self, text: &str) {
         self.0.push((Severity::Warning, printable(text)));
     }
+}
+
+/// A filter's `typed_config`, with its code at this path on the proxy.
+fn from_file(settings: &Settings, filter: Filter, path: &str) -> Value {
+    match settings.is_native {
+        true => native::typed_config(settings, filter, path),
+        false => wasm::typed_config(settings, filter, wasm::local(path)),
+    }
+}
+
+/// The file with a filter's code, in a folder that `redan export modules` has filled.
+fn file_in(folder: &str, settings: &Settings, filter: Filter) -> String {
+    let name = match settings.is_native {
+        true => crate::Library::file_name(),
+        false => filter.file_name(),
+    };
+    format!("{}/{name}", folder.trim_end_matches('/'))
 }
 
 /// `kubectl` reads YAML 1.1, where a bare `off` is false. This serialiser quotes such words.

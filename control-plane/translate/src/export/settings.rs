@@ -7,7 +7,7 @@ use anyhow::{anyhow, ensure};
 use ipnet::IpNet;
 use redan_compiler::{Exclusion, Policy};
 use redan_config::text::printable;
-use redan_config::{Config, TrustedProxies};
+use redan_config::{Config, FilterRuntime, TrustedProxies};
 use redan_routing::Rule;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -28,6 +28,7 @@ pub struct Settings {
     waf: Value,
     cache: Value,
     used: Vec<Filter>,
+    pub(super) is_native: bool,
     pub(super) has_scores: bool,
     /// Whether nodes with live rules should report to the control plane.
     pub(super) wants_events: bool,
@@ -63,6 +64,7 @@ impl Settings {
             proxies: proxies(config),
             restricted_route: restricted.map(|route| route.name.clone()),
             used: used.collect(),
+            is_native: config.process.filter_runtime == FilterRuntime::Native,
             has_scores: config.fleet.reputation.is_some(),
             wants_events: config.fleet.wants_events(),
             has_block_lists: !config.fleet.bans.listed.is_empty(),

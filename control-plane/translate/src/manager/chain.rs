@@ -3,7 +3,8 @@
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
 use redan_config::Config;
 
-use crate::filter::{CACHE, SITE, WAF, discovered, router};
+use crate::filter::{discovered, router};
+use crate::modules::{Module, Modules};
 use crate::{clients, compression, gates};
 
 /// The filters are always present, and routes switch them off. Adding one later would change the
@@ -13,11 +14,9 @@ pub fn filters(config: &Config) -> Vec<HttpFilter> {
     let mut chain = clients::http_filters(config);
     chain.extend(gates::http_filters());
     chain.extend(compression::http_filters());
-    chain.extend([
-        discovered(WAF),
-        discovered(CACHE),
-        discovered(SITE),
-        router(),
-    ]);
+    let modules = Modules::of(config);
+    let own = [Module::Waf, Module::Cache, Module::Site];
+    chain.extend(own.map(|module| discovered(module.name(), modules.type_url(module))));
+    chain.push(router());
     chain
 }

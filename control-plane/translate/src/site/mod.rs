@@ -8,16 +8,14 @@ mod packer;
 use std::sync::Arc;
 
 use envoy_types::pb::envoy::config::core::v3::{Metadata, TypedExtensionConfig};
-use envoy_types::pb::envoy::extensions::filters::http::wasm::v3::Wasm;
-use envoy_types::pb::envoy::extensions::wasm::v3::plugin_config::Vm;
-use envoy_types::pb::google::protobuf::{BytesValue, Struct, Value, value::Kind};
-use envoy_types::util::pack_any;
+use envoy_types::pb::google::protobuf::value::Kind;
+use envoy_types::pb::google::protobuf::{Struct, Value};
 use prost::Message;
-use redan_config::{FilterConfig, Route};
+use redan_config::Route;
 
 use crate::Resource;
 use crate::filter::{self, SITE};
-use crate::proto::extension;
+use crate::modules::{Module, Modules};
 pub use packer::Packer;
 
 /// The filter's ECDS resource. It can be large, so snapshots share it.
@@ -29,19 +27,8 @@ pub struct SiteFilter {
 }
 
 impl SiteFilter {
-    /// The bundle is the VM's configuration, of which all workers share one copy.
-    fn new(version: u64, bundle: Vec<u8>) -> Self {
-        let bytes = Vec::new();
-        let mut plugin = filter::plugin(
-            SITE,
-            filter::inline(redan_modules::SITE),
-            &FilterConfig { bytes, version },
-        );
-        if let Some(Vm::VmConfig(vm)) = &mut plugin.vm {
-            vm.configuration = Some(pack_any(BytesValue { value: bundle }));
-        }
-        let config = Some(plugin);
-        Self::of(&extension(SITE, Wasm { config }), Some(version))
+    fn new(modules: &Modules, version: u64, bundle: Vec<u8>) -> Self {
+        Self::of(&modules.filter(Module::Site, SITE, bundle), Some(version))
     }
 
     fn of(filter: &TypedExtensionConfig, version: Option<u64>) -> Self {

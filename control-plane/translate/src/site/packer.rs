@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
 
+use redan_config::Config;
 use redan_config::sites::{Digest, Folder, Sites};
 use redan_site_filter as format;
 use redan_site_filter::{File, Index, Variant};
@@ -11,6 +12,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::compress::{self, Effort, Variants};
 use super::{fingerprint, media};
+use crate::Modules;
 use crate::SiteFilter;
 
 /// A build writes its files in bursts, and nothing says which is the last.
@@ -26,6 +28,8 @@ pub struct Packer {
     /// What the last bundle holds.
     packed: Sites,
     filter: SiteFilter,
+    /// Those that the filter names.
+    modules: Modules,
     variants: BTreeMap<(Digest, Effort), Variants>,
 }
 
@@ -46,9 +50,10 @@ impl Packer {
 
     /// A filter that serves these sites. Envoy gets it before the new routes, so it also serves the
     /// routes that are going away, until a site changes again.
-    pub fn pack(&mut self, sites: &Sites) -> SiteFilter {
+    pub fn pack(&mut self, config: &Config) -> SiteFilter {
+        let (sites, modules) = (&config.sites, Modules::of(config));
         let is_packed = |(route, mount)| self.packed.get(route) == Some(mount);
-        if sites.iter().all(is_packed) {
+        if sites.iter().all(is_packed) && (modules == self.modules || self.packed.is_empty()) {
             // Taken from the bundle's, so that the files are in memory once.
             self.current = self.packed.clone();
             self.current.retain(|route, _| sites.contains_key(route));
@@ -57,7 +62,8 @@ impl Packer {
         self.packed = std::mem::replace(&mut self.current, sites.clone());
         self.packed.extend(sites.clone());
         let (version, bundle) = self.bundle();
-        self.filter = SiteFilter::new(version, bundle);
+        self.filter = SiteFilter::new(&modules, version, bundle);
+        self.modules = modules;
         self.filter.clone()
     }
 

@@ -37,7 +37,7 @@ fn an_edit_that_changes_no_site_leaves_the_sites_resource_as_it_is() {
         let text = format!("{server}\n{route}\nroot = {:?}\n{rest}", root.path());
         let config = Config::from_text(&text).unwrap();
         let snapshot = {
-            let sites = packer.pack(&config.sites);
+            let sites = packer.pack(&config);
             gateway(config, sites)
         };
         let mut filters = snapshot.resources(Kind::Filter);

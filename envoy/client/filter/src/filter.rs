@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use redan_filter_api::{
-    Action, Context, Direction, HttpFilter, Plugin, Resume, Runtime, Stream, StreamId,
+    Action, Context, Direction, Family, HttpFilter, Plugin, Resume, Runtime, Stream, StreamId,
 };
 
 use crate::settings::Settings;
@@ -20,6 +20,8 @@ impl Plugin for Clients {
     type Config = Settings<'static>;
     type Worker = ();
     type Message = ();
+
+    const METRICS: &[Family] = crate::metrics::FAMILIES;
 
     fn configure(_: &impl Runtime, configuration: &[u8]) -> Option<Self::Config> {
         Settings::decode(configuration)

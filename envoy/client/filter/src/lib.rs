@@ -12,6 +12,7 @@
 )]
 
 mod filter;
+mod metrics;
 mod occupancy;
 mod settings;
 mod table;

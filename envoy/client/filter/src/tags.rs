@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use redan_filter_api::{Attribute, HeaderMap, Metric, Stream, filter_state};
 
+use crate::metrics;
 use crate::table::Table;
 
 /// The request header with the client's tags, joined by commas.
@@ -30,7 +31,7 @@ impl Tagger {
         let _ = stream.set_filter_state(filter_state::ORIGIN_TAGS, tags.as_bytes());
         // There are too many autonomous systems for a series each.
         for tag in tags.split(',').filter(|tag| !tag.starts_with(ASN)) {
-            let new = || Metric::new("redan_origin_requests_total", &[("tag", tag)]);
+            let new = || metrics::ORIGIN_REQUESTS.series(&[tag]);
             let counter = self.counters.entry(tag.to_owned()).or_insert_with(new);
             counter.increment(stream);
         }

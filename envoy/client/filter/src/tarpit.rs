@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use redan_filter_api::{Attribute, HeaderMap, Metric, Runtime, Stream, StreamId, update};
+use redan_filter_api::{Attribute, Family, HeaderMap, Metric, Runtime, Stream, StreamId, update};
 
+use crate::metrics;
 use crate::occupancy::Occupancy;
 use crate::settings::Tarpit;
 
@@ -30,15 +31,15 @@ pub struct HeldResponses {
 
 impl HeldResponses {
     pub fn start(host: &impl Runtime, settings: Tarpit) -> Self {
-        let metric = |name| Metric::new(name, &[]).defined(host);
+        let metric = |family: Family| family.series(&[]).defined(host);
         host.set_timer(Some(TICK));
         Self {
             settings,
             holds: BTreeSet::new(),
-            active: metric("redan_tarpit_active"),
-            total: metric("redan_tarpit_requests_total"),
-            shed: metric("redan_tarpit_shed_total"),
-            time_held: metric("redan_tarpit_held_milliseconds_total"),
+            active: metric(metrics::TARPIT_ACTIVE),
+            total: metric(metrics::TARPIT_REQUESTS),
+            shed: metric(metrics::TARPIT_SHED),
+            time_held: metric(metrics::TARPIT_HELD),
         }
     }
 

@@ -2,10 +2,17 @@
 
 use std::sync::Arc;
 
-use redan_filter_api::{Attribute, Connection, Context, Metric, NetworkFilter, Plugin, Runtime};
+use redan_filter_api::{
+    Attribute, Connection, Context, Family, Metric, NetworkFilter, Plugin, Runtime,
+};
 
 use crate::ledger::{Ledger, Limit, Permit};
 use crate::settings::Settings;
+
+redan_filter_api::families! {
+    OPEN = "redan_connections_open" by "transport";
+    REFUSED = "redan_connections_refused_total" by "limit", "transport";
+}
 
 pub struct Limits {
     settings: Arc<Settings>,
@@ -20,6 +27,8 @@ impl Plugin for Limits {
     type Worker = ();
     type Message = ();
 
+    const METRICS: &[Family] = FAMILIES;
+
     fn configure(_: &impl Runtime, configuration: &[u8]) -> Option<Settings> {
         Settings::decode(configuration)
     }
@@ -27,15 +36,12 @@ impl Plugin for Limits {
     fn start(host: &impl Runtime, settings: Arc<Settings>, (): &mut ()) -> Option<Self> {
         let mut random = [0; 16];
         host.fill_random(&mut random).ok()?;
-        let transport = ("transport", settings.transport.name());
-        let refused = |limit| {
-            let labels = [("limit", limit), transport];
-            Metric::new("redan_connections_refused_total", &labels).defined(host)
-        };
+        let transport = settings.transport.name();
+        let refused = |limit| REFUSED.series(&[limit, transport]).defined(host);
         Some(Self {
             settings,
             ledger: Ledger::open(host, random),
-            open: Metric::new("redan_connections_open", &[transport]).defined(host),
+            open: OPEN.series(&[transport]).defined(host),
             over_total: refused("max_connections"),
             over_per_client: refused("max_connections_per_ip"),
         })

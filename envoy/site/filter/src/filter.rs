@@ -85,10 +85,10 @@ impl HttpFilter for Filter {
 }
 
 impl Filter {
-    fn serve(
+    fn serve<S: Stream>(
         &mut self,
         cx: &mut Context<'_, Sites>,
-        stream: &impl Stream,
+        stream: &S,
         has_body: bool,
     ) -> Option<Action> {
         let headers = stream.headers(HeaderMap::Request).ok()?;
@@ -101,20 +101,28 @@ impl Filter {
             let headers = response.headers();
             Action::Reply(Reply::new(response.status, "redan_site", &headers, body))
         };
+        let is_omitted =
+            |part: &Range<usize>| part.is_empty() || request.first(":method") == Some(b"HEAD");
+        // A reply that its filter never sees cannot get its type and length back.
+        let needs_pacer = |part: &Range<usize>| match S::STREAMS_REPLIES {
+            true => is_omitted(part) || part.len() > MAX_UNPACED_LEN && !has_body,
+            false => {
+                part.len() > MAX_UNPACED_LEN
+                    && !has_body
+                    && !is_omitted(part)
+                    && stream.node_metadata(NODE_MARK).is_some()
+            }
+        };
         let action = match response.body.clone() {
             Body::Text(text) => reply(text.into()),
-            Body::Stored(part) if part.is_empty() || request.first(":method") == Some(b"HEAD") => {
-                self.omitted = Some((response.header("content-type")?.to_owned(), part.len()));
-                reply(Vec::new())
-            }
-            Body::Stored(part)
-                if part.len() > MAX_UNPACED_LEN
-                    && !has_body
-                    && stream.node_metadata(NODE_MARK).is_some() =>
-            {
+            Body::Stored(part) if needs_pacer(&part) => {
                 route_to_pacer(stream, &response).ok()?;
                 self.paced = Some((response.status, part));
                 Action::Continue
+            }
+            Body::Stored(part) if is_omitted(&part) => {
+                self.omitted = Some((response.header("content-type")?.to_owned(), part.len()));
+                reply(Vec::new())
             }
             Body::Stored(part) => reply(stream.vm_configuration(part).ok()?),
         };

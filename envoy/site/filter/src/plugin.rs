@@ -7,9 +7,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use redan_filter_api::{Level, Metric, Plugin, Runtime};
+use redan_filter_api::{Family, Level, Metric, Plugin, Runtime};
 
 use crate::bundle::{Index, Site};
+
+redan_filter_api::families! {
+    FILES = "redan_site_files";
+    BYTES = "redan_site_bundle_bytes";
+    VERSION = "redan_site_bundle_version";
+    RESPONSES = "redan_site_responses_total" by "status";
+}
 
 pub struct Sites {
     pub(crate) index: Arc<Index>,
@@ -20,15 +27,17 @@ impl Plugin for Sites {
     type Worker = ResponseCounters;
     type Message = ();
 
+    const METRICS: &[Family] = FAMILIES;
+
     fn configure(host: &impl Runtime, _: &[u8]) -> Option<Index> {
         let bytes = host.vm_configuration_len();
         let index = Index::load(bytes, |range| host.vm_configuration(range).ok())
             .inspect_err(|error| host.log(Level::Error, &format!("cannot load the sites: {error}")))
             .ok()?;
         let files: usize = index.sites.iter().map(Site::len).sum();
-        Metric::new("redan_site_files", &[]).set(host, files as u64);
-        Metric::new("redan_site_bundle_bytes", &[]).set(host, bytes as u64);
-        Metric::new("redan_site_bundle_version", &[]).set(host, index.version);
+        FILES.series(&[]).set(host, files as u64);
+        BYTES.series(&[]).set(host, bytes as u64);
+        VERSION.series(&[]).set(host, index.version);
         Some(index)
     }
 
@@ -43,8 +52,7 @@ pub struct ResponseCounters(BTreeMap<u16, Metric>);
 
 impl ResponseCounters {
     pub(crate) fn count(&mut self, host: &impl Runtime, status: u16) {
-        let name = "redan_site_responses_total";
-        let new = || Metric::new(name, &[("status", &status.to_string())]);
+        let new = || RESPONSES.series(&[&status.to_string()]);
         self.0.entry(status).or_insert_with(new).increment(host);
     }
 }

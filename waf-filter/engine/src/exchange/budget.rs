@@ -1,7 +1,8 @@
 //! The body bytes that the requests of one worker hold.
 
-use std::cell::Cell;
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// How long a body may go on arriving while more than half of the budget is in use. Without this,
@@ -14,7 +15,7 @@ const SMALL_PART: u64 = 4096;
 /// Give all exchanges of a worker the same one. The policy sets its size.
 #[derive(Clone, Debug, Default)]
 pub struct Budget {
-    used: Rc<Cell<u64>>,
+    used: Arc<AtomicU64>,
     ceiling: Option<u64>,
 }
 
@@ -62,10 +63,9 @@ impl Share {
 
     /// Returns what all requests hold now.
     pub fn set(&mut self, bytes: usize) -> u64 {
-        let total = self.budget.used.get() - self.bytes + bytes as u64;
+        let change = (bytes as u64).wrapping_sub(self.bytes);
         self.bytes = bytes as u64;
-        self.budget.used.set(total);
-        total
+        (self.budget.used.fetch_add(change, Relaxed)).wrapping_add(change)
     }
 }
 

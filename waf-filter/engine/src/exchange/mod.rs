@@ -80,7 +80,12 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub fn new(chosen: Chosen, request: Request, budget: &Budget, host: Box<dyn Host>) -> Self {
+    pub fn new(
+        chosen: Chosen,
+        request: Request,
+        budget: &Budget,
+        host: Box<dyn Host + Send>,
+    ) -> Self {
         Self {
             inspection: Inspection::new(chosen, request, host),
             state: State::Waiting,
@@ -91,6 +96,11 @@ impl Exchange {
             is_rehearsed: false,
             body_began: None,
         }
+    }
+
+    /// Call it before the exchange goes to another thread.
+    pub fn leave_stream(&mut self) {
+        self.inspection.host.leave_stream();
     }
 
     /// Judges a request that is all there, and returns the status of its refusal.

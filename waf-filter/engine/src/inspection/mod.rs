@@ -20,7 +20,7 @@ pub(crate) struct Inspection {
     pub chosen: Chosen,
     pub request: Request,
     pub findings: Findings,
-    pub host: Box<dyn Host>,
+    pub host: Box<dyn Host + Send>,
     /// Present once phase 1 has run, if the profile has rules.
     pub transaction: Option<Box<Transaction>>,
     /// Gates that wait until the rules have seen the body.
@@ -31,7 +31,7 @@ pub(crate) struct Inspection {
 }
 
 impl Inspection {
-    pub fn new(chosen: Chosen, request: Request, host: Box<dyn Host>) -> Self {
+    pub fn new(chosen: Chosen, request: Request, host: Box<dyn Host + Send>) -> Self {
         Self {
             chosen,
             request,

@@ -50,15 +50,30 @@ pub fn manifests(
     notes: &mut Notes,
 ) -> anyhow::Result<String> {
     let wiring = options.live.wiring()?.map(Wiring::without_cluster);
+    options.placement.check(settings, wiring.is_some())?;
     let filters = settings.filters(wiring.is_some(), notes)?;
     options.placement.note_default_registry(notes);
 
     // With live rules there is no cache here, as no purge would reach it.
     let extensions = match &wiring {
+        _ if settings.is_native => &[],
         None => &filters[..],
         Some(_) if options.placement.can_fetch() => &[Filter::Waf],
         Some(_) => &[],
     };
+    let local = match (&wiring, extensions) {
+        (None, []) => filters.clone(),
+        (Some(_), []) => vec![Filter::Waf],
+        _ => Vec::new(),
+    };
+    if settings.is_native && wiring.is_none() {
+        // The patches put each filter in its place, so the EnvoyProxy has nothing to add.
+        let listeners = BTreeSet::from_iter(&options.listener).into_iter();
+        let patch =
+            |listener: &String| patches::exported(settings, (&local, &[]), options, listener);
+        notes.add("only the ports of --listener get the filters");
+        return kubernetes::stream(&Vec::from_iter(listeners.map(patch)), notes);
+    }
     let mut objects = vec![
         proxy::object(options, &filters, wiring.as_ref(), notes)?,
         extension_policy(settings, extensions, options)?,
@@ -68,7 +83,12 @@ pub fn manifests(
         objects.reverse();
     }
     for listener in BTreeSet::from_iter(&options.listener) {
-        objects.push(patches::exported(settings, extensions, options, listener));
+        objects.push(patches::exported(
+            settings,
+            (&local, extensions),
+            options,
+            listener,
+        ));
         objects.extend(wiring.as_ref().map(|wiring| {
             patches::live(settings, (&filters, extensions), options, wiring, listener)
         }));
@@ -90,7 +110,7 @@ fn note_next_steps(options: &Options, filters: &[Filter], is_live: bool, notes: 
     ));
     if !options.placement.can_fetch() {
         notes.add(
-            "only the ports of --listener get a WAF; add --registry or --module-url for all others",
+            "only the ports of --listener get a WAF; with Wasm, add --registry or --module-url for all others",
         );
     }
 }

@@ -5,19 +5,17 @@ use serde_json::{Value, json};
 use super::{Options, proxy};
 use crate::export::kubernetes::gateway_reference;
 use crate::export::live::Wiring;
-use crate::export::{Filter, Settings, wasm};
+use crate::export::{Filter, Settings, from_file, wasm};
 
 /// Applied after other patches, so that the filters which they add land between ours.
 const LAST: i32 = i32::MAX;
 
-/// The WAF from the proxy's own disk, where there is no module that Envoy Gateway could fetch.
-const LOCAL_WAF: &str = "redan.waf.exported";
-
 /// What an EnvoyExtensionPolicy cannot say: that its filters restart after a trap, and that the WAF
-/// also runs on routes that have a policy of their own.
+/// also runs on routes that have a policy of their own. The `local` filters are not in that policy,
+/// but come from the proxy's own disk.
 pub fn exported(
     settings: &Settings,
-    extensions: &[Filter],
+    (local, extensions): (&[Filter], &[Filter]),
     options: &Options,
     listener: &str,
 ) -> Value {
@@ -31,11 +29,14 @@ pub fn exported(
             operations.push(add(&entry, "/disabled", json!(false)));
         }
     }
-    if extensions.is_empty() {
-        let code = wasm::local(&options.placement.module_path(Filter::Waf));
-        let config = wasm::typed_config(settings, Filter::Waf, code);
-        let entry = json!({"name": LOCAL_WAF, "typed_config": config});
-        operations.push(add("$..http_filters", "/0", entry));
+    for &filter in local {
+        let config = from_file(
+            settings,
+            filter,
+            &options.placement.module_path(settings, filter),
+        );
+        let entry = json!({"name": local_name(filter), "typed_config": config});
+        operations.push(insert("$..http_filters", filter, entry));
     }
     policy(options, listener, ("", LAST - 1), operations)
 }
@@ -52,18 +53,17 @@ pub fn live(
     let managers = format!("$..filters[?({})].typed_config", proxy::LIVE_MARK);
     let chains = format!("{managers}.http_filters");
     let exported = match extensions {
-        [] => LOCAL_WAF.to_owned(),
+        [] => local_name(Filter::Waf),
         _ => extension_name(options, 0),
     };
     let mut operations = vec![json!({"op": "remove", "jsonPath": named(&chains, &exported)})];
     for &filter in filters {
-        let entry = wiring.http_filter(settings, filter, &options.placement.module_path(filter));
-        operations.push(match filter {
-            Filter::Waf => add(&chains, "/0", entry),
-            Filter::Cache => {
-                json!({"op": "add", "jsonPath": named(&chains, wasm::ROUTER), "value": entry})
-            }
-        });
+        let entry = wiring.http_filter(
+            settings,
+            filter,
+            &options.placement.module_path(settings, filter),
+        );
+        operations.push(insert(&chains, filter, entry));
     }
     // Each goes before those that were inserted earlier.
     let before = wiring.client_filters(settings).into_iter().rev();
@@ -97,6 +97,20 @@ fn certificate_guard(tls_folder: &str) -> Value {
 fn extension_name(options: &Options, index: usize) -> String {
     let (namespace, name) = (options.namespace(), options.name());
     format!("envoy.filters.http.wasm/envoyextensionpolicy/{namespace}/{name}/wasm/{index}")
+}
+
+fn local_name(filter: Filter) -> String {
+    format!("{}.exported", filter.envoy_name())
+}
+
+/// The WAF goes first, and the cache last before the router.
+fn insert(chains: &str, filter: Filter, entry: Value) -> Value {
+    match filter {
+        Filter::Waf => add(chains, "/0", entry),
+        Filter::Cache => {
+            json!({"op": "add", "jsonPath": named(chains, wasm::ROUTER), "value": entry})
+        }
+    }
 }
 
 fn named(chains: &str, name: &str) -> String {

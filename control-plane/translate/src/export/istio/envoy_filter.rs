@@ -127,7 +127,7 @@ impl<'a> Patches<'a> {
                 let uri = json!({"uri": code.url, "cluster": "_", "timeout": "30s"});
                 json!({"remote": {"http_uri": uri, "sha256": code.sha256}})
             }
-            false => wasm::local(&placement.module_path(filter)),
+            false => wasm::local(&placement.module_path(settings, filter)),
         };
         let config =
             json!({"name": name, "typed_config": wasm::typed_config(settings, filter, code)});
@@ -140,7 +140,7 @@ impl<'a> Patches<'a> {
 
     fn add_live(&mut self, settings: &Settings, filter: Filter, wiring: &Wiring) {
         self.keep_to_patched_pods();
-        let module = self.options.placement.module_path(filter);
+        let module = self.options.placement.module_path(settings, filter);
         self.insert(filter, wiring.http_filter(settings, filter, &module));
     }
 

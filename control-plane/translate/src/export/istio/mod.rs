@@ -80,7 +80,12 @@ pub fn manifests(
     notes: &mut Notes,
 ) -> anyhow::Result<String> {
     let wiring = options.live.wiring()?;
+    anyhow::ensure!(
+        !settings.is_native,
+        "Istio loads no dynamic modules; take `filter_runtime` out of [server]"
+    );
     options.check(wiring.is_some())?;
+    options.placement.check(settings, wiring.is_some())?;
     let filters = settings.filters(wiring.is_some(), notes)?;
     options.placement.note_default_registry(notes);
 
