@@ -5,6 +5,7 @@ mod check;
 mod client;
 mod defence;
 mod fleet;
+mod growth;
 mod load;
 mod origin;
 mod parts;
@@ -25,7 +26,7 @@ use clap::{Parser, Subcommand};
 
 use crate::origin::Origin;
 use crate::process::Cores;
-use crate::proxy::Stage;
+use crate::proxy::{Runtime, Stage};
 
 /// Measures Redan beside Envoy, nginx, ModSecurity, HAProxy and Varnish.
 #[derive(Parser)]
@@ -40,6 +41,9 @@ struct Arguments {
         default_value = "target/release/redan"
     )]
     redan: PathBuf,
+    /// The runtime of Redan's filters, in the suites that do not run both
+    #[arg(long, global = true, default_value = "wasm")]
+    runtime: Runtime,
     #[command(flatten)]
     peers: peers::Options,
 }
@@ -56,6 +60,8 @@ enum Suite {
     Defence(defence::Options),
     /// Checks that ten times the body, the rules, the routes or the cache cost at most ten times more
     Scale(scale::Options),
+    /// Measures a request among many routes, and a change among many hosts and certificates
+    Growth(growth::Options),
 }
 
 fn main() -> Result<()> {
@@ -73,6 +79,7 @@ fn main() -> Result<()> {
         cores,
         workers: 1,
         tls: None,
+        runtime: options.runtime,
     };
     match &options.suite {
         Some(Suite::Rules(options)) => rules::run(options, &stage, &origin),
@@ -80,6 +87,7 @@ fn main() -> Result<()> {
         Some(Suite::Fleet(options)) => fleet::run(options, &stage),
         Some(Suite::Defence(options)) => defence::run(options, &stage, &origin),
         Some(Suite::Scale(options)) => scale::run(options, &stage, &origin),
+        Some(Suite::Growth(options)) => growth::run(options, &stage, &origin),
         None => peers::run(&options.peers, &stage, &origin),
     }
 }

@@ -47,6 +47,23 @@ pub struct Stage<'a> {
     /// Envoy's worker threads.
     pub workers: usize,
     pub tls: Option<&'a Tls>,
+    pub runtime: Runtime,
+}
+
+/// Redan's `filter_runtime`.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Runtime {
+    Wasm,
+    Native,
+}
+
+impl Runtime {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Wasm => "wasm",
+            Self::Native => "native",
+        }
+    }
 }
 
 /// Which of a program's processes handle requests.
@@ -66,6 +83,7 @@ impl Proxy {
             .secured(&[include_str!("../setups/server.toml"), routes].concat())
             .replace("@PROXY@", &address.to_string())
             .replace("@WORKERS@", &stage.workers.to_string())
+            .replace("@RUNTIME@", stage.runtime.name())
             .replace("@ADMIN@", &admin.to_string())
             .replace("@XDS@", &xds.to_string())
             .replace("@ORIGIN@", &stage.origin.to_string());
@@ -243,6 +261,10 @@ impl Proxy {
             .lines()
             .find_map(|line| line.strip_prefix(series)?.trim().parse().ok());
         Ok(value.unwrap_or(0))
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.rule_file().with_file_name("redan.toml")
     }
 
     pub fn rule_file(&self) -> PathBuf {

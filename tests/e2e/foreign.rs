@@ -102,7 +102,7 @@ impl Layout {
             *wasm = dynamic_module(
                 &library(crate::REDAN.as_ref()),
                 name,
-                configuration.as_str().unwrap(),
+                configuration.as_str().unwrap_or_default(),
             );
         }
         self.filters

@@ -14,7 +14,7 @@ use super::Options;
 use crate::check::Duty;
 use crate::origin;
 use crate::proxy::READY_PATH;
-use crate::proxy::{ENVOY_CACHE, Proxy, Stage};
+use crate::proxy::{ENVOY_CACHE, Proxy, Runtime, Stage};
 use crate::workload::SITE;
 
 pub struct Setup {
@@ -28,6 +28,8 @@ pub struct Setup {
 enum Program {
     /// `redan run`, with these profiles and routes.
     Redan(String),
+    /// The same with the native runtime.
+    Native(String),
     MinimalEnvoy,
     /// With Redan's listener settings, and these filters.
     Envoy(String),
@@ -75,6 +77,9 @@ impl Setups {
             ("balanced", "Redan, built-in WAF", Inspect, Redan(setup!("balanced.toml").into())),
             ("cache", "Redan's cache", ServeHits, Redan(setup!("cache.toml").into())),
             ("static", "Redan, static site", ServeFiles, Redan(rooted(setup!("site.toml")))),
+            ("balanced-native", "Redan, built-in WAF, native", Inspect, Native(setup!("balanced.toml").into())),
+            ("cache-native", "Redan's cache, native", ServeHits, Native(setup!("cache.toml").into())),
+            ("static-native", "Redan, static site, native", ServeFiles, Native(rooted(setup!("site.toml")))),
             ("nginx", "nginx", Forward, Nginx(setup!("nginx-proxy.conf").into())),
             ("nginx-cache", "nginx's cache", ServeHits, Nginx(setup!("nginx-cache.conf").into())),
             ("nginx-static", "nginx, static site", ServeFiles, Nginx(nginx_site)),
@@ -89,6 +94,12 @@ impl Setups {
             let seclang = crs.seclang(Settings::blocking(1));
             all.extend([
                 ("crs", "Redan + CRS", Inspect, Redan(crs_route(crs))),
+                (
+                    "crs-native",
+                    "Redan + CRS, native",
+                    Inspect,
+                    Native(crs_route(crs)),
+                ),
                 ("crs-filter", "Envoy + CRS filter", Inspect, Envoy(filter)),
                 (
                     "modsecurity",
@@ -146,9 +157,17 @@ pub fn start<'a>(
     stage: &Stage,
 ) -> Result<BTreeMap<&'a str, Proxy>> {
     let setups = BTreeMap::from_iter(setups.into_iter().map(|setup| (setup.name.as_str(), setup)));
+    let redan = |runtime, routes: &str| {
+        Proxy::redan(
+            &Stage { runtime, ..*stage },
+            stage.cores.on_proxy_core(),
+            routes,
+        )
+    };
     let start = |(name, setup): (&'a str, &Setup)| {
         let proxy = match &setup.program {
-            Program::Redan(routes) => Proxy::redan(stage, stage.cores.on_proxy_core(), routes),
+            Program::Redan(routes) => redan(Runtime::Wasm, routes),
+            Program::Native(routes) => redan(Runtime::Native, routes),
             Program::MinimalEnvoy => Proxy::envoy_with(stage, setup!("minimal-envoy.yaml")),
             Program::Envoy(filters) => Proxy::envoy(stage, filters),
             Program::Nginx(server) => Proxy::nginx(stage, server),

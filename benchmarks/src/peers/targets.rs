@@ -13,7 +13,7 @@ use crate::check;
 use crate::proxy::Stage;
 use crate::race::{Pace, Runner, race_all};
 use crate::through::{CONNECTIONS, Rotation, Through};
-use crate::workload::{ASSET_4K, GET, JSON_1K, JSON_100K, Workload};
+use crate::workload::{ASSET_4K, GET, GET_VARIED, JSON_1K, JSON_100K, SITE, Workload};
 
 const SLICE: Duration = Duration::from_millis(40);
 const SLICES_PER_RUN: u32 = 40;
@@ -21,30 +21,48 @@ const SLICES_PER_RUN: u32 = 40;
 /// A set-up, its baseline, and the most that it should cost.
 type Target<'a> = (&'a str, &'a str, Option<f64>);
 
-static TARGETS: [(&Workload, &[Target]); 4] = [
+const INSPECTED_GETS: [Target; 4] = [
+    ("balanced", "plain", Some(1.35)),
+    ("balanced-native", "plain", Some(1.2)),
+    ("crs", "plain", Some(2.0)),
+    ("crs-native", "plain", Some(1.7)),
+];
+
+static TARGETS: [(&Workload, &[Target]); 7] = [
     (
         &GET,
-        &[
-            ("plain", "minimal", Some(1.2)),
-            ("balanced", "plain", Some(1.7)),
-            ("empty", "envoy", None),
-            ("balanced-filter", "empty", Some(1.15)),
-            ("crs-filter", "empty", Some(1.5)),
-        ],
+        &[("plain", "minimal", Some(1.1)), ("empty", "envoy", None)],
     ),
+    (&GET, &INSPECTED_GETS),
+    (&GET_VARIED, &INSPECTED_GETS),
     (
         &JSON_1K,
         &[
-            ("balanced", "plain", Some(1.7)),
-            ("balanced-filter", "empty", None),
+            ("balanced", "plain", Some(1.5)),
+            ("balanced-native", "plain", Some(1.3)),
         ],
     ),
-    (&JSON_100K, &[("balanced", "plain", Some(8.0))]),
+    (
+        &JSON_100K,
+        &[
+            ("balanced", "plain", Some(8.0)),
+            ("balanced-native", "plain", None),
+        ],
+    ),
     (
         &ASSET_4K,
         &[
-            ("cache", "plain", Some(0.9)),
+            ("cache", "plain", Some(1.0)),
+            ("cache-native", "plain", Some(0.6)),
             ("cache", "envoy-cache", Some(1.6)),
+            ("cache-native", "envoy-cache", Some(1.0)),
+        ],
+    ),
+    (
+        &SITE,
+        &[
+            ("static", "envoy-cache", Some(1.6)),
+            ("static-native", "envoy-cache", Some(1.0)),
         ],
     ),
 ];
@@ -124,12 +142,13 @@ pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-/// Those that were asked for. A filter goes with the gateway that it is named after.
+/// Those that were asked for.
 fn pairs<'a>(bench: &'a Bench, workload: &'static Workload, own: &[Target]) -> Vec<Pair<'a>> {
-    let is_judged = [GET.name, JSON_1K.name].contains(&workload.name);
+    let is_judged = [GET.name, JSON_1K.name].contains(&workload.name)
+        && own.iter().any(|(name, ..)| *name == "balanced");
     let foreign = bench.setups.foreign().into_iter().filter(|_| is_judged);
     let pair = |(name, baseline, at_most): Target| {
-        let setup = name.trim_end_matches("-filter").into();
+        let setup = name.into();
         bench
             .selection
             .includes(&Cell { workload, setup })

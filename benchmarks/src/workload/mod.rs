@@ -2,6 +2,7 @@
 //! no warm automaton flatters a filter. Browsers' fixed headers recur, as they do on a real site.
 
 mod named;
+mod varied;
 
 use fastrand::Rng;
 use redan_differential::Message;
@@ -42,6 +43,8 @@ pub struct Workload {
 pub enum Shape {
     /// A GET with four arguments.
     Search,
+    /// The same with longer headers, which hardly ever recur.
+    VariedSearch,
     /// A POST of JSON, with as many items as it takes to reach this size.
     Order { bytes: usize },
     /// A GET of a fingerprinted file with this extension.
@@ -93,7 +96,7 @@ impl Workload {
         // The origin takes the size of its answer from the first segment.
         let size = self.response_bytes;
         let (line, body) = match self.shape {
-            Shape::Search => {
+            Shape::Search | Shape::VariedSearch => {
                 let line = format!(
                     "GET /{size}/search?category={}&page={}&sort={}&q={}",
                     pick(rng, WORDS),
@@ -101,6 +104,13 @@ impl Workload {
                     pick(rng, SORT_ORDERS),
                     form_encode(last_field, "+"),
                 );
+                if self.shape == Shape::VariedSearch {
+                    let head = format!("{line} HTTP/1.1\r\n{}\r\n", varied::headers(rng, WORDS));
+                    return Request {
+                        head,
+                        body: Vec::new(),
+                    };
+                }
                 (line, String::new())
             }
             Shape::Order { bytes } => (
@@ -243,7 +253,7 @@ mod tests {
 
     #[test]
     fn requests_differ_and_can_be_repeated() {
-        for workload in [&GET, &JSON_1K, &ASSET_4K, &SITE] {
+        for workload in [&GET, &GET_VARIED, &JSON_1K, &ASSET_4K, &SITE] {
             let requests: HashSet<_> = (0..10).map(|i| workload.request(i).to_bytes()).collect();
             assert_eq!(requests.len(), 10, "{}", workload.name);
             assert!(requests.contains(&workload.request(3).to_bytes()));

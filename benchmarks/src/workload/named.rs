@@ -4,6 +4,7 @@ use super::{Shape, Workload};
 
 pub static TINY: Workload = Workload::new("tiny", Shape::Asset("txt"), 2000, 17);
 pub static GET: Workload = Workload::new("get", Shape::Search, 5000, 1024);
+pub static GET_VARIED: Workload = Workload::new("get-varied", Shape::VariedSearch, 5000, 1024);
 pub static HTML: Workload = Workload::new("html-5k", Shape::Asset("html"), 2000, 5 << 10);
 pub static SCRIPT: Workload = Workload::new("js-4k", Shape::Asset("js"), 2000, 4 << 10);
 pub static IMAGE: Workload = Workload::new("png-8k", Shape::Asset("png"), 2000, 8 << 10);

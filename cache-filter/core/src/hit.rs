@@ -13,19 +13,19 @@ use crate::entry::{self, Entry};
 use crate::request::Request;
 use crate::status::CacheStatus;
 
-/// What a 304 repeats of the response (RFC 9110, 15.4.5). The last two are never stored, but an
-/// answer that is passed on has them.
-const NOT_MODIFIED_HEADERS: [&[u8]; 10] = [
-    b"cache-control",
-    b"cdn-cache-control",
-    b"content-location",
-    b"date",
-    b"etag",
-    b"expires",
-    b"last-modified",
-    b"vary",
-    b"age",
-    b"set-cookie",
+/// What describes the body, and so stays out of a 304 (RFC 9110, 15.4.5). The rest stays in, as the
+/// route's own headers are among it.
+const OF_THE_BODY: [&[u8]; 10] = [
+    b"accept-ranges",
+    b"content-digest",
+    b"content-disposition",
+    b"content-encoding",
+    b"content-language",
+    b"content-md5",
+    b"content-range",
+    b"content-type",
+    b"digest",
+    b"repr-digest",
 ];
 
 #[derive(Debug)]
@@ -131,7 +131,7 @@ impl Hit {
         match &self.form {
             Form::Whole => {}
             Form::Head(length) => headers.push((b"content-length", length.as_bytes())),
-            Form::NotModified => headers.retain(|(name, _)| NOT_MODIFIED_HEADERS.contains(name)),
+            Form::NotModified => headers.retain(|(name, _)| !OF_THE_BODY.contains(name)),
             Form::Part(_, range) => {
                 let of_the_whole: [&[u8]; 3] =
                     [b"content-range", b"content-md5", b"content-digest"];

@@ -10,7 +10,8 @@ use crate::worker::Worker;
 pub fn hit(hit: &Hit) -> Box<Reply> {
     let (headers, body) = (hit.headers(), hit.owned_body());
     let mut reply = Reply::new(hit.status(), "redan_cache_hit", &headers, body);
-    reply.is_verbatim = true;
+    // A 416 has hardly any of the stored headers.
+    reply.is_verbatim = hit.status() != 416;
     reply
 }
 

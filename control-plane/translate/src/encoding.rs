@@ -6,12 +6,16 @@
 use std::collections::{BTreeMap, HashMap};
 use std::mem::take;
 
-use envoy_types::pb::envoy::config::route::v3::{Route, RouteConfiguration, VirtualHost};
-use prost::Message;
+use envoy_types::pb::envoy::config::route::v3::{
+    Route, RouteConfiguration, RouteList, VirtualHost,
+};
+use envoy_types::pb::google::protobuf::Any;
 use prost::encoding::bytes::encode as encode_field;
+use prost::{Message, Name};
 
 const VIRTUAL_HOSTS_FIELD: u32 = 2;
 const ROUTES_FIELD: u32 = 3;
+const LISTED_ROUTES_FIELD: u32 = 1;
 const METADATA_FIELD: u32 = 4;
 
 pub fn route_table(mut table: RouteConfiguration) -> Vec<u8> {
@@ -30,6 +34,18 @@ fn virtual_host(mut host: VirtualHost) -> Vec<u8> {
         encode_field(ROUTES_FIELD, &route(entry), &mut bytes);
     }
     bytes
+}
+
+/// A `RouteList`, as the action of a matcher.
+pub fn route_list(routes: impl IntoIterator<Item = Route>) -> Any {
+    let mut value = Vec::new();
+    for entry in routes {
+        encode_field(LISTED_ROUTES_FIELD, &route(entry), &mut value);
+    }
+    Any {
+        type_url: RouteList::type_url(),
+        value,
+    }
 }
 
 fn route(mut route: Route) -> Vec<u8> {

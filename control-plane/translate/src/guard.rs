@@ -15,6 +15,9 @@ use crate::matching::{by_regex, escape, unless_header};
 /// In bytes. RE2 gives one expression 8 MiB, for its program and the states of its automaton.
 const MAX_EXPRESSION: usize = 64 << 10;
 
+/// The name of the routes that refuse what [`ambiguous_paths`] finds.
+pub const AMBIGUOUS_PATH: &str = "ambiguous path";
+
 const ENCODED_SLASH: &str = "%2f|%5c";
 /// What ends a segment for some servers and not for Envoy.
 const SEPARATOR: &str = "(?:;|%3b|%2f|%5c)";
@@ -25,7 +28,8 @@ pub fn ambiguous_host() -> RouteMatch {
     unless_header(":authority", PLAIN_HOST)
 }
 
-/// As few expressions as RE2 allows, so that a request pays for few scans of its path.
+/// As few expressions as RE2 allows, so that a request pays for few scans of its path. Each gives
+/// the same answer for a path with its query.
 pub fn ambiguous_paths<'a>(patterns: impl Iterator<Item = &'a PathPattern>) -> Vec<RouteMatch> {
     let mut spellings = BTreeSet::new();
     for pattern in patterns {
@@ -43,18 +47,18 @@ pub fn ambiguous_paths<'a>(patterns: impl Iterator<Item = &'a PathPattern>) -> V
             _ => expressions.push(spelling),
         }
     }
-    let beginning = |alternatives: &String| by_regex(&format!("(?:{alternatives}).*"));
+    let beginning = |alternatives: &String| by_regex(&format!(r"(?:{alternatives})\C*"));
     expressions.iter().map(beginning).collect()
 }
 
 /// Dot segments in disguise, for the one pattern that does not bring about `ambiguous_paths`.
 pub fn climbing(pattern: &PathPattern) -> Option<RouteMatch> {
-    (pattern.segments() == [Segment::Rest]).then(|| by_regex(&format!("{}.*", dot_segment())))
+    (pattern.segments() == [Segment::Rest]).then(|| by_regex(&format!(r"{}\C*", dot_segment())))
 }
 
 fn dot_segment() -> String {
     let dots = r"(?:\.|%2e){1,2}";
-    format!(".*(?:/|{ENCODED_SLASH}){dots}(?:/|{SEPARATOR}|$)")
+    format!("[^?]*(?:/|{ENCODED_SLASH}){dots}(?:[/?]|{SEPARATOR}|$)")
 }
 
 /// Adds the beginnings of paths that follow the pattern up to a segment, and spell that one oddly.
@@ -63,7 +67,7 @@ fn add_spellings(pattern: &PathPattern, spellings: &mut BTreeSet<String>) {
     for segment in pattern.segments() {
         let (plain, odd) = match segment {
             Segment::Rest => return,
-            Segment::Parameter => ("[^/]+".to_owned(), format!("[^/]+(?:{ENCODED_SLASH})")),
+            Segment::Parameter => ("[^/?]+".to_owned(), format!("[^/?]+(?:{ENCODED_SLASH})")),
             Segment::Literal(literal) => (escape(literal), odd_literal(literal)),
         };
         spellings.insert(format!("{before}{SEPARATOR}"));

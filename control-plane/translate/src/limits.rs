@@ -2,11 +2,12 @@
 
 use envoy_types::pb::envoy::config::route::v3::header_matcher::HeaderMatchSpecifier;
 use envoy_types::pb::envoy::config::route::v3::{self as envoy, HeaderMatcher, RouteMatch};
+use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
 use redan_config::edge::methods::Methods;
 use redan_config::{Config, Route};
 
 use crate::matching::{self, escape, unless_header};
-use crate::proto::{literal, set_header};
+use crate::proto::{literal, set_header, string_matcher};
 use crate::refusal::refusal;
 
 /// RE2 repeats nothing more often than this.
@@ -67,9 +68,19 @@ fn wrong_method(path: RouteMatch, methods: &Methods) -> Option<envoy::Route> {
     let Methods::Only(names) = methods else {
         return None;
     };
-    let alternatives = Vec::from_iter(names.iter().map(|name| escape(name))).join("|");
+    // Envoy stops at the first that fails, which is quicker than any expression.
+    let mut by_use = Vec::from_iter(names.iter());
+    by_use.sort_by_key(|name| ["GET", "POST"].map(|usual| *name != usual));
+    let is_not = |name: &String| HeaderMatcher {
+        name: ":method".to_owned(),
+        invert_match: true,
+        header_match_specifier: Some(HeaderMatchSpecifier::StringMatch(string_matcher(
+            MatchPattern::Exact(name.clone()),
+        ))),
+        ..Default::default()
+    };
     let matcher = RouteMatch {
-        headers: unless_header(":method", &alternatives).headers,
+        headers: by_use.into_iter().map(is_not).collect(),
         ..path
     };
     let allow = Vec::from_iter(names.iter().map(String::as_str)).join(", ");

@@ -10,6 +10,8 @@ use redan_config::{PathPattern, Segment};
 
 use crate::proto::{flag, regex, regex_matcher};
 
+pub const PARAMETER: &str = "[^/]+";
+
 /// Matchers that together cover the pattern. Only a parameter costs a regular expression.
 pub fn matchers(pattern: &PathPattern) -> Vec<RouteMatch> {
     let mut path = String::new();
@@ -31,7 +33,7 @@ pub fn matchers(pattern: &PathPattern) -> Vec<RouteMatch> {
 fn expression(pattern: &PathPattern) -> String {
     let part = |segment: &Segment| match segment {
         Segment::Literal(literal) => format!("/{}", escape(literal)),
-        Segment::Parameter => "/[^/]+".to_owned(),
+        Segment::Parameter => format!("/{PARAMETER}"),
         Segment::Rest => "(?:/.*)?".to_owned(),
     };
     pattern.segments().iter().map(part).collect::<String>() + "/?"

@@ -10,7 +10,7 @@ use envoy_types::pb::envoy::config::route::v3::{
 };
 use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
 use redan_cache_core::{CLIENT_HEADER, ENCODING_HEADER, LOCAL_REPLY_HEADER, ROUTE_HEADER};
-use redan_config::{Config, Route};
+use redan_config::{Config, FilterRuntime, Route, XffMode};
 use serde_json::{Value, json};
 
 use crate::cluster::{UNAVAILABLE, UNAVAILABLE_FLAGS};
@@ -41,7 +41,17 @@ pub fn table(config: &Config) -> RouteConfiguration {
         .collect();
     cached.sort_by_key(|route| &route.name);
     let client = format!("%REQ({CLIENT_HEADER})%");
-    let (added, removed) = forwarding::forwarded_for(config.server.xff_mode, &client, &client);
+    let (added, removed) = match (config.server.xff_mode, config.process.filter_runtime) {
+        // Envoy has added its own address to a module's call, so the client's takes that place.
+        (XffMode::Append, FilterRuntime::Native) => {
+            let [name, earlier, group] =
+                ["x-forwarded-for", r"^(\C*,)?[^,]*$", r"\1"].map(cel_text);
+            let whole =
+                format!("%CEL(re.extract(request.headers[{name}], {earlier}, {group}))%{client}");
+            forwarding::forwarded_for(XffMode::Rewrite, &client, &whole)
+        }
+        (mode, _) => forwarding::forwarded_for(mode, &client, &client),
+    };
     RouteConfiguration {
         name: NAME.to_owned(),
         virtual_hosts: vec![VirtualHost {

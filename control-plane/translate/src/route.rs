@@ -17,7 +17,7 @@ use crate::overload::CONNECTION_BUFFER;
 use crate::refusal::refusal;
 use crate::{
     Kind, RuntimeState, Snapshot, Staging, acme, action, cache, client_certificate, compression,
-    early_data, encoding, forwarding, gates, guard, limits, matching, security_headers,
+    early_data, encoding, forwarding, gates, guard, limits, matching, route_tree, security_headers,
 };
 
 pub const TABLE: &str = "routes";
@@ -42,6 +42,7 @@ pub fn insert(config: &Config, runtime: &RuntimeState, staging: &Staging, snapsh
         let limit = entry.request_body_buffer_limit.get_or_insert_default();
         limit.value = limit.value.max(staging.inspect_limit + BUFFER_HEADROOM);
     }
+    route_tree::index(&mut main);
     snapshot.insert_encoded(Kind::Routes, TABLE, encoding::route_table(main));
     if let (Some(_), Some(https)) = (config.server.http, config.server.https) {
         let mut table = redirect(https.port());
@@ -77,7 +78,7 @@ pub fn table(config: &Config, runtime: &RuntimeState) -> RouteConfiguration {
         let reachable = reachable(host, &by_host);
         let guards = guard::ambiguous_paths(reachable.iter().map(|route| &route.path));
         let mut routes = first.clone();
-        routes.extend((guards.into_iter()).map(|guard| refusal(guard, 400, "ambiguous path")));
+        routes.extend((guards.into_iter()).map(|guard| refusal(guard, 400, guard::AMBIGUOUS_PATH)));
         routes.extend(limits::with_methods(config, &reachable, |route| {
             entries(config, route)
         }));

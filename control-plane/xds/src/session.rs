@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DiscoveryRequest};
-use redan_translate::{Kind, Resource, Snapshot, version_of};
+use redan_translate::{Kind, Resource, Snapshot, WAF, version_of};
 
 use crate::Progress;
 use crate::subscription::{Rejections, Reply, Subscription};
@@ -84,6 +84,24 @@ impl Session {
         (self.subscriptions.values()).all(|s| *s.reply() != Reply::Awaited)
     }
 
+    /// Takes from the next snapshot, while that has to wait, the filters that depend on nothing in it.
+    pub fn take_independent(&mut self, next: &Snapshot) {
+        let routes = |snapshot: &Snapshot| version_of(snapshot.resources(Kind::Routes));
+        let may_change_waf = self.has_current_routes() && routes(next) == routes(&self.target);
+        for filter in next.resources(Kind::Filter) {
+            let known = self.target.get(Kind::Filter, &filter.name);
+            if is_independent(filter, may_change_waf)
+                && known.is_none_or(|known| known.digest != filter.digest)
+            {
+                Arc::make_mut(&mut self.target).share(Kind::Filter, filter.clone());
+            }
+        }
+    }
+
+    fn has_current_routes(&self) -> bool {
+        self.progress_of(Kind::Routes) == Progress::Accepted
+    }
+
     pub fn retarget(&mut self, next: Arc<Snapshot>) {
         if Arc::ptr_eq(&self.target, &next) {
             return;
@@ -118,8 +136,8 @@ impl Session {
             if earlier_accepted || starved || kind == Kind::Endpoints {
                 responses.extend(self.respond(kind, |_| true));
             } else if kind == Kind::Filter {
-                // Bans refer to nothing, and must reach a node that rejects a cluster.
-                responses.extend(self.respond(kind, |filter| filter.optional));
+                let keeps_routes = self.has_current_routes();
+                responses.extend(self.respond(kind, |filter| is_independent(filter, keeps_routes)));
             }
             earlier_accepted &= self.progress_of(kind) == Progress::Accepted;
         }
@@ -134,7 +152,7 @@ impl Session {
         self.stale.iter().filter_map(|stale| stale.until).min()
     }
 
-    fn respond(&mut self, kind: Kind, may_go: fn(&Resource) -> bool) -> Option<Response> {
+    fn respond(&mut self, kind: Kind, may_go: impl Fn(&Resource) -> bool) -> Option<Response> {
         let available = self.available(kind).filter(|resource| may_go(resource));
         let mut resources = self.subscriptions.get(&kind)?.due(available)?;
         self.responses += 1;
@@ -208,4 +226,10 @@ impl Session {
         }
         overall
     }
+}
+
+/// Whether a filter need not wait for a node that warms or rejects a cluster. Bans refer to nothing,
+/// and the WAF only to routes.
+fn is_independent(filter: &Resource, keeps_routes: bool) -> bool {
+    filter.optional || keeps_routes && filter.name == WAF
 }

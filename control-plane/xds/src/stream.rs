@@ -126,6 +126,12 @@ impl<R: Request> Stream<R> {
         let mut next: Option<Target> = None;
         let mut noted = None;
         loop {
+            if let Some(newer) = next
+                .as_ref()
+                .filter(|_| self.service == Service::Ads && !session.is_idle())
+            {
+                session.take_independent(&merged(newer));
+            }
             let mut responses = session.poll(Instant::now());
             if let Some(now) = session
                 .rejections()

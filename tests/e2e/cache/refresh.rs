@@ -125,7 +125,8 @@ async fn the_answer_to_a_revalidation_is_judged_like_any_response() {
 #[tokio::test]
 async fn an_envoy_whose_bootstrap_lacks_the_listener_is_in_sync_and_fetches_in_full() {
     let origin = origin(|seen| validating(&seen, image())).await;
-    let config = profiled(&origin) + "[xds]\nlisten = '$XDS'\n";
+    let config = profiled(&origin)
+        + "# Any other filter_runtime needs a whole bootstrap.\n[xds]\nlisten = '$XDS'\n";
     let redan = site(&config).serve().await;
     let mut bootstrap: Value = serde_json::from_str(&redan.bootstrap("old")).unwrap();
     bootstrap["bootstrap_extensions"] = Value::Array(Vec::new());

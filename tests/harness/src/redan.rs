@@ -58,7 +58,8 @@ impl Site {
         if !text.contains("[server]") {
             text += "\n[server]\nlisten_http = \"$HTTP\"\nworkers = 2\n";
         }
-        if is_native() && !text.contains("filter_runtime") {
+        // Some tests bring Wasm modules of their own, and some files have no [server].
+        if is_native() && !text.contains("filter_runtime") && !text.contains("modules = ") {
             text = with_native_runtime(&text);
         }
         if !text.contains("[admin]") {
@@ -145,7 +146,12 @@ pub fn library(binary: &Path) -> PathBuf {
 
 /// At the end of `[server]`, so that the lines of its own keys stay.
 fn with_native_runtime(text: &str) -> String {
-    let server = text.find("[server]").unwrap();
+    let Some(server) = text
+        .find("[server]\n")
+        .filter(|&at| !text[..at].ends_with(' '))
+    else {
+        return text.to_owned();
+    };
     let end = (text[server..].find("\n[")).map_or(text.len(), |next| server + next);
     format!(
         "{}\nfilter_runtime = 'native'{}",

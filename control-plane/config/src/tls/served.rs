@@ -91,6 +91,17 @@ fn inspect(
     Ok(())
 }
 
+impl Certificate {
+    /// What Envoy compares with SNI, in lower case.
+    pub fn server_names(&self) -> Vec<String> {
+        let der = CertificateDer::from_pem_slice(self.chain.as_bytes()).ok();
+        let leaf = der
+            .as_ref()
+            .and_then(|der| parse_x509_certificate(der).ok());
+        leaf.and_then(|(_, leaf)| names(&leaf)).unwrap_or_default()
+    }
+}
+
 /// What Envoy compares with SNI, or `None` for a certificate that it refuses as nameless.
 fn names(leaf: &X509Certificate<'_>) -> Option<Vec<String>> {
     let common = leaf.subject().iter_common_name().next();

@@ -6,8 +6,9 @@ use ipnet::{IpNet, Ipv4Net};
 use redan_config::gates::{Addresses, Gates, RouteGates};
 use redan_config::{Config, TrustedProxies};
 
-use super::rules::{Refusal, both, client_in, has_header, header_matches, not, peer_in, refusing};
+use super::rules::{Refusal, client_in, peer_in, refusing};
 use super::{Setting, fixed};
+use crate::predicate::{both, has_header, header_matches, not};
 
 pub const SERVER: &str = "redan.server_addresses";
 pub const ROUTE: &str = "redan.route_addresses";

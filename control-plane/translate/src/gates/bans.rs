@@ -22,7 +22,8 @@ use ipnet::IpNet;
 use prost::{Message, Name};
 use redan_config::Config;
 
-use super::rules::{self, both, client_in, first_of, not, peer_in, single, verdict};
+use super::rules::{client_in, first_of, peer_in, verdict};
+use crate::predicate::{self, both, not, single};
 use crate::{Resource, filter, proto};
 
 /// The settled bans, which are many and seldom change, the recent ones, and the block lists. A gateway
@@ -106,7 +107,9 @@ fn only_for_listed(by_end: &BTreeMap<u64, Vec<IpNet>>, lookups: &[Lookup]) -> Ex
         ..Default::default()
     };
     let skip = OnMatch {
-        on_match: Some(on_match::OnMatch::Action(rules::extension(SkipFilter {}))),
+        on_match: Some(on_match::OnMatch::Action(predicate::extension(
+            SkipFilter {},
+        ))),
         ..Default::default()
     };
     let all = by_end.values().flatten().copied().collect();
@@ -124,7 +127,7 @@ fn only_for_listed(by_end: &BTreeMap<u64, Vec<IpNet>>, lookups: &[Lookup]) -> Ex
 fn among(networks: &Vec<IpNet>, lookups: &[Lookup]) -> Predicate {
     let networks = IpNet::aggregate(networks);
     let tables = |lookup| networks.chunks(PER_TABLE).map(lookup);
-    rules::any(lookups.iter().flat_map(tables).collect())
+    predicate::any(lookups.iter().flat_map(tables).collect())
 }
 
 /// `int(request.time) < end`. Envoy 1.37 takes only a parsed expression.
@@ -168,7 +171,7 @@ fn before(end: u64) -> Predicate {
         }),
         ..Default::default()
     });
-    let test = Test::CustomMatch(rules::extension(CelMatcher { expr_match }));
+    let test = Test::CustomMatch(predicate::extension(CelMatcher { expr_match }));
     single(HttpAttributesCelMatchInput {}, test)
 }
 

@@ -6,22 +6,14 @@ use envoy_types::pb::envoy::extensions::matching::common_inputs::network::v3::{
     DirectSourceIpInput, SourceIpInput,
 };
 use envoy_types::pb::envoy::extensions::matching::input_matchers::ip::v3::Ip;
-use envoy_types::pb::envoy::r#type::matcher::v3::HttpRequestHeaderMatchInput;
-use envoy_types::pb::xds::core::v3::TypedExtensionConfig;
-use envoy_types::pb::xds::r#type::matcher::v3::matcher::matcher_list::predicate::{
-    MatchType, PredicateList, SinglePredicate, single_predicate::Matcher as Test,
-};
-use envoy_types::pb::xds::r#type::matcher::v3::matcher::matcher_list::{FieldMatcher, Predicate};
-use envoy_types::pb::xds::r#type::matcher::v3::matcher::{
-    MatcherList, MatcherType, OnMatch, on_match,
-};
-use envoy_types::pb::xds::r#type::matcher::v3::{
-    Matcher, RegexMatcher, StringMatcher, regex_matcher, string_matcher::MatchPattern,
-};
-use envoy_types::util::pack_any;
+use envoy_types::pb::xds::r#type::matcher::v3::Matcher;
+use envoy_types::pb::xds::r#type::matcher::v3::matcher::OnMatch;
+use envoy_types::pb::xds::r#type::matcher::v3::matcher::matcher_list::Predicate;
+use envoy_types::pb::xds::r#type::matcher::v3::matcher::matcher_list::predicate::single_predicate::Matcher as Test;
 use ipnet::IpNet;
 
 use super::{Setting, setting};
+use crate::predicate::{self, extension, single};
 use crate::proto::in_both_spellings;
 
 /// A reason for the access log, and the requests to which it applies.
@@ -41,15 +33,7 @@ pub fn refusing(filter: &str, refusals: Vec<Refusal>) -> Option<Setting> {
 
 /// Allows what no case matches.
 pub fn first_of(cases: Vec<(Predicate, OnMatch)>) -> Matcher {
-    let matchers = cases.into_iter().map(|(predicate, on_match)| FieldMatcher {
-        predicate: Some(predicate),
-        on_match: Some(on_match),
-    });
-    let matchers = matchers.collect();
-    Matcher {
-        matcher_type: Some(MatcherType::MatcherList(MatcherList { matchers })),
-        on_no_match: Some(verdict("allow", Verdict::Allow).into()),
-    }
+    predicate::list(cases, Some(verdict("allow", Verdict::Allow)))
 }
 
 pub fn verdict(reason: &str, verdict: Verdict) -> OnMatch {
@@ -57,10 +41,7 @@ pub fn verdict(reason: &str, verdict: Verdict) -> OnMatch {
         name: reason.to_owned(),
         action: verdict.into(),
     };
-    OnMatch {
-        on_match: Some(on_match::OnMatch::Action(extension(action))),
-        ..Default::default()
-    }
+    predicate::action(extension(action))
 }
 
 pub fn client_in(networks: &[IpNet]) -> Predicate {
@@ -78,66 +59,4 @@ fn within(address: impl prost::Name, networks: &[IpNet]) -> Predicate {
         stat_prefix: "addresses".to_owned(),
     };
     single(address, Test::CustomMatch(extension(list)))
-}
-
-/// `\C` is any byte, also one that is not UTF-8.
-pub fn has_header(name: &str) -> Predicate {
-    header_matches(name, r"\C*")
-}
-
-pub fn header_matches(name: &str, expression: &str) -> Predicate {
-    let engine = regex_matcher::EngineType::GoogleRe2(regex_matcher::GoogleRe2 {});
-    let matcher = StringMatcher {
-        match_pattern: Some(MatchPattern::SafeRegex(RegexMatcher {
-            regex: expression.to_owned(),
-            engine_type: Some(engine),
-        })),
-        ignore_case: false,
-    };
-    let header_name = name.to_owned();
-    single(
-        HttpRequestHeaderMatchInput { header_name },
-        Test::ValueMatch(matcher),
-    )
-}
-
-pub fn single(input: impl prost::Name, test: Test) -> Predicate {
-    predicate(MatchType::SinglePredicate(SinglePredicate {
-        input: Some(extension(input)),
-        matcher: Some(test),
-    }))
-}
-
-pub fn not(inner: Predicate) -> Predicate {
-    predicate(MatchType::NotMatcher(inner.into()))
-}
-
-pub fn both(first: Predicate, second: Predicate) -> Predicate {
-    let list = PredicateList {
-        predicate: vec![first, second],
-    };
-    predicate(MatchType::AndMatcher(list))
-}
-
-/// Envoy takes no list of one.
-pub fn any(mut predicates: Vec<Predicate>) -> Predicate {
-    match predicates.len() {
-        1 => predicates.remove(0),
-        _ => predicate(MatchType::OrMatcher(PredicateList {
-            predicate: predicates,
-        })),
-    }
-}
-
-fn predicate(kind: MatchType) -> Predicate {
-    Predicate {
-        match_type: Some(kind),
-    }
-}
-
-pub fn extension<T: prost::Name>(config: T) -> TypedExtensionConfig {
-    TypedExtensionConfig {
-        name: T::NAME.to_owned(),
-        typed_config: Some(pack_any(config)),
-    }
 }

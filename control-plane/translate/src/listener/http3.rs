@@ -18,7 +18,7 @@ use envoy_types::util::pack_any;
 use redan_config::Config;
 use redan_config::tls::Tls;
 
-use super::{CONNECTION_BUFFER, bound, chains_by_peer, secure_manager};
+use super::{CONNECTION_BUFFER, bound, chains_by_peer, for_each_group, secure_manager};
 use crate::forwarding::Peer;
 use crate::proto::{count, flag, write_header};
 use crate::{RuntimeState, connections, early_data, manager, tls};
@@ -32,8 +32,11 @@ pub fn listener(config: &Config, at: SocketAddr, tls: &Tls, runtime: &RuntimeSta
         let manager = chain.filters.pop();
         chain.filters = connections::quic_filters(config);
         chain.filters.extend(manager);
-        chain.transport_socket = Some(tls::quic_socket(tls, runtime));
     }
+    let groups = tls::groups::of(tls, runtime);
+    let chains = for_each_group(&chains, &groups, |group| {
+        tls::quic_socket(tls, runtime, group)
+    });
     let quic = QuicProtocolOptions {
         // As for HTTP/2. The routes' buffer limits count on a window of this size.
         quic_protocol_options: Some(Quic {

@@ -6,12 +6,13 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use envoy_types::pb::envoy::config::core::v3::address::Address;
 use envoy_types::pb::envoy::config::core::v3::socket_address::Protocol;
-use envoy_types::pb::envoy::config::core::v3::{SocketAddress, TcpKeepalive};
+use envoy_types::pb::envoy::config::core::v3::{SocketAddress, TcpKeepalive, TransportSocket};
 use envoy_types::pb::envoy::config::listener::v3::{
     Filter, FilterChain, FilterChainMatch, Listener, ListenerFilter, filter::ConfigType,
     listener_filter,
 };
 use envoy_types::pb::envoy::extensions::filters::listener::proxy_protocol::v3::ProxyProtocol;
+use envoy_types::pb::envoy::extensions::filters::listener::tls_inspector::v3::TlsInspector;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpConnectionManager;
 use envoy_types::util::pack_any;
 use ipnet::IpNet;
@@ -22,6 +23,7 @@ use redan_config::{Config, TrustedProxies};
 use crate::forwarding::Peer;
 use crate::overload::CONNECTION_BUFFER;
 use crate::proto::{address, count, flag, ranges, socket};
+use crate::tls::groups::Group;
 use crate::{Kind, RuntimeState, Snapshot, connections, manager, tls};
 
 /// How many Fast Open handshakes may be unfinished. macOS takes only 0 and 1.
@@ -66,14 +68,46 @@ fn http(config: &Config, at: SocketAddr) -> Listener {
 fn https(config: &Config, at: SocketAddr, tls: &Tls, runtime: &RuntimeState) -> Listener {
     let mut chains = chains_by_peer(config, |peer| secure_manager(config, peer));
     for chain in &mut chains {
-        chain.transport_socket = Some(tls::tcp_socket(tls, runtime));
         chain.transport_socket_connect_timeout = manager::handshake_timeout(config);
     }
-    Listener {
-        // The first packet can be repeated. With TLS, it holds no request.
-        tcp_fast_open_queue_length: count(FAST_OPEN_QUEUE).filter(|_| config.process.tcp.fast_open),
-        ..over_tcp(config, "https", at, chains)
+    let groups = tls::groups::of(tls, runtime);
+    let chains = for_each_group(&chains, &groups, |group| {
+        tls::tcp_socket(tls, runtime, group)
+    });
+    let mut listener = over_tcp(config, "https", at, chains);
+    // The first packet can be repeated. With TLS, it holds no request.
+    listener.tcp_fast_open_queue_length =
+        count(FAST_OPEN_QUEUE).filter(|_| config.process.tcp.fast_open);
+    if groups.len() > 1 {
+        let inspector = pack_any(TlsInspector::default());
+        listener.listener_filters.push(ListenerFilter {
+            name: "envoy.filters.listener.tls_inspector".to_owned(),
+            config_type: Some(listener_filter::ConfigType::TypedConfig(inspector)),
+            ..Default::default()
+        });
+        listener.listener_filters_timeout = manager::handshake_timeout(config);
     }
+    listener
+}
+
+/// The same chains for each group of certificates, chosen by SNI.
+fn for_each_group(
+    chains: &[FilterChain],
+    groups: &[Group],
+    socket: impl Fn(&Group) -> TransportSocket,
+) -> Vec<FilterChain> {
+    let mut all = Vec::new();
+    for group in groups {
+        for mut chain in chains.iter().cloned() {
+            chain.transport_socket = Some(socket(group));
+            if !group.server_names.is_empty() {
+                let matcher = chain.filter_chain_match.get_or_insert_default();
+                matcher.server_names.clone_from(&group.server_names);
+            }
+            all.push(chain);
+        }
+    }
+    all
 }
 
 fn secure_manager(config: &Config, peer: Peer<'_>) -> HttpConnectionManager {

@@ -1,5 +1,6 @@
 //! TLS towards clients.
 
+pub mod groups;
 mod tickets;
 
 use envoy_types::pb::envoy::config::core::v3::{TransportSocket, transport_socket};
@@ -10,9 +11,10 @@ use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::{
     tls_parameters::TlsProtocol,
 };
 use envoy_types::util::pack_any;
+use redan_config::Config;
 use redan_config::tls::{ClientAuth, Clients, Resumption, Tls, TlsVersion};
-use redan_config::{Certificate, Config};
 
+use self::groups::Group;
 use crate::proto::{ads, flag, text};
 use crate::{Kind, RuntimeState, Snapshot};
 
@@ -44,7 +46,8 @@ const SIGNATURES: [&str; 11] = [
 /// Certificates and ticket keys travel over SDS, so that a renewal drains no connection.
 pub fn insert(config: &Config, runtime: &RuntimeState, snapshot: &mut Snapshot) {
     let Some(tls) = &config.tls else { return };
-    let certificates = certificates(tls, runtime).map(|(name, certificate)| Secret {
+    let all = (groups::of(tls, runtime).into_iter()).flat_map(|group| group.certificates);
+    let certificates = all.map(|(name, certificate)| Secret {
         name,
         r#type: Some(secret::Type::TlsCertificate(TlsCertificate {
             certificate_chain: text(&certificate.chain),
@@ -57,19 +60,6 @@ pub fn insert(config: &Config, runtime: &RuntimeState, snapshot: &mut Snapshot) 
     }
 }
 
-/// Each with its secret's name, which says nothing of its content. Envoy reads the names for SNI
-/// from the certificates, and falls back on the first.
-fn certificates<'a>(
-    tls: &'a Tls,
-    runtime: &'a RuntimeState,
-) -> impl Iterator<Item = (String, &'a Certificate)> {
-    let all = tls.certificates.iter().chain(&runtime.certificates);
-    all.enumerate().map(|(index, certificate)| match index {
-        0 => ("certificate".to_owned(), certificate),
-        _ => (format!("certificate-{index}"), certificate),
-    })
-}
-
 fn discovered(name: String) -> SdsSecretConfig {
     SdsSecretConfig {
         name,
@@ -77,7 +67,7 @@ fn discovered(name: String) -> SdsSecretConfig {
     }
 }
 
-pub fn tcp_socket(tls: &Tls, runtime: &RuntimeState) -> TransportSocket {
+pub fn tcp_socket(tls: &Tls, runtime: &RuntimeState, group: &Group) -> TransportSocket {
     let common = CommonTlsContext {
         tls_params: match tls.min_version {
             TlsVersion::V1_3 => versions_from(TlsProtocol::TlSv13),
@@ -93,18 +83,18 @@ pub fn tcp_socket(tls: &Tls, runtime: &RuntimeState) -> TransportSocket {
     let auth = tls.clients.as_ref().map(|clients| clients.auth);
     socket(DownstreamTlsContext {
         require_client_certificate: auth.and_then(|auth| flag(auth == ClientAuth::Required)),
-        ..context(tls, runtime, common)
+        ..context(tls, runtime, group, common)
     })
 }
 
 /// It asks for no client certificate, so validation refuses HTTP/3 where one is required.
-pub fn quic_socket(tls: &Tls, runtime: &RuntimeState) -> TransportSocket {
+pub fn quic_socket(tls: &Tls, runtime: &RuntimeState, group: &Group) -> TransportSocket {
     let common = CommonTlsContext {
         alpn_protocols: vec!["h3".to_owned()],
         ..Default::default()
     };
     let transport = QuicDownstreamTransport {
-        downstream_tls_context: Some(context(tls, runtime, common)),
+        downstream_tls_context: Some(context(tls, runtime, group, common)),
         enable_early_data: flag(tls.resumption == Resumption::EarlyData),
         ..Default::default()
     };
@@ -114,8 +104,13 @@ pub fn quic_socket(tls: &Tls, runtime: &RuntimeState) -> TransportSocket {
     }
 }
 
-fn context(tls: &Tls, runtime: &RuntimeState, common: CommonTlsContext) -> DownstreamTlsContext {
-    let secrets = certificates(tls, runtime).map(|(name, _)| discovered(name));
+fn context(
+    tls: &Tls,
+    runtime: &RuntimeState,
+    group: &Group,
+    common: CommonTlsContext,
+) -> DownstreamTlsContext {
+    let secrets = (group.certificates.iter()).map(|(name, _)| discovered(name.clone()));
     DownstreamTlsContext {
         common_tls_context: Some(CommonTlsContext {
             tls_certificate_sds_secret_configs: secrets.collect(),
