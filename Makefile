@@ -9,7 +9,7 @@ REDAN := $(TARGET_DIR)/release/redan
 
 .PHONY: build run test cache-conformance lint lint-js bench bench-cache bench-fleet bench-rules bench-micro
 .PHONY: bench-defence lint-others test-oldest-envoy test-mesh dist test-dist
-.PHONY: bench-quick bench-scale chaos soak fuzz lint-licences
+.PHONY: bench-quick bench-scale bench-growth test-native chaos soak fuzz lint-licences
 
 build:
 	$(CARGO) build --release --locked --package redan
@@ -27,12 +27,22 @@ run:
 test:
 	$(WITH_AIOQUIC) $(WITH_VALKEY) $(WITH_ENVOY) $(CARGO_TEST)
 
-# `make test-oldest-envoy TESTS='waf:: sites::'` runs only the tests with such names. A name that no test has
-# is an error, so that a renamed test does not drop out unseen.
+# A name that no test has is an error, so that a renamed test does not drop out unseen.
+CHECK_NAMES = all=$$($(CARGO_TEST) --quiet $(1) -- --list) && for name in $(TESTS); do \
+	echo "$$all" | grep -qF "$$name" || { echo "no test is named $$name" >&2; exit 1; }; done
+
+# `make test-oldest-envoy TESTS='waf:: sites::'` runs only the tests with such names.
 test-oldest-envoy:
-	@all=$$($(CARGO_TEST) --quiet --test e2e -- --list) && for name in $(TESTS); do \
-		echo "$$all" | grep -qF "$$name" || { echo "no test is named $$name" >&2; exit 1; }; done
-	$(WITH_AIOQUIC) $(WITH_VALKEY) $(WITH_ENVOY) --oldest $(CARGO_TEST) --test e2e -- $(TESTS)
+	@$(call CHECK_NAMES,--test e2e)
+	$(WITH_AIOQUIC) $(WITH_VALKEY) $(WITH_ENVOY) --oldest $(CARGO_TEST) --test e2e -- --skip native:: $(TESTS)
+
+# The end-to-end tests and both conformance suites, with the dynamic module. It takes TESTS too.
+NATIVE_SUITES := --test e2e --test conformance --test cache-conformance
+
+test-native:
+	@$(call CHECK_NAMES,$(NATIVE_SUITES))
+	REDAN_TEST_RUNTIME=native scripts/with-cache-tests.sh $(WITH_AIOQUIC) $(WITH_VALKEY) $(WITH_ENVOY) \
+		$(CARGO_TEST) $(NATIVE_SUITES) -- $(TESTS)
 
 # The exports under the real istiod and Envoy Gateway, whose first build takes over 20 minutes of CPU.
 # `make test-mesh TESTS=test_istio.Sidecar` runs less. `redan` is the one that `make test` builds.
@@ -81,7 +91,7 @@ lint-js:
 	scripts/with-cache-tests.sh oxlint --deny-warnings tests/cache-conformance
 	scripts/with-cache-tests.sh tsc --project tests/cache-conformance
 
-# These two drive the release build from the end-to-end tests.
+# These two drive the release build from the end-to-end tests, natively with REDAN_TEST_RUNTIME=native.
 RELIABILITY := REDAN_BINARY="$(abspath $(REDAN))" $(WITH_VALKEY) $(WITH_ENVOY) $(CARGO_TEST) \
 	--test e2e -- --nocapture --include-ignored --test-threads 1
 
@@ -113,6 +123,9 @@ bench-quick:
 # Needs REDAN_CRS_DIR.
 bench-scale:
 	$(MAKE) bench BENCH_ARGS="scale $(BENCH_ARGS)"
+
+bench-growth:
+	$(MAKE) bench BENCH_ARGS="growth $(BENCH_ARGS)"
 
 # Needs nginx, varnishd and wrk.
 bench-cache:

@@ -1,4 +1,4 @@
-"""Writes the CycloneDX SBOM of `redan` and its Wasm modules, and the notices of their crates.
+"""Writes the CycloneDX SBOM of `redan` and its modules, and the notices of their crates.
 
 Usage: python3 scripts/sbom.py SBOM NOTICES
 
@@ -16,6 +16,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 WASM = "wasm32-unknown-unknown"
+NATIVE = "redan-native"
 NOTICE_FILE = re.compile(r"(UN)?LICEN[CS]E|COPYING|COPYRIGHT|NOTICE", re.IGNORECASE)
 
 
@@ -91,16 +92,14 @@ def sbom(packages, host):
             reference(p): p.get("checksum") for p in tomllib.load(lock)["package"]
         }
     ours = {p["name"]: p for p in packages.values() if not p["source"]}
-    modules = [
-        n for n, p in ours.items() if any("cdylib" in t["kind"] for t in p["targets"])
-    ]
+    modules = [name for name, package in ours.items() if folder(package).name == "wasm"]
     std = component(
         "rust-std", run("rustc", "--version").split()[1], "MIT OR Apache-2.0"
     )
 
     components = {std["bom-ref"]: std}
     needs, targets = defaultdict(set), defaultdict(set)
-    for roots, target in ((["redan"], host), (modules, WASM)):
+    for roots, target in ((["redan"], host), ([NATIVE], host), (modules, WASM)):
         for crate, parent in linked_crates(roots, target):
             components[crate] = crate_component(packages[crate], checksums[crate])
             targets[crate].add(target)
@@ -109,7 +108,7 @@ def sbom(packages, host):
             else:
                 needs[crate].add(std["bom-ref"])
     needs[reference(ours["redan-modules"])].update(
-        reference(ours[name]) for name in modules
+        reference(ours[name]) for name in (*modules, NATIVE)
     )
     for crate, built_for in targets.items():
         components[crate]["properties"] = [
@@ -154,7 +153,7 @@ def notices(packages):
                 f"Source: {package['repository'] or 'not given'}"
             )
             holders[text].append(title)
-    lines = ["Redan and its Wasm modules contain these crates, under these terms.", ""]
+    lines = ["Redan and its modules contain these crates, under these terms.", ""]
     for text, titles in holders.items():
         lines += ["=" * 80, *titles, "-" * 80, text, ""]
     return "\n".join(lines)

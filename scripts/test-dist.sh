@@ -82,7 +82,7 @@ sbom = json.load(open(sys.argv[1], encoding="utf-8"))
 notices = open(sys.argv[2], encoding="utf-8").read()
 parts = [sbom["metadata"]["component"], *sbom["components"]]
 names = {part["name"] for part in parts}
-modules = {f"redan-{name}" for name in ("waf", "cache", "site", "connections", "clients")}
+modules = {f"redan-{name}" for name in ("waf", "cache", "site", "connections", "clients", "native")}
 # Only the binary links tokio, and only the modules link proxy-wasm.
 missing = (modules | {"redan", "tokio", "talc", "sqlite", "rust-std"}) - names
 assert not missing, f"it lacks {missing}"

@@ -1,4 +1,4 @@
-//! What a request costs among many routes, and how long a change takes among many hosts.
+//! What a request costs among many routes or workers, and how long a change takes among many hosts.
 
 use std::fmt::Write;
 use std::fs;
@@ -19,14 +19,19 @@ use crate::origin::Origin;
 use crate::parts;
 use crate::process::{coarse_cpu_time, peak_resident_kib};
 use crate::proxy::{Proxy, RULE_FILE, Stage};
-use crate::race::{Pace, Runner, figure, race_all, verdict};
+use crate::race::{Pace, Runner, figure, race, race_all, verdict};
 use crate::through::{CONNECTIONS, Rotation, Through};
 use crate::tls::Tls;
-use crate::workload::GET;
+use crate::workload::{ASSET_4K, GET, GET_VARIED};
 
 const MOST_GROWTH: f64 = 1.3;
 const MOST_SECONDS: f64 = 2.0;
 const PATIENCE: Duration = Duration::from_secs(120);
+const PACE: Pace = Pace {
+    runs: 80,
+    slice: Duration::from_millis(40),
+    patience: Duration::MAX,
+};
 
 #[derive(Args)]
 pub struct Options {
@@ -41,11 +46,13 @@ pub struct Options {
 enum Part {
     Routes,
     Hosts,
+    Workers,
 }
 
 pub fn run(options: &Options, stage: &Stage, origin: &Origin) -> Result<()> {
     parts::run(&options.parts, |part| match part {
         Part::Routes => routes(stage, origin),
+        Part::Workers => workers(stage, origin),
         Part::Hosts => {
             println!(
                 "| Hosts, each with a certificate | What | Result | Target |\n|--:|---|--:|---|"
@@ -96,13 +103,8 @@ fn routes(stage: &Stage, origin: &Origin) -> Result<()> {
         )
     };
     let mut sides = proxies.iter().map(side).collect::<Result<Vec<_>>>()?;
-    let pace = Pace {
-        runs: 80,
-        slice: Duration::from_millis(40),
-        patience: Duration::MAX,
-    };
     let series = race_all(
-        pace,
+        PACE,
         &mut Vec::from_iter(sides.iter_mut().map(|side| side as &mut dyn Runner)),
     )?;
     println!(
@@ -118,7 +120,47 @@ fn routes(stage: &Stage, origin: &Origin) -> Result<()> {
     Ok(())
 }
 
+/// With more workers than cores, one is often stopped while it holds a lock, and the others wait.
+fn workers(stage: &Stage, origin: &Origin) -> Result<()> {
+    println!("| µs of CPU | 2 workers | 8 workers | Ratio |\n|---|--:|--:|--:|");
+    for (name, config, workload, duty) in [
+        (
+            "A plain route",
+            include_str!("../setups/plain.toml"),
+            &GET,
+            Duty::Forward,
+        ),
+        (
+            "The built-in WAF",
+            include_str!("../setups/balanced.toml"),
+            &GET_VARIED,
+            Duty::Inspect,
+        ),
+        (
+            "A hit",
+            include_str!("../setups/cache.toml"),
+            &ASSET_4K,
+            Duty::ServeHits,
+        ),
+    ] {
+        let [few, many] = [2, 8].map(|workers| -> Result<_> {
+            let stage = Stage { workers, ..*stage };
+            let proxy = Proxy::redan(&stage, stage.cores.on_both_cores(), config)?;
+            check::verify(workload, duty, &proxy, origin)?;
+            Ok(proxy)
+        });
+        let side = |proxy| Through::new(proxy, origin, 128, Rotation::new(workload, duty));
+        let (few, many) = (few?, many?);
+        let [few, many] = race(PACE, [&mut side(&few)?, &mut side(&many)?])?;
+        let ratio = many.over(&few).median();
+        let [few, many] = [few, many].map(|series| figure(series.median()));
+        println!("| {name} | {few} | {many} | {ratio:.2} |");
+    }
+    Ok(())
+}
+
 /// A host's tables, and a client that trusts only its certificate.
+#[allow(deprecated, reason = "these keys protect nothing")]
 fn new_host(number: usize, folder: &Path) -> Result<(String, String, Arc<ClientConfig>)> {
     let name = format!("shop{number}.example.com");
     let issued = rcgen::generate_simple_self_signed([name.clone()])?;
@@ -132,9 +174,11 @@ fn new_host(number: usize, folder: &Path) -> Result<(String, String, Arc<ClientC
     )?;
     let mut roots = RootCertStore::empty();
     roots.add(issued.cert.der().clone())?;
-    let client = ClientConfig::builder()
-        .with_root_certificates(roots)
-        .with_no_client_auth();
+    let client =
+        ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
     Ok((name, tables, client.into()))
 }
 

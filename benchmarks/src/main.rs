@@ -60,7 +60,7 @@ enum Suite {
     Defence(defence::Options),
     /// Checks that ten times the body, the rules, the routes or the cache cost at most ten times more
     Scale(scale::Options),
-    /// Measures a request among many routes, and a change among many hosts and certificates
+    /// Measures a request among many routes or workers, and a change among many hosts and certificates
     Growth(growth::Options),
 }
 

@@ -96,6 +96,16 @@ impl Layout {
     }
 
     pub async fn start(mut self) -> Foreign {
+        let (bootstrap, address) = self.bootstrap();
+        Foreign {
+            envoy: Envoy::start(&bootstrap).await,
+            address,
+            _modules: self.modules,
+        }
+    }
+
+    /// With its listener's address.
+    pub fn bootstrap(&mut self) -> (String, SocketAddr) {
         for &(position, name) in &self.native {
             let wasm = &mut self.filters[position];
             let configuration = &wasm["typed_config"]["config"]["configuration"]["value"];
@@ -126,10 +136,6 @@ impl Layout {
             "filter_chains": [{"filters": [manager]}],
         });
         let resources = json!({"listeners": [listener], "clusters": self.clusters});
-        Foreign {
-            envoy: Envoy::start(&json!({"static_resources": resources}).to_string()).await,
-            address,
-            _modules: self.modules,
-        }
+        (json!({"static_resources": resources}).to_string(), address)
     }
 }

@@ -10,6 +10,7 @@ mod forwarding;
 mod live;
 mod manual;
 mod mesh;
+mod native;
 mod offline;
 mod packaging;
 mod protocols;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use redan_filter_api::{HttpFilter, Plugin, Runtime, StreamId};
+use redan_filter_api::{Family, HttpFilter, Plugin, Runtime, StreamId};
 
 redan_wasm_host::export_http_filter!(Empty);
 
@@ -12,6 +12,8 @@ impl Plugin for Empty {
     type Config = ();
     type Worker = ();
     type Message = ();
+
+    const METRICS: &[Family] = &[];
 
     fn configure(_: &impl Runtime, _: &[u8]) -> Option<()> {
         Some(())

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
 use crate::workload::{
-    ASSET_4K, FONT, GET, HTML, IMAGE, JSON_1K, JSON_100K, SCRIPT, SITE, TINY, Workload,
+    ASSET_4K, FONT, GET, GET_VARIED, HTML, IMAGE, JSON_1K, JSON_100K, SCRIPT, SITE, TINY, Workload,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -15,21 +15,31 @@ pub enum Part {
     Connections,
 }
 
-const PROXIES: &str = "envoy empty plain balanced nginx haproxy varnish";
-const CACHES: &str = "cache envoy-cache nginx-cache haproxy-cache varnish-cache";
-const WAFS: &str = "crs modsecurity";
+const PROXIES: &str = "envoy empty plain balanced balanced-native nginx haproxy varnish";
+const CACHES: &str = "cache cache-native envoy-cache nginx-cache haproxy-cache varnish-cache";
+const WAFS: &str = "crs crs-native modsecurity";
 
-static PLAN: [(&Workload, &[&str]); 10] = [
+static PLAN: [(&Workload, &[&str]); 11] = [
     (&TINY, &[PROXIES]),
     (&GET, &["minimal", PROXIES, WAFS]),
+    (
+        &GET_VARIED,
+        &["plain balanced balanced-native crs crs-native"],
+    ),
     (&HTML, &[PROXIES]),
     (&SCRIPT, &[PROXIES, CACHES]),
     (&IMAGE, &[PROXIES]),
     (&FONT, &[PROXIES]),
-    (&JSON_1K, &["envoy empty plain balanced nginx", WAFS]),
-    (&JSON_100K, &["plain balanced crs"]),
+    (
+        &JSON_1K,
+        &["envoy empty plain balanced balanced-native nginx", WAFS],
+    ),
+    (
+        &JSON_100K,
+        &["plain balanced balanced-native crs crs-native"],
+    ),
     (&ASSET_4K, &["plain", CACHES]),
-    (&SITE, &["static nginx-static"]),
+    (&SITE, &["static static-native nginx-static"]),
 ];
 const QUICK: &str = "get/envoy get/empty get/plain get/balanced get/nginx get/crs get/modsecurity \
     json-1k/balanced json-1k/crs json-1k/modsecurity asset-4k";

@@ -179,15 +179,15 @@ impl Report {
         let open = |row: &connections::Row| {
             let [peak, each] = [row.peak_rss_mib, row.kib_per_connection].map(figure);
             format!(
-                "{} | {:#} | {:.2} | {peak} | {each}",
-                row.label, row.cpu_micros, row.cpu_ratio.median
+                "{} | {} | {:#} | {:.2} | {peak} | {each}",
+                row.label, row.open, row.cpu_micros, row.cpu_ratio.median
             )
         };
         [
             table("Workload | Set-up | µs | Against | µs | Ratio | Target", &self.targets, target),
             table("Workload | Set-up | µs of CPU | Requests/s | At a rate of | p50, µs | p99, µs | Peak RSS, MiB", &self.cells, cell),
             table("Response | Connections | Set-up | Requests/s | µs of CPU", &self.sweep, size),
-            table("10,000 connections | µs of CPU | Against 16 | Peak RSS, MiB | KiB each", &self.connections, open),
+            table("Set-up | Open connections | µs of CPU | Against 16 | Peak RSS, MiB | KiB each", &self.connections, open),
         ]
         .concat()
     }

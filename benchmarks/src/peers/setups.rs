@@ -5,7 +5,6 @@ use std::fs;
 use std::path::{Path, absolute};
 
 use anyhow::{Context, Result};
-use redan_compiler::{Folder, Policy};
 use redan_differential::{Crs, Settings};
 use serde_json::json;
 use tempfile::TempDir;
@@ -63,8 +62,6 @@ impl Setups {
         let site = write_site()?;
         let rooted = |config: &str| config.replace("@ROOT@", &site.path().to_string_lossy());
         let module = |name, config| wasm_filter(&options.modules.join(name), config);
-        let built_in =
-            r#"{"hold_headers": true, "profiles": {"default": {"entropy_check": true}}}"#;
         let nginx_site = rooted(setup!("nginx-site.conf")).replace("@GZIP_STATIC@", "off");
         #[rustfmt::skip]
         let mut all = vec![
@@ -72,7 +69,6 @@ impl Setups {
             ("envoy", "Envoy", Forward, Envoy(String::new())),
             ("empty", "Envoy + empty filter", Forward, Envoy(module("redan_empty_filter.wasm", "")?)),
             ("envoy-cache", "Envoy's cache", ServeHits, Envoy(ENVOY_CACHE.into())),
-            ("balanced-filter", "Envoy + built-in WAF", Inspect, Envoy(module("redan_waf.wasm", built_in)?)),
             ("plain", "Redan, plain route", Forward, Redan(setup!("plain.toml").into())),
             ("balanced", "Redan, built-in WAF", Inspect, Redan(setup!("balanced.toml").into())),
             ("cache", "Redan's cache", ServeHits, Redan(setup!("cache.toml").into())),
@@ -90,7 +86,6 @@ impl Setups {
         ];
         let crs = options.crs.as_deref().map(Crs::version_4).transpose()?;
         if let Some(crs) = &crs {
-            let filter = wasm_filter(&options.modules.join("redan_waf.wasm"), &crs_json(crs)?)?;
             let seclang = crs.seclang(Settings::blocking(1));
             all.extend([
                 ("crs", "Redan + CRS", Inspect, Redan(crs_route(crs))),
@@ -100,7 +95,6 @@ impl Setups {
                     Inspect,
                     Native(crs_route(crs)),
                 ),
-                ("crs-filter", "Envoy + CRS filter", Inspect, Envoy(filter)),
                 (
                     "modsecurity",
                     "nginx + ModSecurity",
@@ -189,16 +183,6 @@ pub fn crs_route(crs: &Crs) -> String {
         "{}waf_profile = 'crs'\n[waf_profile.crs]\nmode = 'off'\nrules = {rules}\n",
         setup!("plain.toml")
     )
-}
-
-fn crs_json(crs: &Crs) -> Result<String> {
-    let policy = Policy {
-        profiles: [("default".into(), crs.profile(Settings::blocking(1)))].into(),
-        hold_headers: true,
-        ..Policy::default()
-    };
-    let policy = redan_compiler::portable(&policy, &mut Folder("/".into()));
-    Ok(json!(policy.map_err(|problem| anyhow::anyhow!("{problem}"))?).to_string())
 }
 
 fn wasm_filter(module: &Path, configuration: &str) -> Result<String> {

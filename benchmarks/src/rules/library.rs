@@ -7,10 +7,10 @@ use super::Bench;
 use super::runner::{Expect, InProcess, finds_injection};
 use crate::race::verdict;
 use crate::race::{Runner, figure, race};
-use crate::workload::{GET, JSON_1K, JSON_100K};
+use crate::workload::{GET, GET_VARIED, JSON_1K, JSON_100K};
 use crate::workload::{Request, Workload};
 
-const TARGET: f64 = 50.0;
+const TARGET: f64 = 200.0;
 
 type Traffic = fn(&Workload, usize) -> Request;
 
@@ -33,7 +33,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
         let settings = Settings::blocking(paranoia);
         let peer = Library::get()?.load(&bench.crs.seclang(settings))?;
         let redan = Redan::new(&bench.crs, settings)?;
-        for workload in [&GET, &JSON_1K, &JSON_100K] {
+        for workload in [&GET, &GET_VARIED, &JSON_1K, &JSON_100K] {
             let name = format!("{}, {kind}, paranoia {paranoia}", workload.name);
             if bench.wants(&name) {
                 let cells = row(bench, [&peer, &redan], workload, traffic, expect);

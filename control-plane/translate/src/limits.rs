@@ -6,7 +6,7 @@ use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
 use redan_config::edge::methods::Methods;
 use redan_config::{Config, Route};
 
-use crate::matching::{self, escape, unless_header};
+use crate::matching::{self, unless_header};
 use crate::proto::{literal, set_header, string_matcher};
 use crate::refusal::refusal;
 

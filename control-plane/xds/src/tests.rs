@@ -280,6 +280,26 @@ fn routes_wait_for_clusters_and_rules_and_old_clusters_go_last() {
 }
 
 #[test]
+fn rules_do_not_wait_for_a_cluster_unless_their_routes_do() {
+    for (routes, expected) in [(0, &["ECDS redan.waf"][..]), (1, &[])] {
+        let with_rules = |cluster, rules, routes| {
+            let mut snapshot = site("a", cluster, 0, routes);
+            snapshot.insert_encoded(Filter, redan_translate::WAF, vec![rules]);
+            snapshot
+        };
+        let (mut peer, names) = (Peer::in_sync(), ["waf", "cache", redan_translate::WAF]);
+        assert_eq!(peer.publish(with_rules(0, 0, 0)), NOTHING);
+        assert_eq!(peer.ask(Filter, &names), ["ECDS redan.waf"]);
+        assert_eq!(peer.ask(Filter, &names), NOTHING);
+
+        // The node never answers this.
+        assert_eq!(peer.publish(with_rules(1, 0, 0))[0], "CDS a");
+        peer.session.take_independent(&with_rules(1, 1, routes));
+        assert_eq!(peer.poll(), expected);
+    }
+}
+
+#[test]
 fn a_changed_cluster_gets_its_unchanged_endpoints_again() {
     assert_eq!(
         Peer::in_sync().publish(site("a", 1, 0, 0)),

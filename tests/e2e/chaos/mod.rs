@@ -24,6 +24,7 @@ use serde_json::Value;
 
 use self::app::App;
 use self::load::Kind;
+pub use self::readers::stalled;
 
 /// What every gateway here is asked for.
 const USUAL: &[Kind] = &[

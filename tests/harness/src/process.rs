@@ -142,12 +142,19 @@ impl Envoy {
     /// Starts `REDAN_ENVOY`, or `envoy` on PATH, with one worker, and waits until it is ready. The
     /// bootstrap is YAML or JSON, and needs no admin section.
     pub async fn start(bootstrap: &str) -> Self {
+        let mut envoy = Self::spawn(bootstrap);
+        envoy.process.ready(envoy.admin, "/ready").await;
+        envoy
+    }
+
+    /// The same without waiting.
+    pub fn spawn(bootstrap: &str) -> Self {
         let (folder, admin) = (TempDir::new().unwrap(), free_address());
         let path = folder.path().join("bootstrap.yaml");
         fs::write(&path, bootstrap).unwrap();
         let socket = serde_json::json!({"address": admin.ip(), "port_value": admin.port()});
         let overlay = serde_json::json!({"admin": {"address": {"socket_address": socket}}});
-        let mut process = Process::spawn(
+        let process = Process::spawn(
             Command::new(env::var_os("REDAN_ENVOY").unwrap_or("envoy".into()))
                 .args(["--disable-hot-restart", "--concurrency", "1"])
                 .args(["--log-level", "warn", "--config-yaml", &overlay.to_string()])
@@ -159,7 +166,6 @@ impl Envoy {
                 .arg("--config-path")
                 .arg(path),
         );
-        process.ready(admin, "/ready").await;
         Self {
             process,
             admin,

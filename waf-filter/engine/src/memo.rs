@@ -1,16 +1,16 @@
-//! Remembers what was found in the headers that every client of one make sends alike. They are most
-//! of a GET's bytes.
+//! Remembers what was found in the names of fields, and in the headers that every client of one make
+//! sends alike. They are most of a request's bytes.
 
 use std::sync::{Arc, Weak};
 
 use crate::Plan;
 use crate::plan::Chosen;
 
-const SLOTS: usize = 2048;
+const SLOTS: usize = 1024;
 /// The longest name or value. It bounds a table at about 1 MiB.
 const MAX_LEN: usize = 256;
 
-/// Only these are remembered. They hold no secret, so a quick answer betrays none.
+/// Only these headers' values are remembered. They hold no secret, so a quick answer betrays none.
 pub(crate) fn is_memoized(name: &[u8]) -> bool {
     matches!(
         name,
@@ -50,34 +50,54 @@ struct Entry<T> {
     answer: T,
 }
 
-/// Each key has one slot, and pushes out the one before it. A client that sends new values, or
+/// Each key has a slot for two, and pushes out the older one. A client that sends new values, or
 /// colliding ones, only causes the work that there would be without this table.
 #[derive(Debug)]
-pub(crate) struct HeaderMemo<T>(Vec<Option<Entry<T>>>);
+pub(crate) struct Memo<T> {
+    entries: Vec<[Option<Entry<T>>; 2]>,
+    /// For each slot, some bits of the hash of the last key that was not there.
+    missed: Vec<u8>,
+}
 
-impl<T> Default for HeaderMemo<T> {
+impl<T> Default for Memo<T> {
     fn default() -> Self {
-        Self(Vec::new())
+        Self {
+            entries: Vec::new(),
+            missed: Vec::new(),
+        }
     }
 }
 
-impl<T> HeaderMemo<T> {
+impl<T> Memo<T> {
     #[inline]
     pub fn get(&self, key: MemoKey<'_>) -> Option<&T> {
-        let entry = self.0.get(key.slot()?)?.as_ref()?;
-        let (name, value) = entry.text.split_at_checked(entry.name_len)?;
-        let is_same = std::ptr::eq(entry.plan.as_ptr(), key.chosen.plan())
-            && entry.scope == key.scope
-            && are_equal(name, key.name)
-            && are_equal(value, key.value);
-        is_same.then_some(&entry.answer)
+        let mut entries = self.entries.get(key.place()?.0)?.iter().flatten();
+        let is_same = |entry: &&Entry<T>| {
+            let (name, value) = entry
+                .text
+                .split_at_checked(entry.name_len)
+                .unwrap_or_default();
+            std::ptr::eq(entry.plan.as_ptr(), key.chosen.plan())
+                && entry.scope == key.scope
+                && are_equal(name, key.name)
+                && are_equal(value, key.value)
+        };
+        entries.find(is_same).map(|entry| &entry.answer)
+    }
+
+    /// Whether a key that is not there has come before. One that comes once pushes out no other.
+    pub fn admits(&mut self, key: MemoKey<'_>) -> bool {
+        self.missed.resize(SLOTS, 0);
+        let replace =
+            |(slot, mark)| Some(std::mem::replace(self.missed.get_mut(slot)?, mark) == mark);
+        key.place().and_then(replace).unwrap_or(false)
     }
 
     #[cold]
     pub fn insert(&mut self, key: MemoKey<'_>, answer: T) {
-        self.0.resize_with(SLOTS, || None);
-        if let Some(slot) = key.slot().and_then(|slot| self.0.get_mut(slot)) {
-            *slot = Some(Entry {
+        self.entries.resize_with(SLOTS, Default::default);
+        if let Some([newer, older]) = key.place().and_then(|(slot, _)| self.entries.get_mut(slot)) {
+            *older = newer.replace(Entry {
                 plan: Arc::downgrade(key.chosen.shared_plan()),
                 scope: key.scope,
                 name_len: key.name.len(),
@@ -89,9 +109,14 @@ impl<T> HeaderMemo<T> {
 }
 
 impl MemoKey<'_> {
+    pub fn fits(&self) -> bool {
+        self.name.len().max(self.value.len()) <= MAX_LEN
+    }
+
+    /// Its slot, and more bits of its hash.
     #[inline]
-    fn slot(&self) -> Option<usize> {
-        if self.name.len().max(self.value.len()) > MAX_LEN {
+    fn place(&self) -> Option<(usize, u8)> {
+        if !self.fits() {
             return None;
         }
         let mix = |hash: u64, word: u64| {
@@ -109,7 +134,8 @@ impl MemoKey<'_> {
         let last = rest
             .iter()
             .fold(1, |word, &byte| word << 8 | u64::from(byte));
-        Some((mix(hash, last) >> 40) as usize % SLOTS)
+        let hash = mix(hash, last);
+        Some(((hash >> 40) as usize % SLOTS, (hash >> 56) as u8))
     }
 }
 

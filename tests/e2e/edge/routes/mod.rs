@@ -5,6 +5,7 @@ mod cache;
 mod faults;
 mod generated;
 mod streams;
+mod trees;
 
 use redan_harness::http::HeaderMap;
 

@@ -114,3 +114,56 @@ async fn tickets_outlive_a_reload_a_renewal_and_a_new_listener() {
     .await;
     assert_eq!((resumes().await, resumes().await), (false, false));
 }
+
+#[tokio::test]
+async fn among_many_certificates_each_name_gets_its_own_and_a_new_one_drains_few() {
+    let (origin, site) = (Origin::saying("ok").await, site(""));
+    let mut all = Vec::from_iter((0..100).map(|number| {
+        let name = format!("shop{number}.test");
+        (Certificate::new(&name), name)
+    }));
+    all.push((Certificate::new("*.shop1.test"), "www.shop1.test".into()));
+    all.push((Certificate::new("pay.shop1.test"), "PAY.shop1.test".into()));
+    // Its first name puts it in one group, and its second is another's, which has no RSA key.
+    let legacy = self_signed(named(&["old.test", "shop2.test"]), rsa());
+    all.push((legacy.clone(), "old.test".into()));
+    let listed = String::from_iter(all.iter().map(|(own, name)| install(&site, name, own)));
+    let config = format!("{HTTPS}{DEFAULT_PAIR}{}{listed}", single_route(&origin));
+    site.save(&config);
+    let redan = site.run().await;
+
+    all.extend(
+        ["localhost", "other.test", "127.0.0.1"]
+            .map(|name| (redan.certificate.clone(), name.into())),
+    );
+    let mut open = Vec::new();
+    for (expected, name) in &all {
+        let visit = Peer::modern(None).visit(redan.https, name).await.unwrap();
+        assert!(
+            visit.certificate == der(expected) && visit.text == "ok",
+            "{name}"
+        );
+        open.push(visit.client);
+    }
+    let visit = Peer::new(&TLS13, RSA_ONLY, None)
+        .visit(redan.https, "shop2.test")
+        .await;
+    assert!(visit.unwrap().certificate == der(&legacy));
+
+    let added = Certificate::new("new.test");
+    redan
+        .reload(&(config + &install(&redan, "new", &added)))
+        .await;
+    until("the new certificate", async || {
+        let visit = Peer::modern(None).visit(redan.https, "new.test").await;
+        visit.unwrap().certificate == der(&added)
+    })
+    .await;
+    let mut kept = 0;
+    for client in &mut open {
+        let reply = client.get("/").await;
+        assert_eq!(reply.status, 200);
+        kept += usize::from(reply.header("connection").is_none());
+    }
+    assert!(kept > open.len() / 2, "{kept}");
+}

@@ -2,6 +2,7 @@
 
 mod analyse;
 mod need;
+mod ordinary;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,17 +12,21 @@ use redan_engine::matching::{
     Classes, Condition, MAX_STATES, Screen, ScreenData, Term, count_states,
 };
 use regex_syntax::ParserBuilder;
+use regex_syntax::hir::Look;
 
 use crate::Problem;
 
 /// Looking out for commoner literals than this costs more than the patterns that they would spare.
 const MAX_CONDITION_ODDS: f64 = 0.004;
+/// A pattern whose need is commoner than this gets a second analysis.
+const COMMON_ODDS: f64 = 0.05;
 
 #[derive(Default)]
 pub struct ScreenBuilder {
     data: ScreenData,
-    /// The one that is being added.
+    /// The one that is being added, and the least and the most that it matches.
     pattern: u32,
+    lengths: [u32; 2],
     conditions: BTreeMap<Condition, u32>,
     groups: BTreeMap<BTreeSet<Vec<u8>>, u32>,
 }
@@ -29,12 +34,14 @@ pub struct ScreenBuilder {
 /// What a value must be like for a pattern to match it.
 pub struct Requirement {
     pub least_len: usize,
+    most_len: Option<usize>,
     need: Need,
 }
 
 impl Requirement {
     pub const NOTHING: Self = Self {
         least_len: 0,
+        most_len: None,
         need: Need::NOTHING,
     };
 
@@ -46,9 +53,17 @@ impl Requirement {
             .build()
             .parse(source);
         let hir = hir.map_err(|error| error.to_string())?;
+        let mut need = analyse::need_of(&hir);
+        if need.odds() > COMMON_ODDS {
+            need = Need::all([need, ordinary::unusual_or_spelled_out(&hir)]);
+        }
+        let facts = hir.properties();
+        let is_anchored = facts.look_set_prefix().contains(Look::Start)
+            && facts.look_set_suffix().contains(Look::End);
         Ok(Self {
-            least_len: hir.properties().minimum_len().unwrap_or(0),
-            need: analyse::need_of(&hir),
+            least_len: facts.minimum_len().unwrap_or(0),
+            most_len: facts.maximum_len().filter(|_| is_anchored),
+            need,
         })
     }
 
@@ -56,6 +71,7 @@ impl Requirement {
     pub fn phrases(phrases: &[Vec<u8>]) -> Self {
         Self {
             least_len: phrases.iter().map(Vec::len).min().unwrap_or(0),
+            most_len: None,
             need: Need::one_of(
                 phrases
                     .iter()
@@ -64,9 +80,18 @@ impl Requirement {
         }
     }
 
+    /// This text and nothing else.
+    pub fn exactly(text: Vec<u8>) -> Self {
+        Self {
+            most_len: Some(text.len()),
+            ..Self::phrases(&[text])
+        }
+    }
+
     pub fn class(classes: Classes) -> Self {
         Self {
             least_len: 1,
+            most_len: None,
             need: Need::class(classes),
         }
     }
@@ -79,15 +104,20 @@ impl Requirement {
 impl ScreenBuilder {
     pub fn add(&mut self, pattern: u32, requirement: &Requirement) {
         self.pattern = pattern;
-        self.file(&requirement.need, &mut Vec::new(), requirement.least_len);
+        self.lengths = [
+            requirement.least_len,
+            requirement.most_len.unwrap_or(usize::MAX),
+        ]
+        .map(|len| len.try_into().unwrap_or(u32::MAX));
+        self.file(&requirement.need, &mut Vec::new());
     }
 
     /// Files a term under each part that can be the rarest when `need` holds. `besides` is what
     /// the enclosing conjunctions need as well.
-    fn file<'n>(&mut self, need: &'n Need, besides: &mut Vec<&'n Need>, least_len: usize) {
+    fn file<'n>(&mut self, need: &'n Need, besides: &mut Vec<&'n Need>) {
         match need {
             Need::Class(classes) => {
-                let term = self.term(besides, least_len);
+                let term = self.term(besides);
                 self.data.by_class.resize(64, Vec::new());
                 for (number, terms) in self.data.by_class.iter_mut().enumerate() {
                     if classes.0 >> number & 1 != 0 {
@@ -96,7 +126,7 @@ impl ScreenBuilder {
                 }
             }
             Need::Literal(literals) => {
-                let (group, term) = (self.group(literals) as usize, self.term(besides, least_len));
+                let (group, term) = (self.group(literals) as usize, self.term(besides));
                 self.data.by_group.resize(self.groups.len(), Vec::new());
                 if let Some(terms) = self.data.by_group.get_mut(group) {
                     push_new(terms, term);
@@ -105,26 +135,26 @@ impl ScreenBuilder {
             Need::All(parts) => match parts.split_first() {
                 Some((rarest, others)) => {
                     besides.extend(others);
-                    self.file(rarest, besides, least_len);
+                    self.file(rarest, besides);
                     besides.truncate(besides.len() - others.len());
                 }
                 None => {
-                    let term = self.term(besides, least_len);
+                    let term = self.term(besides);
                     self.data.always.push(term);
                 }
             },
-            Need::Any(parts) => parts
-                .iter()
-                .for_each(|part| self.file(part, besides, least_len)),
+            Need::Any(parts) => parts.iter().for_each(|part| self.file(part, besides)),
         }
     }
 
-    fn term(&mut self, needs: &[&Need], least_len: usize) -> Term {
+    fn term(&mut self, needs: &[&Need]) -> Term {
         let mut needs: Vec<_> = needs.iter().map(|&need| (need.odds(), need)).collect();
         needs.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let [least_len, most_len] = self.lengths;
         let mut term = Term {
             pattern: self.pattern,
-            least_len: least_len as u32,
+            least_len,
+            most_len,
             classes: [Classes::ALL; 3],
             conditions: Vec::new(),
         };
@@ -217,6 +247,13 @@ mod tests {
         assert!(is_candidate(source, b"SELECT the union"));
         assert!(!is_candidate(source, b"select the onion, <b"));
         assert!(!is_candidate(source, b"an onload=handler"));
+    }
+
+    #[test]
+    fn a_word_that_may_be_broken_up_needs_its_letters_or_a_mark() {
+        let source = r#"e["']*c["']*h["']*o"#;
+        assert!(is_candidate(source, b"echo") && is_candidate(source, b"e'c'ho"));
+        assert!(!is_candidate(source, b"each color"));
     }
 
     fn regexes() -> impl Strategy<Value = String> {

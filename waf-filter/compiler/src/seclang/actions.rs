@@ -165,7 +165,7 @@ impl Compiler<'_> {
                 .directive
                 .problem("this rule only excludes variables, and names none to test"));
         }
-        let pooled = self.operators.get(operator as usize);
+        let probe = self.probe_id(&words.directive, &targets, operator, negated)?;
         let has = |name: &str| {
             targets
                 .iter()
@@ -178,7 +178,7 @@ impl Compiler<'_> {
             multi_match: false,
             operator,
             negated,
-            screened: !negated && pooled.is_some_and(|pooled| pooled.requirement.rules_out_any()),
+            probe,
             capture: false,
             actions: Vec::new(),
             controls: Vec::new(),

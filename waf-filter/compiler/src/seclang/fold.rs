@@ -23,7 +23,16 @@ pub struct Placed {
 pub enum Fate {
     Dropped,
     Assigns(Vec<(u32, Value)>),
-    Kept,
+    Kept(Foresight),
+}
+
+/// What is known of a rule that has to run.
+#[derive(Default)]
+pub struct Foresight {
+    pub always_matches: bool,
+    pub is_removable: bool,
+    /// That of its second link.
+    pub second_operand: Option<Value>,
 }
 
 /// What holds on every way to a point in the rules.
@@ -125,6 +134,13 @@ impl ConstantFolder<'_, '_> {
             }
 
             rule.links.iter().for_each(|link| self.forget(link, known));
+            let second = (rule.links.get(1))
+                .and_then(|link| self.compiler.operators.get(link.operator as usize));
+            let foresight = Foresight {
+                always_matches: outcome == Some(true),
+                is_removable: !removed_by.is_empty(),
+                second_operand: second.and_then(|own| expand(own.operator.operand()?, known)),
+            };
             for control in rule.links.iter().flat_map(|link| &link.controls) {
                 if let Control::Remove(removal) = control {
                     self.removals.push(Arc::clone(removal));
@@ -143,7 +159,7 @@ impl ConstantFolder<'_, '_> {
                 }
             }
             here.take_if(|known| known.only_after.as_ref().is_some_and(BTreeSet::is_empty));
-            fates.push(Fate::Kept);
+            fates.push(Fate::Kept(foresight));
         }
         join(&mut here, jumps.pop().flatten().as_ref());
         (fates, here)
@@ -191,7 +207,7 @@ impl ConstantFolder<'_, '_> {
             [] => return Some(true),
             _ if matches!(operator, Operator::Never) && !link.negated => return Some(false),
             all if all.iter().all(|target| self.is_empty(target, phase)) => return Some(false),
-            [only] if only.except.is_empty() && link.transforms.is_empty() => only,
+            [only] if only.except.is_empty() && !link.multi_match => only,
             _ => return None,
         };
         let value = match value_of(target, known)? {
@@ -202,7 +218,11 @@ impl ConstantFolder<'_, '_> {
         let operand = operator
             .operand()
             .map_or(Some(Value::Unset), |text| expand(text, known))?;
-        Some(operator.decide(&value.bytes(), &operand)? != link.negated)
+        let mut reading = value.bytes().into_owned();
+        for transform in &link.transforms {
+            transform.apply(&reading.clone(), &mut reading);
+        }
+        Some(operator.decide(&reading, &operand)? != link.negated)
     }
 
     fn is_empty(&self, target: &Target, phase: u8) -> bool {

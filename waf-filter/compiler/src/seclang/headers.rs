@@ -95,7 +95,7 @@ impl Compiler<'_> {
         (2..=100).any(|count| outcome(count) != outcome(1))
     }
 
-    fn operator_of(&self, link: &Link) -> Option<&Operator> {
+    pub(super) fn operator_of(&self, link: &Link) -> Option<&Operator> {
         Some(&self.operators.get(link.operator as usize)?.operator)
     }
 }

@@ -3,29 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use redan_engine::matching::Classes;
-use redan_engine::seclang::{Key, Lens, Lenses, Node, Rule, Side, Source, Variable};
+use redan_engine::seclang::{Key, Lens, Lenses, Node, Probe, Side, Source, Variable};
 use redan_engine::transform::Transform;
 
 use super::Compiler;
+use super::probes::Placement;
 
-/// Each chain of transformations, with an operator that follows it.
-pub type Uses = BTreeSet<(Vec<Transform>, u32)>;
+pub type Uses = BTreeSet<Probe>;
 
 impl Compiler<'_> {
-    pub(super) fn lenses<'r>(&mut self, rules: impl Iterator<Item = &'r Rule>) -> Lenses {
+    pub(super) fn lenses<'r>(&mut self, placements: impl Iterator<Item = Placement<'r>>) -> Lenses {
         let mut by_source: BTreeMap<(Source, Side), Uses> = BTreeMap::new();
         let mut by_header: BTreeMap<String, Uses> = BTreeMap::new();
-        for link in rules
-            .flat_map(|rule| &rule.links)
-            .filter(|link| link.screened)
-        {
-            let mut chain = link.transforms.clone();
-            // The screen pays no heed to case.
-            while chain
-                .pop_if(|last| matches!(last, Transform::Lowercase | Transform::Uppercase))
-                .is_some()
-            {}
-            for target in link.targets.iter().filter(|target| !target.count) {
+        for Placement { probe, targets } in placements {
+            for target in targets {
                 let Variable::Table(sources, side) = &target.variable else {
                     continue;
                 };
@@ -36,11 +27,13 @@ impl Compiler<'_> {
                         }
                         _ => by_source.entry((source, *side)).or_default(),
                     };
-                    uses.insert((chain.clone(), link.operator));
-                    let screen = self
-                        .screened
-                        .get_mut(usize::from(source == Source::ResponseBody));
-                    screen.map(|operators| operators.insert(link.operator));
+                    uses.insert(probe.clone());
+                    if self.is_screened(&probe) {
+                        let screen = self
+                            .screened
+                            .get_mut(usize::from(source == Source::ResponseBody));
+                        screen.map(|operators| operators.insert(probe.id));
+                    }
                 }
             }
         }
@@ -64,14 +57,29 @@ impl Compiler<'_> {
         }
     }
 
+    fn is_screened(&self, probe: &Probe) -> bool {
+        (self.operators.get(probe.id as usize)).is_some_and(|own| own.requirement.rules_out_any())
+    }
+
     fn lens(&mut self, uses: Uses) -> u32 {
         if let Some(&index) = self.lens_indexes.get(&uses) {
             return index;
         }
-        let all: Vec<_> = uses
-            .iter()
-            .map(|(chain, operator)| (chain.as_slice(), *operator))
-            .collect();
+        let (screened, others): (Vec<_>, Vec<_>) =
+            uses.iter().partition(|probe| self.is_screened(probe));
+        let all = BTreeSet::from_iter(screened.iter().map(|probe| {
+            // The screen pays no heed to case.
+            let is_more = |t: &Transform| !matches!(t, Transform::Lowercase | Transform::Uppercase);
+            let len = probe
+                .transforms
+                .iter()
+                .rposition(is_more)
+                .map_or(0, |last| last + 1);
+            (probe.transforms.split_at(len).0, probe.id)
+        }));
+        let all = Vec::from_iter(all);
+        let mut unscreened = Vec::from_iter(others.iter().map(|probe| probe.id));
+        unscreened.dedup();
         let nodes = self.nodes(&all);
         self.book.lenses.push(Lens {
             operators: all.iter().map(|&(_, operator)| operator as usize).collect(),
@@ -79,6 +87,8 @@ impl Compiler<'_> {
                 .iter()
                 .fold(Classes::NONE, |all, node| all | node.trigger),
             nodes,
+            unscreened,
+            probes: uses.iter().cloned().collect(),
         });
         let index = self.book.lenses.len() as u32 - 1;
         self.lens_indexes.insert(uses, index);

@@ -2,19 +2,23 @@
 //!
 //! Text becomes words (`syntax`), words become a list of rules (`load`, `amend`), each rule is compiled
 //! (`actions`, `targets`, `operators`), what is constant is worked out (`fold`), and the rest
-//! becomes a program (`program`) with the lenses through which it sees a request (`lenses`).
+//! becomes a program (`program`, `instructions`) with the lenses through which it sees a request
+//! (`probes`, `filing`, `lenses`).
 
 mod actions;
 mod amend;
 mod defaults;
+mod filing;
 mod fold;
 mod headers;
+mod instructions;
 mod lenses;
 mod limits;
 mod lint;
 mod load;
 mod operators;
 mod phases;
+mod probes;
 mod program;
 mod score;
 mod sections;
@@ -31,7 +35,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use redan_engine::plan;
-use redan_engine::seclang::{CAPTURES, Control, Key, Operator, Rulebook, Variable};
+use redan_engine::seclang::{CAPTURES, Control, Key, Operator, Rulebook, Value, Variable};
 
 pub use self::headers::{HeaderUse, JOINED_HEADERS};
 use crate::files::{Gathered, Texts};
@@ -78,6 +82,7 @@ pub struct Compiler<'a> {
     operators: Vec<operators::Pooled>,
     operator_indexes: BTreeMap<String, u32>,
     rule_indexes: BTreeMap<Vec<u8>, u32>,
+    constant_indexes: BTreeMap<Value, u32>,
     lens_indexes: BTreeMap<lenses::Uses, u32>,
     /// The operators for each of the rulebook's screens.
     screened: [BTreeSet<u32>; 2],
@@ -100,6 +105,7 @@ impl<'a> Compiler<'a> {
             operators: Vec::new(),
             operator_indexes: BTreeMap::new(),
             rule_indexes: BTreeMap::new(),
+            constant_indexes: BTreeMap::new(),
             lens_indexes: BTreeMap::new(),
             screened: Default::default(),
         }
@@ -202,7 +208,8 @@ impl<'a> Compiler<'a> {
 
     /// The operators of the rules that were kept, and the regular expressions of their keys.
     fn used_operators(&self) -> BTreeSet<u32> {
-        let mut used = BTreeSet::new();
+        let probes = self.book.lenses.iter().flat_map(|lens| &lens.probes);
+        let mut used = BTreeSet::from_iter(probes.map(|probe| probe.operator));
         for rule in &self.book.rules {
             used.extend(rule.links.iter().map(|link| link.operator));
             let removed = rule

@@ -290,10 +290,14 @@ fn requirement(operator: &Operator) -> Result<Requirement, String> {
             Requirement::regex(pattern.outline())?
         }
         Operator::Phrases(phrases) => Requirement::phrases(phrases.list()),
-        Operator::Text(test, text) if *test != TextTest::Within => match text.constant() {
-            Some(literal) => Requirement::phrases(&[literal.to_vec()]),
-            None => Requirement::NOTHING,
-        },
+        Operator::Text(test, text) if text.macros().next().is_none() => {
+            let literal = text.without_macros().bytes().into_owned();
+            match test {
+                TextTest::Within => Requirement::NOTHING,
+                TextTest::Equals => Requirement::exactly(literal),
+                _ => Requirement::phrases(&[literal]),
+            }
+        }
         Operator::ByteRange(allowed) => bytes(&|byte| !allowed.contains(byte.into())),
         Operator::InvalidUtf8 => bytes(&|byte| !byte.is_ascii()),
         Operator::InvalidUrlEncoding => bytes(&|byte| byte == b'%'),

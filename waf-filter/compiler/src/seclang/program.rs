@@ -4,7 +4,8 @@ use redan_engine::seclang::{
     Control, Instruction, Program, Rule, Scalar, Source, Target, Variable,
 };
 
-use super::fold::{ConstantFolder, Fate, Placed, has_effect, is_quiet};
+use super::fold::{ConstantFolder, Fate, Foresight, Placed, has_effect, is_quiet};
+use super::instructions::Layout;
 use super::load::RuleList;
 use super::{Compiler, RuleFacts, Strategy};
 use crate::problem::At;
@@ -70,22 +71,30 @@ impl Compiler<'_> {
             fates
                 .iter_mut()
                 .flatten()
-                .for_each(|fate| *fate = Fate::Kept);
+                .for_each(|fate| *fate = Fate::Kept(Foresight::default()));
         }
 
-        let (mut steps, mut kept) = (<[Vec<Instruction>; 5]>::default(), Vec::new());
-        for (phase, ((rules, mut fates), steps)) in
-            (1..).zip(phases.iter().zip(fates).zip(&mut steps))
-        {
+        let mut kept = Vec::new();
+        for (phase, (rules, fates)) in (1..).zip(phases.iter().zip(&mut fates)) {
             if self.strategy == Strategy::Fast {
-                drop_idle(rules, &mut fates);
+                drop_idle(rules, fates);
             }
             let own = rules
                 .iter()
-                .zip(&fates)
-                .filter(|(_, fate)| matches!(fate, Fate::Kept));
+                .zip(&*fates)
+                .filter(|(_, fate)| matches!(fate, Fate::Kept(_)));
             kept.extend(own.map(|(placed, _)| (phase, &placed.rule)));
-            *steps = self.steps(rules, fates)?;
+        }
+        let shares_captures =
+            (kept.iter()).any(|(_, rule)| rule.uses_captures && !captures_first(rule));
+        let mut layout = Layout {
+            kept: kept.iter().map(|&(_, rule)| rule).collect(),
+            shares_captures,
+            placements: Vec::new(),
+        };
+        let mut steps = <[Vec<Instruction>; 5]>::default();
+        for ((rules, fates), steps) in phases.iter().zip(fates).zip(&mut steps) {
+            *steps = self.instructions(rules, fates, &mut layout)?;
         }
 
         let any_reads = |from: u8, test: &dyn Fn(&Target) -> bool| {
@@ -102,16 +111,14 @@ impl Compiler<'_> {
                 || any_reads(3, &reads(|source| source == Source::ResponseHeaders))
                 || any_reads(3, &scalar(Scalar::is_of_response)),
             reads_response_body,
-            shares_captures: kept
-                .iter()
-                .any(|(_, rule)| rule.uses_captures && !captures_first(rule)),
+            shares_captures,
             judges_body_errors: kept
                 .iter()
                 .flat_map(|(_, rule)| &rule.links)
                 .flat_map(|link| &link.targets)
                 .any(scalar(|s| s == Scalar::BodyError)),
             lenses: (self.strategy == Strategy::Fast)
-                .then(|| self.lenses(kept.iter().map(|&(_, rule)| rule))),
+                .then(|| self.lenses(layout.placements.into_iter())),
             settings,
             phases: steps,
         };
@@ -130,36 +137,6 @@ impl Compiler<'_> {
         });
         Ok((program, facts.collect()))
     }
-
-    fn steps(&mut self, rules: &[Placed], fates: Vec<Fate>) -> Result<Vec<Instruction>, Problem> {
-        // For each position, and for the end, the first step at or after it.
-        let mut step_at = vec![0];
-        for fate in &fates {
-            step_at.push(step_at.last().unwrap_or(&0) + u32::from(!matches!(fate, Fate::Dropped)));
-        }
-        let mut steps = Vec::new();
-        for (Placed { rule, skip_to }, fate) in rules.iter().zip(fates) {
-            match fate {
-                Fate::Dropped => {}
-                Fate::Assigns(values) => steps.push(Instruction::Assign(values)),
-                Fate::Kept => steps.push(Instruction::Rule {
-                    rule: self.intern(rule)?,
-                    gate: gate(rule).filter(|_| self.strategy == Strategy::Fast),
-                    skip_to: skip_to.and_then(|position| step_at.get(position).copied()),
-                }),
-            }
-        }
-        Ok(steps)
-    }
-
-    /// Profiles that load the same rule share one copy.
-    fn intern(&mut self, rule: &Rule) -> Result<u32, Problem> {
-        let bytes = postcard::to_stdvec(rule).map_err(Problem::general)?;
-        Ok(*self.rule_indexes.entry(bytes).or_insert_with(|| {
-            self.book.rules.push(rule.clone());
-            self.book.rules.len() as u32 - 1
-        }))
-    }
 }
 
 /// Drops the rules whose only effect is to skip rules that have been dropped.
@@ -176,24 +153,6 @@ fn drop_idle(rules: &[Placed], fates: &mut [Fate]) {
     }
 }
 
-/// The operator of the first link that only candidates can match, if nothing happens before it.
-fn gate(rule: &Rule) -> Option<u32> {
-    for link in &rule.links {
-        if link.screened
-            && link
-                .targets
-                .iter()
-                .all(|target| reads_only(target, |_| true))
-        {
-            return Some(link.operator);
-        }
-        if has_effect(link) {
-            break;
-        }
-    }
-    None
-}
-
 /// Whether a rule has replaced the captures before it reads any.
 fn captures_first(rule: &Rule) -> bool {
     let is_own =
@@ -205,10 +164,4 @@ fn captures_first(rule: &Rule) -> bool {
 
 fn reads(test: impl Fn(Source) -> bool) -> impl Fn(&Target) -> bool {
     move |target| matches!(&target.variable, Variable::Table(sources, _) if sources.iter().any(|&s| test(s)))
-}
-
-/// Whether the target is the entries of sources that all pass `test`.
-fn reads_only(target: &Target, test: impl Fn(Source) -> bool) -> bool {
-    !target.count
-        && matches!(&target.variable, Variable::Table(sources, _) if sources.iter().all(|&s| test(s)))
 }

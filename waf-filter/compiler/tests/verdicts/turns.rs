@@ -2,6 +2,9 @@
 
 use std::io::Write;
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use proptest::prelude::*;
@@ -38,7 +41,7 @@ fn wafs() -> [Waf; 2] {
         .map(|own| Waf::new(&own.to_string()))
 }
 
-fn begin(waf: &Waf, headers: &[(&str, &str)], host: impl Host + 'static) -> Exchange {
+fn begin(waf: &Waf, headers: &[(&str, &str)], host: impl Host + Send + 'static) -> Exchange {
     let head = [(":method", "POST"), (":path", "/")];
     let pairs = head
         .iter()
@@ -129,7 +132,7 @@ fn a_padded_body_in_turns_among_others_gets_the_verdict_of_the_short_one() {
 
 /// Its clock is what the test says.
 #[derive(Debug)]
-struct Clocked(std::rc::Rc<std::cell::Cell<u64>>);
+struct Clocked(Arc<AtomicU64>);
 
 impl Host for Clocked {
     fn client(&self) -> Option<std::net::SocketAddr> {
@@ -142,7 +145,7 @@ impl Host for Clocked {
         b"HTTP/1.1".into()
     }
     fn now(&self) -> Duration {
-        Duration::from_secs(self.0.get())
+        Duration::from_secs(self.0.load(Relaxed))
     }
 }
 
@@ -158,14 +161,14 @@ impl SharedStore for Clocked {
 #[test]
 fn a_trickle_is_cut_and_steady_progress_is_not() {
     for (bytes_per_second, expected) in [(1, Some((61, 408))), (600, None)] {
-        let clock = std::rc::Rc::<std::cell::Cell<u64>>::default();
+        let clock = Arc::<AtomicU64>::default();
         let mut exchange = begin(
             &wafs()[0],
             &[("content-type", "text/plain")],
             Clocked(clock.clone()),
         );
         let refusal = (0..3600).find_map(|second| {
-            clock.set(second as u64);
+            clock.store(second as u64, Relaxed);
             match exchange.request_body(1 + second * bytes_per_second, false, |_| Vec::new()) {
                 Decision::Refuse(status) => Some((second, status)),
                 _ => None,

@@ -69,8 +69,10 @@ impl Evaluator<'_> {
                 slot
             }
         };
-        self.state
-            .set_slot(slot, change.apply(self.state.slot(slot as u32), operand));
+        self.state.set_slot(
+            slot,
+            change.apply(self.state.slot(self.book, slot as u32), operand),
+        );
     }
 
     /// A variable's name, in lower case.

@@ -1,19 +1,20 @@
 //! Runs the rules of one phase.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::mem::take;
 use std::ops::{ControlFlow, Range};
 
+use super::candidates::item;
 use super::facts::Facts;
 use super::state::State;
-use super::viewer::item;
 use crate::finding::{Findings, Gate};
 use crate::host::Host;
 use crate::plan::Chosen;
 use crate::request::Request;
 use crate::seclang::{
-    Instruction, Link, Mode, Operator, Program, Rule, Rulebook, Side, Source, Target, Value,
-    Variable,
+    Instruction, Link, Mode, Operator, Part, Program, Rule, Rulebook, Scalar, Side, Source, Target,
+    Text, Value, Variable,
 };
 
 pub(super) struct Evaluator<'a> {
@@ -66,12 +67,21 @@ pub(super) enum Provenance {
     Derived,
 }
 
+impl Provenance {
+    pub fn of_scalar(scalar: Scalar) -> Self {
+        match scalar.may_be_secret() {
+            true => Self::Variable,
+            false => Self::Fact,
+        }
+    }
+}
+
 /// A link at work.
 pub(super) struct LinkRun<'a> {
     rule: &'a Rule,
     link: &'a Link,
     operator: &'a Operator,
-    operand: Value,
+    operand: Cow<'a, Value>,
     /// How many matches the links before this one had.
     pub earlier: usize,
 }
@@ -104,14 +114,19 @@ impl<'a> Evaluator<'a> {
         while let Some(instruction) = instructions.get(next) {
             next += 1;
             match *instruction {
-                Instruction::Assign(ref values) => {
-                    for (slot, value) in values {
-                        self.state.set_slot(*slot as usize, value.clone());
+                Instruction::Assign {
+                    removable: Some(rule),
+                    ..
+                } if (self.book.rules.get(rule as usize))
+                    .is_some_and(|rule| self.is_removed(rule)) => {}
+                Instruction::Assign { ref updates, .. } => {
+                    for &(slot, update) in updates {
+                        self.state.update(self.book, slot, update);
                     }
                 }
                 Instruction::Rule {
                     gate: Some(gate), ..
-                } if self.facts.candidates.of(gate).is_none() => {}
+                } if !self.facts.candidates.has(gate) => {}
                 Instruction::Rule { rule, skip_to, .. } => {
                     let Some(rule) = self.book.rules.get(rule as usize) else {
                         continue;
@@ -149,10 +164,15 @@ impl<'a> Evaluator<'a> {
         enforced
     }
 
+    #[inline]
+    fn is_removed(&self, rule: &Rule) -> bool {
+        let mut removals = self.state.removals.iter();
+        removals.any(|removal| removal.target.is_none() && removal.rules.contains(rule))
+    }
+
     /// False if the rule was removed.
     fn begin(&mut self, rule: &Rule) -> bool {
-        let mut removals = self.state.removals.iter();
-        if removals.any(|removal| removal.target.is_none() && removal.rules.contains(rule)) {
+        if self.is_removed(rule) {
             return false;
         }
         self.scratch.matches.clear();
@@ -186,7 +206,7 @@ impl<'a> Evaluator<'a> {
             self.act(rule, &link.actions);
             return ControlFlow::Break(true);
         }
-        let operand = operator.operand().map(|text| self.expand(rule, text));
+        let operand = operator.operand().map(|text| self.operand(rule, text));
         ControlFlow::Continue(LinkRun {
             rule,
             link,
@@ -194,6 +214,21 @@ impl<'a> Evaluator<'a> {
             operand: operand.unwrap_or_default(),
             earlier: self.scratch.matches.len(),
         })
+    }
+
+    #[inline]
+    fn operand(&self, rule: &Rule, text: &'a Text) -> Cow<'a, Value> {
+        let lasting = match text.0.as_slice() {
+            [Part::Literal(value)] => Some(value),
+            [
+                Part::Macro(Target {
+                    variable: Variable::Slot(slot),
+                    ..
+                }),
+            ] => self.state.constant(self.book, *slot),
+            _ => None,
+        };
+        lasting.map_or_else(|| Cow::Owned(self.expand(rule, text)), Cow::Borrowed)
     }
 
     /// `earlier` counts the matches of the links before this one.
@@ -208,9 +243,17 @@ impl<'a> Evaluator<'a> {
             }
             Variable::Table(sources, side) => self.test_table(test, sources, *side),
             Variable::Slot(slot) if self.state.removals.iter().all(|r| r.target.is_none()) => {
-                let value = self.state.slot(*slot).clone();
+                let value = self.state.slot(self.book, *slot).clone();
                 value.is_set()
                     && self.test_value(test, self.key_of(target), &value, Provenance::Variable)
+            }
+            Variable::Scalar(scalar) if self.selects(rule, target, &[]) => {
+                let origin = Provenance::of_scalar(*scalar);
+                match self.request_line_part(*scalar) {
+                    Some(part) => self.test_bytes(test, &[], part, origin),
+                    None => (self.scalar(*scalar))
+                        .is_some_and(|value| self.test_value(test, &[], &value, origin)),
+                }
             }
             _ => self
                 .members(rule, target, earlier)
@@ -222,10 +265,15 @@ impl<'a> Evaluator<'a> {
     }
 
     fn test_table(&mut self, test: Test<'_>, sources: &[Source], side: Side) -> bool {
-        let mut matched = false;
+        let (mut matched, mut has_exceptions) = (false, None);
+        let Test { rule, target, .. } = test;
         for &source in self.without_xml(test.link, sources) {
             for (origin, name, value) in self.entries(test.link, source, side) {
-                if self.selects(test.rule, test.target, name) {
+                if target.key.selects(name, self.book)
+                    && !(*has_exceptions
+                        .get_or_insert_with(|| self.exceptions(rule, target).next().is_some())
+                        && self.is_left_out(rule, target, name))
+                {
                     matched |= self.test_bytes(test, name, value, origin);
                 }
             }
@@ -253,11 +301,11 @@ impl<'a> Evaluator<'a> {
         side: Side,
     ) -> impl Iterator<Item = (Provenance, &'a [u8], &'a [u8])> + use<'a> {
         let (tables, request) = (&self.facts.tables, self.request);
-        let candidates = self.facts.candidates.of(link.operator);
-        let is_screened = link.screened && self.program.lenses.is_some();
+        let probe = link.probe.filter(|_| self.program.lenses.is_some());
+        let candidates = probe.map(|probe| self.facts.candidates.of(probe));
         let all = tables.range(source).zip(tables.of(source));
         all.filter(move |(index, _)| {
-            !is_screened || candidates.is_some_and(|items| items.contains(item(*index, side)))
+            candidates.is_none_or(|items| items.contains(item(*index, side)))
         })
         .map(move |(index, entry)| {
             let name = request.bytes(entry.name);

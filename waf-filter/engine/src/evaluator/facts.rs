@@ -3,8 +3,9 @@
 use std::cell::OnceCell;
 use std::time::Duration;
 
+use super::candidates::{Candidates, item};
 use super::tables::Tables;
-use super::viewer::{Candidates, View, Viewer, item};
+use super::viewer::{View, Viewer};
 use crate::finding::Findings;
 use crate::host::Host;
 use crate::memo::{MemoKey, is_memoized};
@@ -83,26 +84,23 @@ impl Facts {
                     ),
                 ];
                 for (lens, value, side) in sides {
-                    if let Some(lens) = lens {
-                        let item = item(index, side);
-                        let recurs =
-                            source == Source::Headers && (side == Side::Name || is_memoized(name));
-                        let key = recurs.then(|| MemoKey {
+                    let Some(lens) = lens else { continue };
+                    let view = View {
+                        screen,
+                        lens,
+                        value,
+                        item: item(index, side),
+                    };
+                    if side == Side::Name || source == Source::Headers && is_memoized(name) {
+                        let key = MemoKey {
                             chosen: cx.chosen,
                             scope: std::ptr::from_ref(lens).addr(),
                             name: &[],
                             value,
-                        });
-                        viewer.look(
-                            &View {
-                                screen,
-                                lens,
-                                value,
-                                item,
-                            },
-                            key,
-                            candidates,
-                        );
+                        };
+                        viewer.recall(&view, key, candidates);
+                    } else {
+                        viewer.look(&view, candidates);
                     }
                 }
             }

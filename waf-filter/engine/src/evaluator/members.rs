@@ -10,16 +10,20 @@ impl Evaluator<'_> {
         target.key.selects(name, self.book) && !self.is_left_out(rule, target, name)
     }
 
-    fn is_left_out(&self, rule: &Rule, target: &Target, name: &[u8]) -> bool {
-        let removals = self.state.removals.iter().filter_map(|removal| {
+    pub(super) fn is_left_out(&self, rule: &Rule, target: &Target, name: &[u8]) -> bool {
+        (self.exceptions(rule, target)).any(|key| key.surely_selects(name, self.book))
+    }
+
+    pub(super) fn exceptions<'s>(
+        &'s self,
+        rule: &'s Rule,
+        target: &'s Target,
+    ) -> impl Iterator<Item = &'s Key> {
+        let removals = self.state.removals.iter().filter_map(move |removal| {
             let (variable, key) = removal.target.as_ref()?;
             (*variable == target.name && removal.rules.contains(rule)).then_some(key)
         });
-        target
-            .except
-            .iter()
-            .chain(removals)
-            .any(|key| key.surely_selects(name, self.book))
+        target.except.iter().chain(removals)
     }
 
     pub(super) fn key_of<'t>(&self, target: &'t Target) -> &'t [u8] {
@@ -82,9 +86,11 @@ impl Evaluator<'_> {
         let key = || Value::text(self.key_of(target));
         let matches = self.scratch.matches.get(..earlier).unwrap_or_default();
         match &target.variable {
-            Variable::Slot(slot) => {
-                add(key(), self.state.slot(*slot).clone(), Provenance::Variable)
-            }
+            Variable::Slot(slot) => add(
+                key(),
+                self.state.slot(self.book, *slot).clone(),
+                Provenance::Variable,
+            ),
             Variable::Slots(slots) => {
                 for &slot in slots {
                     let name = self
@@ -94,7 +100,7 @@ impl Evaluator<'_> {
                         .map_or(&[][..], String::as_bytes);
                     add(
                         Value::text(name),
-                        self.state.slot(slot).clone(),
+                        self.state.slot(self.book, slot).clone(),
                         Provenance::Variable,
                     );
                 }
@@ -107,11 +113,7 @@ impl Evaluator<'_> {
                 }
             }
             Variable::Scalar(scalar) => {
-                let origin = if scalar.may_be_secret() {
-                    Provenance::Variable
-                } else {
-                    Provenance::Fact
-                };
+                let origin = Provenance::of_scalar(*scalar);
                 add(
                     Value::Unset,
                     self.scalar(*scalar).unwrap_or_default(),
@@ -160,7 +162,7 @@ impl Evaluator<'_> {
                         .severity
                         .map(|s| Value::Number(s.into()))
                         .unwrap_or_default(),
-                    b"msg" => rule.message.expand(Text::MAX_LEN, |_| Value::Unset),
+                    b"msg" => rule.message.without_macros(),
                     _ => Value::Unset,
                 };
                 add(key(), value, Provenance::Fact);
@@ -223,7 +225,7 @@ impl Evaluator<'_> {
     /// What a macro stands for.
     pub(super) fn first(&self, rule: &Rule, target: &Target) -> Value {
         match &target.variable {
-            Variable::Slot(slot) => self.state.slot(*slot).clone(),
+            Variable::Slot(slot) => self.state.slot(self.book, *slot).clone(),
             Variable::Table(..) | Variable::Xml(_) => {
                 let (mut known, address) = (
                     self.scratch.looked_up.borrow_mut(),

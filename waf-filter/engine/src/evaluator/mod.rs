@@ -6,6 +6,7 @@
 //! oracle for one that has them.
 
 mod action;
+mod candidates;
 mod collections;
 mod evaluate;
 mod evidence;

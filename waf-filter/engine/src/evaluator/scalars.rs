@@ -7,7 +7,23 @@ use crate::body::{Fault, Oddities};
 use crate::request::split_once;
 use crate::seclang::{Processor, Scalar, Source, Value};
 
-impl Evaluator<'_> {
+impl<'a> Evaluator<'a> {
+    /// The method or the protocol, which many rules test.
+    #[inline]
+    pub(super) fn request_line_part(&self, scalar: Scalar) -> Option<&'a [u8]> {
+        match scalar {
+            Scalar::Method => Some(self.request.method()),
+            Scalar::Protocol => {
+                let line = self.facts.tables.of(Source::Line).first()?;
+                self.request
+                    .bytes(line.value)
+                    .rsplit(|&byte| byte == b' ')
+                    .next()
+            }
+            _ => None,
+        }
+    }
+
     /// `None` if the variable has no value now.
     pub(super) fn scalar(&self, scalar: Scalar) -> Option<Value> {
         let (request, host, tables) = (self.request, self.host, &self.facts.tables);
@@ -27,11 +43,7 @@ impl Evaluator<'_> {
         let too_many_files =
             tables.of(Source::FileSizes).len() > self.program.settings.file_limit as usize;
         Some(match scalar {
-            Scalar::Method => Value::text(request.method()),
-            Scalar::Protocol => {
-                let line = request.bytes(tables.of(Source::Line).first()?.value);
-                Value::text(line.rsplit(|&byte| byte == b' ').next()?)
-            }
+            Scalar::Method | Scalar::Protocol => Value::text(self.request_line_part(scalar)?),
             Scalar::ClientAddress => text(host.client()?.ip().to_canonical().to_string()),
             Scalar::ClientPort => Value::Number(host.client()?.port().into()),
             Scalar::ServerAddress => text(host.server()?.ip().to_canonical().to_string()),

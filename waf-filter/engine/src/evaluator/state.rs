@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::collections::OpenCollection;
-use crate::seclang::{Mode, Processor, Removal, Settings, Value};
+use crate::seclang::{Mode, Processor, Removal, Rulebook, Settings, Update, Value};
 
 #[derive(Clone, Debug)]
 pub(super) struct State {
-    pub slots: Vec<Value>,
+    slots: Vec<Slot>,
     /// `TX` variables whose names no rule spells out.
     pub named: BTreeMap<Arc<[u8]>, Value>,
     pub collections: Vec<OpenCollection>,
@@ -24,10 +24,19 @@ pub(super) struct State {
     pub rehearsing: bool,
 }
 
+#[derive(Clone, Debug)]
+enum Slot {
+    Own(Value),
+    /// One of the rulebook's. A copy would have all workers write to its reference count.
+    Constant(u32),
+}
+
 impl State {
     pub fn new(settings: &Settings, slots: usize) -> Self {
         Self {
-            slots: vec![Value::Unset; slots],
+            slots: std::iter::repeat_with(|| Slot::Own(Value::Unset))
+                .take(slots)
+                .collect(),
             named: BTreeMap::new(),
             collections: Vec::new(),
             removals: Vec::new(),
@@ -42,14 +51,44 @@ impl State {
     }
 
     #[inline]
-    pub fn slot(&self, slot: u32) -> &Value {
-        self.slots.get(slot as usize).unwrap_or(&Value::Unset)
+    pub fn slot<'s>(&'s self, book: &'s Rulebook, slot: u32) -> &'s Value {
+        match self.slots.get(slot as usize) {
+            Some(Slot::Own(value)) => value,
+            _ => self.constant(book, slot).unwrap_or(&Value::Unset),
+        }
+    }
+
+    /// The slot's value, if that outlasts any change of the slot.
+    #[inline]
+    pub fn constant<'b>(&self, book: &'b Rulebook, slot: u32) -> Option<&'b Value> {
+        match self.slots.get(slot as usize)? {
+            Slot::Own(_) => None,
+            Slot::Constant(index) => book.constants.get(*index as usize),
+        }
     }
 
     #[inline]
     pub fn set_slot(&mut self, slot: usize, value: Value) {
         if let Some(place) = self.slots.get_mut(slot) {
-            *place = value;
+            *place = Slot::Own(value);
+        }
+    }
+
+    #[inline]
+    pub fn update(&mut self, book: &Rulebook, slot: u32, update: Update) {
+        let number = |slot| self.slot(book, slot).number();
+        let new = match update {
+            Update::Constant(index) => Slot::Constant(index),
+            Update::Copy(from) => Slot::Own(match self.slot(book, from) {
+                Value::Unset => Value::text(b""),
+                value => value.clone(),
+            }),
+            Update::Add(from) => {
+                Slot::Own(Value::Number(number(slot).saturating_add(number(from))))
+            }
+        };
+        if let Some(place) = self.slots.get_mut(slot as usize) {
+            *place = new;
         }
     }
 }

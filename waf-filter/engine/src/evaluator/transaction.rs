@@ -1,10 +1,11 @@
 //! One request's way through the five phases.
 
+use super::candidates::Candidates;
 use super::evaluate::{Evaluator, Scratch};
 use super::facts::{Context, Facts};
 use super::state::State;
 use super::tables::{BodyReport, Entry};
-use super::viewer::{Candidates, Viewer};
+use super::viewer::Viewer;
 use crate::body::{self, Extent, Fault, coding};
 use crate::finding::Gate;
 use crate::request::Span;
@@ -250,7 +251,7 @@ impl Transaction {
     pub fn variable(&self, book: &Rulebook, name: &str) -> Option<Vec<u8>> {
         let name = name.to_ascii_lowercase();
         let value = match book.slot(name.as_bytes()) {
-            Some(slot) => self.state.slots.get(slot),
+            Some(slot) => Some(self.state.slot(book, slot as u32)),
             None => self.state.named.get(name.as_bytes()),
         };
         value

@@ -2,8 +2,9 @@
 
 use std::cell::RefCell;
 
-use crate::matching::{Bits, Classes, Screen, Sighting};
-use crate::memo::{HeaderMemo, MemoKey};
+use super::candidates::Candidates;
+use crate::matching::{Classes, Screen, Sighting};
+use crate::memo::{Memo, MemoKey};
 use crate::seclang::{Lens, Lenses, Node, Rulebook, Side, Source};
 use crate::transform::Transform;
 use crate::turns;
@@ -35,42 +36,6 @@ impl Lenses {
     }
 }
 
-/// Per operator, the names and values that it may match, numbered by [`item`].
-#[derive(Debug, Default)]
-pub(super) struct Candidates {
-    /// One more than the operator's index in `items`, or 0.
-    positions: Vec<u32>,
-    items: Vec<Bits>,
-}
-
-pub(super) fn item(entry: usize, side: Side) -> usize {
-    entry * 2 + side as usize
-}
-
-impl Candidates {
-    pub fn new(operators: usize) -> Self {
-        Self {
-            positions: vec![0; operators],
-            items: Vec::with_capacity(32),
-        }
-    }
-
-    #[inline]
-    pub fn of(&self, operator: u32) -> Option<&Bits> {
-        self.items
-            .get((*self.positions.get(operator as usize)? as usize).wrapping_sub(1))
-    }
-
-    fn add(&mut self, operator: u32, item: usize) -> Option<bool> {
-        let position = self.positions.get_mut(operator as usize)?;
-        if *position == 0 {
-            self.items.push(Bits::default());
-            *position = self.items.len() as u32;
-        }
-        Some(self.items.get_mut(*position as usize - 1)?.insert(item))
-    }
-}
-
 /// One transformed form of the current value.
 #[derive(Debug, Default)]
 struct Form {
@@ -86,7 +51,7 @@ pub(super) struct Viewer {
     seen: Sighting,
     /// The current value's candidates, some of them more than once.
     found: Vec<u32>,
-    memo: HeaderMemo<Box<[u32]>>,
+    memo: Memo<Box<[u32]>>,
     /// The first `live` are forms of the current value.
     forms: Vec<Form>,
     live: usize,
@@ -117,22 +82,36 @@ impl Viewer {
         });
     }
 
-    /// `key` is given for a value that is worth remembering.
     #[inline]
-    pub fn look(&mut self, view: &View<'_>, key: Option<MemoKey<'_>>, candidates: &mut Candidates) {
-        let mut add = |operators: &[u32]| {
-            for &operator in operators {
-                candidates.add(operator, view.item);
-            }
-        };
-        if let Some(known) = key.and_then(|key| self.memo.get(key)) {
-            return add(known);
+    pub fn look(&mut self, view: &View<'_>, candidates: &mut Candidates) {
+        self.screen(view);
+        candidates.add(&self.found, view.item);
+        candidates.add(&view.lens.unscreened, view.item);
+    }
+
+    /// For a value that is worth remembering. Its probes then run at once, and for the last time.
+    #[inline]
+    pub fn recall(&mut self, view: &View<'_>, key: MemoKey<'_>, candidates: &mut Candidates) {
+        match self.memo.get(key) {
+            Some(known) => candidates.add(known, view.item),
+            None => self.learn(view, key, candidates),
+        }
+    }
+
+    #[inline(never)]
+    fn learn(&mut self, view: &View<'_>, key: MemoKey<'_>, candidates: &mut Candidates) {
+        if !key.fits() {
+            return self.look(view, candidates);
         }
         self.screen(view);
-        add(&self.found);
-        if let Some(key) = key {
-            self.found.sort_unstable();
-            self.found.dedup();
+        self.found.extend(&view.lens.unscreened);
+        self.found.sort_unstable();
+        self.found.dedup();
+        let book = &key.chosen.plan().rulebook;
+        self.found
+            .retain(|&probe| view.lens.confirms(book, probe, view.value));
+        candidates.add(&self.found, view.item);
+        if self.memo.admits(key) {
             self.memo.insert(key, self.found.as_slice().into());
         }
     }
@@ -204,16 +183,15 @@ impl Viewer {
     pub async fn look_in_turns(&mut self, view: &View<'_>, candidates: &mut Candidates) {
         turns::after(4 * (view.value.len() + turns::PER_FIELD)).await;
         if view.value.len() <= MAX_SHARED_LEN {
-            return self.look(view, None, candidates);
+            return self.look(view, candidates);
         }
         (view.screen).scan(view.value, &view.lens.operators, &mut self.seen);
         self.found.clone_from(&self.seen.candidates);
         let classes = self.seen.classes | Classes::ANY_VALUE;
         self.walk_in_turns(view, &view.lens.nodes, view.value, classes)
             .await;
-        for &operator in &self.found {
-            candidates.add(operator, view.item);
-        }
+        candidates.add(&self.found, view.item);
+        candidates.add(&view.lens.unscreened, view.item);
     }
 
     async fn walk_in_turns(
@@ -277,6 +255,7 @@ impl Viewer {
             .and_then(|index| earlier.get(index))
             .map_or(view.value, |f| &f.bytes);
         let mut to = from;
+        form.bytes.clear();
         if transform.apply(input, &mut form.bytes) {
             // The screen pays no heed to case, so it would only find again what it has found.
             let is_recased = form.bytes.eq_ignore_ascii_case(input);

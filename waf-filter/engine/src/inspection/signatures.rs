@@ -8,7 +8,7 @@ use crate::evidence::Evidence;
 use crate::exclusion::Exclusion;
 use crate::finding::{Finding, Findings, Gate};
 use crate::matching::Recent;
-use crate::memo::{HeaderMemo, MemoKey, is_memoized};
+use crate::memo::{Memo, MemoKey, is_memoized};
 use crate::plan::Chosen;
 use crate::request::{Field, Place, Request};
 use crate::scanner::{Hit, Matcher, Scanner, retrace};
@@ -20,7 +20,7 @@ const MAX_FINDINGS: usize = 16;
 
 thread_local! {
     /// Headers in which a profile finds nothing.
-    static CLEAN: RefCell<HeaderMemo<()>> = RefCell::default();
+    static CLEAN: RefCell<Memo<()>> = RefCell::default();
 }
 
 impl Inspection {
@@ -77,7 +77,7 @@ impl Inspection {
                 scanner.examine(&pair, Target::Value, b"").await;
             }
             if let Some(key) = key.filter(|_| scanner.is_clean_anywhere()) {
-                CLEAN.with_borrow_mut(|clean| clean.insert(key, ()));
+                CLEAN.with_borrow_mut(|clean| clean.admits(key).then(|| clean.insert(key, ())));
             }
             if let Some(hits) = scanner.take_hits() {
                 denied |= hits

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 pub struct Bits(Vec<u64>);
 
 impl Bits {
+    pub const EMPTY: Self = Self(Vec::new());
+
     /// Adds `number`, and says whether it is new.
     #[inline]
     pub fn insert(&mut self, number: usize) -> bool {

@@ -25,6 +25,7 @@ pub enum Condition {
 pub struct Term {
     pub pattern: u32,
     pub least_len: u32,
+    pub most_len: u32,
     /// A byte of each.
     pub classes: [Classes; 3],
     /// Indexes of further conditions.
@@ -127,7 +128,7 @@ impl Screen {
         for term in terms {
             let [a, b, c] = term.classes;
             if classes.meets(a) & classes.meets(b) & classes.meets(c)
-                && len >= term.least_len as usize
+                && (term.least_len..=term.most_len).contains(&(len as u32))
             {
                 self.try_term(term, wanted, seen);
             }

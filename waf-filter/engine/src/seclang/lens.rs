@@ -4,8 +4,11 @@
 //! are. So the chains form a tree, a value's classes of bytes tell which branches can change it,
 //! and only a changed value goes through the screen again.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
+use super::{Rulebook, Text};
 use crate::matching::{Bits, Classes};
 use crate::transform::Transform;
 
@@ -17,6 +20,58 @@ pub struct Lens {
     pub nodes: Vec<Node>,
     /// What can set off any node.
     pub trigger: Classes,
+    /// The probes that the screen cannot rule out for any value.
+    pub unscreened: Vec<u32>,
+    /// All of them, in order.
+    pub probes: Vec<Probe>,
+}
+
+/// A test on a value that depends on nothing else, so that its answer can be remembered.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Probe {
+    /// Under which candidates are listed: the operator, or another for its negation.
+    pub id: u32,
+    pub operator: u32,
+    pub negated: bool,
+    pub transforms: Vec<Transform>,
+    pub multi_match: bool,
+}
+
+impl Lens {
+    /// Runs the probes with this id.
+    pub(crate) fn confirms(&self, book: &Rulebook, id: u32, value: &[u8]) -> bool {
+        let from = self.probes.partition_point(|probe| probe.id < id);
+        let mut own = self
+            .probes
+            .iter()
+            .skip(from)
+            .take_while(|probe| probe.id == id);
+        own.any(|probe| probe.may_match(book, value))
+    }
+}
+
+impl Probe {
+    fn may_match(&self, book: &Rulebook, value: &[u8]) -> bool {
+        let Some(operator) = book.operators.get(self.operator as usize) else {
+            return true;
+        };
+        let operand = operator
+            .operand()
+            .map(Text::without_macros)
+            .unwrap_or_default();
+        let may_match = |reading: &[u8]| operator.decide(reading, &operand) != Some(self.negated);
+        let mut reading = Cow::Borrowed(value);
+        for transform in &self.transforms {
+            let mut next = Vec::new();
+            if transform.apply(&reading, &mut next) {
+                if self.multi_match && may_match(&reading) {
+                    return true;
+                }
+                reading = next.into();
+            }
+        }
+        may_match(&reading)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -11,9 +11,9 @@ mod value;
 mod variable;
 mod xpath;
 
-pub use lens::{Lens, Lenses, Node};
-pub use operator::{Comparison, LastPattern, Operator, TextTest, Verifier};
-pub use program::{Instruction, Program, Rulebook};
+pub use lens::{Lens, Lenses, Node, Probe};
+pub use operator::{Comparison, LastPattern, Operator, TextTest, Verifier, Wrapped};
+pub use program::{Instruction, Program, Rulebook, Update};
 pub use rule::{Action, Change, Control, Disruption, Link, Place, Removal, Rule, RuleSet};
 pub use scalar::Scalar;
 pub use settings::{Mode, Processor, Settings};

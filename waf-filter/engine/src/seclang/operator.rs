@@ -1,12 +1,14 @@
 //! The tests that rules apply to values.
 
+use std::cell::RefCell;
 use std::net::IpAddr;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use ipnet::IpNet;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
+use thread_local::ThreadLocal;
 
 use super::value::{CAPTURES, leading_number};
 use super::{Text, Value};
@@ -34,6 +36,24 @@ pub enum Operator {
     InvalidUtf8,
     InvalidUrlEncoding,
     Verify(Verifier, Pattern),
+    /// No rule can spell this one. The compiler makes gates of it.
+    AnyWrapped(Vec<Wrapped>),
+}
+
+/// An operator without macros, on a value between two texts.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Wrapped {
+    pub around: [Vec<u8>; 2],
+    pub operator: Operator,
+}
+
+impl Wrapped {
+    fn may_match(&self, value: &[u8]) -> bool {
+        let [before, after] = &self.around;
+        let operand = self.operator.operand().map(Text::without_macros);
+        let text = [before, value, after].concat();
+        self.operator.decide(&text, &operand.unwrap_or_default()) != Some(false)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,17 +83,16 @@ pub enum Verifier {
     Svnr,
 }
 
-/// The pattern that an operator's macros last gave. They seldom give another.
+/// The pattern that an operator's macros last gave on each worker. They seldom give another.
 #[derive(Debug, Default)]
-pub struct LastPattern(Mutex<Option<(Vec<u8>, Arc<Pattern>)>>);
+pub struct LastPattern(Box<ThreadLocal<RefCell<Option<Expanded>>>>);
+
+type Expanded = (Vec<u8>, Arc<Pattern>);
 
 impl LastPattern {
     fn get(&self, source: &[u8]) -> Option<Arc<Pattern>> {
-        let mut last = self
-            .0
-            .lock()
-            .ok()
-            .filter(|_| source.len() <= MAX_EXPANDED_REGEX)?;
+        let mut last =
+            (source.len() <= MAX_EXPANDED_REGEX).then(|| self.0.get_or_default().borrow_mut())?;
         if last.as_ref().is_none_or(|(known, _)| known != source) {
             *last = Some((source.to_vec(), Arc::new(Pattern::from_pcre(source).ok()?)));
         }
@@ -117,6 +136,7 @@ impl Operator {
             Self::InvalidUtf8 => checks::invalid_utf8(value),
             Self::InvalidUrlEncoding => checks::invalid_url_encoding(value),
             Self::Verify(verifier, pattern) => verifier.find(pattern, value).is_some(),
+            Self::AnyWrapped(all) => all.iter().any(|wrapped| wrapped.may_match(value)),
         })
     }
 

@@ -15,6 +15,7 @@ pub struct Rulebook {
     pub slots: Vec<String>,
     /// Indexes of `slots`, in the order of their names.
     pub slots_by_name: Vec<u32>,
+    pub constants: Vec<Value>,
     pub lenses: Vec<Lens>,
     /// For requests and for response bodies. Their patterns are numbered as `operators`.
     pub screens: Vec<Screen>,
@@ -41,13 +42,27 @@ pub struct Program {
 pub enum Instruction {
     Rule {
         rule: u32,
-        /// An operator without whose candidates the rule has no effect.
+        /// A probe without whose candidates the rule has no effect.
         gate: Option<u32>,
         /// The instruction after a match, if the rule skips.
         skip_to: Option<u32>,
     },
-    /// All that is left of rules whose outcome the compiler knew.
-    Assign(Vec<(u32, Value)>),
+    /// All that is left of rules whose outcome the compiler knew: what becomes of these slots.
+    Assign {
+        updates: Box<[(u32, Update)]>,
+        /// The rule, if a `ctl` may have removed it.
+        removable: Option<u32>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Update {
+    /// To one of the rulebook's constants.
+    Constant(u32),
+    /// To the value of another slot.
+    Copy(u32),
+    /// By the value of another slot.
+    Add(u32),
 }
 
 impl Rulebook {

@@ -33,8 +33,8 @@ pub struct Link {
     pub multi_match: bool,
     pub operator: u32,
     pub negated: bool,
-    /// Whether the screen knows the operator, so that only its candidates can match.
-    pub screened: bool,
+    /// The id of its [`Probe`](super::Probe), whose candidates are the only entries that can match.
+    pub probe: Option<u32>,
     pub capture: bool,
     /// Whether it has both `REQUEST_BODY` and `XML`. It was then written for the reference manual, by
     /// which a body that was parsed as XML is only in the latter.

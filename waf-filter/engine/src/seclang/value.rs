@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub const CAPTURES: usize = 10;
 
 /// A variable's value. The language has only text; a number stands for its decimal digits.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Value {
     #[default]
     Unset,

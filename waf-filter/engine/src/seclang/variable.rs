@@ -106,6 +106,11 @@ impl Text {
         }
     }
 
+    /// The text with each macro left empty.
+    pub fn without_macros(&self) -> Value {
+        self.expand(Self::MAX_LEN, |_| Value::Unset)
+    }
+
     pub fn macros(&self) -> impl Iterator<Item = &Target> {
         self.0.iter().filter_map(|part| match part {
             Part::Macro(target) => Some(target),

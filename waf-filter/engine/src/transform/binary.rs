@@ -5,15 +5,25 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::{any, hex_pair, put};
 
+/// For each byte its value, or more than any. Random text would defeat the branch predictor.
+static SEXTETS: [u8; 256] = {
+    let (mut table, mut value) = ([u8::MAX; 256], 0);
+    let mut alphabet =
+        b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/".as_slice();
+    while let [byte, rest @ ..] = alphabet {
+        if let (_, [slot, ..]) = table.split_at_mut(*byte as usize) {
+            *slot = value;
+        }
+        (alphabet, value) = (rest, value + 1);
+    }
+    table
+};
+
 fn sextet(byte: u8) -> Option<u8> {
-    Some(match byte {
-        b'A'..=b'Z' => byte - b'A',
-        b'a'..=b'z' => byte - b'a' + 26,
-        b'0'..=b'9' => byte - b'0' + 52,
-        b'+' => 62,
-        b'/' => 63,
-        _ => return None,
-    })
+    SEXTETS
+        .get(usize::from(byte))
+        .copied()
+        .filter(|&value| value < 64)
 }
 
 fn pack(sextets: impl Iterator<Item = u8>, out: &mut Vec<u8>) -> bool {
@@ -32,7 +42,14 @@ fn pack(sextets: impl Iterator<Item = u8>, out: &mut Vec<u8>) -> bool {
 /// Decodes up to the first byte outside the alphabet, as ModSecurity 2 does. Version 3 gives
 /// nothing for such input, so that one stray byte hides a payload from the rule.
 pub fn base64_decode(input: &[u8], out: &mut Vec<u8>) -> bool {
-    pack(input.iter().map_while(|&byte| sextet(byte)), out)
+    let mut rest = input;
+    while let Some((group, after)) = rest.split_first_chunk::<4>()
+        && let [Some(a), Some(b), Some(c), Some(d)] = group.map(sextet)
+    {
+        out.extend_from_slice(&[a << 2 | b >> 4, b << 4 | c >> 2, c << 6 | d]);
+        rest = after;
+    }
+    pack(rest.iter().map_while(|&byte| sextet(byte)), out)
 }
 
 /// Skips bytes outside the alphabet, as PHP does.

@@ -146,7 +146,9 @@ impl Transform {
             out.truncate(held);
             return false;
         }
-        out.drain(..held);
+        if held > 0 {
+            out.drain(..held);
+        }
         true
     }
 
@@ -240,12 +242,20 @@ fn map(input: &[u8], out: &mut Vec<u8>, change: impl Fn(u8) -> u8) -> bool {
 }
 
 fn remove(input: &[u8], out: &mut Vec<u8>, unwanted: impl Fn(u8) -> bool) -> bool {
-    let changes = any(input, &unwanted);
-    if changes {
-        out.reserve(input.len());
-        out.extend(input.iter().filter(|&&byte| !unwanted(byte)));
+    if !any(input, &unwanted) {
+        return false;
     }
-    changes
+    // Each byte is written, and the next one overwrites it if it is to go. That needs no branch.
+    let mut end = out.len();
+    out.extend_from_slice(input);
+    for &byte in input {
+        if let Some(place) = out.get_mut(end) {
+            *place = byte;
+        }
+        end += usize::from(!unwanted(byte));
+    }
+    out.truncate(end);
+    true
 }
 
 fn shorten(input: &[u8], part: &[u8], out: &mut Vec<u8>) -> bool {

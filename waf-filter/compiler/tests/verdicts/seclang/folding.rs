@@ -19,6 +19,11 @@ fn rule() -> impl Strategy<Value = String> {
             "ARGS:x",
             "ARGS_NAMES|RESPONSE_BODY",
             "MATCHED_VAR",
+            "ARGS_NAMES",
+            "&ARGS:x",
+            "REQUEST_HEADERS:Accept",
+            "REQUEST_HEADERS|REQUEST_METHOD",
+            "&REQUEST_HEADERS:Accept",
         ]);
         let operators = select(vec![
             "@eq 0",
@@ -29,6 +34,10 @@ fn rule() -> impl Strategy<Value = String> {
             "@rx ^[0-9]",
             "@pm ba 1",
             "@streq a b",
+            "@streq 1",
+            "!@rx ab",
+            "@rx ^$",
+            "@rx ^a.?$",
         ]);
         (targets, operators)
             .prop_map(|(targets, operator)| format!("SecRule {targets} \"{operator}\""))
@@ -40,6 +49,7 @@ fn rule() -> impl Strategy<Value = String> {
             "setvar:tx.a=1",
             "setvar:tx.a=+1",
             "setvar:tx.b=%{tx.a}",
+            "setvar:tx.c=+%{tx.a}",
             "setvar:!tx.a",
             "setvar:tx.c=0",
             "setvar:tx.%{MATCHED_VAR}=1",
@@ -90,8 +100,42 @@ proptest! {
         let numbered = (1..).zip(&rules).map(|(id, rule): (u32, _)| rule.replace("ID", &id.to_string()));
         let rules = Rules::new(&format!("SecResponseBodyAccess On\n{}", numbered.collect::<String>()));
         for target in ["/", "/?x=1", "/?x=a&ab=b", "/?y=A%2520B&x=0", "/?x=b+%2561"] {
-            // `run` compares the two.
-            rules.run(&Case { response: "ab", ..get(target) });
+            for accept in [None, Some(""), Some("A%42"), Some("1")] {
+                let headers = Vec::from_iter(accept.map(|value| ("accept", value)));
+                // `run` compares the two.
+                rules.run(&Case { response: "ab", headers, ..get(target) });
+            }
+        }
+    }
+}
+
+#[test]
+fn a_chain_that_files_each_header_runs_for_any_name_that_some_rule_would_notice() {
+    let filing = r#"SecAction "id:1,phase:1,nolog,setvar:'tx.list=/proxy/ /if/'"
+        SecRule REQUEST_HEADERS_NAMES "@rx ^.*$" \
+            "id:2,phase:1,log,capture,t:lowercase,setvar:tx.seen_%{tx.0}=/%{tx.0}/,chain"
+        SecRule TX:/^seen_/ "@within %{tx.list}"
+    "#;
+    let after = |test: &str| format!("{filing}SecRule {test} id:3,phase:2,log");
+    let before = |actions: &str| format!("SecAction id:3,phase:1,nolog,{actions}\n{filing}");
+    for (text, header, expected) in [
+        (filing.to_owned(), "proxy", "2"),
+        (filing.to_owned(), "x-proxy", ""),
+        (after(r#"TX:/n_x-/ "@contains own""#), "x-own", "3"),
+        (after(r#"TX:seen_own "@contains own""#), "own", "3"),
+        (after(r#"TX "@streq /own/""#), "own", "3"),
+        (after(r#"TX:0 "@streq own""#), "own", "3"),
+        (before("setvar:tx.seen_it=/if/"), "own", "2"),
+        (before("setvar:tx.s%{REQUEST_HEADERS.own}=/if/"), "own", "2"),
+    ] {
+        let rules = Rules::new(&text);
+        let case = Case {
+            headers: vec![(header, "een_it")],
+            ..get("/")
+        };
+        // Only from the third time is a name remembered.
+        for _ in 0..3 {
+            assert_eq!(rules.verdict(&case), expected, "{text}");
         }
     }
 }
