@@ -76,7 +76,7 @@ lint: lint-others
 lint-others: lint-licences
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --package redan-waf --package redan-cache --package redan-site \
-		--package redan-connections --package redan-clients --package redan-empty-filter \
+		--package redan-waf-precompiled --package redan-connections --package redan-clients --package redan-empty-filter \
 		--locked --target wasm32-unknown-unknown -- -D warnings
 	python3 scripts/module_cycles.py
 	shellcheck --external-sources .ci/run scripts/*.sh

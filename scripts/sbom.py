@@ -16,6 +16,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 WASM = "wasm32-unknown-unknown"
+WASM_FOLDERS = ("wasm", "wasm-precompiled")
 NATIVE = "redan-native"
 NOTICE_FILE = re.compile(r"(UN)?LICEN[CS]E|COPYING|COPYRIGHT|NOTICE", re.IGNORECASE)
 
@@ -92,7 +93,7 @@ def sbom(packages, host):
             reference(p): p.get("checksum") for p in tomllib.load(lock)["package"]
         }
     ours = {p["name"]: p for p in packages.values() if not p["source"]}
-    modules = [name for name, package in ours.items() if folder(package).name == "wasm"]
+    modules = [n for n, p in ours.items() if folder(p).name in WASM_FOLDERS]
     std = component(
         "rust-std", run("rustc", "--version").split()[1], "MIT OR Apache-2.0"
     )

@@ -167,7 +167,7 @@ fn new_host(number: usize, folder: &Path) -> Result<(String, String, Arc<ClientC
     let [cert, key] = ["crt", "key"].map(|end| folder.join(format!("{number}.{end}")));
     fs::write(&cert, issued.cert.pem())?;
     fs::write(&key, issued.signing_key.serialize_pem())?;
-    let mut tables = route("/{*rest}") + &format!("hosts = ['{name}']\nname = '{name}'\n");
+    let mut tables = route("/{*rest}") + &format!("hosts = ['{name}']\n");
     writeln!(
         tables,
         "[[tls.certificates]]\ncert_path = {cert:?}\nkey_path = {key:?}"

@@ -9,8 +9,9 @@ use std::{env, fs};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const WASM: &str = "wasm32-unknown-unknown";
-const WASM_PACKAGES: [&str; 5] = [
+const WASM_PACKAGES: [&str; 6] = [
     "redan-waf",
+    "redan-waf-precompiled",
     "redan-cache",
     "redan-site",
     "redan-connections",

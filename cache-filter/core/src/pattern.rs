@@ -20,8 +20,14 @@ pub(crate) fn is_alike(a: &[u8], b: &[u8]) -> bool {
 }
 
 fn matches_by(equal: fn(&[u8], &[u8]) -> bool, patterns: &[String], name: &[u8]) -> bool {
+    // Most names differ from most patterns at once.
+    let may_match = |pattern: &&String| match (pattern.as_bytes().first(), name.first()) {
+        (Some(own), Some(first)) if own.is_ascii_alphanumeric() => own.eq_ignore_ascii_case(first),
+        _ => true,
+    };
     patterns
         .iter()
+        .filter(may_match)
         .any(|pattern| match pattern.split_once('*') {
             None => equal(name, pattern.as_bytes()),
             Some((start, end)) => name.split_at_checked(start.len()).is_some_and(|(a, rest)| {

@@ -74,13 +74,14 @@ impl Vary {
         if let Some(profile) = request.profile.filter(|p| p.key != KeyRules::default()) {
             add_keyed(&mut selector, &profile.key, request);
         }
+        let has_marks = self.0.iter().any(|byte| matches!(byte, b'-' | b'_' | b'.'));
         for &(name, value) in request.headers.0 {
             let mut add =
                 |value| selector.extend([b"\n", name, b"\0", value].into_iter().flatten());
             if name == b"forwarded" {
                 let pairs = value.split(|b| b",;".contains(b)).map(<[u8]>::trim_ascii);
                 pairs.filter(|pair| !names_a_hop(pair)).for_each(add);
-            } else if is_override(name) || self.names_otherwise(name) {
+            } else if is_override(name) || has_marks && self.names_otherwise(name) {
                 add(value);
             }
         }

@@ -3,6 +3,10 @@
 /// `redan-waf.wasm`.
 pub static WAF: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/redan_waf.wasm"));
 
+/// The same without the rule compiler.
+pub static WAF_PRECOMPILED: &[u8] =
+    include_bytes!(concat!(env!("OUT_DIR"), "/redan_waf_precompiled.wasm"));
+
 /// `redan-cache.wasm`.
 pub static CACHE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/redan_cache.wasm"));
 
@@ -15,5 +19,5 @@ pub static CONNECTIONS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/redan_
 /// `redan-clients.wasm`.
 pub static CLIENTS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/redan_clients.wasm"));
 
-/// All five as a dynamic module for this platform. Empty if the build left it out.
+/// All the filters as a dynamic module for this platform. Empty if the build left it out.
 pub static NATIVE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/native"));

@@ -29,6 +29,8 @@ pub(crate) const METRICS_NAMESPACE: &str = "wasmcustom";
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Module {
     Waf,
+    /// For a configuration that needs no compiler.
+    PrecompiledWaf,
     Cache,
     Site,
     Clients,
@@ -39,7 +41,7 @@ impl Module {
     /// Its `vm_id`, and its name in the dynamic module.
     pub const fn name(self) -> &'static str {
         match self {
-            Self::Waf => WAF,
+            Self::Waf | Self::PrecompiledWaf => WAF,
             Self::Cache => CACHE,
             Self::Site => SITE,
             Self::Clients => "redan.clients",
@@ -47,10 +49,11 @@ impl Module {
         }
     }
 
-    /// With the name of its file, if `redan export modules` writes one.
+    /// With the file of `redan export modules` that can take its place.
     fn wasm(self) -> (&'static [u8], Option<&'static str>) {
         match self {
             Self::Waf => (redan_modules::WAF, Some("redan-waf.wasm")),
+            Self::PrecompiledWaf => (redan_modules::WAF_PRECOMPILED, Some("redan-waf.wasm")),
             Self::Cache => (redan_modules::CACHE, Some("redan-cache.wasm")),
             Self::Site => (redan_modules::SITE, None),
             Self::Clients => (redan_modules::CLIENTS, None),
@@ -190,8 +193,12 @@ impl Modules {
         PluginConfig {
             name: name.to_owned(),
             configuration: Some(pack_any(of_plugin)),
-            allow_on_headers_stop_iteration: flag(true)
-                .filter(|_| matches!(module, Module::Waf | Module::Clients)),
+            allow_on_headers_stop_iteration: flag(true).filter(|_| {
+                matches!(
+                    module,
+                    Module::Waf | Module::PrecompiledWaf | Module::Clients
+                )
+            }),
             failure_policy: FailurePolicy::FailReload.into(),
             reload_config: Some(ReloadConfig {
                 backoff: Some(BackoffStrategy {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
 use prost::Message;
+use redan_compiler::staged::is_precompiled;
 use redan_config::{Config, FilterConfig};
 
 use crate::modules::{Module, Modules};
@@ -64,7 +65,12 @@ fn blank(config: &Config) -> Snapshot {
 /// `own` is the file's policy, which a roll-out may hold back.
 fn with_waf(config: &Config, own: &FilterConfig, feed: &Feed, staging: &Staging) -> Snapshot {
     let resource = |waf: &FilterConfig| {
-        let filter = Modules::of(config).filter(Module::Waf, WAF, waf.bytes.clone());
+        // Someone else's Envoy has compiled the whole module already, for its default configuration.
+        let module = match *feed == Feed::Gateway && is_precompiled(&waf.bytes) {
+            true => Module::PrecompiledWaf,
+            false => Module::Waf,
+        };
+        let filter = Modules::of(config).filter(module, WAF, waf.bytes.clone());
         Resource::new(WAF, filter.encode_to_vec()).into()
     };
     let (mut snapshot, staged) = (blank(config), staging.feeds.get(feed));

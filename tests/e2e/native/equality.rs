@@ -96,12 +96,13 @@ async fn observe(runtime: &str) -> [Vec<Value>; 3] {
 
     let mut records = eventually("the last audit record", async || {
         let records = redan.audit();
-        let is_last = |record: &&Value| record["field"] == "query:q" && record["rule"] == "1";
+        let is_last =
+            |record: &&Value| record["field"] == "query:q" && record["rules"] == json!(["1"]);
         (records.iter().filter(is_last).count() == 2).then_some(records)
     })
     .await;
     for record in &mut records {
-        let varying = ["time", "request_id", "policy_version"];
+        let varying = ["time_ms", "request_id", "policy_version"];
         (record.as_object_mut().unwrap()).retain(|key, _| !varying.contains(&key.as_str()));
     }
     let is_counter = |line: &&str| {

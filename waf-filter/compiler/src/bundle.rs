@@ -77,6 +77,16 @@ struct Opened<'a> {
     plan: &'a [u8],
 }
 
+impl Opened<'_> {
+    fn with(&self, plan: Plan) -> Loaded {
+        Loaded {
+            plan,
+            version: version_of(self.hash),
+            warnings: Vec::new(),
+        }
+    }
+}
+
 fn damaged() -> Problem {
     Problem::general("the policy bundle is damaged")
 }
@@ -112,18 +122,28 @@ pub fn source_of(bundle: &[u8]) -> Result<Policy, Problem> {
     Policy::from_json(&json.map_err(|_| damaged())?)
 }
 
-pub fn read(bundle: &[u8]) -> Result<Loaded, Problem> {
+/// Whether this build compiled it. The hash is not checked.
+pub fn is_own(bundle: &[u8]) -> bool {
+    let engine = bundle
+        .strip_prefix(MAGIC)
+        .and_then(|rest| rest.get(4 + 32..));
+    engine.is_some_and(|engine| engine.starts_with(ENGINE))
+}
+
+/// Opens a bundle of this build. A program that calls nothing else has no compiler in it.
+pub fn load_precompiled(bundle: &[u8]) -> Result<Loaded, Problem> {
     let opened = open(bundle)?;
-    let plan = if opened.engine == ENGINE {
-        postcard::from_bytes(opened.plan).map_err(|_| damaged())?
-    } else {
-        plan::rebuild(&source_of(bundle)?)?.plan
-    };
-    Ok(Loaded {
-        plan,
-        version: version_of(opened.hash),
-        warnings: Vec::new(),
-    })
+    if opened.engine != ENGINE {
+        return Err(Problem::general("the policy bundle is from another build"));
+    }
+    Ok(opened.with(postcard::from_bytes(opened.plan).map_err(|_| damaged())?))
+}
+
+pub fn read(bundle: &[u8]) -> Result<Loaded, Problem> {
+    match is_own(bundle) {
+        true => load_precompiled(bundle),
+        false => Ok(open(bundle)?.with(plan::rebuild(&source_of(bundle)?)?.plan)),
+    }
 }
 
 /// Short enough to survive the doubles in which metrics travel.
@@ -136,6 +156,7 @@ pub fn version_of(hash: &[u8]) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::staged::{Staged, is_precompiled};
     use crate::{compile, load};
 
     fn bundle() -> Vec<u8> {
@@ -163,5 +184,17 @@ mod tests {
         let hash = Sha256::digest(&other[44..]);
         other[12..44].copy_from_slice(&hash);
         assert_eq!(load(&other).unwrap().plan.profiles[0].block_status, 418);
+
+        let own = bundle();
+        assert!(load_precompiled(&own).is_ok() && load_precompiled(&other).is_err());
+        for (backstop, expected) in [(&own, true), (&other, false)] {
+            let staged = Staged {
+                enforced: &own,
+                backstop: Some(backstop),
+                trial: None,
+            };
+            assert_eq!(is_precompiled(&staged.encode().unwrap()), expected);
+        }
+        assert!(is_precompiled(&own) && !is_precompiled(b"{}"));
     }
 }

@@ -31,7 +31,7 @@ mod seclang;
 pub mod signatures;
 pub mod staged;
 
-pub use bundle::{Compiled, Loaded, source_of};
+pub use bundle::{Compiled, Loaded, load_precompiled, source_of};
 pub use catalogue::{Catalogue, RuleSource};
 pub use files::{Files, Folder};
 pub use policy::{Exclusion, Mode, Policy, Profile, Route};

@@ -57,6 +57,15 @@ impl<'a> Staged<'a> {
     }
 }
 
+/// Whether a filter's configuration has only bundles that this build compiled.
+pub fn is_precompiled(configuration: &[u8]) -> bool {
+    Staged::decode(configuration).is_ok_and(|staged| {
+        let compared = staged.trial.map(|trial| trial.compared);
+        let all = [Some(staged.enforced), staged.backstop, compared];
+        all.into_iter().flatten().all(crate::bundle::is_own)
+    })
+}
+
 /// How two policies judged the same requests.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {

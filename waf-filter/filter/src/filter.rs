@@ -17,16 +17,16 @@ use crate::policy::{Admission, Retain};
 use crate::report::Unjudged;
 use crate::trial::Comparison;
 
-type Cx<'a> = Context<'a, Waf>;
+type Cx<'a, const COMPILES: bool> = Context<'a, Waf<COMPILES>>;
 
-pub struct Filter {
+pub struct Filter<const COMPILES: bool = true> {
     id: StreamId,
     enforcer: Enforcer,
     parking: Parking,
 }
 
-impl HttpFilter for Filter {
-    type Plugin = Waf;
+impl<const COMPILES: bool> HttpFilter for Filter<COMPILES> {
+    type Plugin = Waf<COMPILES>;
 
     fn new(id: StreamId) -> Self {
         Self {
@@ -36,7 +36,12 @@ impl HttpFilter for Filter {
         }
     }
 
-    fn on_request_headers(&mut self, cx: &mut Cx, stream: &impl Stream, ends: bool) -> Action {
+    fn on_request_headers(
+        &mut self,
+        cx: &mut Cx<COMPILES>,
+        stream: &impl Stream,
+        ends: bool,
+    ) -> Action {
         let (waf, enforcer) = (&*cx.plugin, &mut self.enforcer);
         (enforcer.policy_version, enforcer.retain) = (waf.policy.version, waf.policy.retain);
         // What could not be read cannot be passed as inspected.
@@ -71,7 +76,7 @@ impl HttpFilter for Filter {
 
     fn on_body(
         &mut self,
-        cx: &mut Cx,
+        cx: &mut Cx<COMPILES>,
         stream: &impl Stream,
         direction: Direction,
         size: usize,
@@ -80,13 +85,18 @@ impl HttpFilter for Filter {
         self.receive(cx, stream, direction, Some(size), ends)
     }
 
-    fn on_trailers(&mut self, cx: &mut Cx, stream: &impl Stream, direction: Direction) -> Action {
+    fn on_trailers(
+        &mut self,
+        cx: &mut Cx<COMPILES>,
+        stream: &impl Stream,
+        direction: Direction,
+    ) -> Action {
         self.receive(cx, stream, direction, None, true)
     }
 
     fn on_response_headers(
         &mut self,
-        _: &mut Cx,
+        _: &mut Cx<COMPILES>,
         stream: &impl Stream,
         _: usize,
         ends: bool,
@@ -97,7 +107,7 @@ impl HttpFilter for Filter {
         }
     }
 
-    fn on_wake(&mut self, cx: &mut Cx, stream: &impl Stream, wake: Wake) -> Resume {
+    fn on_wake(&mut self, cx: &mut Cx<COMPILES>, stream: &impl Stream, wake: Wake) -> Resume {
         let work = |length| self.parking.work(stream, &mut self.enforcer, length);
         if let Wake::Turn(turn) = wake
             && let Err(refusal) = cx.worker.schedule.take_turn(stream, turn, work)
@@ -107,13 +117,13 @@ impl HttpFilter for Filter {
         self.parking.take_resume(&self.enforcer)
     }
 
-    fn on_log(&mut self, _: &mut Cx, stream: &impl Stream) {
+    fn on_log(&mut self, _: &mut Cx<COMPILES>, stream: &impl Stream) {
         self.parking.give_up(&mut self.enforcer);
         self.enforcer.end(stream);
     }
 }
 
-impl Filter {
+impl<const COMPILES: bool> Filter<COMPILES> {
     /// What the enforced policy made of the request, once that is over. `None` if it was not
     /// inspected, or the policy retains nothing.
     pub fn into_exchange(self) -> Option<Exchange> {
@@ -123,7 +133,7 @@ impl Filter {
     /// A chunk of this `size`, or with `None` trailers.
     fn receive(
         &mut self,
-        cx: &mut Cx,
+        cx: &mut Cx<COMPILES>,
         stream: &impl Stream,
         direction: Direction,
         size: Option<usize>,
@@ -147,7 +157,7 @@ impl Filter {
     /// Judges all that waits. A body that takes too long is parked, if it may wait in the host.
     fn inspect_body(
         &mut self,
-        cx: &mut Cx,
+        cx: &mut Cx<COMPILES>,
         stream: &impl Stream,
         direction: Direction,
         size: Option<usize>,
@@ -190,7 +200,7 @@ impl Filter {
 
     fn offload(
         &mut self,
-        cx: &mut Cx,
+        cx: &mut Cx<COMPILES>,
         stream: &impl Stream,
         thread: Box<dyn Thread>,
         info: JobInfo,

@@ -20,7 +20,8 @@ use crate::trial::Trial;
 /// may have nothing to do with that list.
 const DEPARTURE: Duration = Duration::from_secs(30);
 
-pub struct Waf {
+/// Without `COMPILES`, it takes only bundles of its own build.
+pub struct Waf<const COMPILES: bool = true> {
     pub(crate) policy: Arc<Policy>,
     pub(crate) trial: Option<Rc<Trial>>,
     /// By profile.
@@ -49,7 +50,7 @@ pub enum Wake {
     Resume,
 }
 
-impl Plugin for Waf {
+impl<const COMPILES: bool> Plugin for Waf<COMPILES> {
     type Config = Policy;
     type Worker = Worker;
     type Message = Wake;
@@ -63,7 +64,9 @@ impl Plugin for Waf {
                 &format!("redan-waf: configuration refused: {cause}"),
             );
         };
-        Policy::load(host, configuration).inspect_err(refuse).ok()
+        Policy::load::<COMPILES>(host, configuration)
+            .inspect_err(refuse)
+            .ok()
     }
 
     fn start(host: &impl Runtime, policy: Arc<Policy>, worker: &mut Worker) -> Option<Self> {
@@ -95,7 +98,7 @@ impl Plugin for Waf {
     }
 }
 
-impl Waf {
+impl<const COMPILES: bool> Waf<COMPILES> {
     /// Chooses the request's profile, and counts the request.
     pub(crate) fn admit(&self, stream: &impl Stream, headers: &Headers) -> Admission {
         let (plan, backstop) = (&self.policy.plan, self.policy.backstop.as_ref());

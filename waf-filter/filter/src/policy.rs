@@ -60,12 +60,19 @@ impl Policy {
     }
 
     /// From JSON, a bundle, or a roll-out's envelope of bundles.
-    pub(crate) fn load(host: &impl Runtime, configuration: &[u8]) -> Result<Self, Problem> {
+    pub(crate) fn load<const COMPILES: bool>(
+        host: &impl Runtime,
+        configuration: &[u8],
+    ) -> Result<Self, Problem> {
+        let load = |bytes| match COMPILES {
+            true => redan_compiler::load(bytes),
+            false => redan_compiler::load_precompiled(bytes),
+        };
         let staged = Staged::decode(configuration)?;
-        let enforced = redan_compiler::load(staged.enforced)?;
-        let backstop = staged.backstop.map(redan_compiler::load).transpose()?;
+        let enforced = load(staged.enforced)?;
+        let backstop = staged.backstop.map(load).transpose()?;
         let compared = staged.trial.map(|trial| {
-            redan_compiler::load(trial.compared).map(|loaded| ComparedPolicy {
+            load(trial.compared).map(|loaded| ComparedPolicy {
                 plan: Arc::new(loaded.plan),
                 version: loaded.version,
                 token: trial.token,

@@ -95,7 +95,7 @@ fn waf(profile: Value, folder: &str) -> Proxy {
     let policy = json!({"hold_headers": true, "profiles": {"p": profile}, "routes": routes});
     let policy = serde_json::from_value(policy).unwrap();
     let compiled = redan_compiler::compile_from(&policy, &mut Folder(folder.into())).unwrap();
-    let builder = Proxy::builder(redan_modules::WAF).hold_headers();
+    let builder = Proxy::builder(redan_modules::WAF_PRECOMPILED).hold_headers();
     builder.count_fuel().start(compiled.bundle).unwrap()
 }
 
@@ -138,7 +138,11 @@ fn a_cache_hit_stays_within_its_budget() {
 /// Envoy compiles all of a module's code at each start, and the control plane sends it to each node.
 #[test]
 fn the_modules_stay_small() {
-    for (module, most_kib) in [(redan_modules::WAF, 2750), (redan_modules::CACHE, 930)] {
+    for (module, most_kib) in [
+        (redan_modules::WAF, 2750),
+        (redan_modules::WAF_PRECOMPILED, 1900),
+        (redan_modules::CACHE, 930),
+    ] {
         assert!(module.len() <= most_kib << 10, "{} KiB", module.len() >> 10);
     }
 }

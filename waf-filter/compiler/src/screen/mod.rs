@@ -96,6 +96,10 @@ impl Requirement {
         }
     }
 
+    pub fn literals(&self) -> usize {
+        self.need.literals()
+    }
+
     pub fn rules_out_any(&self) -> bool {
         self.need != Need::NOTHING
     }

@@ -96,6 +96,14 @@ impl Need {
         <[Self; 1]>::try_from(parts).map_or_else(wrap, |[only]| only)
     }
 
+    pub fn literals(&self) -> usize {
+        match self {
+            Self::Class(_) => 0,
+            Self::Literal(own) => own.len(),
+            Self::All(parts) | Self::Any(parts) => parts.iter().map(Self::literals).sum(),
+        }
+    }
+
     /// A guess at how many ordinary values of some twenty bytes would set off a watch on this.
     /// It only steers speed: any choice gives the same matches.
     pub fn odds(&self) -> f64 {

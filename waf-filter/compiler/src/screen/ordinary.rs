@@ -22,14 +22,7 @@ pub fn unusual_or_spelled_out(hir: &Hir) -> Need {
 }
 
 fn is_small(need: &Need) -> bool {
-    fn literals(need: &Need) -> usize {
-        match need {
-            Need::Class(_) => 0,
-            Need::Literal(own) => own.len(),
-            Need::All(parts) | Need::Any(parts) => parts.iter().map(literals).sum(),
-        }
-    }
-    literals(need) <= MAX_LITERALS
+    need.literals() <= MAX_LITERALS
 }
 
 fn is_ordinary(byte: &u8) -> bool {

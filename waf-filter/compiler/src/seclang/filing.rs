@@ -38,7 +38,8 @@ impl Compiler<'_> {
         else {
             return Ok(None);
         };
-        let operator = self.pool(format!("{tests:?}"), &word, |_| {
+        let key = postcard::to_stdvec(&tests).map_err(Problem::general)?;
+        let operator = self.pool(format!("files {key:?}"), &word, |_| {
             Ok(Operator::AnyWrapped(tests))
         })?;
         let mut gate = Placement::of_operator(operator, &first.targets);

@@ -265,7 +265,7 @@ impl ConstantFolder<'_, '_> {
 }
 
 pub fn has_effect(link: &Link) -> bool {
-    link.capture || !link.actions.is_empty()
+    link.capture && !link.negated || !link.actions.is_empty()
 }
 
 /// Whether a match leaves no trace but what its links' actions and its skip do.

@@ -11,6 +11,12 @@ use super::probes::Placement;
 
 pub type Uses = BTreeSet<Probe>;
 
+/// Lenses share a screen with others of about their size. Most steps through a large automaton miss
+/// the processor's cache, and few rules look at a request line, a whole body or most headers.
+const MOST_LITERALS: [usize; 2] = [600, 2400];
+/// With one for all larger lenses, and one for response bodies.
+pub const SCREENS: usize = MOST_LITERALS.len() + 2;
+
 impl Compiler<'_> {
     pub(super) fn lenses<'r>(&mut self, placements: impl Iterator<Item = Placement<'r>>) -> Lenses {
         let mut by_source: BTreeMap<(Source, Side), Uses> = BTreeMap::new();
@@ -28,12 +34,6 @@ impl Compiler<'_> {
                         _ => by_source.entry((source, *side)).or_default(),
                     };
                     uses.insert(probe.clone());
-                    if self.is_screened(&probe) {
-                        let screen = self
-                            .screened
-                            .get_mut(usize::from(source == Source::ResponseBody));
-                        screen.map(|operators| operators.insert(probe.id));
-                    }
                 }
             }
         }
@@ -45,14 +45,14 @@ impl Compiler<'_> {
             [Side::Name, Side::Value].map(|side| {
                 by_source
                     .remove(&(source, side))
-                    .map(|uses| self.lens(uses))
+                    .map(|uses| self.lens(uses, source))
             })
         };
         Lenses {
             by_source: Source::ALL.map(of_source).into(),
             by_header: by_header
                 .into_iter()
-                .map(|(name, own)| (name, self.lens(&own | &any_header)))
+                .map(|(name, own)| (name, self.lens(&own | &any_header, Source::Headers)))
                 .collect(),
         }
     }
@@ -61,13 +61,27 @@ impl Compiler<'_> {
         (self.operators.get(probe.id as usize)).is_some_and(|own| own.requirement.rules_out_any())
     }
 
-    fn lens(&mut self, uses: Uses) -> u32 {
-        if let Some(&index) = self.lens_indexes.get(&uses) {
+    fn screen_for(&self, uses: &Uses, source: Source) -> usize {
+        let operators = uses
+            .iter()
+            .filter_map(|probe| self.operators.get(probe.id as usize));
+        let literals: usize = operators.map(|own| own.requirement.literals()).sum();
+        match source {
+            Source::ResponseBody => SCREENS - 1,
+            _ => MOST_LITERALS.partition_point(|&most| most < literals),
+        }
+    }
+
+    fn lens(&mut self, uses: Uses, source: Source) -> u32 {
+        let key = (self.screen_for(&uses, source), uses);
+        if let Some(&index) = self.lens_indexes.get(&key) {
             return index;
         }
+        let (screen, uses) = &key;
         let (screened, others): (Vec<_>, Vec<_>) =
             uses.iter().partition(|probe| self.is_screened(probe));
-        let all = BTreeSet::from_iter(screened.iter().map(|probe| {
+        let mut all = BTreeSet::new();
+        all.extend(screened.iter().map(|probe| {
             // The screen pays no heed to case.
             let is_more = |t: &Transform| !matches!(t, Transform::Lowercase | Transform::Uppercase);
             let len = probe
@@ -81,7 +95,11 @@ impl Compiler<'_> {
         let mut unscreened = Vec::from_iter(others.iter().map(|probe| probe.id));
         unscreened.dedup();
         let nodes = self.nodes(&all);
+        if let Some(operators) = self.screened.get_mut(*screen) {
+            operators.extend(all.iter().map(|&(_, operator)| operator));
+        }
         self.book.lenses.push(Lens {
+            screen: *screen as u32,
             operators: all.iter().map(|&(_, operator)| operator as usize).collect(),
             trigger: nodes
                 .iter()
@@ -91,7 +109,7 @@ impl Compiler<'_> {
             probes: uses.iter().cloned().collect(),
         });
         let index = self.book.lenses.len() as u32 - 1;
-        self.lens_indexes.insert(uses, index);
+        self.lens_indexes.insert(key, index);
         index
     }
 

@@ -83,9 +83,9 @@ pub struct Compiler<'a> {
     operator_indexes: BTreeMap<String, u32>,
     rule_indexes: BTreeMap<Vec<u8>, u32>,
     constant_indexes: BTreeMap<Value, u32>,
-    lens_indexes: BTreeMap<lenses::Uses, u32>,
+    lens_indexes: BTreeMap<(usize, lenses::Uses), u32>,
     /// The operators for each of the rulebook's screens.
-    screened: [BTreeSet<u32>; 2],
+    screened: [BTreeSet<u32>; lenses::SCREENS],
 }
 
 impl<'a> Compiler<'a> {
@@ -209,7 +209,8 @@ impl<'a> Compiler<'a> {
     /// The operators of the rules that were kept, and the regular expressions of their keys.
     fn used_operators(&self) -> BTreeSet<u32> {
         let probes = self.book.lenses.iter().flat_map(|lens| &lens.probes);
-        let mut used = BTreeSet::from_iter(probes.map(|probe| probe.operator));
+        let mut used = BTreeSet::new();
+        used.extend(probes.map(|probe| probe.operator));
         for rule in &self.book.rules {
             used.extend(rule.links.iter().map(|link| link.operator));
             let removed = rule

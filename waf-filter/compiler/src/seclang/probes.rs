@@ -82,8 +82,9 @@ impl Compiler<'_> {
                 return Ok(Placement::of_link(link));
             }
             if let Some((target, word)) = self.needs_member(link) {
-                let key = format!("has {:?} {:?}", target.variable, target.key);
-                let operator = self.pool(key, &word, |_| Ok(Operator::Always))?;
+                let key = postcard::to_stdvec(target).map_err(Problem::general)?;
+                let operator =
+                    self.pool(format!("has {key:?}"), &word, |_| Ok(Operator::Always))?;
                 return Ok(Some(Placement::of_operator(operator, &link.targets)));
             }
             if has_effect(link) {

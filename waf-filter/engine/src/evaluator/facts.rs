@@ -8,10 +8,11 @@ use super::tables::Tables;
 use super::viewer::{View, Viewer};
 use crate::finding::Findings;
 use crate::host::Host;
+use crate::matching::Screen;
 use crate::memo::{MemoKey, is_memoized};
 use crate::plan::Chosen;
 use crate::request::{Request, split_once};
-use crate::seclang::{Program, Rulebook, Side, Source};
+use crate::seclang::{Lens, Program, Rulebook, Side, Source};
 
 /// What a transaction works with and on.
 pub(crate) struct Context<'a> {
@@ -59,8 +60,7 @@ impl Facts {
 
     /// Finds the candidates among the entries that are new in this phase.
     pub fn screen(&mut self, cx: &Context<'_>, phase: u8, viewer: &mut Viewer) {
-        let screen = cx.book.screens.get(usize::from(phase == 4));
-        let (Some(lenses), Some(screen)) = (&cx.program.lenses, screen) else {
+        let Some(lenses) = &cx.program.lenses else {
             return;
         };
         let Facts {
@@ -84,7 +84,9 @@ impl Facts {
                     ),
                 ];
                 for (lens, value, side) in sides {
-                    let Some(lens) = lens else { continue };
+                    let Some((lens, screen)) = with_screen(cx.book, lens) else {
+                        continue;
+                    };
                     let view = View {
                         screen,
                         lens,
@@ -109,8 +111,7 @@ impl Facts {
 
     /// The same in turns. Other requests need the thread's viewer meanwhile.
     pub async fn screen_body(&mut self, cx: &Context<'_>, phase: u8) {
-        let screen = cx.book.screens.get(usize::from(phase == 4));
-        let (Some(lenses), Some(screen)) = (&cx.program.lenses, screen) else {
+        let Some(lenses) = &cx.program.lenses else {
             return;
         };
         let (tables, mut viewer) = (&self.tables, Viewer::default());
@@ -119,7 +120,8 @@ impl Facts {
             .filter(|(source, _)| source.first_phase() == phase)
         {
             for side in [Side::Name, Side::Value] {
-                let Some(lens) = lenses.get(cx.book, source, side) else {
+                let Some((lens, screen)) = with_screen(cx.book, lenses.get(cx.book, source, side))
+                else {
                     continue;
                 };
                 for (index, entry) in range.clone().zip(tables.of(source)) {
@@ -140,4 +142,9 @@ impl Facts {
             }
         }
     }
+}
+
+#[inline]
+fn with_screen<'b>(book: &'b Rulebook, lens: Option<&'b Lens>) -> Option<(&'b Lens, &'b Screen)> {
+    lens.zip(book.screens.get(lens?.screen as usize))
 }

@@ -9,6 +9,9 @@ pub fn decode_form(text: &[u8], out: &mut Vec<u8>) {
 }
 
 fn decode(mut text: &[u8], plus: u8, out: &mut Vec<u8>) {
+    let is_plain = |byte: &&u8| !matches!(byte, b'%' | b'+');
+    let plain = text.split_off(..text.iter().take_while(is_plain).count());
+    out.extend_from_slice(plain.unwrap_or_default());
     out.reserve(text.len());
     while let Some((&byte, rest)) = text.split_first() {
         text = rest;

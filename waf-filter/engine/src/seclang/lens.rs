@@ -15,6 +15,8 @@ use crate::transform::Transform;
 /// What all rules do with the values of one kind.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Lens {
+    /// Of the rulebook's screens, one that knows all of `operators`.
+    pub screen: u32,
     pub operators: Bits,
     /// The tree of transformations, each node before those below it.
     pub nodes: Vec<Node>,

@@ -17,7 +17,7 @@ pub struct Rulebook {
     pub slots_by_name: Vec<u32>,
     pub constants: Vec<Value>,
     pub lenses: Vec<Lens>,
-    /// For requests and for response bodies. Their patterns are numbered as `operators`.
+    /// Their patterns are numbered as `operators`.
     pub screens: Vec<Screen>,
 }
 
