@@ -1,15 +1,23 @@
 //! PEM files. Envoy would refuse a bad pair only after it was published.
 
+use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 use rustls::crypto::ring::sign::any_supported_type;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::ParsedCertificate;
+use sha2::{Digest, Sha256};
 
 use crate::diagnostic::Fault;
 use crate::key_path::KeyPath;
 use crate::{Inputs, schema};
+
+/// The digests of pairs that were found to match. Checking thousands of keys again would be most of
+/// each reload.
+static MATCHED: Mutex<BTreeSet<[u8; 32]>> = Mutex::new(BTreeSet::new());
+const MAX_MATCHED: usize = 1 << 16;
 
 /// A chain and its key, as PEM. It has no `Debug`, so that the key cannot reach a log.
 #[derive(Clone, PartialEq, Eq)]
@@ -31,6 +39,14 @@ pub fn load_pair(
     let chain = read(&chain_path, inputs).map_err(in_chain)?;
     let leaf = first_certificate(&chain, &chain_path).map_err(in_chain)?;
     let key = read(&key_path, inputs).map_err(in_key)?;
+    let digest = Sha256::new()
+        .chain_update(Sha256::digest(&leaf))
+        .chain_update(&key)
+        .finalize();
+    let matched = || MATCHED.lock().unwrap_or_else(PoisonError::into_inner);
+    if matched().contains(digest.as_slice()) {
+        return Ok(Certificate { chain, key });
+    }
     let public_key = public_key(&key, &key_path).map_err(in_key)?;
     // A search instead of a parse, since the parser refuses version 1 certificates and Envoy does not.
     if !leaf.windows(public_key.len()).any(|at| at == public_key) {
@@ -40,6 +56,11 @@ pub fn load_pair(
             chain_path.display()
         )));
     }
+    let mut matched = matched();
+    if matched.len() == MAX_MATCHED {
+        matched.clear();
+    }
+    matched.insert(digest.into());
     Ok(Certificate { chain, key })
 }
 

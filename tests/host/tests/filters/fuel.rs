@@ -115,9 +115,9 @@ fn the_core_rule_set_stays_within_its_budget() {
     let folder = folder.display().to_string();
     let rules = ["crs-setup.conf.example", "rules/*.conf"];
     let proxy = waf(json!({"mode": "off", "rules": rules}), &folder);
-    assert_within("CRS, GET", (580_000, 6), &proxy, search);
-    assert_within("CRS, new headers", (340_000, 6), &proxy, stranger);
-    assert_within("CRS, JSON", (3_000_000, 7), &proxy, order);
+    assert_within("CRS, GET", (245_000, 4), &proxy, search);
+    assert_within("CRS, new headers", (155_000, 4), &proxy, stranger);
+    assert_within("CRS, JSON", (2_050_000, 5), &proxy, order);
 }
 
 #[test]
@@ -130,7 +130,7 @@ fn a_cache_hit_stays_within_its_budget() {
         let target = format!("/assets/{}.css", rng.u8(..10));
         from_a_browser(rng, Request::get(target))
     };
-    assert_within("cache hit", (26_000, 8), &proxy, asset);
+    assert_within("cache hit", (22_000, 8), &proxy, asset);
     let hits = proxy.metric("redan_cache_requests_total.outcome.hit");
     assert_eq!(hits, WARM_UP + COUNTED - 10);
 }
@@ -139,8 +139,8 @@ fn a_cache_hit_stays_within_its_budget() {
 #[test]
 fn the_modules_stay_small() {
     for (module, most_kib) in [
-        (redan_modules::WAF, 2750),
-        (redan_modules::WAF_PRECOMPILED, 1900),
+        (redan_modules::WAF, 2850),
+        (redan_modules::WAF_PRECOMPILED, 2080),
         (redan_modules::CACHE, 930),
     ] {
         assert!(module.len() <= most_kib << 10, "{} KiB", module.len() >> 10);

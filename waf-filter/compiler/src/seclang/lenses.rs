@@ -11,10 +11,10 @@ use super::probes::Placement;
 
 pub type Uses = BTreeSet<Probe>;
 
-/// Lenses share a screen with others of about their size. Most steps through a large automaton miss
-/// the processor's cache, and few rules look at a request line, a whole body or most headers.
+/// Lenses and nodes share a screen with others of about their size. Most steps through a large automaton miss
+/// the processor's cache, and few rules look at a request line, at most headers or at decoded Base64.
 const MOST_LITERALS: [usize; 2] = [600, 2400];
-/// With one for all larger lenses, and one for response bodies.
+/// With one for all larger ones, and one for response bodies.
 pub const SCREENS: usize = MOST_LITERALS.len() + 2;
 
 impl Compiler<'_> {
@@ -61,23 +61,28 @@ impl Compiler<'_> {
         (self.operators.get(probe.id as usize)).is_some_and(|own| own.requirement.rules_out_any())
     }
 
-    fn screen_for(&self, uses: &Uses, source: Source) -> usize {
+    /// Adds the operators to the screen that suits them, and returns its index.
+    fn screen_for(&mut self, uses: &[(&[Transform], u32)], is_response: bool) -> u32 {
         let operators = uses
             .iter()
-            .filter_map(|probe| self.operators.get(probe.id as usize));
+            .filter_map(|&(_, operator)| self.operators.get(operator as usize));
         let literals: usize = operators.map(|own| own.requirement.literals()).sum();
-        match source {
-            Source::ResponseBody => SCREENS - 1,
-            _ => MOST_LITERALS.partition_point(|&most| most < literals),
+        let screen = match is_response {
+            true => SCREENS - 1,
+            false => MOST_LITERALS.partition_point(|&most| most < literals),
+        };
+        if let Some(operators) = self.screened.get_mut(screen) {
+            operators.extend(uses.iter().map(|&(_, operator)| operator));
         }
+        screen as u32
     }
 
     fn lens(&mut self, uses: Uses, source: Source) -> u32 {
-        let key = (self.screen_for(&uses, source), uses);
+        let key = (source == Source::ResponseBody, uses);
         if let Some(&index) = self.lens_indexes.get(&key) {
             return index;
         }
-        let (screen, uses) = &key;
+        let (is_response, uses) = (key.0, &key.1);
         let (screened, others): (Vec<_>, Vec<_>) =
             uses.iter().partition(|probe| self.is_screened(probe));
         let mut all = BTreeSet::new();
@@ -94,12 +99,12 @@ impl Compiler<'_> {
         let all = Vec::from_iter(all);
         let mut unscreened = Vec::from_iter(others.iter().map(|probe| probe.id));
         unscreened.dedup();
-        let nodes = self.nodes(&all);
-        if let Some(operators) = self.screened.get_mut(*screen) {
-            operators.extend(all.iter().map(|&(_, operator)| operator));
-        }
+        let (nodes, screen) = (
+            self.nodes(&all, is_response),
+            self.screen_for(&all, is_response),
+        );
         self.book.lenses.push(Lens {
-            screen: *screen as u32,
+            screen,
             operators: all.iter().map(|&(_, operator)| operator as usize).collect(),
             trigger: nodes
                 .iter()
@@ -114,7 +119,7 @@ impl Compiler<'_> {
     }
 
     /// The tree for what is left of these chains, which are sorted.
-    fn nodes(&self, uses: &[(&[Transform], u32)]) -> Vec<Node> {
+    fn nodes(&mut self, uses: &[(&[Transform], u32)], is_response: bool) -> Vec<Node> {
         let mut nodes = Vec::new();
         for branch in uses.chunk_by(|a, b| a.0.first() == b.0.first()) {
             let Some(&transform) = branch.first().and_then(|(chain, _)| chain.first()) else {
@@ -123,7 +128,8 @@ impl Compiler<'_> {
             let rests = branch
                 .iter()
                 .map(|&(chain, operator)| (chain.get(1..).unwrap_or_default(), operator));
-            let below = self.nodes(&rests.collect::<Vec<_>>());
+            let below = self.nodes(&rests.collect::<Vec<_>>(), is_response);
+            let screen = self.screen_for(branch, is_response);
             let least_len = |&(chain, operator): &(&[Transform], u32)| {
                 let pooled = self.operators.get(operator as usize);
                 let pooled = pooled.filter(|_| !chain.iter().any(|transform| transform.can_grow()));
@@ -131,6 +137,7 @@ impl Compiler<'_> {
             };
             nodes.push(Node {
                 transform,
+                screen,
                 below: below.len() as u32,
                 trigger: below
                     .iter()

@@ -83,7 +83,7 @@ pub struct Compiler<'a> {
     operator_indexes: BTreeMap<String, u32>,
     rule_indexes: BTreeMap<Vec<u8>, u32>,
     constant_indexes: BTreeMap<Value, u32>,
-    lens_indexes: BTreeMap<(usize, lenses::Uses), u32>,
+    lens_indexes: BTreeMap<(bool, lenses::Uses), u32>,
     /// The operators for each of the rulebook's screens.
     screened: [BTreeSet<u32>; lenses::SCREENS],
 }

@@ -8,11 +8,10 @@ use super::tables::Tables;
 use super::viewer::{View, Viewer};
 use crate::finding::Findings;
 use crate::host::Host;
-use crate::matching::Screen;
 use crate::memo::{MemoKey, is_memoized};
 use crate::plan::Chosen;
 use crate::request::{Request, split_once};
-use crate::seclang::{Lens, Program, Rulebook, Side, Source};
+use crate::seclang::{Program, Rulebook, Side, Source};
 
 /// What a transaction works with and on.
 pub(crate) struct Context<'a> {
@@ -84,11 +83,11 @@ impl Facts {
                     ),
                 ];
                 for (lens, value, side) in sides {
-                    let Some((lens, screen)) = with_screen(cx.book, lens) else {
+                    let Some(lens) = lens else {
                         continue;
                     };
                     let view = View {
-                        screen,
+                        screens: &cx.book.screens,
                         lens,
                         value,
                         item: item(index, side),
@@ -120,8 +119,7 @@ impl Facts {
             .filter(|(source, _)| source.first_phase() == phase)
         {
             for side in [Side::Name, Side::Value] {
-                let Some((lens, screen)) = with_screen(cx.book, lenses.get(cx.book, source, side))
-                else {
+                let Some(lens) = lenses.get(cx.book, source, side) else {
                     continue;
                 };
                 for (index, entry) in range.clone().zip(tables.of(source)) {
@@ -132,7 +130,7 @@ impl Facts {
                     };
                     let (value, item) = (cx.request.bytes(span), item(index, side));
                     let view = View {
-                        screen,
+                        screens: &cx.book.screens,
                         lens,
                         value,
                         item,
@@ -142,9 +140,4 @@ impl Facts {
             }
         }
     }
-}
-
-#[inline]
-fn with_screen<'b>(book: &'b Rulebook, lens: Option<&'b Lens>) -> Option<(&'b Lens, &'b Screen)> {
-    lens.zip(book.screens.get(lens?.screen as usize))
 }

@@ -40,8 +40,9 @@ impl Lenses {
 #[derive(Debug, Default)]
 struct Form {
     bytes: Vec<u8>,
-    /// `None` until the form has been through the screen.
-    classes: Option<Classes>,
+    classes: Classes,
+    /// A bit for each screen that it has been through, and what they found.
+    screens: u32,
     operators: Vec<u32>,
 }
 
@@ -61,10 +62,20 @@ pub(super) struct Viewer {
 
 /// One value under one lens.
 pub(super) struct View<'a> {
-    pub screen: &'a Screen,
+    pub screens: &'a [Screen],
     pub lens: &'a Lens,
     pub value: &'a [u8],
     pub item: usize,
+}
+
+impl View<'_> {
+    #[inline]
+    fn scan(&self, screen: u32, text: &[u8], seen: &mut Sighting) -> Classes {
+        if let Some(screen) = self.screens.get(screen as usize) {
+            screen.scan(text, &self.lens.operators, seen);
+        }
+        seen.classes | Classes::ANY_VALUE
+    }
 }
 
 thread_local! {
@@ -118,11 +129,9 @@ impl Viewer {
 
     #[inline]
     fn screen(&mut self, view: &View<'_>) {
-        view.screen
-            .scan(view.value, &view.lens.operators, &mut self.seen);
+        let classes = view.scan(view.lens.screen, view.value, &mut self.seen);
         self.found.clear();
         self.found.extend(&self.seen.candidates);
-        let classes = self.seen.classes | Classes::ANY_VALUE;
         if classes.meets(view.lens.trigger) {
             self.live = 0;
             self.known.clear();
@@ -161,18 +170,18 @@ impl Viewer {
             };
             // Base64 decoding, above all, leaves of most values too little to match.
             if form.bytes.len() >= node.least_len as usize {
-                let classes = *form.classes.get_or_insert_with(|| {
-                    view.screen
-                        .scan(&form.bytes, &view.lens.operators, &mut self.seen);
-                    form.operators.clone_from(&self.seen.candidates);
-                    self.seen.classes | Classes::ANY_VALUE
-                });
+                let bit = 1u32.wrapping_shl(node.screen);
+                if form.screens & bit == 0 {
+                    form.screens |= bit;
+                    form.classes = view.scan(node.screen, &form.bytes, &mut self.seen);
+                    form.operators.extend(&self.seen.candidates);
+                }
                 for &operator in &form.operators {
                     if node.operators.contains(operator as usize) {
                         self.found.push(operator);
                     }
                 }
-                let output = (to, classes, form.bytes.len());
+                let output = (to, form.classes, form.bytes.len());
                 self.walk(view, below, output);
             }
             nodes = after;
@@ -185,9 +194,8 @@ impl Viewer {
         if view.value.len() <= MAX_SHARED_LEN {
             return self.look(view, candidates);
         }
-        (view.screen).scan(view.value, &view.lens.operators, &mut self.seen);
+        let classes = view.scan(view.lens.screen, view.value, &mut self.seen);
         self.found.clone_from(&self.seen.candidates);
-        let classes = self.seen.classes | Classes::ANY_VALUE;
         self.walk_in_turns(view, &view.lens.nodes, view.value, classes)
             .await;
         candidates.add(&self.found, view.item);
@@ -221,9 +229,7 @@ impl Viewer {
             turns::after(input.len()).await;
             let mut own = classes | const { Classes::of(b"aA") };
             if !form.eq_ignore_ascii_case(input) {
-                view.screen
-                    .scan(&form, &view.lens.operators, &mut self.seen);
-                own = self.seen.classes | Classes::ANY_VALUE;
+                own = view.scan(node.screen, &form, &mut self.seen);
                 let found = self.seen.candidates.iter();
                 (self.found)
                     .extend(found.filter(|&&operator| node.operators.contains(operator as usize)));
@@ -259,7 +265,8 @@ impl Viewer {
         if transform.apply(input, &mut form.bytes) {
             // The screen pays no heed to case, so it would only find again what it has found.
             let is_recased = form.bytes.eq_ignore_ascii_case(input);
-            form.classes = is_recased.then_some(classes | const { Classes::of(b"aA") });
+            form.classes = classes | const { Classes::of(b"aA") };
+            form.screens = if is_recased { u32::MAX } else { 0 };
             form.operators.clear();
             to = Some(self.live);
             self.live += 1;

@@ -85,8 +85,9 @@ pub struct Node {
     pub trigger: Classes,
     /// The shortest value that can still match after these nodes.
     pub least_len: u32,
-    /// The operators of the chains that pass through this node.
+    /// The operators of the chains that pass through this node, and a screen that knows them.
     pub operators: Bits,
+    pub screen: u32,
 }
 
 /// A program's lenses, as indexes into the rulebook's.
