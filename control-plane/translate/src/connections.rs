@@ -45,7 +45,7 @@ pub fn insert(config: &Config, snapshot: &mut Snapshot) {
     }
 }
 
-fn is_limited(config: &Config) -> bool {
+pub fn is_limited(config: &Config) -> bool {
     config.connections.total.is_some() || config.connections.per_client.is_some()
 }
 

@@ -30,6 +30,7 @@ pub struct Session {
     /// Earlier snapshots' clusters and endpoints, which the node's routes may still name.
     stale: Vec<Stale>,
     responses: u64,
+    has_next_waf: bool,
     /// From the node's earlier stream, until it asks for filters.
     recalled: Rejections,
 }
@@ -48,6 +49,7 @@ impl Session {
             subscriptions: BTreeMap::new(),
             stale: Vec::new(),
             responses: 0,
+            has_next_waf: false,
             recalled: Rejections::new(),
         }
     }
@@ -94,8 +96,14 @@ impl Session {
                 && known.is_none_or(|known| known.digest != filter.digest)
             {
                 Arc::make_mut(&mut self.target).share(Kind::Filter, filter.clone());
+                self.has_next_waf |= filter.name == WAF;
             }
         }
+    }
+
+    /// Whether the node's answers are in part about another snapshot than the one that it was given.
+    pub fn has_next_waf(&self) -> bool {
+        self.has_next_waf
     }
 
     fn has_current_routes(&self) -> bool {
@@ -103,6 +111,7 @@ impl Session {
     }
 
     pub fn retarget(&mut self, next: Arc<Snapshot>) {
+        self.has_next_waf = false;
         if Arc::ptr_eq(&self.target, &next) {
             return;
         }

@@ -274,14 +274,15 @@ fn reports<'a>(session: &Session, target: &'a Target) -> Vec<Report<'a>> {
                 .min();
             Some((topic, is_whole?))
         };
+        let pending = session.has_next_waf().then_some(Progress::Updating);
         Report {
             feed,
             of,
             progress: match feed {
-                Feed::Gateway => Some(session.progress()),
+                Feed::Gateway => pending.clone().or_else(|| Some(session.progress())),
                 Feed::Filter(_, name) => session.progress_of_filter(name),
             },
-            waf: session.progress_of_filter(WAF),
+            waf: pending.or_else(|| session.progress_of_filter(WAF)),
             topics: of.topics().filter_map(status).collect(),
         }
     };

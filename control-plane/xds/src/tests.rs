@@ -296,6 +296,7 @@ fn rules_do_not_wait_for_a_cluster_unless_their_routes_do() {
         assert_eq!(peer.publish(with_rules(1, 0, 0))[0], "CDS a");
         peer.session.take_independent(&with_rules(1, 1, routes));
         assert_eq!(peer.poll(), expected);
+        assert_eq!(peer.session.has_next_waf(), !expected.is_empty());
     }
 }
 

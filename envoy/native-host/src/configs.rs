@@ -25,7 +25,7 @@ pub struct Configs<P: Plugin> {
 }
 
 struct List<P: Plugin> {
-    /// The oldest first.
+    /// Once for each registration.
     live: Vec<Arc<Config<P>>>,
     /// The last to go. A plugin may take something over from it, also on a worker that never ran it.
     retired: Option<Arc<Config<P>>>,
@@ -37,7 +37,6 @@ pub struct Config<P: Plugin> {
     name: String,
     bytes: Arc<[u8]>,
     pub loaded: Arc<P::Config>,
-    pub metric_ids: Arc<MetricIds>,
     /// For the first request, in an Envoy that has no other way to change a metric.
     pub deferred: Mutex<Deferred>,
 }
@@ -49,6 +48,7 @@ type Listed<P> = (Arc<Config<P>>, bool);
 pub struct Registration<P: Plugin> {
     pub configs: &'static Configs<P>,
     pub config: Arc<Config<P>>,
+    pub metric_ids: Arc<MetricIds>,
 }
 
 impl<P: Plugin> Configs<P> {
@@ -63,8 +63,33 @@ impl<P: Plugin> Configs<P> {
         }))
     }
 
-    /// Starts a plugin to try the configuration. `None` if the filter refuses it.
+    /// `None` if the filter refuses the configuration. Envoy gives it once for each filter chain, and
+    /// all of them get the same plugin, as they do in Wasm.
     pub fn load(
+        &'static self,
+        main: &'static WorkerState,
+        envoy: &EnvoyConfig,
+        name: &str,
+        bytes: &[u8],
+    ) -> Option<Registration<P>> {
+        let newest = |list: &List<P>| {
+            let named = list.live.iter().filter(|config| config.name == name);
+            named.max_by_key(|config| config.id).cloned()
+        };
+        let newest = newest(&self.list.lock());
+        let Some(config) = newest.filter(|config| *config.bytes == *bytes) else {
+            return self.load_new(main, envoy, name, bytes);
+        };
+        self.list.lock().live.push(config.clone());
+        Some(Registration {
+            configs: self,
+            config,
+            metric_ids: self.define_metrics(envoy, Vec::new()).0,
+        })
+    }
+
+    /// Starts a plugin to try the configuration.
+    fn load_new(
         &'static self,
         main: &'static WorkerState,
         envoy: &EnvoyConfig,
@@ -97,13 +122,13 @@ impl<P: Plugin> Configs<P> {
             name: name.to_owned(),
             bytes,
             loaded,
-            metric_ids,
             deferred: deferred.into(),
         });
         list.live.push(config.clone());
         Some(Registration {
             configs: self,
             config,
+            metric_ids,
         })
     }
 
@@ -136,6 +161,7 @@ impl<P: Plugin> Configs<P> {
         let mut all =
             Vec::from_iter(live.chain(list.retired.clone().map(|config| (config, false))));
         all.sort_by_key(|(config, _)| config.id);
+        all.dedup_by_key(|(config, _)| config.id);
         (self.generation.load(SeqCst), all)
     }
 
@@ -169,11 +195,14 @@ impl<P: Plugin> Drop for Registration<P> {
             name: self.config.name.clone(),
             bytes: Arc::default(),
             loaded: self.config.loaded.clone(),
-            metric_ids: Arc::default(),
             deferred: Mutex::default(),
         });
         let mut list = self.configs.list.lock();
-        list.live.retain(|config| config.id != retired.id);
+        let is_own = |config: &mut Arc<Config<P>>| config.id == retired.id;
+        _ = list.live.extract_if(.., is_own).next();
+        if list.live.iter_mut().any(is_own) {
+            return;
+        }
         let _freed_after_the_lock = list.retired.replace(retired);
         self.configs.announce_change();
         drop(list);

@@ -41,7 +41,7 @@ impl<F: NetworkFilter> Connection<F> {
         let scope = Rc::new(Scope {
             object: Object::Connection(envoy),
             worker: plugins.worker,
-            metric_ids: registration.config.metric_ids.clone(),
+            metric_ids: registration.metric_ids.clone(),
         });
         Self {
             running: plugins.get(&scope, &registration.config),

@@ -42,13 +42,19 @@ fn every_script_parses_and_its_make_targets_and_scripts_exist() {
 
 /// The files that the manual's commands name.
 fn workplace(origin: &Origin) -> Site {
-    let site = site(&format!(
+    let site = site("");
+    site.save_for_wasm(&format!(
         "[xds]\nlisten = '$XDS'\n[upstreams]\napp = '{}'
         [waf_profile.site]\ndirectives = ['SecRule REQUEST_URI \"@beginsWith /admin\" \"id:1001,phase:1,deny\"']
         [[route]]\npath = '/{{*rest}}'\nupstream = 'app'\nwaf_profile = 'site'\nmode = 'static_cache'",
         origin.url()
     ));
     fs::copy(site.path("redan.toml"), site.path("new.toml")).unwrap();
+    let file = fs::read_to_string(site.path("redan.toml")).unwrap();
+    site.write(
+        "native.toml",
+        file.replace("[server]", "[server]\nfilter_runtime = 'native'"),
+    );
     let line = "192.0.2.1 - - [01/Jan/2026:00:00:00 +0000] \"GET /?q=shoes HTTP/1.1\" 200 5 \"-\" \"curl\"\n";
     site.write("access.log", line);
     site.write("scanners.txt", "192.0.2.1\n");

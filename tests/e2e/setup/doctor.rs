@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use rcgen::{CertificateParams, KeyPair};
-use redan_harness::{Certificate, Origin, Site, free_address};
+use redan_harness::{Certificate, Origin, Site, free_address, is_native};
 use serde_json::{Value, json};
 use time::{Duration, OffsetDateTime};
 
@@ -58,7 +58,11 @@ async fn a_sound_file_passes_before_and_while_its_redan_runs() {
     let site = site(&single_route(&origin));
     let free = [
         ("envoy", "ok", "Envoy 1."),
-        ("runtime", "ok", "V8"),
+        (
+            "runtime",
+            "ok",
+            if is_native() { "dynamic module" } else { "V8" },
+        ),
         ("port", "ok", "is free"),
         ("upstream", "ok", "app at"),
     ];
@@ -94,7 +98,8 @@ async fn every_fault_is_found_at_once_although_the_file_does_not_load() {
         free_address(),
         silent.local_addr().unwrap(),
     );
-    let site = site(&format!(
+    let site = site("");
+    site.save_for_wasm(&format!(
         "[server]\nlisten_http = '{mute}'\nlisten_https = '$HTTPS'\nhttp3 = true\nworkers = 1024\nmax_connections = 5000
         [tls]
         certificates = [

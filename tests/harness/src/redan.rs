@@ -71,6 +71,14 @@ impl Site {
             .replace("$XDS", &self.xds.to_string())
     }
 
+    /// As [`Self::save`], but never with the native runtime: for a file whose lines or runtime matter.
+    pub fn save_for_wasm(&self, config: &str) {
+        self.write(
+            "redan.toml",
+            self.expand(&format!("{config}\n# No filter_runtime.")),
+        );
+    }
+
     /// Overwrites `redan.toml` in place.
     pub fn save(&self, config: &str) {
         self.write("redan.toml", self.expand(config));
@@ -152,7 +160,12 @@ fn with_native_runtime(text: &str) -> String {
     else {
         return text.to_owned();
     };
-    let end = (text[server..].find("\n[")).map_or(text.len(), |next| server + next);
+    let mut ends = text[server..]
+        .match_indices('\n')
+        .map(|(at, _)| server + at);
+    let end = ends
+        .find(|&at| text[at..].trim_start().starts_with('['))
+        .unwrap_or(text.len());
     format!(
         "{}\nfilter_runtime = 'native'{}",
         &text[..end],

@@ -93,6 +93,7 @@ fn assemble(
         facts: BTreeMap::new(),
     };
     builder.rules.has_origins = policy.origin_tags;
+    builder.rules.unmasked_audit = policy.unmasked_audit;
     let mut profiles = Vec::new();
     for (name, profile) in &policy.profiles {
         profiles.push(builder.profile(name, profile)?);

@@ -77,6 +77,9 @@ pub fn apply_to_table(
         headers::of_table(gates),
     ];
     (table.typed_per_filter_config).extend(filters.into_iter().flatten());
+    if crate::tls::groups::are_divided(config, runtime) {
+        rate::share_among_chains(gates, table);
+    }
     bans::apply_to_table(config, table);
     login::add_routes(gates, &runtime.providers, table);
 }

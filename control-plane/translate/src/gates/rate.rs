@@ -67,26 +67,37 @@ pub fn apply(limit: &RateLimit, route: &str, entry: &mut envoy::Route) -> Settin
 }
 
 pub fn insert(gates: &Gates, snapshot: &mut Snapshot) {
-    let mut local = limiter(SERVER);
-    let server = match &gates.rate_limit {
-        Some(
-            limit @ RateLimit {
-                global: Some(on_failure),
-                ..
-            },
-        ) => pack_any(global_rate::of_server(gates, limit, *on_failure)),
-        Some(limit) => {
-            add(&mut local, limit, gates.ipv6_prefix, &[]);
-            let seconds = limit.rate.retry_after().to_string();
-            local.response_headers_to_add = vec![set_header("retry-after", &seconds)];
-            pack_any(local)
-        }
-        None => pack_any(local),
-    };
-    insert_filter(SERVER, server, snapshot);
-    for name in [ROUTE, CLAIM] {
-        insert_filter(name, pack_any(of_routes(name, gates)), snapshot);
+    for (name, local) in limiters(gates) {
+        let global = (gates.rate_limit.as_ref().filter(|_| name == SERVER))
+            .and_then(|limit| Some(global_rate::of_server(gates, limit, limit.global?)));
+        insert_filter(
+            name,
+            global.map_or_else(|| pack_any(local), pack_any),
+            snapshot,
+        );
     }
+}
+
+/// Envoy makes a filter's buckets for each filter chain. Where a client can choose among many chains,
+/// the route table has the limiters, although it forgets its clients with each change.
+pub fn share_among_chains(gates: &Gates, table: &mut envoy::RouteConfiguration) {
+    for (name, mut local) in limiters(gates) {
+        if !local.descriptors.is_empty() {
+            local.token_bucket = descriptor(&[], UNLIMITED).token_bucket;
+            (table.typed_per_filter_config).insert(name.to_owned(), pack_any(local));
+        }
+    }
+}
+
+fn limiters(gates: &Gates) -> [(&'static str, LocalRateLimit); 3] {
+    let mut server = limiter(SERVER);
+    if let Some(limit) = gates.rate_limit.as_ref().filter(|own| own.global.is_none()) {
+        add(&mut server, limit, gates.ipv6_prefix, &[]);
+        let seconds = limit.rate.retry_after().to_string();
+        server.response_headers_to_add = vec![set_header("retry-after", &seconds)];
+    }
+    let of_routes = |name| (name, of_routes(name, gates));
+    [(SERVER, server), of_routes(ROUTE), of_routes(CLAIM)]
 }
 
 fn of_routes(filter: &str, gates: &Gates) -> LocalRateLimit {

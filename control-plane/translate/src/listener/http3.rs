@@ -33,7 +33,7 @@ pub fn listener(config: &Config, at: SocketAddr, tls: &Tls, runtime: &RuntimeSta
         chain.filters = connections::quic_filters(config);
         chain.filters.extend(manager);
     }
-    let groups = tls::groups::of(tls, runtime);
+    let groups = tls::groups::of(config, runtime);
     let chains = for_each_group(&chains, &groups, |group| {
         tls::quic_socket(tls, runtime, group)
     });

@@ -70,7 +70,7 @@ fn https(config: &Config, at: SocketAddr, tls: &Tls, runtime: &RuntimeState) -> 
     for chain in &mut chains {
         chain.transport_socket_connect_timeout = manager::handshake_timeout(config);
     }
-    let groups = tls::groups::of(tls, runtime);
+    let groups = tls::groups::of(config, runtime);
     let chains = for_each_group(&chains, &groups, |group| {
         tls::tcp_socket(tls, runtime, group)
     });

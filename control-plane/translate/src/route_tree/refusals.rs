@@ -15,6 +15,7 @@ use crate::{guard, matching};
 type Cases = Vec<(Predicate, OnMatch)>;
 
 /// Those that go by headers alone, and are the same for every host. A refusal by method is not.
+/// In a tree they also come before the routes for ACME and logins, which refuses more and never less.
 pub fn take_general(routes: &mut Vec<Route>) -> Cases {
     take(routes, |route| {
         let matcher = route.r#match.as_ref()?;

@@ -5,13 +5,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use redan_config::Certificate;
 use redan_config::tls::Tls;
+use redan_config::{Certificate, Config};
 use sha2::{Digest, Sha256};
 
-use crate::RuntimeState;
+use crate::{RuntimeState, connections};
 
-/// Up to so many, there is one group.
 const MAX_UNDIVIDED: usize = 64;
 /// The most that a group has on average. Each chain costs a connection manager.
 const GROUP_SIZE: usize = 48;
@@ -19,44 +18,62 @@ const GROUP_SIZE: usize = 48;
 pub struct Group<'a> {
     /// Empty in the first group, which takes all other names.
     pub server_names: Vec<String>,
-    /// Each with its secret's name, which says nothing of its content. Envoy reads the names for SNI
+    /// Each with its secret's name, which a renewal keeps. Envoy reads the names for SNI
     /// from the certificates, and falls back on the first.
     pub certificates: Vec<(String, &'a Certificate)>,
 }
 
-pub fn of<'a>(tls: &'a Tls, runtime: &'a RuntimeState) -> Vec<Group<'a>> {
-    let all = Vec::from_iter(tls.certificates.iter().chain(&runtime.certificates));
-    let group = |prefix: &str, server_names, others: &mut dyn Iterator<Item = usize>| {
+/// A connection waits uncounted while Envoy reads its SNI, so limits on connections need one group.
+pub fn are_divided(config: &Config, runtime: &RuntimeState) -> bool {
+    let count = |tls: &Tls| tls.certificates.len() + runtime.certificates.len();
+    config.tls.as_ref().map_or(0, count) > MAX_UNDIVIDED && !connections::is_limited(config)
+}
+
+pub fn of<'a>(config: &'a Config, runtime: &'a RuntimeState) -> Vec<Group<'a>> {
+    let own = config.tls.iter().flat_map(|tls| &tls.certificates);
+    let all = Vec::from_iter(own.chain(&runtime.certificates));
+    let group = |server_names, others: Vec<(String, &'a Certificate)>| {
         let default = all.first().map(|first| ("certificate".to_owned(), *first));
-        let others = (1..)
-            .zip(others)
-            .map(|(number, index)| (format!("{prefix}-{number}"), all[index]));
         Group {
             server_names,
             certificates: default.into_iter().chain(others).collect(),
         }
     };
-    if all.len() <= MAX_UNDIVIDED {
-        return vec![group("certificate", Vec::new(), &mut (1..all.len()))];
+    if !are_divided(config, runtime) {
+        let others = (1..all.len()).map(|index| (format!("certificate-{index}"), all[index]));
+        return vec![group(Vec::new(), others.collect())];
     }
-    let mut groups = vec![group("certificate", Vec::new(), &mut (0..0))];
-    for (number, (names, mut members)) in divide(&all) {
+    let names = Vec::from_iter(all.iter().map(|own| own.server_names()));
+    let (secrets, mut groups) = (secret_names(&names), vec![group(Vec::new(), Vec::new())]);
+    for (server_names, mut members) in divide(names).into_values() {
         members.remove(&0);
-        groups.push(group(
-            &format!("certificate-{number}"),
-            names,
-            &mut members.into_iter(),
-        ));
+        let others = members
+            .into_iter()
+            .map(|index| (secrets[index].clone(), all[index]));
+        groups.push(group(server_names, others.collect()));
     }
     groups
 }
 
+/// Secrets arrive before the listener that uses them, so a name must keep its meaning when other
+/// certificates come or go.
+fn secret_names(names: &[Vec<String>]) -> Vec<String> {
+    let mut seen = BTreeMap::<_, u32>::new();
+    let name = |own: &Vec<String>| {
+        let hash = Sha256::digest(own.join(" ")).into_iter().take(8);
+        let hash = String::from_iter(hash.map(|byte| format!("{byte:02x}")));
+        let count = seen.entry(hash.clone()).or_default();
+        *count += 1;
+        format!("certificate-{hash}-{count}")
+    };
+    names.iter().map(name).collect()
+}
+
 /// A name goes where the first certificate for it does, and takes all others for it along.
-fn divide(all: &[&Certificate]) -> BTreeMap<usize, (Vec<String>, BTreeSet<usize>)> {
+fn divide(all: Vec<Vec<String>>) -> BTreeMap<usize, (Vec<String>, BTreeSet<usize>)> {
     let count = all.len().div_ceil(GROUP_SIZE).next_power_of_two();
     let (mut places, mut groups) = (BTreeMap::new(), BTreeMap::<_, (Vec<_>, BTreeSet<_>)>::new());
-    for (index, certificate) in all.iter().enumerate() {
-        let mut names = certificate.server_names();
+    for (index, mut names) in all.into_iter().enumerate() {
         // Envoy refuses any other wildcard here, and would never match it.
         names.retain(|name| {
             !name.is_empty() && !name.strip_prefix("*.").unwrap_or(name).contains('*')

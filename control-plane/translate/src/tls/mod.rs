@@ -46,7 +46,7 @@ const SIGNATURES: [&str; 11] = [
 /// Certificates and ticket keys travel over SDS, so that a renewal drains no connection.
 pub fn insert(config: &Config, runtime: &RuntimeState, snapshot: &mut Snapshot) {
     let Some(tls) = &config.tls else { return };
-    let all = (groups::of(tls, runtime).into_iter()).flat_map(|group| group.certificates);
+    let all = (groups::of(config, runtime).into_iter()).flat_map(|group| group.certificates);
     let certificates = all.map(|(name, certificate)| Secret {
         name,
         r#type: Some(secret::Type::TlsCertificate(TlsCertificate {

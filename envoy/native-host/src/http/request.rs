@@ -37,7 +37,7 @@ pub struct Request<F: HttpFilter> {
 impl<F: HttpFilter> Request<F> {
     pub fn begin(registration: &Registration<F::Plugin>, envoy: EnvoyStream) -> Rc<Self> {
         let (worker, config) = (Worker::of(registration.configs), &registration.config);
-        let ids = config.metric_ids.clone();
+        let ids = registration.metric_ids.clone();
         let scope = Rc::new(Scope::of_stream(envoy, worker.plugins.worker, ids));
         let running = worker.plugins.get(&scope, config);
         worker.catch_up(&scope);

@@ -116,17 +116,14 @@ async fn a_refresh_is_shaped_like_the_request_and_each_header_shows_once() {
             reply.status == status && cache_status(&reply).contains(source),
             "{reply:?}"
         );
-        let own = if status == 304 { "" } else { "</own>," };
         let edited =
             ["x-set", "link", "x-gone", "x-redan-upstream"].map(|n| values(&reply.headers, n));
         assert_eq!(
             edited,
-            ["5%", &format!(r#"{own}</a%20(b)>; rel="x\y""#), "", ""],
+            ["5%", r#"</own>,</a%20(b)>; rel="x\y""#, "", ""],
             "{reply:?}"
         );
-        if status != 304 {
-            assert_eq!(values(&reply.headers, "referrer-policy"), OWN_POLICY);
-        }
+        assert_eq!(values(&reply.headers, "referrer-policy"), OWN_POLICY);
         assert_eq!(
             values(&reply.headers, "x-content-type-options"),
             "nosniff",

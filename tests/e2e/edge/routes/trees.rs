@@ -15,7 +15,7 @@ const PATHS: [&str; 8] = [
     "/api/{kind}/files/{*rest}",
     "/apiary",
     "/{tenant}/admin",
-    "/caf%C3%A9/a.b",
+    "/café/a.b",
 ];
 const SEGMENTS: [&str; 16] = [
     "api",

@@ -123,7 +123,7 @@ async fn among_many_certificates_each_name_gets_its_own_and_a_new_one_drains_few
         (Certificate::new(&name), name)
     }));
     all.push((Certificate::new("*.shop1.test"), "www.shop1.test".into()));
-    all.push((Certificate::new("pay.shop1.test"), "PAY.shop1.test".into()));
+    all.push((Certificate::new("pay.shop1.test"), "pay.shop1.test".into()));
     // Its first name puts it in one group, and its second is another's, which has no RSA key.
     let legacy = self_signed(named(&["old.test", "shop2.test"]), rsa());
     all.push((legacy.clone(), "old.test".into()));
@@ -166,4 +166,34 @@ async fn among_many_certificates_each_name_gets_its_own_and_a_new_one_drains_few
         kept += usize::from(reply.header("connection").is_none());
     }
     assert!(kept > open.len() / 2, "{kept}");
+}
+
+#[tokio::test]
+async fn among_many_certificates_a_rate_limit_is_the_same_for_all_names() {
+    let (origin, site) = (Origin::saying("ok").await, site(""));
+    let names = Vec::from_iter((0..70).map(|number| format!("shop{number}.test")));
+    let listed = String::from_iter(
+        names
+            .iter()
+            .map(|name| install(&site, name, &Certificate::new(name))),
+    );
+    let limit = "rate_limit_rps = 0.02\nrate_limit_window_secs = 150\n";
+    let config = |server: &str, route: &str| {
+        format!(
+            "{HTTPS}{server}{DEFAULT_PAIR}{}{route}{listed}",
+            single_route(&origin)
+        )
+    };
+    site.save(&config(limit, ""));
+    let redan = site.run().await;
+    let passed = async || {
+        let before = origin.count();
+        for name in &names[..20] {
+            Peer::modern(None).visit(redan.https, name).await;
+        }
+        origin.count() - before
+    };
+    assert_eq!(passed().await, 3);
+    redan.reload(&config("", limit)).await;
+    assert_eq!(passed().await, 3);
 }

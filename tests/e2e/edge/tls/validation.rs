@@ -87,7 +87,7 @@ fn faults_and_warnings_name_their_line_and_cause() {
     let routes = "[upstreams]\napp = ':1'\n[[route]]\npath = '/'\nupstream = 'app'";
     for (cases, valid) in [(&errors[..], false), (&warnings, true)] {
         for (server, tls, line, cause) in cases {
-            site.save(&format!("{HTTPS}{server}\n{DEFAULT_PAIR}{tls}\n{routes}"));
+            site.save_for_wasm(&format!("{HTTPS}{server}\n{DEFAULT_PAIR}{tls}\n{routes}"));
             let output = site.command("check").output().unwrap();
             let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
             assert_eq!(output.status.success(), valid, "{cause}: {said}");

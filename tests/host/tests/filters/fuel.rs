@@ -115,9 +115,9 @@ fn the_core_rule_set_stays_within_its_budget() {
     let folder = folder.display().to_string();
     let rules = ["crs-setup.conf.example", "rules/*.conf"];
     let proxy = waf(json!({"mode": "off", "rules": rules}), &folder);
-    assert_within("CRS, GET", (245_000, 4), &proxy, search);
+    assert_within("CRS, GET", (230_000, 4), &proxy, search);
     assert_within("CRS, new headers", (155_000, 4), &proxy, stranger);
-    assert_within("CRS, JSON", (2_050_000, 5), &proxy, order);
+    assert_within("CRS, JSON", (1_850_000, 5), &proxy, order);
 }
 
 #[test]

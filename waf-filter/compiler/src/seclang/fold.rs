@@ -76,6 +76,11 @@ impl ConstantFolder<'_, '_> {
         let (mut ends, mut refusals) = (None, None);
         let mut fates = Vec::new();
         for (phase, rules) in (1..).zip(phases) {
+            // An upstream may answer before the body has ended.
+            if let (2, Some(known), [_, _, third, fourth, _]) = (phase, entry.as_mut(), phases) {
+                (third.iter().chain(fourth))
+                    .for_each(|early| self.note_effects(&early.rule, known));
+            }
             if phase == 5 {
                 join(&mut entry, refusals.as_ref());
             }
@@ -133,7 +138,7 @@ impl ConstantFolder<'_, '_> {
                 continue;
             }
 
-            rule.links.iter().for_each(|link| self.forget(link, known));
+            self.note_effects(rule, known);
             let second = (rule.links.get(1))
                 .and_then(|link| self.compiler.operators.get(link.operator as usize));
             let foresight = Foresight {
@@ -141,11 +146,6 @@ impl ConstantFolder<'_, '_> {
                 is_removable: !removed_by.is_empty(),
                 second_operand: second.and_then(|own| expand(own.operator.operand()?, known)),
             };
-            for control in rule.links.iter().flat_map(|link| &link.controls) {
-                if let Control::Remove(removal) = control {
-                    self.removals.push(Arc::clone(removal));
-                }
-            }
             let exit = match rule.disruption {
                 Disruption::Pass => None,
                 Disruption::Allow { .. } => jumps.last_mut(),
@@ -163,6 +163,15 @@ impl ConstantFolder<'_, '_> {
         }
         join(&mut here, jumps.pop().flatten().as_ref());
         (fates, here)
+    }
+
+    fn note_effects(&mut self, rule: &Rule, known: &mut Knowledge) {
+        rule.links.iter().for_each(|link| self.forget(link, known));
+        for control in rule.links.iter().flat_map(|link| &link.controls) {
+            if let Control::Remove(removal) = control {
+                self.removals.push(Arc::clone(removal));
+            }
+        }
     }
 
     fn removed_by(&self, rule: &Rule) -> BTreeSet<usize> {

@@ -72,6 +72,7 @@ pub struct Compiler<'a> {
     strategy: Strategy,
     /// Whether `GEO` has values.
     pub has_origins: bool,
+    pub unmasked_audit: bool,
     warnings: Vec<Problem>,
     /// Faults with which the rules can run all the same.
     pub objections: Vec<Problem>,
@@ -94,6 +95,7 @@ impl<'a> Compiler<'a> {
             files,
             strategy,
             has_origins: false,
+            unmasked_audit: false,
             warnings: Vec::new(),
             objections: Vec::new(),
             header_uses: Vec::new(),

@@ -86,10 +86,11 @@ impl Compiler<'_> {
             kept.extend(own.map(|(placed, _)| (phase, &placed.rule)));
         }
         let shares_captures =
-            (kept.iter()).any(|(_, rule)| rule.uses_captures && !captures_first(rule));
+            (kept.iter()).any(|(_, rule)| rule.uses_captures && !self.captures_first(rule));
         let mut layout = Layout {
             kept: kept.iter().map(|&(_, rule)| rule).collect(),
-            shares_captures,
+            // A message may show what another rule has captured.
+            shares_captures: shares_captures || self.unmasked_audit,
             placements: Vec::new(),
         };
         let mut steps = <[Vec<Instruction>; 5]>::default();
@@ -137,6 +138,22 @@ impl Compiler<'_> {
         });
         Ok((program, facts.collect()))
     }
+
+    /// Whether a rule has replaced the captures before it reads any.
+    fn captures_first(&self, rule: &Rule) -> bool {
+        let is_own =
+            |target: &Target| target.is_capture() || matches!(target.variable, Variable::Slots(_));
+        rule.links.first().is_some_and(|head| {
+            let operand = self
+                .operator_of(head)
+                .and_then(|operator| operator.operand());
+            let mut read = head
+                .targets
+                .iter()
+                .chain(operand.into_iter().flat_map(|text| text.macros()));
+            head.capture && !head.negated && !head.targets.is_empty() && !read.any(is_own)
+        })
+    }
 }
 
 /// Drops the rules whose only effect is to skip rules that have been dropped.
@@ -151,15 +168,6 @@ fn drop_idle(rules: &[Placed], fates: &mut [Fate]) {
             next_live = position;
         }
     }
-}
-
-/// Whether a rule has replaced the captures before it reads any.
-fn captures_first(rule: &Rule) -> bool {
-    let is_own =
-        |target: &Target| target.is_capture() || matches!(target.variable, Variable::Slots(_));
-    rule.links
-        .first()
-        .is_some_and(|head| head.capture && !head.negated && !head.targets.iter().any(is_own))
 }
 
 fn reads(test: impl Fn(Source) -> bool) -> impl Fn(&Target) -> bool {

@@ -58,7 +58,9 @@ impl Evaluator<'_> {
             }
             // Whether a group took part says something about a masked value too.
             Value::Unset
-                if !may_quote && target.is_capture() && !self.chosen.plan().unmasked_audit =>
+                if target.is_capture()
+                    && !self.chosen.plan().unmasked_audit
+                    && !(may_quote && is_filled(rule, target)) =>
             {
                 Value::text(mask::MASK.as_bytes())
             }
@@ -69,6 +71,10 @@ impl Evaluator<'_> {
     }
 }
 
+fn is_filled(rule: &Rule, target: &Target) -> bool {
+    matches!(target.variable, Variable::Slot(slot) if rule.fills(slot))
+}
+
 fn masked(rule: &Rule, target: &Target, text: &[u8], may_quote: bool) -> String {
     let is_harmless = match (&target.variable, &target.key) {
         (Variable::LastMatch(Side::Name), _) => return mask::label(&String::from_utf8_lossy(text)),
@@ -77,7 +83,7 @@ fn masked(rule: &Rule, target: &Target, text: &[u8], may_quote: bool) -> String 
         (Variable::Table(..), Key::Name(name)) if target.name == "REQUEST_HEADERS" => {
             mask::may_quote(&format!("header:{name}"), text)
         }
-        (Variable::Slot(slot), _) => may_quote && rule.fills(*slot),
+        (Variable::Slot(_), _) => may_quote && is_filled(rule, target),
         (Variable::LastMatch(_), _) => may_quote,
         _ => false,
     };

@@ -1,5 +1,7 @@
 //! One request's way through the five phases.
 
+use std::mem::take;
+
 use super::candidates::Candidates;
 use super::evaluate::{Evaluator, Scratch};
 use super::facts::{Context, Facts};
@@ -22,6 +24,8 @@ pub(crate) struct Transaction {
     /// The state after phase 1, in a stream whose every message gets its own phase 2.
     restart: Option<State>,
     scratch: Scratch,
+    /// The body has entries, and phase 2 has not run on them. It never does after a refusal.
+    has_unscreened_body: bool,
     /// The last phase that ran.
     pub phase: u8,
 }
@@ -37,6 +41,7 @@ impl Transaction {
             state: State::new(&cx.program.settings, cx.book.slots.len()),
             restart: None,
             scratch: Scratch::default(),
+            has_unscreened_body: false,
             phase: 0,
         };
         transaction.state.processor = processor;
@@ -81,6 +86,7 @@ impl Transaction {
     pub fn note_empty_body(&mut self) {
         if self.phase < 2 && self.wants_request_body() && !self.is_stream() {
             self.facts.tables.add_single(Source::Body, Span::default());
+            self.has_unscreened_body = true;
         }
     }
 
@@ -96,6 +102,7 @@ impl Transaction {
         }
         self.facts.tables.file_bytes = 0;
         if let Some(report) = report {
+            self.has_unscreened_body = true;
             let omitted: u64 = cx.request.omitted.iter().sum();
             self.facts.body_len = cx.request.body.len() as u64 + omitted;
             self.facts
@@ -219,6 +226,7 @@ impl Transaction {
         labels
             .into_iter()
             .for_each(|label| label.value = Span::default());
+        Viewer::with(|viewer| self.facts.screen(cx, 3, viewer));
         Ok(Some(inflated))
     }
 
@@ -229,6 +237,9 @@ impl Transaction {
             .phases
             .get(usize::from(phase) - 1)
             .filter(|_| self.runs(phase));
+        if take(&mut self.has_unscreened_body) && phase > 2 && cx.program.keeps_body {
+            Box::pin(self.facts.screen_body(cx, 2)).await;
+        }
         match self.facts.is_heavy && phase.is_multiple_of(2) {
             true => Box::pin(self.facts.screen_body(cx, phase)).await,
             false => Viewer::with(|viewer| self.facts.screen(cx, phase, viewer)),

@@ -3,8 +3,11 @@
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
+use redan_engine::plan::Chosen;
+use redan_engine::request::Request;
+use redan_engine::{Budget, Exchange};
 
-use super::{Case, Rules, get};
+use super::{Case, Rules, get, post};
 
 fn rule() -> impl Strategy<Value = String> {
     let test = || {
@@ -125,6 +128,18 @@ fn a_chain_that_files_each_header_runs_for_any_name_that_some_rule_would_notice(
         (after(r#"TX:seen_own "@contains own""#), "own", "3"),
         (after(r#"TX "@streq /own/""#), "own", "3"),
         (after(r#"TX:0 "@streq own""#), "own", "3"),
+        (
+            format!(r#"{filing}SecRule REQUEST_URI "@rx ." id:3,phase:2,log,logdata:%{{TX.0}}"#),
+            "own",
+            "3",
+        ),
+        (
+            format!(
+                r#"{filing}SecRule REQUEST_HEADERS_NAMES "@streq %{{TX.0}}" id:3,phase:2,log,capture"#
+            ),
+            "own",
+            "3",
+        ),
         (before("setvar:tx.seen_it=/if/"), "own", "2"),
         (before("setvar:tx.s%{REQUEST_HEADERS.own}=/if/"), "own", "2"),
     ] {
@@ -137,5 +152,44 @@ fn a_chain_that_files_each_header_runs_for_any_name_that_some_rule_would_notice(
         for _ in 0..3 {
             assert_eq!(rules.verdict(&case), expected, "{text}");
         }
+    }
+}
+
+#[test]
+fn the_last_phase_sees_a_body_that_a_refusal_kept_from_the_second() {
+    let rules = Rules::new(r#"SecRule &ARGS_POST "@gt 0" id:1,phase:5,log"#);
+    let body = format!("{{\"{}\":[{}0]}}", "k".repeat(10_000), "0,".repeat(1000));
+    let exchange = rules.run(&post("application/json", &body));
+    assert!(exchange.is_decided() && exchange.rules().contains(&"1"));
+
+    let rules = Rules::new(
+        "SecAction id:1,phase:1,deny\nSecRule REQUEST_BODY \"@streq 0\" id:2,phase:5,log,t:length",
+    );
+    assert_eq!(rules.verdict(&get("/")), "1 2 -> 403");
+}
+
+#[test]
+fn what_an_early_response_changes_holds_for_the_body() {
+    let rules = Rules::new(
+        r#"SecAction id:1,phase:3,nolog,setvar:tx.a=1
+        SecRule TX:a "@eq 1" id:2,phase:2,log,chain
+        SecRule ARGS_POST x"#,
+    );
+    for (plan, host) in &rules.0 {
+        let headers = [
+            (":method", "POST"),
+            (":path", "/"),
+            ("content-type", "application/json"),
+        ];
+        let request = Request::from_headers(headers.map(|(n, v)| (n.as_bytes(), v.as_bytes())));
+        let (chosen, host) = (
+            Chosen::new(plan, plan.fallback).unwrap(),
+            Box::new(host.clone()),
+        );
+        let mut exchange = Exchange::new(chosen, request, &Budget::default(), host);
+        exchange.request_headers(false, false);
+        exchange.response_headers([(&b":status"[..], &b"200"[..])], false, false);
+        exchange.request_body(5, true, |range| b"[\"x\"]"[range].to_vec());
+        assert_eq!(exchange.rules(), ["2"]);
     }
 }
