@@ -334,6 +334,18 @@ class EnvoyGateway(Project):
         )
         self.wait_for_waf(EXPORTED)
 
+    def test_the_native_export_blocks_and_caches(self) -> None:
+        pod = self.gateway()
+        self.sh("""printf '[server]\\nfilter_runtime = "native"\\n' >> redan.toml
+            redan export modules modules""")
+        pod.extra_mounts["/opt/redan"] = self.folder / "modules"
+        pod.start()
+        self.sh(
+            "redan export envoy-gateway --gateway eg --module-dir /opt/redan | kubectl apply -f -"
+        )
+        self.wait_for_waf(EXPORTED)
+        self.warm()
+
     def test_no_way_to_authenticate_gives_one_user_anothers_response(self) -> None:
         pod = self.gateway()
         keys = manifest(

@@ -25,8 +25,10 @@ pub fn supervised(
     bootstrap["admin"] = json!({"address": pipe(admin), "ignore_global_conn_limit": true});
     // Histograms are then as fresh as counters, and an Envoy that nobody watches gathers none.
     bootstrap["stats_flush_on_admin"] = json!(true);
-    if envoy >= (1, 40) {
+    if envoy >= (1, 38) {
         enable(&mut bootstrap, STRICT_CHUNKS);
+    }
+    if envoy >= (1, 40) {
         enable(&mut bootstrap, SHARED_QUIC_TICKETS);
     }
     bootstrap

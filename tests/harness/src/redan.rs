@@ -154,10 +154,7 @@ pub fn library(binary: &Path) -> PathBuf {
 
 /// At the end of `[server]`, so that the lines of its own keys stay.
 fn with_native_runtime(text: &str) -> String {
-    let Some(server) = text
-        .find("[server]\n")
-        .filter(|&at| !text[..at].ends_with(' '))
-    else {
+    let Some(server) = text.find("[server]\n") else {
         return text.to_owned();
     };
     let mut ends = text[server..]
