@@ -160,7 +160,6 @@ fn browser_headers(rng: &mut Rng) -> String {
 
 fn order(rng: &mut Rng, bytes: usize, note: &str) -> String {
     let end = format!(r#"],"note":{}}}"#, serde_json::Value::from(note));
-    // Among tens of thousands of random sentences, libinjection takes one for SQL.
     let (mut items, most) = (vec![item(rng)], 1000);
     let mut json = format!(r#"{{"items":[{}"#, items[0]);
     for index in 1.. {
@@ -192,6 +191,10 @@ fn item(rng: &mut Rng) -> String {
         notify: format!("customer{}@example.com", rng.u16(..)),
         details: format!("The {}, {}.", words(rng, 12), words(rng, 10)),
     };
+    // No sentence starts so, and libinjection would take it for SQL.
+    if item.details.starts_with("The and from") {
+        return self::item(rng);
+    }
     serde_json::to_string(&item).expect("an item has only strings and finite numbers")
 }
 

@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 
-use crate::redan::MODULES;
+use crate::redan::LIBRARY;
 use crate::{eventually, free_address, get, until};
 
 const LOG_LINES: usize = 100;
@@ -159,8 +159,9 @@ impl Envoy {
                 .args(["--disable-hot-restart", "--concurrency", "1"])
                 .args(["--log-level", "warn", "--config-yaml", &overlay.to_string()])
                 .envs(
-                    MODULES
+                    LIBRARY
                         .get()
+                        .and_then(|library| library.parent())
                         .map(|folder| ("ENVOY_DYNAMIC_MODULES_SEARCH_PATH", folder)),
                 )
                 .arg("--config-path")

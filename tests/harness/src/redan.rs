@@ -129,27 +129,27 @@ pub fn is_native() -> bool {
     std::env::var("REDAN_TEST_RUNTIME").is_ok_and(|runtime| runtime == "native")
 }
 
-/// Where [`library`] has put the modules.
-pub(crate) static MODULES: OnceLock<PathBuf> = OnceLock::new();
+/// What [`library`] has written.
+pub(crate) static LIBRARY: OnceLock<PathBuf> = OnceLock::new();
 
 /// The dynamic module of this `redan`. From now on, each [`crate::Envoy`] finds it.
 pub fn library(binary: &Path) -> PathBuf {
-    let folder = MODULES.get_or_init(|| {
-        let folder = binary.with_file_name("test-modules");
-        _ = fs::remove_dir_all(&folder);
-        let output = Command::new(binary)
+    let export = || {
+        // Other test programs write the same files.
+        let lock = fs::File::open(binary).unwrap();
+        lock.lock().unwrap();
+        let mut command = Command::new(binary);
+        command
             .args(["export", "modules"])
-            .arg(&folder)
-            .output();
-        assert!(output.unwrap().status.success());
-        folder
-    });
-    let mut files = fs::read_dir(folder)
-        .unwrap()
-        .map(|file| file.unwrap().path());
-    files
-        .find(|file| file.extension().is_some_and(|end| end == "so"))
-        .unwrap()
+            .arg(binary.with_file_name("test-modules"));
+        let written = String::from_utf8(command.output().unwrap().stdout).unwrap();
+        written
+            .lines()
+            .find(|path| path.ends_with(".so"))
+            .unwrap()
+            .into()
+    };
+    LIBRARY.get_or_init(export).clone()
 }
 
 /// At the end of `[server]`, so that the lines of its own keys stay.
