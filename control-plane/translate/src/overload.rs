@@ -29,9 +29,13 @@ impl Capacity {
     pub fn new(memory_mib: Option<u64>, workers: u64, resident_mib: u64) -> Self {
         let heap = |memory: u64| {
             let beside_heap = (256 + 128 * workers).clamp(memory / 4, memory / 2);
-            // That must not count as overload, which would last for ever. It may grow by a third.
-            let at_rest = resident_mib * 4 / 3 + IDLE_HEAP_MIB;
-            (memory - beside_heap).max((at_rest as f64 / SHEDS_FROM).ceil() as u64)
+            // That must not count as overload, which would last for ever. It may grow by a third, but
+            // only so far that Envoy still sheds load before the kernel ends it.
+            let to_hold = |mib: u64| ((mib + IDLE_HEAP_MIB) as f64 / SHEDS_FROM).ceil() as u64;
+            let with_growth = to_hold(resident_mib * 4 / 3).min(memory * 7 / 8);
+            (memory - beside_heap)
+                .max(with_growth)
+                .max(to_hold(resident_mib))
         };
         Self {
             heap_mib: memory_mib.map(heap),
@@ -117,6 +121,7 @@ mod tests {
         for (memory, cache) in [(256, 0), (512, 256), (1024, 900), (4096, 3000)] {
             assert!(Capacity::new(Some(memory), 2, cache).has_room_for(cache));
         }
+        assert_eq!(heap(1024, 512), 896);
         assert!(!Capacity::new(Some(1024), 2, 192).has_room_for(300));
     }
 }

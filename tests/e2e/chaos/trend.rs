@@ -1,6 +1,6 @@
 //! Whether memory is flat.
 
-use redan_harness::memory;
+use redan_harness::{is_native, memory};
 
 const WARN_ABOVE: f64 = 0.10;
 const FAIL_ABOVE: f64 = 0.20;
@@ -29,6 +29,9 @@ impl Trend {
         let names = ["Envoy's RSS", "Wasm memory", "The control plane's RSS"];
         let mut steepest = 0.0_f64;
         for (name, series) in names.iter().zip(&self.0) {
+            if is_native() && *name == names[1] {
+                continue;
+            }
             let [start, end] = fit(&series[(series.len() as f64 * WARM_UP) as usize..]);
             assert!(start > 0.0, "{name} was not found");
             let growth = end / start - 1.0;
