@@ -5,7 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use redan_harness::{Process, Raw, Redan, Signal, Site, get, is_running, patiently, until};
+use redan_harness::{
+    Process, Raw, Redan, Signal, Site, get, is_native, is_running, patiently, until,
+};
 use tokio::net::UnixDatagram;
 
 use super::load::{Kind, Load};
@@ -53,11 +55,12 @@ async fn a_successor_takes_over_without_a_failed_request_and_one_that_fails_chan
     let newcomers = newcomers(&redan);
 
     write_envoy(&redan, "never", "*--config-yaml*) exit 3");
-    write_envoy(
-        &redan,
-        "late",
-        r#"*"--restart-epoch 1"*) exec timeout -s KILL 0.4 "$real" "$@""#,
-    );
+    // In Wasm it is then compiling the module. Natively it could be serving already.
+    let end = match is_native() {
+        true => "exit 3",
+        false => r#"exec timeout -s KILL 0.4 "$real" "$@""#,
+    };
+    write_envoy(&redan, "late", &format!(r#"*"--restart-epoch 1"*) {end}"#));
     for envoy in ["never", "late"] {
         assert!(!successor(&redan, Some(envoy)).ended().await.success());
         load.unharmed().await;
