@@ -10,7 +10,6 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 
-use crate::redan::LIBRARY;
 use crate::{eventually, free_address, get, until};
 
 const LOG_LINES: usize = 100;
@@ -130,6 +129,9 @@ impl Drop for Process {
 pub fn is_running(id: u32) -> bool {
     fs::read_to_string(format!("/proc/{id}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
+
+/// The dynamic module, once a test has asked for it.
+pub(crate) static LIBRARY: std::sync::OnceLock<std::path::PathBuf> = std::sync::OnceLock::new();
 
 /// An Envoy that `redan` does not supervise.
 pub struct Envoy {

@@ -5,11 +5,11 @@ use std::net::SocketAddr;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::process::LIBRARY;
 use crate::{Certificate, Process, Signal, eventually, free_address, get, until};
 
 /// A configuration on disk, with addresses set aside for it and `tls.crt` and `tls.key` beside it.
@@ -128,9 +128,6 @@ impl Site {
 pub fn is_native() -> bool {
     std::env::var("REDAN_TEST_RUNTIME").is_ok_and(|runtime| runtime == "native")
 }
-
-/// What [`library`] has written.
-pub(crate) static LIBRARY: OnceLock<PathBuf> = OnceLock::new();
 
 /// The dynamic module of this `redan`. From now on, each [`crate::Envoy`] finds it.
 pub fn library(binary: &Path) -> PathBuf {

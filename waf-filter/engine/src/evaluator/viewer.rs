@@ -118,9 +118,9 @@ impl Viewer {
         self.found.extend(&view.lens.unscreened);
         self.found.sort_unstable();
         self.found.dedup();
-        let book = &key.chosen.plan().rulebook;
+        let operators = &key.chosen.plan().rulebook.operators;
         self.found
-            .retain(|&probe| view.lens.confirms(book, probe, view.value));
+            .retain(|&probe| view.lens.confirms(operators, probe, view.value));
         candidates.add(&self.found, view.item);
         if self.memo.admits(key) {
             self.memo.insert(key, self.found.as_slice().into());

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Rulebook, Text};
+use super::{Operator, Text};
 use crate::matching::{Bits, Classes};
 use crate::transform::Transform;
 
@@ -41,20 +41,20 @@ pub struct Probe {
 
 impl Lens {
     /// Runs the probes with this id.
-    pub(crate) fn confirms(&self, book: &Rulebook, id: u32, value: &[u8]) -> bool {
+    pub(crate) fn confirms(&self, operators: &[Operator], id: u32, value: &[u8]) -> bool {
         let from = self.probes.partition_point(|probe| probe.id < id);
         let mut own = self
             .probes
             .iter()
             .skip(from)
             .take_while(|probe| probe.id == id);
-        own.any(|probe| probe.may_match(book, value))
+        own.any(|probe| probe.may_match(operators, value))
     }
 }
 
 impl Probe {
-    fn may_match(&self, book: &Rulebook, value: &[u8]) -> bool {
-        let Some(operator) = book.operators.get(self.operator as usize) else {
+    fn may_match(&self, operators: &[Operator], value: &[u8]) -> bool {
+        let Some(operator) = operators.get(self.operator as usize) else {
             return true;
         };
         let operand = operator
