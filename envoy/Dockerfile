@@ -11,12 +11,18 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
     cargo build --release --locked --package redan && cp target/release/redan /usr/local/bin/
 
+# The Core Rule Set, for `crs = "4"`. RULES_FROM names a mirror of github.com, or an archive's URL.
+FROM build AS rules
+ARG RULES_FROM=https://github.com
+RUN redan rules install --from "${RULES_FROM}"
+
 # The chart's gateway needs this image's `sh`, to save its bootstrap.
 FROM debian:trixie-slim
 # The roots that verify HTTPS upstreams.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=envoy /usr/local/bin/envoy /usr/local/bin/
 COPY --from=build /usr/local/bin/redan /usr/local/bin/
+COPY --from=rules /usr/local/share/redan/rules /usr/local/share/redan/rules
 COPY LICENSE /usr/share/doc/redan/
 # A new volume takes this folder's owner and mode.
 RUN install -d -m 700 -o 65532 -g 65532 /var/lib/redan

@@ -16,6 +16,7 @@ mod listen;
 mod log_writer;
 mod machine;
 mod reload;
+mod rules;
 mod supervisor;
 mod test_envoy;
 mod top;

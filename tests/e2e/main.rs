@@ -1,5 +1,6 @@
 //! Tests of the `redan` binary with a real Envoy, which `REDAN_ENVOY` or PATH must provide.
 
+mod applications;
 mod cache;
 mod chaos;
 mod defence;

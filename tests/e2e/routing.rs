@@ -84,7 +84,7 @@ async fn no_spelling_of_a_path_reaches_another_route() {
     ])
     .await;
     let cases = [
-        ("//api/x", "api"),
+        ("//api/x", "308"),
         ("/./api/x", "api"),
         ("/x/../api/x", "api"),
         ("/../api/x", "api"),
@@ -122,7 +122,7 @@ async fn no_spelling_of_a_path_reaches_another_route() {
         &cases.map(|(target, label)| ("a.test", target, label)),
     )
     .await;
-    assert_eq!(origins[1].last().target, "/api/projects/a%2Fb;v=1");
+    assert_eq!(origins[1].last().target, "/api/projects//a%2Fb;v=1");
 
     // Some versions of Envoy resolve these, and the others leave them to be refused.
     for (target, label) in [

@@ -1,4 +1,4 @@
-//! Gathers the signature files into one JSON document, which spares the filter a TOML parser, and
+//! Gathers the signatures and the presets into JSON, which spares the filter a TOML parser, and
 //! fingerprints the code that gives a stored plan its meaning.
 
 use std::error::Error;
@@ -27,6 +27,16 @@ fn main() -> Result<()> {
         documents.push(document);
     }
     fs::write(out.join("signatures.json"), serde_json::to_vec(&documents)?)?;
+
+    let mut presets = Vec::new();
+    for file in files(Path::new("../presets"), "toml")? {
+        let mut preset: toml::Table = (fs::read_to_string(&file)?.parse())
+            .map_err(|error| format!("{}: {error}", file.display()))?;
+        let name = file.file_stem().unwrap_or_default().to_string_lossy();
+        preset.insert("name".into(), name.as_ref().into());
+        presets.push(preset);
+    }
+    fs::write(out.join("presets.json"), serde_json::to_vec(&presets)?)?;
 
     let mut hash = Sha256::new();
     for folder in ["../engine/src", "../../envoy/routing/src"] {

@@ -36,7 +36,7 @@ impl RequestHead {
         has_body: bool,
         allowance: &Allowance,
     ) -> Option<Rc<Self>> {
-        let headers = stream.headers(HeaderMap::Request).ok()?;
+        let mut headers = stream.headers(HeaderMap::Request).ok()?;
         let route = stream.attribute(Attribute::RouteName).unwrap_or_default();
         let binding = settings.routes.choose(&Facts {
             route: &route,
@@ -44,6 +44,16 @@ impl RequestHead {
             authority: headers.get(":authority").unwrap_or_default(),
             target: headers.get(":path").unwrap_or_default(),
         });
+        if let (Some(profile), _) = settings.routes.get(binding)
+            && !profile.strip_cookies.is_empty()
+            && let Some(cookies) = profile.remaining_cookies(Fields(&headers.to_vec()))
+        {
+            stream.remove_header(HeaderMap::Request, b"cookie").ok()?;
+            if !cookies.is_empty() {
+                (stream.add_header(HeaderMap::Request, b"cookie", &cookies)).ok()?;
+            }
+            headers = stream.headers(HeaderMap::Request).ok()?;
+        }
         // In a mesh, routes to different services can have one name, and clients choose `Host`.
         let mut cluster = match settings.routes.get(binding) {
             (Some(_), listed) if listed.is_none_or(|route| route.upstream.is_none()) => {

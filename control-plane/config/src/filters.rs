@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use redan_compiler::{Compiled, Policy, Problem, Profile, Step, signatures};
 
 use crate::diagnostic::{Fault, at, suggest};
+use crate::fleet::Origins;
 use crate::overlap::common;
 use crate::{HostPattern, Route, Segment, schema};
 
@@ -17,7 +18,11 @@ pub struct FilterConfig {
 }
 
 /// For an Envoy whose routes are ours, and so have our names.
-pub(super) fn gateway_policy(file: &schema::File, routes: &[Route]) -> Policy {
+pub(super) fn gateway_policy(
+    file: &schema::File,
+    routes: &[Route],
+    error_page: Option<String>,
+) -> Policy {
     let mut profiles = file.waf_profile.clone();
     for route in by_name(routes) {
         let Some(profile) = route
@@ -41,9 +46,30 @@ pub(super) fn gateway_policy(file: &schema::File, routes: &[Route]) -> Policy {
         profiles,
         routes: by_name(routes).filter_map(waf_route).collect(),
         origin_tags: file.origins.is_some(),
+        merge_slashes: true,
+        error_page,
         hold_headers: true,
         ..Policy::default()
     }
+}
+
+/// Checks the tags in conditions. Without `[origins]`, the compiler refuses them.
+pub(super) fn check_tags(
+    file: &schema::File,
+    origins: Option<&Origins>,
+    warnings: &mut Vec<Fault>,
+) -> Result<(), Fault> {
+    for (name, profile) in &file.waf_profile {
+        for ((list, index, key), condition) in profile.conditions() {
+            let place = at!["waf_profile", name.as_str(), list, index, key, "tag"];
+            if let Some((origins, tags)) = origins.zip(condition.tag.as_ref()) {
+                for tag in &tags.0 {
+                    origins.look_up(tag, place.clone(), warnings)?;
+                }
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Warns of profiles and exclusions that no request reaches.
@@ -104,10 +130,11 @@ pub(super) fn under_test(
         routes: vec![redan_compiler::Route {
             name: route.to_owned(),
             profile: name.to_owned(),
-            shadow: false,
+            ..Default::default()
         }],
         hold_headers: true,
         unmasked_audit: true,
+        origin_tags: file.origins.is_some(),
         ..Policy::default()
     })
 }
@@ -166,6 +193,8 @@ fn waf_route(route: &Route) -> Option<redan_compiler::Route> {
         name: route.name.clone(),
         profile: waf.profile.clone(),
         shadow: waf.shadow,
+        bodies: waf.bodies,
+        max_body_mb: waf.max_body_mb,
     })
 }
 

@@ -13,6 +13,7 @@ pub mod crypto;
 mod diagnostic;
 pub mod draft;
 pub mod edge;
+mod error_page;
 mod filters;
 pub mod fleet;
 pub mod gates;
@@ -30,6 +31,7 @@ pub mod ports;
 mod protection;
 mod removed_headers;
 pub mod route;
+pub mod rule_sets;
 mod rules;
 pub mod schema;
 mod selector;
@@ -92,6 +94,10 @@ pub struct Config {
     pub connections: connections::Connections,
     pub gates: gates::Gates,
     pub edge: edge::Edge,
+    /// The template for browsers, if it is not the built-in one.
+    pub error_page: Option<String>,
+    /// Whether Envoys may connect that the control plane has not started, and whose logs it does not get.
+    pub has_remote_nodes: bool,
     pub upstreams: BTreeMap<String, Upstream>,
     pub routes: Vec<Route>,
     pub inherited: Vec<Inherited>,
@@ -223,19 +229,21 @@ impl Config {
         let edge = edge::validate(file, &routes, folder, inputs, &mut warnings)?;
         let membership = Membership::validate(file)?;
 
+        let error_page = error_page::validate(file, folder, inputs)?;
+        filters::check_tags(file, fleet.origins.as_ref(), &mut warnings)?;
         filters::lint(file, &routes, &mut warnings);
         compiler.begin_load();
         let mut compile = |policy| compiler.compile(policy, folder, inputs);
         let waf = (file.is_gateway())
             .then(|| {
-                let compiled = compile(filters::gateway_policy(file, &routes));
+                let compiled = compile(filters::gateway_policy(file, &routes, error_page.clone()));
                 let uses = compiled.as_ref().map_or(&[][..], |own| &own.header_uses);
                 warnings.extend(removed_headers::lint(uses, &server, &edge, &routes));
                 filters::accept(compiled, &mut warnings)
             })
             .transpose()?;
         let cache = cache::validate(file, &routes, &mut warnings)?;
-        let policies = policies::by_group(file, &routes, &cache)?;
+        let policies = policies::by_group(file, &routes, &cache, error_page.as_ref())?;
         let bundles = match role {
             Role::Serve => policies::compile(file, &policies, &mut warnings, compile)?,
             Role::Run | Role::Inspect => BTreeMap::new(),
@@ -258,6 +266,8 @@ impl Config {
             connections,
             gates,
             edge,
+            error_page,
+            has_remote_nodes: role != Role::Run || process.xds.is_some(),
             upstreams,
             waf,
             has_waf_profiles: !file.waf_profile.is_empty(),

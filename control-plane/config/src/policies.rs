@@ -21,12 +21,16 @@ pub(super) fn by_group(
     file: &schema::File,
     routes: &[Route],
     settings: &redan_cache_core::Config,
+    error_page: Option<&String>,
 ) -> Result<BTreeMap<Group, Policies>, Fault> {
     let groups = file.nodes.keys().cloned().map(Some).chain([None]);
     let policies = groups.map(|group| {
         // A route that sets no profile must not displace the common one that does.
         let deciding = Vec::from_iter(routes.iter().filter(|route| !route.defers_waf));
-        let waf = waf(file, &selections(&deciding, &group))?;
+        let waf = Policy {
+            error_page: error_page.cloned(),
+            ..waf(file, &selections(&deciding, &group))?
+        };
         let cache = cache(file, &selections(&Vec::from_iter(routes), &group), settings)?;
         Ok((group, Policies { waf, cache }))
     });
@@ -109,6 +113,8 @@ fn in_use<T: Clone>(mut profiles: BTreeMap<String, T>, rules: &[Rule]) -> BTreeM
 fn waf(file: &schema::File, rules: &[(&Route, Rule)]) -> Result<Policy, Fault> {
     let bind = |(route, rule): &(&Route, Rule)| Rule {
         shadow: route.waf.as_ref().is_some_and(|waf| waf.shadow),
+        bodies: route.waf.as_ref().map(|waf| waf.bodies).unwrap_or_default(),
+        max_body_mb: route.waf.as_ref().and_then(|waf| waf.max_body_mb),
         ..with_profile(rule, route.waf.as_ref().map(|waf| &waf.profile))
     };
     let lone = lone(file, "waf_profile", &file.waf_profile)?;
@@ -182,6 +188,7 @@ pub(super) fn compile(
                 hold_headers: true,
                 // The listener is not ours, and meshes give it this much.
                 host_buffer_kb: Some(32),
+                origin_tags: file.origins.is_some() && has_tag_conditions(waf),
                 ..waf.clone()
             };
             bundles.insert(group.clone(), filters::accept(compile(policy), warnings)?);
@@ -195,4 +202,10 @@ pub(super) fn compile(
         filters::accept(compile(policy), warnings)?;
     }
     Ok(bundles)
+}
+
+/// A gateway's file is valid with them, although nodes that take only its filters get no tags.
+fn has_tag_conditions(policy: &Policy) -> bool {
+    let mut conditions = policy.profiles.values().flat_map(|own| own.conditions());
+    conditions.any(|(_, condition)| condition.tag.is_some())
 }

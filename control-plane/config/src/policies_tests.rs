@@ -161,7 +161,6 @@ fn each_fault_names_its_cause() {
             gateway("path = '/'\nnodes = ['a']"),
             "the same on every node",
         ),
-        (gateway(""), "missing field `path`"),
     ] {
         let error = load(Role::Serve, &text).err().expect(cause).to_string();
         assert!(error.contains(cause), "{error}");

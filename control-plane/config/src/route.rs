@@ -5,11 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use percent_encoding::percent_decode_str;
+use redan_compiler::{ROUTE_BODY_MB, presets};
+use redan_routing::Bodies;
 use serde::Serialize;
 
 use crate::action::{self, Action};
 use crate::diagnostic::{Fault, at, look_up};
 use crate::inheritance::{self, Part, Selection};
+use crate::key_path::KeyPath;
 use crate::protection::{InheritedKeys, Key, Value};
 use crate::schema::{self, RouteMode};
 use crate::selector::{ONLY_WITHOUT_LISTENERS, Selector};
@@ -74,7 +77,7 @@ impl Route {
         let inheritable = Key::ALL.into_iter().filter(is_on).map(Key::name);
         self.gate_keys = inheritable.chain(written.own_gate_keys()).collect();
         self.site = action::static_files::private_name(file, written, &sources, &self.name);
-        self.waf = waf(file, &sources)?;
+        self.waf = waf(file, self.index, &sources)?;
         self.sources = sources;
         Ok(self)
     }
@@ -113,6 +116,8 @@ pub enum CacheProfile {
 pub struct Waf {
     pub profile: String,
     pub shadow: bool,
+    pub bodies: Bodies,
+    pub max_body_mb: Option<f64>,
     /// Body bytes that the filter holds before its verdict.
     pub inspect_limit: u64,
 }
@@ -139,7 +144,7 @@ pub(super) fn validate(file: &schema::File) -> Result<(Vec<Route>, Vec<Inherited
         value: None,
         from: None,
     }));
-    refuse_idle_shadow(file, &routes)?;
+    refuse_idle_waf_keys(file, &routes)?;
     Ok((routes, inherited))
 }
 
@@ -290,35 +295,44 @@ fn nodes(
     }
 }
 
-fn waf(file: &schema::File, sources: &InheritedKeys) -> Result<Option<Waf>, Fault> {
+fn waf(file: &schema::File, index: usize, sources: &InheritedKeys) -> Result<Option<Waf>, Fault> {
     let key = Key::WafProfile;
     let Some(name) = sources.name(file, key) else {
         return Ok(None);
     };
-    let place = sources.table(key).at(key.name());
+    let profile = look_up(
+        &file.waf_profile,
+        name,
+        key.name(),
+        sources.table(key).at(key.name()),
+    )?;
+    let (written, table) = (&file.route[index], KeyPath(at!["route", index]));
+    let max_body_mb = table.number("max_body_mb", written.max_body_mb, ROUTE_BODY_MB)?;
     Ok(Some(Waf {
         profile: name.clone(),
         shadow: sources.value(file, Key::WafShadow).is_some(),
-        inspect_limit: look_up(&file.waf_profile, name, key.name(), place)?.inspect_limit(),
+        bodies: written.bodies.unwrap_or_default(),
+        max_body_mb,
+        inspect_limit: presets::inspect_limit(profile, max_body_mb),
     }))
 }
 
-fn refuse_idle_shadow(file: &schema::File, routes: &[Route]) -> Result<(), Fault> {
+fn refuse_idle_waf_keys(file: &schema::File, routes: &[Route]) -> Result<(), Fault> {
     let inspected = routes.iter().filter(|route| route.waf.is_some());
     let inspected = BTreeSet::from_iter(inspected.map(|route| route.index));
-    let is_idle = |route: &&Route| match file.route[route.index].waf_shadow {
-        Some(true) => !inspected.contains(&route.index),
-        Some(false) => route.defers_waf,
-        None => false,
+    let why = match file.is_gateway() {
+        true => "needs a `waf_profile`, on this route or one that it inherits from",
+        false => "needs a `waf_profile` on the same route",
     };
-    routes.iter().find(is_idle).map_or(Ok(()), |route| {
-        let message = match file.is_gateway() {
-            true => {
-                "`waf_shadow` needs a `waf_profile`, on this route or one that it inherits from"
-            }
-            false => "`waf_shadow` needs a `waf_profile` on the same route",
-        };
-        Err(Fault::new(at!["route", route.index, "waf_shadow"], message))
+    routes.iter().try_for_each(|route| {
+        let (written, is_idle) = (&file.route[route.index], !inspected.contains(&route.index));
+        let shadow = |is_on| if is_on { is_idle } else { route.defers_waf };
+        let keys = [
+            ("waf_shadow", written.waf_shadow.is_some_and(shadow)),
+            ("bodies", written.bodies.is_some() && is_idle),
+            ("max_body_mb", written.max_body_mb.is_some() && is_idle),
+        ];
+        KeyPath(at!["route", route.index]).refuse(&keys, why)
     })
 }
 

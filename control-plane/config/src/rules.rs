@@ -7,6 +7,7 @@ use std::{fs, io};
 use redan_compiler::{Compiled, Files, Policy, Problem};
 
 use crate::Inputs;
+use crate::rule_sets::locate;
 
 /// Remembers its last work. Most reloads leave the policy and its files as they were: a new
 /// certificate, another upstream, or an editor's scratch file in a folder of rules.
@@ -78,13 +79,13 @@ impl Disk<'_> {
 
 impl Files for Disk<'_> {
     fn read(&mut self, path: &str) -> io::Result<String> {
-        let text = self.inputs.read(&self.folder.join(path));
+        let text = self.inputs.read(&locate(self.folder, path));
         self.answers.files.insert(path.to_owned(), copy(&text));
         text
     }
 
     fn list(&mut self, folder: &str) -> io::Result<Vec<String>> {
-        let path = self.folder.join(folder).join(".");
+        let path = locate(self.folder, folder).join(".");
         self.inputs.watch(&path);
         let names = visible_names(&path);
         self.answers.folders.insert(folder.to_owned(), copy(&names));

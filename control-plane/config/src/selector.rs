@@ -21,10 +21,7 @@ impl Selector {
         let fault = |key: &str, message: &str| Fault::new(at!["route", index, key], message);
         let has_address = written.path.is_some() || written.hosts.is_some();
         let (key, selector) = match (&written.envoy_route, &written.metadata) {
-            (None, None) if file.is_gateway() && written.path.is_none() => {
-                return Err(fault("path", "missing field `path`"));
-            }
-            (None, None) if has_address => return Ok(Self::Address),
+            (None, None) if has_address || file.is_gateway() => return Ok(Self::Address),
             (None, None) => {
                 return Err(fault("path", "this route selects no requests")
                     .help("give it `path`, `hosts`, `envoy_route` or `metadata`"));

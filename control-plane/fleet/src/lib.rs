@@ -27,6 +27,7 @@ use tokio::task::JoinSet;
 
 use acme::Certificates;
 use bans::Bans;
+use events::RecentEvents;
 use limits::Limits;
 pub use publishing::{Gateways, PublishRequest};
 use purges::PurgeService;
@@ -44,6 +45,7 @@ pub struct Fleet {
     pub limits: Arc<Limits>,
     pub rollouts: Arc<Rollouts>,
     pub stats: Arc<stats::Sink>,
+    pub events: Arc<RecentEvents>,
 }
 
 impl Fleet {
@@ -72,6 +74,9 @@ impl Fleet {
         ));
         let stats = Arc::new(stats::Sink::new(hub.clone()));
         tasks.spawn(store.clone().follow_backend());
+        let events = Arc::new(RecentEvents::default());
+        events.set_limits(config.borrow().fleet.events);
+        tasks.spawn(events::follow(events.clone(), config.clone()));
         tasks.spawn(purges.clone().follow());
         tasks.spawn(bans.clone().follow());
         tasks.spawn(reputation.clone().follow());
@@ -87,6 +92,7 @@ impl Fleet {
         Ok(Self {
             limits: Arc::new(Limits::new(&store.location)),
             stats,
+            events,
             store,
             certificates,
             purges,

@@ -5,8 +5,10 @@
 //! the real WAF. The crate depends on `redan-translate` for the route table that Envoy would get, and
 //! on nothing that serves.
 
+pub mod events;
 pub mod explain;
 pub mod http1;
+mod page;
 pub mod recording;
 pub mod replay;
 pub mod rule_tests;

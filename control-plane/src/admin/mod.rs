@@ -1,9 +1,10 @@
-//! The admin port: probes, metrics, status, snapshots, purges, bans and roll-outs.
+//! The admin port: probes, metrics, status, snapshots, events, purges, bans and roll-outs.
 
 pub mod bans;
 mod certificates;
 pub mod client;
 pub mod delivery;
+pub mod events;
 mod guard;
 mod help;
 mod metrics;
@@ -58,6 +59,7 @@ impl Admin {
             .route("/bans/{*address}", get(bans::list))
             .route("/unban", post(bans::remove))
             .route_layer(DefaultBodyLimit::max(bans::MAX_BODY))
+            .route("/events", get(events::list))
             .route("/purge", post(purge::handle))
             .route("/rollout", get(rollout::show).post(rollout::steer))
             .route_layer(middleware::from_fn_with_state(

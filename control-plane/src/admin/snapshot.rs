@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::UNIX_EPOCH;
 
 use redan_fleet::stats::{Histogram, Stats};
+use redan_offline::recording::Event;
 use redan_translate::Feed;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +22,9 @@ pub struct Snapshot {
     pub generation: u64,
     pub last_reload_successful: bool,
     pub nodes: Vec<Node>,
+    /// `redan top` adds these from `/events`, as they name clients. The oldest is first.
+    #[serde(skip)]
+    pub latest_events: Vec<Event>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -93,6 +97,7 @@ impl Snapshot {
         });
         Self {
             version: VERSION,
+            latest_events: Vec::new(),
             redan_version: env!("CARGO_PKG_VERSION").to_owned(),
             ready,
             generation: served.generation(),

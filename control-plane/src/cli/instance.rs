@@ -17,10 +17,17 @@ use crate::admin::status::Status;
 #[derive(Args, Default)]
 pub struct Instance {
     /// The file that the instance runs with, for its admin address, token and certificate
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE", conflicts_with = "admin")]
     config: Option<PathBuf>,
+    #[command(flatten)]
+    access: Access,
+}
+
+/// How to reach an admin port, where the file does not say.
+#[derive(Args, Default)]
+pub struct Access {
     /// The instance's admin address or URL [default: 127.0.0.1:9900]
-    #[arg(long, value_name = "ADDRESS", conflicts_with = "config", value_parser = parse_admin)]
+    #[arg(long, value_name = "ADDRESS", value_parser = parse_admin)]
     admin: Option<(Scheme, Endpoint)>,
     /// The file that holds the admin token
     #[arg(long, value_name = "FILE", env = "REDAN_ADMIN_TOKEN_FILE")]
@@ -56,10 +63,27 @@ pub struct Found {
 
 impl Instance {
     pub fn of_file(path: &Path) -> Self {
-        Self {
-            config: Some(path.to_owned()),
-            ..Self::default()
-        }
+        Self::new(path, Access::default())
+    }
+
+    pub fn new(path: &Path, access: Access) -> Self {
+        let config = Some(path.to_owned());
+        Self { config, access }
+    }
+
+    pub fn config(&self) -> Option<&Path> {
+        self.config.as_deref()
+    }
+
+    /// As [`Self::find`], but never another file's instance that happens to have the default port.
+    pub async fn find_own(&self) -> anyhow::Result<Found> {
+        let found = self.find().await?;
+        ensure!(
+            !found.runs_another_file || self.access.admin.is_some(),
+            "the instance on {} runs with another file; name this file's with --admin",
+            found.client.endpoint
+        );
+        Ok(found)
     }
 
     /// The client, and whether its address comes from the file.
@@ -70,9 +94,11 @@ impl Instance {
             .map(redan_config::load_ports)
             .transpose()?;
         let in_file = file.as_ref().and_then(|(process, _)| process.admin);
-        let (scheme, endpoint) = (self.admin.clone())
+        let (scheme, endpoint) = (self.access.admin.clone())
             .unwrap_or((Scheme::Unstated, in_file.unwrap_or(DEFAULT_ADMIN).into()));
-        let client = self.client(scheme, endpoint, file.as_ref().map(|(_, f)| &f.admin))?;
+        let client = self
+            .access
+            .client(scheme, endpoint, file.as_ref().map(|(_, f)| &f.admin))?;
         Ok((client, in_file.is_some()))
     }
 
@@ -98,7 +124,9 @@ impl Instance {
             runs_another_file: !is_in_file && differs,
         })
     }
+}
 
+impl Access {
     fn client(
         &self,
         scheme: Scheme,

@@ -6,6 +6,7 @@ mod certs;
 mod change;
 mod completions;
 mod demo;
+mod events;
 #[cfg(test)]
 mod examples;
 mod export;
@@ -14,8 +15,10 @@ mod instance;
 mod link;
 mod log;
 mod offline;
+mod page;
 mod purge;
 mod rollout;
+mod rules;
 mod setup;
 mod test;
 mod top;
@@ -74,6 +77,9 @@ enum Command {
     Export(Box<export::Export>),
     /// Validate a configuration; needs no Envoy
     Check(inspect::Check),
+    /// Install rule sets
+    #[command(subcommand)]
+    Rules(rules::Rules),
     /// Run tests in the Core Rule Set's YAML format against a WAF profile
     Test(test::Test),
     /// Show what becomes of one request, and why
@@ -88,6 +94,8 @@ enum Command {
     Status(inspect::Status),
     /// Watch the traffic of a running instance
     Top(top::Top),
+    /// List or follow what the WAF of a running instance has blocked or flagged
+    Events(Box<events::Events>),
     /// Exit with 0 if a running instance is ready, for health checks
     Ready(inspect::Ready),
     /// Remove responses from the cache of every Envoy
@@ -202,8 +210,10 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Doctor(doctor) => return doctor.run().await,
         Command::Test(test) => return test.run().await,
         Command::Replay(replay) => return replay.run(),
-        Command::Explain(explain) => explain.run(),
-        Command::Tune(tune) => tune.run(),
+        Command::Explain(explain) => explain.run().await,
+        Command::Tune(tune) => tune.run().await,
+        Command::Rules(rules) => rules.run(),
+        Command::Events(events) => events.run().await,
         Command::Init(init) => init.run(),
         Command::Run {
             file,

@@ -1,18 +1,23 @@
 //! `redan explain`, `redan replay` and `redan tune`, which need no Envoy.
 
-use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
-use redan_offline::explain::{Explanation, RequestArgs};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use redan_config::text::{counted, visible};
+use redan_offline::Verdict;
+use redan_offline::explain::{Explanation, RequestArgs, Subject};
+use redan_offline::recording::Event;
 use redan_offline::replay::{self, Report};
 use redan_offline::simulator::{GatewayModel, Scope};
-use redan_offline::terminal::{show, show_json};
-use redan_offline::{Verdict, tune};
+use redan_offline::terminal::{show, show_json, tell};
+use redan_offline::tune::{self, Breadth};
 
-use super::ConfigFile;
+use super::instance::{Access, Instance};
+use super::page::PageFile;
+use super::{ConfigFile, events};
 
 #[derive(Args)]
 struct Common {
@@ -30,6 +35,14 @@ impl Common {
         GatewayModel::load(&self.config.config, &self.scope)
     }
 
+    /// Those that the instance has which runs with the file.
+    async fn events(&self, access: Access, query: &str) -> anyhow::Result<Vec<Event>> {
+        let found = Instance::new(&self.config.config, access)
+            .find_own()
+            .await?;
+        Ok(events::fetch(&found.client, query).await?.into_events())
+    }
+
     fn print(&self, result: &(impl serde::Serialize + ToString)) -> anyhow::Result<()> {
         if self.json {
             show_json(result)
@@ -45,11 +58,26 @@ pub struct Explain {
     given: RequestArgs,
     #[command(flatten)]
     common: Common,
+    #[command(flatten, next_help_heading = "For a request id")]
+    access: Access,
 }
 
 impl Explain {
-    pub fn run(self) -> anyhow::Result<()> {
-        let subject = self.given.subject()?;
+    pub async fn run(self) -> anyhow::Result<()> {
+        let subject = match self.given.id() {
+            None => self.given.subject()?,
+            Some(id) => {
+                let query = format!("limit=1&id={}", utf8_percent_encode(id, NON_ALPHANUMERIC));
+                let event = self.common.events(self.access, &query).await?.pop();
+                Subject::Event(event.with_context(|| {
+                    format!(
+                        "no recent event has the id `{}`: it is too old, another replica has it, or no \
+                         rule matched; the access log has the ids of other errors",
+                        visible(id)
+                    )
+                })?)
+            }
+        };
         self.common
             .print(&Explanation::of(&subject, &self.common.load()?)?)
     }
@@ -96,22 +124,11 @@ impl Replay {
         if let Some(old) = &mut old {
             old.host.clone_from(&policy.host);
         }
-        // `--html a.log b.log` forgets the page's name, and must not cost the first log.
-        let is_page = |path: &PathBuf| {
-            path.extension()
-                .is_some_and(|end| end == "html" || end == "htm")
-        };
-        ensure!(
-            self.html
-                .as_ref()
-                .is_none_or(|path| is_page(path) || !path.is_file()),
-            "--html takes the name of the page to write, and would overwrite a file that is none"
-        );
+        let page = self.html.as_deref().map(PageFile::new).transpose()?;
         let report = replay::run(&policy, old.as_ref(), &self.files)?;
         self.common.print(&report)?;
-        if let Some(path) = &self.html {
-            fs::write(path, report.html())
-                .with_context(|| format!("cannot write {}", path.display()))?;
+        if let Some(page) = page {
+            page.write(&report.html())?;
         }
         ensure!(report.requests > 0, "the files hold no request");
         ensure!(
@@ -162,21 +179,48 @@ impl Failure {
 
 #[derive(Args)]
 pub struct Tune {
-    /// Traffic that is known to be good, or audit records of it; - is standard input
-    #[arg(required = true, value_name = "FILE")]
+    /// Traffic that is known to be good, or audit records of it; - is standard input [default: the
+    /// running instance's events in shadow mode]
+    #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// How much each exclusion covers
+    #[arg(
+        long = "scope",
+        value_name = "SCOPE",
+        default_value = "field",
+        ignore_case = true
+    )]
+    breadth: Breadth,
+    /// Add the exclusions to the configuration file
+    #[arg(long)]
+    write: bool,
     #[command(flatten)]
     common: Common,
+    #[command(flatten, next_help_heading = "Without files")]
+    access: Access,
 }
 
 impl Tune {
-    pub fn run(self) -> anyhow::Result<()> {
-        let advice = tune::run(&self.common.load()?, &self.files)?;
+    pub async fn run(self) -> anyhow::Result<()> {
+        let gateway = self.common.load()?;
+        let advice = if self.files.is_empty() {
+            let mut events = self.common.events(self.access, "").await?;
+            // What a route in blocking mode has refused is not known to be good.
+            events.retain(|event| event.verdict() == Verdict::Shadow);
+            tune::of_events(&gateway, &events, self.breadth)
+        } else {
+            tune::run(&gateway, &self.files, self.breadth)?
+        };
         self.common.print(&advice)?;
         ensure!(
-            advice.requests + advice.events > 0,
+            advice.requests + advice.events > 0 || self.files.is_empty(),
             "the files hold no request that reaches the WAF"
         );
+        if self.write && !advice.proposals.is_empty() {
+            tune::write(&gateway.path, &advice.proposals)?;
+            let added = counted(advice.proposals.len() as u64, "exclusion");
+            tell(format_args!("Added {added} to {}.", gateway.path.display()));
+        }
         Ok(())
     }
 }

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::instance::Instance;
 use super::{ConfigFile, Envoy, Output};
 use crate::doctor;
-use crate::init::{self, Application, Existing, Files, Plan, Waf, Wizard};
+use crate::init::{self, Application, Existing, Files, Plan, PresetChoice, Waf, Wizard};
 
 #[derive(Args)]
 pub struct Init {
@@ -21,12 +21,19 @@ pub struct Init {
     /// Ask nothing, and take the defaults
     #[arg(short, long, requires = "upstream")]
     yes: bool,
-    /// The name under which clients reach the site [default: localhost]
-    #[arg(long, value_name = "NAME", value_parser = init::parse_hostname)]
-    hostname: Option<String>,
-    /// An application; may be repeated. The first gets every path, and each other /NAME/
+    /// A name under which clients reach the site; may be repeated [default: localhost]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = init::parse_hostname)]
+    hostname: Vec<String>,
+    /// An application; may be repeated. A NAME with a dot is a host of its own. Of the others, the first
+    /// gets every path, and each further one /NAME/
     #[arg(long, value_name = "NAME=ADDRESS", value_parser = Application::parse)]
     upstream: Vec<Application>,
+    /// What an application is, such as wordpress or git=gitea; may be repeated. Without a NAME, the first
+    #[arg(long, value_name = "[NAME=]PRESET", value_delimiter = ',', value_parser = PresetChoice::parse)]
+    preset: Vec<PresetChoice>,
+    /// Also take TLS 1.2, which older clients and some webhooks need
+    #[arg(long)]
+    tls12: bool,
     /// Where to take HTTP, which only redirects [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDRESS", value_parser = parse_listen_address)]
     listen_http: Option<SocketAddr>,
@@ -47,7 +54,9 @@ impl Init {
     pub fn run(self) -> anyhow::Result<()> {
         let wrong = |cause| clap::Error::raw(ErrorKind::ValueValidation, format!("{cause}\n"));
         let mut plan = Plan {
-            hostname: self.hostname,
+            hostnames: self.hostname,
+            presets: self.preset,
+            takes_tls12: self.tls12.then_some(true),
             http: self.listen_http,
             https: self.listen_https,
             waf: self.waf,
@@ -72,6 +81,7 @@ impl Init {
         if let Some(wizard) = &mut wizard {
             wizard.complete(&mut plan)?;
         }
+        plan.check_presets().map_err(wrong)?;
         let site = plan.settle();
         files.write(&site.configuration(), &site.certificate()?, existing)?;
         let [key, cert, config] = files.shown();

@@ -11,6 +11,7 @@ use redan_config::text::printable;
 use redan_offline::terminal::{show, show_json, tell};
 use serde_json::Value;
 
+use super::events;
 use super::instance::{self, Instance};
 use crate::admin::client::AdminClient;
 use crate::admin::snapshot::{Snapshot, VERSION};
@@ -67,7 +68,14 @@ async fn snapshot(client: &AdminClient) -> anyhow::Result<Snapshot> {
         json["version"] == VERSION,
         "the snapshot of {address} has another version than {VERSION}; use that instance's `redan`",
     );
-    serde_json::from_value(json).with_context(|| format!("the snapshot of {address} is malformed"))
+    let snapshot = serde_json::from_value(json)
+        .with_context(|| format!("the snapshot of {address} is malformed"))?;
+    // An instance may keep none.
+    let latest = events::fetch(client, &format!("limit={}", top::LATEST_EVENTS)).await;
+    Ok(Snapshot {
+        latest_events: latest.map(events::Fetched::into_events).unwrap_or_default(),
+        ..snapshot
+    })
 }
 
 fn parse_interval(text: &str) -> Result<Duration, String> {

@@ -21,6 +21,7 @@ pub fn serve(
         hub: hub.clone(),
         reputation: fleet.reputation.clone(),
         rollouts: fleet.rollouts.clone(),
+        recent: fleet.events.clone(),
     };
     let router = Server::builder()
         // A worker has one for each request that waits for a global limit.

@@ -142,6 +142,9 @@ impl Daemon {
             };
             tasks.spawn(primary.clone().during(reloader.run(inputs, hangup)));
         }
+        if let Some(envoy) = &envoy {
+            envoy.events.get_or_init(|| fleet.events.clone());
+        }
         tasks.spawn(reopen_logs(
             signal(SignalKind::user_defined1())?,
             envoy.clone(),

@@ -14,7 +14,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{AlertDescription, CertificateError, ClientConfig, RootCertStore};
 use tokio::io::AsyncReadExt;
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
@@ -47,7 +47,10 @@ pub async fn examine(draft: &Draft) -> Vec<Finding> {
         let upstream = Arc::new(upstream);
         let start = |endpoint: &Endpoint| {
             let probe = Probe {
-                label: format!("{name} at {}:{}", endpoint.host.bracketed(), endpoint.port),
+                label: match &endpoint.socket {
+                    Some(path) => format!("{name} at {path}"),
+                    None => format!("{name} at {}:{}", endpoint.host.bracketed(), endpoint.port),
+                },
                 upstream: upstream.clone(),
                 endpoint: endpoint.clone(),
                 tls: tls.clone(),
@@ -117,6 +120,15 @@ impl Probe {
     async fn run(&self) -> Result<Finding, Finding> {
         let (label, check) = (&self.label, Check::Upstream);
         let patience = self.upstream.connections.connect_timeout.min(LONGEST_STEP);
+        if let Some(path) = &self.endpoint.socket {
+            within(patience, UnixStream::connect(path))
+                .await
+                .map_err(|error| {
+                    let remedy = "Start the application, and let Envoy's user write to its socket.";
+                    check.failure(format!("{label} takes no connection: {error}"), remedy)
+                })?;
+            return Ok(check.fine(format!("{label} takes connections")));
+        }
         let addresses = within(LONGEST_STEP, self.resolve())
             .await
             .map_err(|error| {

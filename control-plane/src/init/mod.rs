@@ -7,6 +7,7 @@ mod wizard;
 
 use std::net::{Ipv4Addr, SocketAddr};
 
+use redan_compiler::presets;
 use redan_config::address::parse_host;
 use redan_config::text::printable;
 use redan_config::upstream::Endpoint;
@@ -24,7 +25,9 @@ const HTTPS_PORT: u16 = 8443;
 /// What the user has chosen so far.
 #[derive(Clone)]
 pub struct Plan {
-    pub hostname: Option<String>,
+    pub hostnames: Vec<String>,
+    pub presets: Vec<PresetChoice>,
+    pub takes_tls12: Option<bool>,
     pub applications: Vec<Application>,
     pub http: Option<SocketAddr>,
     pub https: Option<SocketAddr>,
@@ -43,7 +46,37 @@ pub enum Waf {
 pub struct Application {
     /// Fit for a bare key of TOML, and for a step of a path.
     name: String,
+    /// The host that it has to itself.
+    host: Option<String>,
     endpoint: Endpoint,
+}
+
+#[derive(Clone)]
+pub struct PresetChoice {
+    /// Without a name, the first.
+    application: Option<String>,
+    preset: &'static str,
+}
+
+impl PresetChoice {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let (name, preset) = text
+            .split_once('=')
+            .map_or((None, text), |(n, p)| (Some(n.trim()), p));
+        Ok(Self {
+            application: name.map(key_for),
+            preset: &presets::find(preset)
+                .map_err(|cause| printable(&cause))?
+                .name,
+        })
+    }
+}
+
+fn key_for(name: &str) -> String {
+    match name.contains('.') {
+        true => name.to_ascii_lowercase().replace('.', "-"),
+        false => name.to_owned(),
+    }
 }
 
 impl Application {
@@ -53,15 +86,19 @@ impl Application {
             .split_once('=')
             .filter(|(name, _)| !name.contains("://"));
         let (name, address) = named.map_or(("app", text), |(name, rest)| (name.trim(), rest));
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
-        if !name.chars().all(is_plain) || !redan_routing::is_dns_name(name) {
-            return Err("a name holds letters, digits, `-` and `_`".to_owned());
+        if !redan_routing::is_dns_name(name) {
+            return Err(
+                "a name holds letters, digits, `-` and `_`, and a host dots too".to_owned(),
+            );
         }
-        let endpoint = Endpoint::parse(address).map_err(|cause| {
+        let endpoint = Endpoint::parse_upstream(address).map_err(|cause| {
             format!("the address {cause}; write it like 127.0.0.1:3000 or https://app.internal")
         })?;
-        let name = name.to_owned();
-        Ok(Self { name, endpoint })
+        Ok(Self {
+            name: key_for(name),
+            host: name.contains('.').then(|| name.to_ascii_lowercase()),
+            endpoint,
+        })
     }
 
     fn local_port(&self) -> Option<u16> {
@@ -69,7 +106,7 @@ impl Application {
             Host::Address(address) => address.is_loopback() || address.is_unspecified(),
             Host::Name(name) => name == "localhost",
         };
-        is_local.then_some(self.endpoint.port)
+        (is_local && self.endpoint.socket.is_none()).then_some(self.endpoint.port)
     }
 }
 
@@ -104,6 +141,20 @@ impl Plan {
         Ok(())
     }
 
+    /// Call it once all applications are known.
+    pub fn check_presets(&self) -> Result<(), String> {
+        let mut named = self
+            .presets
+            .iter()
+            .filter_map(|choice| choice.application.as_ref());
+        match named.find(|name| self.applications.iter().all(|own| own.name != **name)) {
+            Some(name) => Err(printable(&format!(
+                "--preset names `{name}`, which is no application"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     fn ports_of_others(&self) -> Vec<u16> {
         let applications = self.applications.iter().filter_map(Application::local_port);
         applications.chain([DEFAULT_ADMIN.port()]).collect()
@@ -116,6 +167,21 @@ impl Plan {
         (usual..u16::MAX)
             .find(|port| !taken.contains(port))
             .unwrap_or(usual)
+    }
+
+    fn all_hostnames(&self) -> Vec<String> {
+        let mut all = Vec::new();
+        for name in self
+            .hostnames
+            .iter()
+            .chain(self.applications.iter().flat_map(|own| &own.host))
+        {
+            if !all.contains(name) {
+                all.push(name.clone());
+            }
+        }
+        all.extend(all.is_empty().then(|| HOSTNAME.to_owned()));
+        all
     }
 
     /// Takes the default for all that is still open. HTTP listens where HTTPS does.
@@ -131,7 +197,9 @@ impl Plan {
             https: self
                 .https
                 .unwrap_or((ip, self.spare_port(HTTPS_PORT)).into()),
-            hostname: self.hostname.unwrap_or_else(|| HOSTNAME.to_owned()),
+            hostnames: self.all_hostnames(),
+            takes_tls12: self.takes_tls12 == Some(true),
+            presets: self.presets,
             waf: self.waf.unwrap_or(Waf::Shadow),
             applications: self.applications,
         }

@@ -15,13 +15,16 @@ use time::{Duration, OffsetDateTime};
 use toml::Value;
 
 use super::files::{CERT, Files, KEY};
-use super::{Application, Waf};
+use super::{Application, PresetChoice, Waf};
 
 /// Apple's systems refuse a server's certificate of more than 825 days, even a trusted one.
 const CERTIFICATE_DAYS: i64 = 365;
 
 pub struct Site {
-    pub(super) hostname: String,
+    /// At least one.
+    pub(super) hostnames: Vec<String>,
+    pub(super) presets: Vec<PresetChoice>,
+    pub(super) takes_tls12: bool,
     pub(super) applications: Vec<Application>,
     pub(super) http: SocketAddr,
     pub(super) https: SocketAddr,
@@ -30,37 +33,15 @@ pub struct Site {
 
 impl Site {
     pub fn configuration(&self) -> String {
-        let quoted = |text: &dyn ToString| Value::from(text.to_string());
-        let (http, https, hostname) = (
-            quoted(&self.http),
-            quoted(&self.https),
-            quoted(&self.hostname),
-        );
-        let (mut upstreams, mut routes) = (String::new(), String::new());
-        for (index, Application { name, endpoint }) in self.applications.iter().enumerate() {
-            let scheme = match endpoint.scheme {
-                Scheme::Http => "http",
-                Scheme::Https => "https",
-            };
-            let url = quoted(&format!("{scheme}://{}", endpoint.authority()));
-            upstreams += &format!("{name} = {url}\n");
-            let (comment, prefix) = match index {
-                0 => (
-                    "The most specific path wins, so this route takes what no other does.",
-                    String::new(),
-                ),
-                _ => (
-                    "The application gets the whole path. To drop its first step, add: rewrite = \"/{*rest}\"",
-                    format!("/{name}"),
-                ),
-            };
-            routes += &format!(
-                "\n# {comment}\n[[route]]\npath = {}\nupstream = {}\nwaf_profile = \"site\"\nwaf_shadow = {}\n",
-                quoted(&format!("{prefix}/{{*rest}}")),
-                quoted(name),
-                self.waf == Waf::Shadow,
-            );
-        }
+        let (http, https) = (quoted(&self.http), quoted(&self.https));
+        let hostnames = Value::from(self.hostnames.clone());
+        let (upstreams, profiles, routes) = (self.upstreams(), self.profiles(), self.routes());
+        let tls12 = match self.takes_tls12 {
+            true => "min_version = \"1.2\"",
+            false => {
+                "# Older clients and some senders of webhooks need TLS 1.2.\n# min_version = \"1.2\""
+            }
+        };
         format!(
             r#"# `redan check` validates this file, and a running Redan applies it whenever you save it.
 # docs/reference.md lists every key.
@@ -71,13 +52,14 @@ listen_http = {http}
 listen_https = {https}
 
 # A self-signed certificate for development, of which browsers warn. For real clients, name your
-# own files here, or listen on ":80" and ":443" and replace this table with the [acme] below.
+# own files here, or listen on ":80" and ":443" and replace these two keys with the [acme] below.
 [tls]
 cert_path = "{CERT}"
 key_path = "{KEY}"
+{tls12}
 
 # [acme]
-# domains = [{hostname}]
+# domains = {hostnames}
 # agree_to_terms = true
 
 [security_headers]
@@ -88,22 +70,95 @@ hsts_max_age_secs = 0
 [upstreams]
 {upstreams}
 # On a route with `waf_shadow = true`, the WAF logs what it would block and BLOCKS NOTHING. Run
-# ordinary traffic through it, give the log to `redan tune`, add the exclusions that it proposes,
+# ordinary traffic through it, let `redan tune --write` add the exclusions that it needs,
 # and then set `waf_shadow = false`.
-[waf_profile.site]
-mode = "balanced"
-
-# To cache what the application allows, add this table, and `cache_profile = "site"` to a route.
+{profiles}# To cache what the application allows, add this table, and `cache_profile = "site"` to a route.
 # [cache_profile.site]
 {routes}"#
         )
     }
 
+    fn upstreams(&self) -> String {
+        let entry = |Application { name, endpoint, .. }: &Application| {
+            let scheme = match endpoint.scheme {
+                _ if endpoint.socket.is_some() => "",
+                Scheme::Http => "http://",
+                Scheme::Https => "https://",
+            };
+            format!(
+                "{name} = {}\n",
+                quoted(&format!("{scheme}{}", endpoint.location()))
+            )
+        };
+        self.applications.iter().map(entry).collect()
+    }
+
+    /// What one application's presets let pass stays blocked for the others.
+    fn profile_of(&self, index: usize) -> String {
+        match &self.applications[index].name {
+            _ if index == 0 || self.presets.is_empty() => "site".to_owned(),
+            name => format!("site-{name}"),
+        }
+    }
+
+    fn profiles(&self) -> String {
+        let profile = |(index, application): (usize, &Application)| {
+            let is_its = |own: &&PresetChoice| {
+                (own.application.as_ref()).map_or(index == 0, |name| *name == application.name)
+            };
+            let presets = Vec::from_iter(self.presets.iter().filter(is_its).map(|own| own.preset));
+            let presets =
+                (!presets.is_empty()).then(|| format!("presets = {}\n", Value::from(presets)));
+            let name = self.profile_of(index);
+            format!(
+                "[waf_profile.{name}]\nmode = \"balanced\"\n{}\n",
+                presets.unwrap_or_default()
+            )
+        };
+        let count = if self.presets.is_empty() {
+            1
+        } else {
+            usize::MAX
+        };
+        self.applications
+            .iter()
+            .enumerate()
+            .take(count)
+            .map(profile)
+            .collect()
+    }
+
+    fn routes(&self) -> String {
+        let first = self.applications.iter().position(|own| own.host.is_none());
+        let route = |(index, Application { name, host, .. }): (usize, &Application)| {
+            let (comment, selector) = match host {
+                Some(host) => (
+                    "This host's requests.",
+                    format!("hosts = [{}]\npath = \"/{{*rest}}\"", quoted(host)),
+                ),
+                None if Some(index) == first => (
+                    "The most specific path wins, so this route takes what no other does.",
+                    "path = \"/{*rest}\"".to_owned(),
+                ),
+                None => (
+                    "The application gets the whole path. To drop its first step, add: rewrite = \"/{*rest}\"",
+                    format!("path = \"/{name}/{{*rest}}\""),
+                ),
+            };
+            format!(
+                "\n# {comment}\n[[route]]\n{selector}\nupstream = {}\nwaf_profile = {}\nwaf_shadow = {}\n",
+                quoted(name),
+                quoted(&self.profile_of(index)),
+                self.waf == Waf::Shadow,
+            )
+        };
+        self.applications.iter().enumerate().map(route).collect()
+    }
+
     pub fn certificate(&self) -> anyhow::Result<Certificate> {
         let own = Endpoint::from(self.https).host.to_str().into_owned();
-        let mut names = [&self.hostname, "localhost", "127.0.0.1", "::1", &own]
-            .map(str::to_owned)
-            .to_vec();
+        let mut names = self.hostnames.clone();
+        names.extend(["localhost", "127.0.0.1", "::1", &own].map(str::to_owned));
         names.sort();
         names.dedup();
         let mut params = CertificateParams::new(names)?;
@@ -120,8 +175,8 @@ mode = "balanced"
     }
 
     pub fn url(&self) -> String {
-        let host =
-            Host::parse(&self.hostname).map_or(self.hostname.clone(), |host| host.bracketed());
+        let first = &self.hostnames[0];
+        let host = Host::parse(first).map_or(first.clone(), |host| host.bracketed());
         format!("https://{host}:{}/", self.https.port())
     }
 
@@ -133,18 +188,21 @@ mode = "balanced"
         };
         // The hostname need not resolve to this machine yet.
         let url = shell_word(&format!("https://{}/", Endpoint::from(self.https)));
+        let is_for_all = self.applications.iter().any(|own| own.host.is_none());
+        let host = self.applications[0].host.as_ref().filter(|_| !is_for_all);
+        let url = host.map_or(url.clone(), |host| format!("-H 'Host: {host}' {url}"));
         let (run, waf) = match self.waf {
             Waf::Shadow => (
                 format!("redan run{flag} > audit.log"),
                 format!(
-                    "The WAF only logs, to audit.log, and blocks nothing yet. After a day of ordinary traffic, \
-                     see what\n`redan tune{flag} audit.log` proposes, and set `waf_shadow = false`."
+                    "The WAF only logs, to audit.log, and blocks nothing yet. After some ordinary traffic, \
+                     see what\n`redan tune{flag} audit.log` proposes, add it with --write, and set `waf_shadow = false`."
                 ),
             ),
             Waf::Block => (
                 format!("redan run{flag}"),
                 format!(
-                    "The WAF blocks attacks. `redan explain{flag} URL` says why a request is blocked."
+                    "The WAF blocks attacks. `redan explain{flag} ID` says why a request was blocked."
                 ),
             ),
         };
@@ -156,4 +214,8 @@ mode = "balanced"
             shell_word(&cert),
         )
     }
+}
+
+fn quoted(text: &dyn ToString) -> Value {
+    Value::from(text.to_string())
 }

@@ -3,12 +3,13 @@
 use std::io::{self, BufRead, IsTerminal, Write};
 
 use anyhow::{Context, bail};
+use redan_compiler::presets;
 use redan_config::address::parse_listen_address;
 use redan_config::text::printable;
 use redan_http::without_bom;
 use redan_offline::terminal::{BAD, FAINT, STRONG, paint, tell};
 
-use super::{Application, HOSTNAME, HTTPS_PORT, Plan, Waf, parse_hostname};
+use super::{Application, HOSTNAME, HTTPS_PORT, Plan, PresetChoice, Waf, parse_hostname};
 
 /// Ends a pipe such as `yes | redan init`, which repeats one wrong answer for ever.
 const ATTEMPTS: usize = 10;
@@ -24,14 +25,17 @@ impl Default for Wizard {
 impl Wizard {
     /// Asks for whatever the flags have left open.
     pub fn complete(&mut self, plan: &mut Plan) -> anyhow::Result<()> {
-        if plan.hostname.is_none() {
-            plan.hostname = Some(self.ask("The site's hostname", HOSTNAME, parse_hostname)?);
+        if plan.hostnames.is_empty() {
+            let question = "The site's hostname, or several with commas";
+            plan.hostnames = self.ask(question, HOSTNAME, |text| {
+                words(text).map(parse_hostname).collect()
+            })?;
         }
         if plan.applications.is_empty() {
             *plan = self.ask("The application's address", "127.0.0.1:3000", |text| {
                 with_application(plan, text)
             })?;
-            let question = "Another application, as NAME=ADDRESS, for the paths under /NAME/";
+            let question = "Another application, as NAME=ADDRESS for the paths under /NAME/, or as HOST=ADDRESS";
             while let Some(longer) = self.ask(question, "no", |text| match yes_or_no(text) {
                 Ok(false) => Ok(None),
                 _ if !text.contains('=') => {
@@ -41,6 +45,9 @@ impl Wizard {
             })? {
                 *plan = longer;
             }
+        }
+        if plan.presets.is_empty() {
+            self.ask_for_presets(plan)?;
         }
         if plan.https.is_none() {
             let usual = format!("127.0.0.1:{}", plan.spare_port(HTTPS_PORT));
@@ -54,12 +61,38 @@ impl Wizard {
                 plan.check().map(|()| plan)
             })?;
         }
+        if plan.takes_tls12.is_none() {
+            let question = "Also take TLS 1.2? Older clients and some senders of webhooks need it";
+            plan.takes_tls12 = Some(self.confirm(question)?);
+        }
         if plan.waf.is_none() {
             let blocks =
                 self.confirm("Block attacks from the start? Otherwise the WAF only logs them")?;
             plan.waf = Some(if blocks { Waf::Block } else { Waf::Shadow });
         }
         tell("");
+        Ok(())
+    }
+
+    fn ask_for_presets(&mut self, plan: &mut Plan) -> anyhow::Result<()> {
+        tell("A preset lets an application's own traffic pass:");
+        for preset in presets::all() {
+            tell(format_args!(
+                "  {:10} {}",
+                preset.name,
+                paint(FAINT, &preset.description)
+            ));
+        }
+        for Application { name, .. } in &plan.applications {
+            let chosen = self.ask(&format!("The presets for `{name}`"), "none", |text| {
+                let names =
+                    words(text).filter(|word| !["none", "no"].contains(&&*word.to_lowercase()));
+                names
+                    .map(|preset| PresetChoice::parse(&format!("{name}={preset}")))
+                    .collect()
+            });
+            plan.presets.extend::<Vec<_>>(chosen?);
+        }
         Ok(())
     }
 
@@ -106,6 +139,12 @@ fn with_application(plan: &Plan, text: &str) -> Result<Plan, String> {
     let mut plan = plan.clone();
     plan.applications.push(Application::parse(text)?);
     plan.check().map(|()| plan)
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',')
+        .map(str::trim)
+        .filter(|word| !word.is_empty())
 }
 
 fn yes_or_no(text: &str) -> Result<bool, String> {

@@ -1,10 +1,11 @@
 //! Splits Envoy's output: audit records and access log lines go to standard output, the rest to our own log.
 
 use std::io::{BufRead, BufReader, PipeReader};
-use std::sync::Once;
+use std::sync::{Arc, Once};
 use std::thread;
 
 use redan_config::text::printable;
+use redan_fleet::events::RecentEvents;
 
 use crate::log_writer::LogWriter;
 
@@ -12,9 +13,11 @@ use crate::log_writer::LogWriter;
 pub const FORMAT: &str = "%l %n %v";
 
 /// What Envoy warns of in the ordinary course of things.
-const ROUTINE: [&str; 5] = [
+const ROUTINE: [&str; 6] = [
     // The logger that counts requests has no spelling that every supported Envoy takes in silence.
     "access_loggers.stats.v3.Config",
+    // Envoy 1.37 lacks the successor of this field.
+    "CommonDirectionConfig.content_type",
     "Http1ProtocolOptions.allow_custom_methods",
     // Each release has its own, and all take the functions that we use.
     "Dynamic module ABI version",
@@ -27,6 +30,7 @@ pub fn relay(
     log: PipeReader,
     access_log: PipeReader,
     records: LogWriter,
+    events: Option<Arc<RecentEvents>>,
 ) -> thread::JoinHandle<()> {
     let lines = |pipe| BufReader::new(pipe).split(b'\n').map_while(Result::ok);
     let output = records.clone();
@@ -35,7 +39,10 @@ pub fn relay(
         for line in lines(log) {
             let line = String::from_utf8_lossy(&line);
             match audit_record(&line) {
-                Some(record) => pass_on(record.into(), &records),
+                Some(record) => {
+                    events.iter().for_each(|events| events.add(record));
+                    pass_on(record.into(), &records);
+                }
                 None => forward(&line),
             }
         }

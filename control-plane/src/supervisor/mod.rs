@@ -9,13 +9,14 @@ pub mod pressure;
 use std::os::unix::net::UnixDatagram;
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use anyhow::{Context, bail};
 use parking_lot::Mutex;
+use redan_fleet::events::RecentEvents;
 use redan_translate::bootstrap;
 use redan_xds::Hub;
 use rustix::process::{Pid, Signal, kill_process};
@@ -48,6 +49,8 @@ pub struct Supervised {
     pub restarts: AtomicU64,
     /// For audit records and access log lines.
     pub records: LogWriter,
+    /// Also gets the audit records.
+    pub events: OnceLock<Arc<RecentEvents>>,
     draining: AtomicBool,
     has_successor: AtomicBool,
     /// Absent where Envoy cannot restart hot.
@@ -60,6 +63,7 @@ impl Supervised {
             admin: EnvoyAdmin::new(admin_socket),
             restarts: AtomicU64::new(0),
             records: LogWriter::new(io::stdout()),
+            events: OnceLock::new(),
             draining: AtomicBool::new(false),
             has_successor: AtomicBool::new(false),
             chain: Mutex::new(chain),
@@ -277,7 +281,15 @@ fn spawn(
     die_with_parent(&mut command);
     let path = launch.binary.path().display();
     let child = (command.spawn()).with_context(|| format!("cannot start {path}"))?;
-    Ok((child, log::relay(log, access_log, shared.records.clone())))
+    Ok((
+        child,
+        log::relay(
+            log,
+            access_log,
+            shared.records.clone(),
+            shared.events.get().cloned(),
+        ),
+    ))
 }
 
 #[cfg(target_os = "linux")]

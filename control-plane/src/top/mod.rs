@@ -21,6 +21,9 @@ use crate::admin::snapshot::Snapshot;
 use history::History;
 use screen::{Palette, Screen};
 
+/// How many events are listed at most.
+pub const LATEST_EVENTS: usize = 10;
+
 /// Nodes of `redan serve` report every 2 s, and a rate takes two reports.
 const SECOND_REPORT: Duration = Duration::from_secs(5);
 

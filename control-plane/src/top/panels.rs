@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use redan_config::text::{number, visible};
 use redan_fleet::stats::histogram::Quantile;
+use redan_offline::recording::Event;
 
 use super::history::{History, RECENT_SECS, sum};
 use crate::admin::snapshot::{Counts, Health, Tally};
@@ -104,6 +105,44 @@ pub fn blocks(history: &History) -> Panel {
         title += &format!(", shadow {}", number(events("shadow")));
     }
     ranking(title, history, |counts| &counts.blocks_by_rule)
+}
+
+/// The newest first. The id is last, where a narrow screen cuts it off.
+pub fn latest(history: &History) -> Panel {
+    let events = history
+        .snapshot
+        .iter()
+        .flat_map(|own| own.latest_events.iter().rev());
+    let row = |event: &Event| {
+        let tone = match event.action.as_str() {
+            "block" => Tone::Bad,
+            "shadow" => Tone::Doubtful,
+            _ => Tone::Plain,
+        };
+        let secs = event.time_ms / 1000;
+        let time = format!(
+            "{:02}:{:02}:{:02}",
+            secs / 3600 % 24,
+            secs / 60 % 60,
+            secs % 60
+        );
+        let client = event
+            .client
+            .map_or("-".to_owned(), |client| client.to_string());
+        let (action, id) = (visible(&event.action), visible(&event.request_id));
+        let (request, cause) = (event.request(), event.cause());
+        (
+            tone,
+            vec![format!(
+                "{time} {action:6} {cause}  {request:.60}  {client}  {id}"
+            )],
+        )
+    };
+    Panel {
+        title: "Latest events (UTC)".to_owned(),
+        columns: &[],
+        rows: events.map(row).collect(),
+    }
 }
 
 pub fn gates(history: &History) -> Panel {

@@ -97,8 +97,18 @@ impl Screen {
             .len()
             .clamp(1, usize::from(area.height / 8).max(1)) as u16;
         let chart = Length((area.height / 5).clamp(4, 10));
-        let heights = [chart, Fill(1), Fill(1), Length(node_rows + 3)];
-        let [chart, upper, lower, bottom] = Layout::vertical(heights).areas(area);
+        let latest = panels::latest(history);
+        // The other panels need the least height for themselves.
+        let listed =
+            (latest.rows.len() as u16).min(area.height.saturating_sub(LEAST.1 - 2) / 3 + 1);
+        let events = Length(if listed == 0 || area.height < LEAST.1 {
+            0
+        } else {
+            listed + 2
+        });
+        let heights = [chart, Fill(1), Fill(1), events, Length(node_rows + 3)];
+        let [chart, upper, lower, events, bottom] = Layout::vertical(heights).areas(area);
+        self.list(frame, latest, events);
         self.chart(frame, chart);
         let gates = panels::gates(history);
         let mut row = vec![
@@ -132,6 +142,14 @@ impl Screen {
             titles.style = Style::new().dim();
         }
         frame.render_widget(Paragraph::new(lines).block(block), area);
+    }
+
+    /// A panel whose rows are lines.
+    fn list(&self, frame: &mut Frame, panel: Panel, area: Rect) {
+        let lines =
+            (panel.rows.into_iter()).map(|(tone, cells)| self.palette.line((tone, cells.concat())));
+        let block = Block::bordered().title(title(&panel.title));
+        frame.render_widget(Paragraph::new(Vec::from_iter(lines)).block(block), area);
     }
 
     fn chart(&self, frame: &mut Frame, area: Rect) {

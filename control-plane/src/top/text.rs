@@ -118,5 +118,10 @@ pub fn report(history: &History) -> String {
         );
         lines.extend(rows);
     }
+    let latest = panels::latest(history);
+    if !latest.rows.is_empty() {
+        lines.push(format!("\n{}", latest.title));
+        lines.extend(latest.rows.into_iter().flat_map(|(_, cells)| cells));
+    }
     lines.join("\n")
 }

@@ -60,7 +60,7 @@ fn fingerprint(config: &Config, route: &Route) -> String {
     for (name, upstream) in upstreams(config, route) {
         let first = &upstream.endpoints[0];
         let source = match upstream.form {
-            Form::Url => format!("{:?} {}", first.scheme, first.authority()),
+            Form::Url => format!("{:?} {}", first.scheme, first.location()),
             // One edit may move a pool from private content and take its gate away.
             Form::Pool => {
                 let audience = config.gates.audience(&config.gates.routes[&route.name]);

@@ -1,4 +1,4 @@
-//! The logger by which a node reports blocks, traps and a roll-out's tallies to the control plane.
+//! The logger by which a node reports audit records, blocks, traps and a roll-out's tallies to the control plane.
 
 use envoy_types::pb::envoy::config::accesslog::v3::{
     AccessLog, access_log::ConfigType, comparison_filter::Op,
@@ -24,7 +24,8 @@ const FILTERS_LOG: &str = "redan.filters";
 pub const VERDICT: &str = "wasm.redan_waf";
 pub const TALLY: &str = "wasm.redan_tally";
 pub const BLAMELESS: &str = "wasm.redan_blameless";
-const STATES: [&str; 3] = [VERDICT, TALLY, BLAMELESS];
+pub const AUDIT_RECORD: &str = "wasm.redan_audit";
+const STATES: [&str; 4] = [VERDICT, TALLY, BLAMELESS, AUDIT_RECORD];
 
 /// Request headers that show whether a client may have been made to send a request.
 pub const FETCH_SITE: &str = "sec-fetch-site";
@@ -37,10 +38,12 @@ const NAME: &str = "envoy.access_loggers.http_grpc";
 const FLUSH_MILLIS: i32 = 200;
 
 /// A request that reached the upstream was not blocked, whatever the WAF has noted.
-fn selection() -> String {
+fn selection(wants_records: bool) -> String {
+    let records = wants_records.then(|| format!("'{AUDIT_RECORD}' in filter_state || "));
     format!(
-        "'{TALLY}' in filter_state || (response.code_details != 'via_upstream' && \
-         ('{VERDICT}' in filter_state || response.code_details == '{TRAP}'))"
+        "{}'{TALLY}' in filter_state || (response.code_details != 'via_upstream' && \
+         ('{VERDICT}' in filter_state || response.code_details == '{TRAP}'))",
+        records.unwrap_or_default()
     )
 }
 
@@ -57,12 +60,17 @@ pub fn logger(config: &Config) -> Option<AccessLog> {
         additional_request_headers_to_log: HEADERS.map(str::to_owned).into(),
         ..Default::default()
     };
+    // The records of a supervised Envoy come with its log, at no cost to other requests.
+    let wants_records = config.fleet.events.is_some() && config.has_remote_nodes;
     let filter = match config.fleet.rollout {
-        Some(_) => cel_filter(selection()),
-        // Only a tally comes with a success.
-        None => status_and(Op::Ge, 300, selection()),
+        _ if !config.fleet.wants_reports() => {
+            cel_filter(format!("'{AUDIT_RECORD}' in filter_state"))
+        }
+        // Only a tally or a record comes with a success.
+        None if !wants_records => status_and(Op::Ge, 300, selection(false)),
+        _ => cel_filter(selection(wants_records)),
     };
-    config.fleet.wants_events().then(|| AccessLog {
+    (wants_records || config.fleet.wants_reports()).then(|| AccessLog {
         name: NAME.to_owned(),
         filter: Some(filter),
         config_type: Some(ConfigType::TypedConfig(pack_any(settings))),
@@ -75,7 +83,7 @@ pub fn foreign_logger(service: &Value) -> Value {
         "name": NAME,
         "filter": {"extension_filter": {
             "name": "envoy.access_loggers.extension_filters.cel",
-            "typed_config": {"@type": ExpressionFilter::type_url(), "expression": selection()},
+            "typed_config": {"@type": ExpressionFilter::type_url(), "expression": selection(true)},
         }},
         "typed_config": {
             "@type": HttpGrpcAccessLogConfig::type_url(),

@@ -1,22 +1,31 @@
 //! Finds requests whose route would depend on who reads them.
 //!
-//! Envoy resolves `.`, `..`, `//` and backslashes, and forwards the result. Other spellings mean
+//! Envoy resolves `.`, `..` and backslashes, and forwards the result. Other spellings mean
 //! different things to different servers: `/api%2Fusers` and `/api;v=1/users` are `/api/users` to
 //! some. Either reading could select the weaker route, so such a request is refused. The same
-//! characters pass where no route looks at them.
+//! characters pass where no route looks at them. So does `//`, but where that matters, the client is
+//! sent to the path with one slash, since such a request is mostly a slip in joining two URLs.
 
 use std::collections::BTreeSet;
 
-use envoy_types::pb::envoy::config::route::v3::RouteMatch;
+use envoy_types::pb::envoy::config::route::v3::redirect_action::{
+    PathRewriteSpecifier, RedirectResponseCode,
+};
+use envoy_types::pb::envoy::config::route::v3::route::Action;
+use envoy_types::pb::envoy::config::route::v3::{RedirectAction, Route, RouteMatch};
+use envoy_types::pb::envoy::r#type::matcher::v3::RegexMatchAndSubstitute;
 use redan_config::{PathPattern, Segment};
 
 use crate::matching::{by_regex, escape, unless_header};
+use crate::proto::regex;
+use crate::refusal::refusal;
 
 /// In bytes. RE2 gives one expression 8 MiB, for its program and the states of its automaton.
 const MAX_EXPRESSION: usize = 64 << 10;
 
 /// The name of the routes that refuse what [`ambiguous_paths`] finds.
 pub const AMBIGUOUS_PATH: &str = "ambiguous path";
+pub const REPEATED_SLASHES: &str = "repeated slashes";
 
 const ENCODED_SLASH: &str = "%2f|%5c";
 /// What ends a segment for some servers and not for Envoy.
@@ -38,6 +47,49 @@ pub fn ambiguous_paths<'a>(patterns: impl Iterator<Item = &'a PathPattern>) -> V
     if !spellings.is_empty() {
         spellings.insert(dot_segment());
     }
+    beginning_with(spellings)
+}
+
+/// The routes for paths with repeated slashes before a segment that some route goes by.
+pub fn repeated_slashes<'a>(patterns: impl Iterator<Item = &'a PathPattern>) -> Vec<Route> {
+    let mut spellings = BTreeSet::new();
+    for pattern in patterns {
+        let mut before = "/".to_owned();
+        for segment in pattern.segments().iter().map(Some).chain([None]) {
+            let (plain, next) = match segment {
+                Some(Segment::Rest) => break,
+                Some(Segment::Parameter) => ("[^/?]+".to_owned(), "[^/?]".to_owned()),
+                Some(Segment::Literal(literal)) => {
+                    let (plain, odd) = (escape(literal), odd_literal(literal));
+                    (plain.clone(), format!("{plain}(?:[/?]|$)|{odd}"))
+                }
+                None => (String::new(), r"\?|$".to_owned()),
+            };
+            spellings.insert(format!("{before}/+(?:{next}|{SEPARATOR})"));
+            before += &format!("{plain}/");
+        }
+    }
+    let merged = RedirectAction {
+        response_code: RedirectResponseCode::PermanentRedirect.into(),
+        path_rewrite_specifier: Some(PathRewriteSpecifier::RegexRewrite(
+            RegexMatchAndSubstitute {
+                pattern: Some(regex("//+")),
+                substitution: "/".to_owned(),
+            },
+        )),
+        ..Default::default()
+    };
+    let redirect = |matcher| Route {
+        action: Some(Action::Redirect(merged.clone())),
+        ..refusal(matcher, 308, REPEATED_SLASHES)
+    };
+    beginning_with(spellings)
+        .into_iter()
+        .map(redirect)
+        .collect()
+}
+
+fn beginning_with(spellings: BTreeSet<String>) -> Vec<RouteMatch> {
     let mut expressions = Vec::<String>::new();
     for spelling in spellings {
         match expressions.last_mut() {

@@ -7,7 +7,7 @@ use redan_config::edge::methods::Methods;
 use redan_config::{Config, Route};
 
 use crate::matching::{self, unless_header};
-use crate::proto::{literal, set_header, string_matcher};
+use crate::proto::{literal, regex_matcher, set_header, string_matcher};
 use crate::refusal::refusal;
 
 /// RE2 repeats nothing more often than this.
@@ -25,12 +25,22 @@ pub fn long_uri(config: &Config) -> envoy::Route {
 
 /// Envoy takes what follows the head of an upgrade for the new protocol, and the upstream would wait
 /// for that body for ever. A WebSocket's handshake is a GET (RFC 6455, 4.1).
+/// Other protocols have their own methods.
 pub fn upgrades_with_bodies() -> [envoy::Route; 2] {
-    [(":method", "GET"), ("content-length", "0+")].map(|(name, usual)| {
+    let websocket = HeaderMatchSpecifier::StringMatch(regex_matcher(r"(?i)\C*websocket\C*"));
+    let cases = [
+        (":method", "GET", websocket),
+        (
+            "content-length",
+            "0+",
+            HeaderMatchSpecifier::PresentMatch(true),
+        ),
+    ];
+    cases.map(|(name, usual, upgrade)| {
         let mut matcher = unless_header(name, usual);
         let is_upgrade = HeaderMatcher {
             name: "upgrade".to_owned(),
-            header_match_specifier: Some(HeaderMatchSpecifier::PresentMatch(true)),
+            header_match_specifier: Some(upgrade),
             ..Default::default()
         };
         matcher.headers.insert(0, is_upgrade);

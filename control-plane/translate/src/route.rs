@@ -79,6 +79,11 @@ pub fn table(config: &Config, runtime: &RuntimeState) -> RouteConfiguration {
         let guards = guard::ambiguous_paths(reachable.iter().map(|route| &route.path));
         let mut routes = first.clone();
         routes.extend((guards.into_iter()).map(|guard| refusal(guard, 400, guard::AMBIGUOUS_PATH)));
+        if !config.server.merge_slashes {
+            routes.extend(guard::repeated_slashes(
+                reachable.iter().map(|route| &route.path),
+            ));
+        }
         routes.extend(limits::with_methods(config, &reachable, |route| {
             entries(config, route)
         }));

@@ -51,6 +51,8 @@ pub enum Attribute {
 pub mod filter_state {
     /// From the client filter: the client's tags, joined by commas, if it has any.
     pub const ORIGIN_TAGS: &str = "redan_tags";
+    /// From the WAF to an access log: the request's audit record.
+    pub const AUDIT_RECORD: &str = "redan_audit";
     /// From the WAF to the cache: no response to this request may skip the other filters.
     pub const RESPONSE_RULES: &str = "redan.inspects_response";
 }

@@ -15,6 +15,7 @@ pub mod conditional;
 mod date;
 pub mod fields;
 pub mod pacing;
+pub mod page;
 pub mod range;
 
 pub use bom::{str_without_bom, without_bom};

@@ -24,7 +24,7 @@ impl HostPattern {
 
     /// The host of a request, as patterns spell it. `None` unless it is a name or an address, with
     /// an optional port.
-    pub(crate) fn name_in(authority: &[u8]) -> Option<String> {
+    pub fn name_in(authority: &[u8]) -> Option<String> {
         let authority = str::from_utf8(authority).ok()?;
         let host = match authority.rsplit_once(':') {
             Some((host, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => host,

@@ -20,5 +20,6 @@ mod tree;
 
 pub use host::{HostPattern, is_dns_name};
 pub use path::{PathPattern, Segment};
-pub use rule::{Metadata, Rule, RuleError};
+pub use readings::path_readings;
+pub use rule::{Bodies, Metadata, Rule, RuleError};
 pub use table::{Choice, Facts, Table};

@@ -12,6 +12,15 @@ type Rewrite = fn(&[u8]) -> Vec<u8>;
 
 const REWRITES: [Rewrite; 5] = [decode, split, drop_parameters, resolve, merge];
 
+/// Every reading of a target's path, in lower case. `None` if there are too many.
+pub fn path_readings(target: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let path = spelled(target);
+    match has_one(&path) {
+        true => Some(vec![path]),
+        false => all(path),
+    }
+}
+
 /// As patterns spell it: in lower case, with spaces and non-ASCII bytes escaped.
 pub(crate) fn spelled(target: &[u8]) -> Vec<u8> {
     let path = target.split(|&b| b == b'?').next().unwrap_or_default();

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// Gives some requests a profile. It has `route`, or `metadata`, or `hosts` and `path`, and rules
 /// take precedence in that order.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
@@ -24,10 +24,32 @@ pub struct Rule {
     /// For the WAF: log and count, but never block.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub shadow: bool,
+    /// For the WAF: what the requests' bodies are.
+    #[serde(skip_serializing_if = "Bodies::is_default")]
+    pub bodies: Bodies,
+    /// For the WAF: the limit for bodies, in place of the profile's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_body_mb: Option<f64>,
     /// In place of a profile: the filter leaves these requests alone.
     // YAML 1.1, which kubectl reads, would turn a key `off` into `false`.
     #[serde(rename = "skip", skip_serializing_if = "std::ops::Not::not")]
     pub off: bool,
+}
+
+/// What a route's request bodies are: `"data"` is parsed by its type, and `"files"` are not parsed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Bodies {
+    #[default]
+    Data,
+    Files,
+}
+
+impl Bodies {
+    pub fn is_default(&self) -> bool {
+        *self == Self::Data
+    }
 }
 
 /// A string in the route's `metadata.filter_metadata`.
@@ -49,6 +71,10 @@ pub struct RuleError {
 }
 
 impl Rule {
+    pub fn has_body_settings(&self) -> bool {
+        !self.bodies.is_default() || self.max_body_mb.is_some()
+    }
+
     pub(crate) fn check(&self) -> Result<(), &'static str> {
         let by_url = !self.hosts.is_empty() || self.path.is_some();
         let ways = [self.route.is_some(), self.metadata.is_some(), by_url];
@@ -60,6 +86,8 @@ impl Rule {
             "it needs either a `profile` or `\"skip\": true`"
         } else if self.shadow && self.off {
             "`shadow` needs a `profile`"
+        } else if self.has_body_settings() && self.off {
+            "`bodies` and `max_body_mb` need a `profile`"
         } else if stem.is_some_and(|stem| stem.contains('*')) {
             "`*` can only end a `route`; list a name that holds one under `routes`"
         } else if names.any(|name| name.is_empty() || name.contains('\0')) {

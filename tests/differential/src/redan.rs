@@ -119,6 +119,7 @@ fn policy(crs: &Crs, settings: &[Settings]) -> Policy {
             profile: name.clone(),
             name,
             shadow: false,
+            ..Route::default()
         });
     }
     policy

@@ -34,6 +34,7 @@ const POLICIES: [&str; 6] = [
 #[test]
 fn every_configuration_passes_redan_check_without_a_warning() {
     let mut earlier = BTreeMap::new();
+    let rules = installed_rules();
     super::expect_each("toml", |block| {
         let mut file: Table = block.text.parse().map_err(|error| format!("{error}"))?;
         continue_profiles(&mut file, earlier.entry(block.page.clone()).or_default());
@@ -44,6 +45,7 @@ fn every_configuration_passes_redan_check_without_a_warning() {
         fs::write(folder.path().join("redan.toml"), &text).unwrap();
         let output = Command::new(REDAN)
             .arg("check")
+            .env("REDAN_RULES_DIR", rules.path())
             .current_dir(&folder)
             .output()
             .unwrap();
@@ -78,7 +80,7 @@ fn complete(file: &mut Table) {
         .map(|routes| routes.try_into().unwrap());
     let mut routes: Vec<Table> = routes.unwrap_or_default();
     let serves = |route: &Table| {
-        ["upstream", "split", "redirect", "root"]
+        ["upstream", "split", "redirect", "respond", "root"]
             .iter()
             .any(|key| route.contains_key(*key))
     };
@@ -160,6 +162,7 @@ fn furnish(folder: &Path, key: &str, value: &mut Value) {
             for (inner, value) in table.iter_mut() {
                 let kind = match (key, inner.as_str()) {
                     ("access_log", "path") => "log_path",
+                    ("error_page", "path") => "page_path",
                     ("tags", _) => "list_paths",
                     (_, inner) => inner,
                 };
@@ -189,6 +192,7 @@ fn furnish(folder: &Path, key: &str, value: &mut Value) {
         "ca_path" | "client_ca_path" => authority().pem(),
         "client_crl_path" => revocations(),
         "rules" => rule(name),
+        "htpasswd_path" => format!("ann:{{SHA}}{}=", "A".repeat(27)),
         "list_paths" => "192.0.2.200".to_owned(),
         "maxmind_paths" => {
             let place = serde_json::json!({"country": {"iso_code": "NZ"}});
@@ -205,6 +209,22 @@ fn rule(file: &str) -> String {
     format!(
         "SecRule ARGS|TX:blocking_paranoia_level \"@detectSQLi\" \"id:{id},phase:2,deny,tag:'attack-sqli'\"\n"
     )
+}
+
+/// Stands in for what `redan rules install` brings.
+fn installed_rules() -> TempDir {
+    let folder = TempDir::new().unwrap();
+    for name in [
+        "crs-setup.conf.example",
+        "owasp_crs/rules.conf",
+        "crs_plugins/wordpress/own-config.conf",
+        "crs_plugins/wordpress/own-before.conf",
+    ] {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, rule(name)).unwrap();
+    }
+    folder
 }
 
 fn authority() -> CertifiedIssuer<'static, KeyPair> {

@@ -76,6 +76,10 @@ fn can_run(args: &[String]) -> bool {
         // `defence::rollout` has a roll-out to steer.
         "rollback" => false,
         "rollout" if args[1] == "advance" => false,
+        // `applications` has the events and the rule files for these.
+        "rules" | "events" => false,
+        "explain" => args[1].contains('/') || args[1].starts_with('-'),
+        "tune" => args.iter().skip(1).any(|arg| !arg.starts_with('-')),
         "status" | "ready" | "purge" | "ban" | "unban" | "bans" | "rollout" => {
             args.iter().any(|arg| arg == "--config")
         }
@@ -108,7 +112,7 @@ async fn every_command_that_needs_no_network_succeeds() {
                 None => arg.into(),
             };
             let answers = redan.path("answers");
-            fs::write(&answers, "\n".repeat(10)).unwrap();
+            fs::write(&answers, "\n".repeat(12)).unwrap();
             let mut command = Command::new(REDAN);
             command.args(args.iter().map(inside)).current_dir(&folder);
             let output = command

@@ -129,13 +129,13 @@ fn a_signature_is_retraced_through_its_layers_and_each_hidden_finding_gets_its_e
     let told = json(
         &site,
         "explain",
-        &["/", "-H", "content-type: x/y", "-d", "a"],
+        &["/", "-H", "content-encoding: x", "-d", "a"],
     );
     assert!(
         told["obstacle"]
             .as_str()
             .unwrap()
-            .contains("change `content_types`"),
+            .contains("change `on_unknown_encoding`"),
         "{told}"
     );
 }

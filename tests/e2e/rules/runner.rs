@@ -115,3 +115,20 @@ fn finding_no_test_or_no_profile_is_a_failure() {
     let (passed, text) = test(&site, &[]);
     assert!(!passed && text.contains("did you mean `pp`?"), "{text}");
 }
+
+#[test]
+fn an_invalid_test_stops_no_other_in_its_file() {
+    let site = project();
+    let stage = |input| format!("- stages:\n  - input: {input}\n    output: {{status: 200}}\n");
+    let [bad, good] = ["{stray: 1}", "{headers: {Host: a}}"].map(stage);
+    site.write("tests/a.yaml", format!("tests:\n{good}{bad}{good}"));
+    let (passed, text) = test(&site, &[]);
+    assert!(
+        text.contains("a.yaml:6:") && text.contains("`stray`"),
+        "{text}"
+    );
+    assert!(
+        !passed && text.ends_with("\n2 passed, 1 failed\n"),
+        "{text}"
+    );
+}

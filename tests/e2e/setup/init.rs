@@ -127,9 +127,13 @@ fn a_bad_answer_is_asked_again_and_none_reaches_the_file_as_syntax() {
         "a.b\"=:4000",
         "api = localhost:4000",
         "",
+        "wordpres",
+        "WordPress",
+        "",
         "everywhere",
         ":4000",
         "",
+        "y",
         "perhaps",
         "YES",
         "",
@@ -141,7 +145,7 @@ fn a_bad_answer_is_asked_again_and_none_reaches_the_file_as_syntax() {
         "{asked}"
     );
     let counts = [
-        "hostname [",
+        "hostname,",
         "address [",
         "Another",
         "Where to",
@@ -160,6 +164,28 @@ fn a_bad_answer_is_asked_again_and_none_reaches_the_file_as_syntax() {
         Some("http://localhost:4000")
     );
     assert_eq!(file["route"][1]["waf_shadow"].as_bool(), Some(false));
+}
+
+#[test]
+fn each_host_gets_its_own_preset() {
+    let folder = TempDir::new().unwrap();
+    let line = "init -y --upstream blog.test=:8000 --upstream git.test=:3000 --tls12 --waf block \
+                --preset blog.test=wordpress --preset git.test=Gitea";
+    let run = |line: &str| redan_in(folder.path(), &Vec::from_iter(line.split(' ')), "");
+    assert!(run(line).status.success());
+    let file = written(folder.path());
+    assert_eq!(file["tls"]["min_version"].as_str(), Some("1.2"));
+    for (host, passes) in [("git.test", true), ("blog.test", false)] {
+        let explained = run(&format!(
+            "explain https://{host}/a/b/issues/new -d content=<script>x()"
+        ));
+        let text = text(&explained.stdout);
+        assert_eq!(
+            text.contains("Verdict  passes") && text.contains("preset gitea"),
+            passes,
+            "{text}"
+        );
+    }
 }
 
 #[test]
@@ -207,7 +233,7 @@ fn a_file_is_replaced_only_with_consent() {
         assert_eq!(names(folder), ["mine", "redan-dev.key"]);
         assert_eq!(key(), b"mine");
     }
-    for (args, input) in [(&["init"][..], "y\n\n\n\n\n\n"), (&forced, "")] {
+    for (args, input) in [(&["init"][..], "y\n\n\n\n\n\n\n\n"), (&forced, "")] {
         let before = key();
         assert!(redan_in(folder, args, input).status.success());
         assert_ne!(key(), before);

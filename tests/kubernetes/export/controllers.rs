@@ -125,6 +125,8 @@ impl<'a> Namespace<'a> {
                         self.code(text(&value["name"]));
                     configs.push(config);
                 }
+                // Loggers and other settings of the connection manager.
+                "MERGE" if patch["applyTo"] == "NETWORK_FILTER" => {}
                 other => panic!("this does not model {other}"),
             }
         }

@@ -1,11 +1,13 @@
 //! Checks exclusions, so that none loads and then does nothing.
 
 use redan_engine::Gate;
-use redan_engine::exclusion::{self, PathPattern, Segment};
+use redan_engine::condition::PathPattern;
+use redan_engine::exclusion::{self, ATTACKS};
+use redan_engine::plan::CustomRule;
 
 use crate::problem::{At, did_you_mean};
 use crate::seclang::{RuleFacts, removes_scoring};
-use crate::{Exclusion, Problem, Profile, signatures};
+use crate::{CustomAction, Exclusion, Problem, Profile, condition, signatures};
 
 const PREFIXES: [&str; 9] = [
     "response-header",
@@ -21,82 +23,107 @@ const PREFIXES: [&str; 9] = [
 /// Fields that have no name.
 const WHOLE_FIELDS: [&str; 4] = ["path", "uri", "body", "response-body"];
 
-pub fn compile(
-    at: &At,
-    profile: &Profile,
-    loaded: &[RuleFacts],
-    warnings: &mut Vec<Problem>,
-) -> Result<Vec<exclusion::Exclusion>, Problem> {
-    let mut compiled = Vec::new();
-    for (index, given) in profile.exclusions.iter().enumerate() {
-        let at = at.then(index);
-        if given.rule.is_empty() && given.field.is_empty() && given.path.is_empty() {
-            return Err(at.problem("an exclusion needs a rule, a field or a path"));
+/// Knows the rules of one profile.
+pub(crate) struct Checker<'a> {
+    pub profile: &'a Profile,
+    pub loaded: &'a [RuleFacts],
+    pub warnings: &'a mut Vec<Problem>,
+}
+
+impl Checker<'_> {
+    pub fn exclusions(&mut self, at: &At) -> Result<Vec<exclusion::Exclusion>, Problem> {
+        let mut compiled = Vec::new();
+        for (index, given) in self.profile.exclusions.iter().enumerate() {
+            let at = at.then(index);
+            if *given == Exclusion::default() {
+                return Err(at.problem("an exclusion needs a rule, a field or a path"));
+            }
+            compiled.push(convert(&at, given, &format!("exclusion {}", index + 1))?);
+            self.rules(&at.then("rule"), &given.rule, !given.field.is_empty())?;
         }
-        let exclusion = convert(&at, given)?;
-        for (position, id) in exclusion.rules.iter().enumerate() {
-            let at = at.then("rule").then(position);
-            let named: Vec<_> = loaded
-                .iter()
-                .filter(|rule| rule.id == *id || rule.tags.contains(id))
-                .collect();
+        Ok(compiled)
+    }
+
+    /// The names as the engine compares them, if each is one of some rule.
+    pub fn rules(
+        &mut self,
+        at: &At,
+        given: &[String],
+        is_for_fields: bool,
+    ) -> Result<Vec<String>, Problem> {
+        let names = rule_names(given);
+        for (position, id) in names.iter().enumerate() {
+            let at = at.then(position);
+            let named = Vec::from_iter(self.loaded.iter().filter(|rule| rule.is_called(id)));
             if let Some(scoring) = named
                 .iter()
-                .find(|rule| rule.acts_on_score && given.field.is_empty())
+                .find(|rule| rule.acts_on_score && !is_for_fields)
             {
-                warnings.push(at.problem(removes_scoring(&scoring.id)));
+                self.warnings.push(at.problem(removes_scoring(&scoring.id)));
             }
             let runs = match named.is_empty() {
-                true => is_active(id, profile).map_err(|message| at.problem(message))?,
-                false => named
-                    .iter()
-                    .any(|rule| rule.runs && (given.field.is_empty() || !rule.acts_on_score)),
+                _ if self.is_custom(id) => !is_for_fields,
+                true => is_active(id, self.profile).map_err(|message| at.problem(message))?,
+                false => {
+                    (named.iter()).any(|rule| rule.runs && !(is_for_fields && rule.acts_on_score))
+                }
             };
             if !runs {
-                warnings.push(at.problem(format!(
+                self.warnings.push(at.problem(format!(
                     "{id:?} does not run there, so excluding it has no effect"
                 )));
             }
         }
-        compiled.push(exclusion);
+        Ok(names)
     }
-    Ok(compiled)
+
+    fn is_custom(&self, id: &str) -> bool {
+        let mut rules = self.profile.custom_rules.iter();
+        rules.any(|rule| {
+            rule.action != CustomAction::Skip && (rule.id() == id || id == CustomRule::CATEGORY)
+        })
+    }
 }
 
 impl Exclusion {
     /// As the engine takes it, to try on a plan. Whether its rules exist is not checked.
     pub fn compiled(&self) -> Result<exclusion::Exclusion, Problem> {
-        convert(&At::default(), self)
+        convert(&At::default(), self, "proposal")
     }
 }
 
-fn convert(at: &At, given: &Exclusion) -> Result<exclusion::Exclusion, Problem> {
+pub(crate) fn convert(
+    at: &At,
+    given: &Exclusion,
+    source: &str,
+) -> Result<exclusion::Exclusion, Problem> {
+    let mut scope = condition::scope(at, given.when.as_ref(), given.unless.as_ref())?;
+    if !given.path.is_empty() && !scope.when.paths.is_empty() {
+        return Err(at
+            .then("path")
+            .problem("give the path here or in `when`, not in both"));
+    }
+    scope
+        .when
+        .paths
+        .extend(at.then("path").each(&given.path, path)?);
     Ok(exclusion::Exclusion {
-        rules: given
-            .rule
-            .iter()
-            .map(|id| id.trim().to_ascii_lowercase())
-            .collect(),
-        fields: each(&at.then("field"), &given.field, field)?,
-        paths: each(&at.then("path"), &given.path, path)?,
+        rules: rule_names(&given.rule),
+        fields: at.then("field").each(&given.field, field)?,
+        scope,
+        source: source.to_owned(),
     })
 }
 
-fn each<T>(
-    at: &At,
-    items: &[String],
-    convert: impl Fn(&str) -> Result<T, String>,
-) -> Result<Vec<T>, Problem> {
-    let items = items.iter().enumerate();
-    items
-        .map(|(index, item)| {
-            convert(item.trim()).map_err(|message| at.then(index).problem(message))
-        })
-        .collect()
+fn rule_names(given: &[String]) -> Vec<String> {
+    Vec::from_iter(given.iter().map(|id| id.trim().to_ascii_lowercase()))
 }
 
 /// Whether the rule or category `id` runs in `profile`.
 fn is_active(id: &str, profile: &Profile) -> Result<bool, String> {
+    if id == ATTACKS {
+        return Ok(true);
+    }
     if let Some(gate) = Gate::ALL.into_iter().find(|gate| gate.id() == id) {
         return match (gate, gate.setting()) {
             (_, Some(key)) => Err(format!(
@@ -142,25 +169,19 @@ fn path(given: &str) -> Result<PathPattern, String> {
     let rest = given
         .strip_prefix('/')
         .ok_or_else(|| format!("{given:?} does not start with a slash"))?;
-    let mut segments = Vec::new();
+    let mut has_ended = false;
     for step in rest.split('/') {
-        let parameter = step
-            .strip_prefix('{')
-            .and_then(|step| step.strip_suffix('}'));
-        segments.push(match parameter {
-            _ if segments.last() == Some(&Segment::Rest) => {
-                return Err(format!("in {given:?}, nothing may follow {{*…}}"));
-            }
-            Some(name) if name.starts_with('*') => Segment::Rest,
-            Some(_) => Segment::One,
-            None if step == "*" => Segment::Rest,
-            None if step.contains(['{', '}', '*', '?']) || !step.is_ascii() => {
-                return Err(format!(
-                    "in {given:?}, a step must be ASCII text as it is sent, {{name}} or {{*rest}}"
-                ));
-            }
-            None => Segment::Literal(step.to_owned()),
-        });
+        if has_ended {
+            return Err(format!("in {given:?}, nothing may follow {{*…}}"));
+        }
+        let is_parameter = step.starts_with('{') && step.ends_with('}');
+        has_ended = step == "*" || (is_parameter && step.starts_with("{*"));
+        if !is_parameter && !has_ended && (step.contains(['{', '}', '*', '?']) || !step.is_ascii())
+        {
+            return Err(format!(
+                "in {given:?}, a step must be ASCII text as it is sent, {{name}} or {{*rest}}"
+            ));
+        }
     }
-    Ok(PathPattern(segments))
+    Ok(PathPattern::new(given))
 }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::{fs, io};
 
-use redan_engine::exclusion::glob;
+use redan_engine::wildcard::glob;
+
+use crate::crs;
 
 /// Paths are as users wrote them, with `/` between their parts.
 pub trait Files {
@@ -40,6 +42,9 @@ pub(crate) struct Gathered<'a> {
 
 impl Gathered<'_> {
     pub fn read(&mut self, path: &str) -> io::Result<&str> {
+        if let Some(text) = crs::built_in(path) {
+            return Ok(text);
+        }
         if let Some(beyond) = self
             .beyond
             .as_mut()
@@ -90,8 +95,10 @@ pub(crate) fn is_absent(error: &io::Error) -> bool {
 
 /// Where `path` is, when the file `from` names it.
 pub(crate) fn beside(from: &str, path: &str) -> String {
+    let is_absolute =
+        path.starts_with('/') || crs::is_installed_path(path) || crs::built_in(path).is_some();
     match from.rsplit_once('/') {
-        Some((folder, _)) if !path.starts_with('/') => format!("{folder}/{path}"),
+        Some((folder, _)) if !is_absolute => format!("{folder}/{path}"),
         _ => path.to_owned(),
     }
 }

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use serde::de::{self, Deserialize, Deserializer, SeqAccess, Visitor};
+use serde::de::{self, Deserializer, SeqAccess, Visitor};
+use serde::{Deserialize, Serialize};
 
 /// A whole number. Istio passes numbers through a double, so `10.0` and `1e6` count.
 pub fn whole<'de, D: Deserializer<'de>, T: TryFrom<u64>>(input: D) -> Result<T, D::Error> {
@@ -21,6 +22,24 @@ pub fn some_whole<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u32>, D:
 pub fn one_or_many<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
     input.deserialize_any(Strings)
 }
+
+/// A version, which may be written as a number.
+pub fn some_text<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    match <[String; 1]>::try_from(one_or_many(input)?) {
+        Ok([text]) => Ok(Some(text)),
+        Err(_) => Err(de::Error::custom("expected one value, such as \"4\"")),
+    }
+}
+
+/// One value or a list.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(inline))]
+#[serde(transparent)]
+pub struct Texts(
+    #[serde(deserialize_with = "one_or_many")]
+    #[cfg_attr(feature = "schema", schemars(with = "OneOrMany"))]
+    pub Vec<String>,
+);
 
 /// One value or a list. A rule's id may be a number.
 #[cfg(feature = "schema")]

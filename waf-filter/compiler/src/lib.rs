@@ -16,6 +16,9 @@
 
 mod bundle;
 mod catalogue;
+mod condition;
+pub mod crs;
+mod custom;
 mod exclusions;
 mod files;
 mod lenient;
@@ -23,6 +26,7 @@ mod packed;
 mod plan;
 mod policy;
 mod portable;
+pub mod presets;
 mod problem;
 #[cfg(feature = "schema")]
 mod schema;
@@ -33,8 +37,10 @@ pub mod staged;
 
 pub use bundle::{Compiled, Loaded, load_precompiled, source_of};
 pub use catalogue::{Catalogue, RuleSource};
+pub use condition::Condition;
 pub use files::{Files, Folder};
-pub use policy::{Exclusion, Mode, Policy, Profile, Route};
+pub use plan::ROUTE_BODY_MB;
+pub use policy::{CustomAction, CustomRule, Exclusion, Mode, Policy, Profile, Route};
 pub use portable::portable;
 pub use problem::{Location, Problem, Step};
 use redan_engine::Plan;

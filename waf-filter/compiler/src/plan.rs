@@ -7,19 +7,22 @@ use redan_engine::body::media_type::MediaType;
 use redan_engine::matching::Literals;
 use redan_engine::plan::{self, Binding, Plan};
 use redan_engine::signatures::SignatureSet;
-use redan_routing::{HostPattern, Rule, Table};
+use redan_routing::{Bodies, HostPattern, Rule, Table};
 
+use crate::exclusions::Checker;
 use crate::files::{Files, Gathered};
 use crate::policy::MAX_JSON_DEPTH;
 use crate::policy::mebibytes;
 use crate::problem::{At, did_you_mean};
 use crate::seclang::{self, HeaderUse, RuleFacts, Strategy};
-use crate::{Mode, Policy, Problem, Profile, exclusions, packed, signatures};
+use crate::{Mode, Policy, Problem, Profile, crs, custom, packed, presets, signatures};
 
 const DEFAULT_PROFILE: &str = "default";
 /// Envoy Gateway's default.
 pub const SMALLEST_HOST_BUFFER_KB: u32 = 32;
 const DEFAULT_BUFFERED_MB: f64 = 256.0;
+/// What a route's own `max_body_mb` can be.
+pub const ROUTE_BODY_MB: RangeInclusive<f64> = 0.001..=1_048_576.0;
 
 /// What browsers, API clients and uploads send.
 #[rustfmt::skip]
@@ -146,7 +149,7 @@ fn assemble(
         select: select(policy, &profiles)?,
         fallback: Binding {
             profile: fallback,
-            shadow: false,
+            ..Binding::default()
         },
         profiles,
         signature_sets: builder
@@ -158,6 +161,8 @@ fn assemble(
         host_buffer: host_buffer(policy)?,
         host_buffer_is_assumed: policy.host_buffer_kb.is_none(),
         max_buffered: mebibytes(buffered),
+        merge_slashes: policy.merge_slashes,
+        error_page: error_page(policy)?,
     };
     Ok(Built {
         plan,
@@ -178,11 +183,13 @@ fn routes(
         let at = At::default().then("routes").then(index);
         let profile = position(profiles, &route.profile);
         let profile = profile.map_err(|cause| at.then("profile").problem(cause))?;
-        let shadow = route.shadow;
-        if routes
-            .insert(route.name.clone(), Binding { profile, shadow })
-            .is_some()
-        {
+        let bodies = bodies(route.bodies, route.max_body_mb);
+        let binding = Binding {
+            profile,
+            shadow: route.shadow,
+            bodies: bodies.map_err(|cause| at.then("max_body_mb").problem(cause))?,
+        };
+        if routes.insert(route.name.clone(), binding).is_some() {
             return Err(at
                 .then("name")
                 .problem(format!("route {:?} is listed twice", route.name)));
@@ -194,10 +201,12 @@ fn routes(
 fn select(policy: &Policy, profiles: &[plan::Profile]) -> Result<Table<Option<Binding>>, Problem> {
     let bind = |rule: &Rule| {
         let profile = rule.profile.as_ref().map(|name| position(profiles, name));
-        let shadow = rule.shadow;
-        Ok(profile
-            .transpose()?
-            .map(|profile| Binding { profile, shadow }))
+        let (shadow, bodies) = (rule.shadow, bodies(rule.bodies, rule.max_body_mb)?);
+        Ok(profile.transpose()?.map(|profile| Binding {
+            profile,
+            shadow,
+            bodies,
+        }))
     };
     Table::new(&policy.select, bind).map_err(|error| {
         At::default()
@@ -205,6 +214,26 @@ fn select(policy: &Policy, profiles: &[plan::Profile]) -> Result<Table<Option<Bi
             .then(error.index)
             .problem(error.cause)
     })
+}
+
+fn bodies(kind: Bodies, max_body_mb: Option<f64>) -> Result<plan::Bodies, String> {
+    match max_body_mb {
+        Some(size) if !ROUTE_BODY_MB.contains(&size) => Err(format!(
+            "max_body_mb is {size}, and must be between {} and {}",
+            ROUTE_BODY_MB.start(),
+            ROUTE_BODY_MB.end()
+        )),
+        _ => Ok(plan::Bodies {
+            are_files: kind == Bodies::Files,
+            max_len: max_body_mb.map(mebibytes),
+        }),
+    }
+}
+
+fn error_page(policy: &Policy) -> Result<Option<String>, Problem> {
+    let checked = policy.error_page.as_deref().map(redan_http::page::check);
+    (checked.transpose()).map_err(|fault| At::default().then("error_page").problem(fault.cause))?;
+    Ok(policy.error_page.clone())
 }
 
 fn position(profiles: &[plan::Profile], wanted: &str) -> Result<usize, String> {
@@ -261,10 +290,14 @@ impl Builder<'_> {
             signature_set: self.signature_set(profile.mode)?,
             deny_patterns: deny_patterns(&at.then("deny_patterns"), &profile.deny_patterns)?,
             exclusions: Vec::new(),
+            custom_rules: Vec::new(),
+            body_rules: Vec::new(),
+            off_for_files: crs::TYPE_RULES.into(),
             own_hosts: own_hosts(&at.then("own_hosts"), &profile.own_hosts)?,
             block_status: profile.block_status,
             max_body: mebibytes(profile.max_body_mb),
             inspect_limit: profile.inspect_limit() as u32,
+            inspect_ceiling: profile.inspect_ceiling() as u32,
             passes_rest: profile.inspect_body_mb.is_some(),
             max_fields: profile.max_fields,
             max_json_depth: profile.max_json_depth,
@@ -276,12 +309,25 @@ impl Builder<'_> {
             on_unknown_encoding: profile.on_unknown_encoding,
             on_overload: profile.on_overload,
         };
-        let rules = match profile.has_rules() {
+        let rules = match profile.has_rules() || !profile.crs_plugins.is_empty() {
             true => self.rules.add(&at, profile, &mut compiled)?,
             false => Vec::new(),
         };
-        compiled.exclusions =
-            exclusions::compile(&at.then("exclusions"), profile, &rules, &mut self.warnings)?;
+        let mut checker = Checker {
+            profile,
+            loaded: &rules,
+            warnings: &mut self.warnings,
+        };
+        compiled.exclusions = checker.exclusions(&at.then("exclusions"))?;
+        custom::compile(&at.then("custom_rules"), &mut checker, &mut compiled)?;
+        presets::apply(&at.then("presets"), profile, &mut compiled)?;
+        for ((list, index, key), condition) in profile.conditions() {
+            if condition.tag.is_some() && !self.rules.has_origins {
+                let at = at.then(list).then(index).then(key).then("tag");
+                let message = "tags come from [origins], which only Redan's own gateway has";
+                self.rules.objections.push(at.problem(message));
+            }
+        }
         self.facts.insert(name.to_owned(), rules);
         Ok(compiled)
     }
@@ -414,23 +460,18 @@ fn own_hosts(at: &At, given: &[String]) -> Result<Vec<String>, Problem> {
     given.iter().enumerate().map(authority).collect()
 }
 
-fn content_types(at: &At, profile: &Profile) -> Result<Vec<String>, Problem> {
-    let defaults = DEFAULT_CONTENT_TYPES.map(String::from);
+fn content_types(at: &At, profile: &Profile) -> Result<Option<Vec<String>>, Problem> {
     let Some(given) = &profile.content_types else {
-        // Rule sets have their own list.
-        let has_only_rules = profile.mode == Mode::Off && profile.has_rules();
-        return Ok(if has_only_rules {
-            vec!["*".to_owned()]
-        } else {
-            defaults.into()
-        });
+        return Ok(None);
     };
     let mut allowed = Vec::new();
     for (index, entry) in given.iter().enumerate() {
         let entry = entry.trim().to_ascii_lowercase();
         if entry == "default" {
-            allowed.extend_from_slice(&defaults);
-        } else if MediaType::parse(entry.as_bytes()).is_some_and(|media| media.essence() == entry) {
+            allowed.extend(DEFAULT_CONTENT_TYPES.map(String::from));
+        } else if entry == "*"
+            || MediaType::parse(entry.as_bytes()).is_some_and(|media| media.essence() == entry)
+        {
             allowed.push(entry);
         } else {
             return Err(at.then(index).problem(format!(
@@ -438,5 +479,5 @@ fn content_types(at: &At, profile: &Profile) -> Result<Vec<String>, Problem> {
             )));
         }
     }
-    Ok(allowed)
+    Ok(Some(allowed))
 }

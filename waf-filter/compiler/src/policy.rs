@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use redan_engine::plan::Action;
-use redan_routing::Rule;
+use redan_routing::{Bodies, Rule};
 use serde::{Deserialize, Serialize};
 
 use crate::Problem;
-use crate::lenient::{one_or_many, some_whole, whole};
+use crate::condition::Condition;
+use crate::lenient::{one_or_many, some_text, some_whole, whole};
 
 /// The most that `max_json_depth` can be.
 pub(crate) const MAX_JSON_DEPTH: u32 = 1000;
@@ -52,6 +53,13 @@ pub struct Policy {
     /// Whether Redan's gateway tags requests by their origin, for `GEO` and `@geoLookup`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub origin_tags: bool,
+    /// Whether SecLang rules see `/a//b` as `/a/b`, as most servers do. `REQUEST_URI_RAW` and
+    /// `REQUEST_LINE` stay as they were sent.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub merge_slashes: bool,
+    /// The HTML that a blocked browser gets, with `{{status}}`, `{{message}}` and `{{request_id}}`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_page: Option<String>,
 }
 
 impl Policy {
@@ -65,7 +73,7 @@ impl Policy {
 }
 
 /// Gives an Envoy route its profile.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Route {
@@ -75,6 +83,12 @@ pub struct Route {
     /// Log and count, but never block.
     #[serde(default)]
     pub shadow: bool,
+    /// What the requests' bodies are.
+    #[serde(default, skip_serializing_if = "Bodies::is_default")]
+    pub bodies: Bodies,
+    /// The limit for bodies, in place of the profile's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_body_mb: Option<f64>,
 }
 
 /// Gates and rules for a class of routes. Sizes are in binary units, and may be fractions.
@@ -86,6 +100,14 @@ pub struct Profile {
     /// also blocks its vocabulary, such as any SQL statement or `<img>` tag, and does not suit free
     /// text. With `"off"`, the limits and `deny_patterns` still apply. Default: `"balanced"`.
     pub mode: Mode,
+    /// The applications behind it: `"wordpress"`, `"gitea"`, `"nextcloud"`, `"grafana"`, `"webdav"`,
+    /// `"s3"` or `"registry"`. Each allows its methods, its uploads and the text that authors write.
+    #[serde(
+        deserialize_with = "one_or_many",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    #[cfg_attr(feature = "schema", schemars(with = "crate::lenient::OneOrMany"))]
+    pub presets: Vec<String>,
     /// The status of a block. Default: 400.
     #[serde(deserialize_with = "whole")]
     pub block_status: u16,
@@ -99,6 +121,26 @@ pub struct Profile {
     /// everything.
     pub exclusions: Vec<Exclusion>,
 
+    /// Each blocks, logs or lets off the requests that meet its conditions.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub custom_rules: Vec<CustomRule>,
+    /// `"4"` loads the OWASP Core Rule Set, which `redan rules install` brings.
+    #[serde(
+        deserialize_with = "some_text",
+        skip_serializing_if = "Option::is_none"
+    )]
+    #[cfg_attr(
+        feature = "schema",
+        schemars(with = "Option<crate::lenient::OneOrMany>")
+    )]
+    pub crs: Option<String>,
+    /// The CRS's own exclusions for an application: `"wordpress"` or `"nextcloud"`.
+    #[serde(
+        deserialize_with = "one_or_many",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    #[cfg_attr(feature = "schema", schemars(with = "crate::lenient::OneOrMany"))]
+    pub crs_plugins: Vec<String>,
     /// SecLang files, in order. `*` matches within one folder, in order of name.
     #[serde(deserialize_with = "one_or_many")]
     #[cfg_attr(feature = "schema", schemars(with = "crate::lenient::OneOrMany"))]
@@ -141,7 +183,7 @@ pub struct Profile {
     pub inspect_body_mb: Option<f64>,
     /// Allowed media types, with `*` as a wildcard. `"default"` stands for forms, JSON, XML, YAML,
     /// GraphQL, gRPC, text, images, audio, video, fonts, PDF, archives, office files and
-    /// `application/octet-stream`. Default: `["default"]`.
+    /// `application/octet-stream`. Default: every type.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content_types: Option<Vec<String>>,
     /// Values, objects and arrays in one body. Default: 1,000,000.
@@ -178,10 +220,14 @@ impl Default for Profile {
     fn default() -> Self {
         Self {
             mode: Mode::Balanced,
+            presets: Vec::new(),
             block_status: 400,
             deny_patterns: Vec::new(),
             own_hosts: Vec::new(),
             exclusions: Vec::new(),
+            custom_rules: Vec::new(),
+            crs: None,
+            crs_plugins: Vec::new(),
             rules: Vec::new(),
             directives: Vec::new(),
             paranoia_level: None,
@@ -210,7 +256,7 @@ pub(crate) fn mebibytes(count: f64) -> u64 {
 
 impl Profile {
     pub(crate) fn has_rules(&self) -> bool {
-        !self.rules.is_empty() || !self.directives.is_empty()
+        self.crs.is_some() || !self.rules.is_empty() || !self.directives.is_empty()
     }
 
     /// The most that it can inspect of one body. A VM's memory ends at 1 GiB, and with its decoded
@@ -219,11 +265,25 @@ impl Profile {
         if self.has_rules() { 16.0 } else { 64.0 }
     }
 
-    /// How many bytes of a request body the filter holds before its verdict. Envoy's buffer limit
-    /// for the route must exceed this.
-    pub fn inspect_limit(&self) -> u64 {
-        let wanted = self.inspect_body_mb.unwrap_or(self.max_inspect_mb());
-        mebibytes(wanted.min(self.max_body_mb))
+    /// How many bytes of a request body the filter holds before its verdict, if it may be that long.
+    pub(crate) fn inspect_ceiling(&self) -> u64 {
+        mebibytes(self.inspect_body_mb.unwrap_or(self.max_inspect_mb()))
+    }
+
+    pub(crate) fn inspect_limit(&self) -> u64 {
+        self.inspect_ceiling().min(mebibytes(self.max_body_mb))
+    }
+
+    /// Each `when` and `unless`, with the keys that lead to it.
+    pub fn conditions(&self) -> impl Iterator<Item = ((&str, usize, &str), &Condition)> {
+        let rules = (self.custom_rules.iter().enumerate())
+            .map(|(index, own)| ("custom_rules", index, [&own.when, &own.unless]));
+        let exclusions = (self.exclusions.iter().enumerate())
+            .map(|(index, own)| ("exclusions", index, [&own.when, &own.unless]));
+        rules.chain(exclusions).flat_map(|(list, index, both)| {
+            let keys = ["when", "unless"].into_iter().zip(both);
+            keys.filter_map(move |(key, given)| Some(((list, index, key), given.as_ref()?)))
+        })
     }
 }
 
@@ -242,7 +302,8 @@ pub enum Mode {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Exclusion {
-    /// Ids, categories or SecLang tags, or `entropy`, `deny-pattern` or `nested-escapes`.
+    /// Ids, categories or SecLang tags, or `entropy`, `deny-pattern` or `nested-escapes`. `attacks` is
+    /// every signature and SecLang rule.
     #[serde(deserialize_with = "one_or_many")]
     #[cfg_attr(feature = "schema", schemars(with = "crate::lenient::OneOrMany"))]
     pub rule: Vec<String>,
@@ -254,4 +315,57 @@ pub struct Exclusion {
     #[serde(deserialize_with = "one_or_many")]
     #[cfg_attr(feature = "schema", schemars(with = "crate::lenient::OneOrMany"))]
     pub path: Vec<String>,
+    /// It applies only to requests that meet this, however they are read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub when: Option<Condition>,
+    /// It does not apply to requests that may meet this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unless: Option<Condition>,
+}
+
+/// What to do with the requests that meet `when`, and do not meet `unless`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct CustomRule {
+    /// Its id in audit records and metrics.
+    pub name: String,
+    /// The requests that it is for. Default: all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub when: Option<Condition>,
+    /// The requests that it leaves alone. Default: none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unless: Option<Condition>,
+    /// `"log"` writes an audit record, and `"skip"` switches `rules` off for the request.
+    pub action: CustomAction,
+    /// What to skip: as the `rule` of an exclusion, or the names of other custom rules.
+    #[serde(
+        default,
+        deserialize_with = "one_or_many",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    #[cfg_attr(feature = "schema", schemars(with = "crate::lenient::OneOrMany"))]
+    pub rules: Vec<String>,
+    /// The status of its block. Default: `block_status`.
+    #[serde(
+        default,
+        deserialize_with = "some_whole",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub status: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum CustomAction {
+    Block,
+    Log,
+    Skip,
+}
+
+impl CustomRule {
+    pub(crate) fn id(&self) -> String {
+        self.name.trim().to_ascii_lowercase()
+    }
 }

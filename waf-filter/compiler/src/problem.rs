@@ -59,6 +59,18 @@ impl At {
         Self(self.0.iter().cloned().chain([step.into()]).collect())
     }
 
+    /// Converts the items of the list that is here.
+    pub fn each<T>(
+        &self,
+        items: &[String],
+        convert: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<Vec<T>, Problem> {
+        let convert = |(index, item): (usize, &String)| {
+            convert(item.trim()).map_err(|message| self.then(index).problem(message))
+        };
+        items.iter().enumerate().map(convert).collect()
+    }
+
     pub fn problem(&self, message: impl fmt::Display) -> Problem {
         Problem {
             path: self.0.clone(),

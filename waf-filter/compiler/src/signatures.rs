@@ -45,6 +45,8 @@ pub struct Definition {
     except_in: Option<String>,
     #[serde(default)]
     except_own_host: bool,
+    #[serde(default)]
+    except_referer: bool,
     pub blocks: Vec<String>,
     pub passes: Vec<String>,
 }
@@ -59,6 +61,11 @@ fn everywhere() -> Vec<Target> {
 impl Definition {
     fn source(&self) -> String {
         format!("(?isx){}", self.pattern)
+    }
+
+    fn looks_at(&self, target: Target) -> bool {
+        let is_name = matches!(target, Target::HeaderName | Target::QueryName);
+        self.on.contains(&target) || (is_name && self.on.contains(&Target::Name))
     }
 
     pub fn runs_in(&self, mode: Mode) -> bool {
@@ -130,6 +137,7 @@ pub(crate) fn compile(mode: Mode) -> Result<SignatureSet, Problem> {
             except: definition.except.as_ref().map(whole),
             except_in: definition.except_in.as_ref().map(whole),
             except_own_host: definition.except_own_host,
+            except_referer: definition.except_referer,
         });
     }
     let those = |chosen: &dyn Fn(&Definition) -> bool| {
@@ -145,7 +153,7 @@ pub(crate) fn compile(mode: Mode) -> Result<SignatureSet, Problem> {
         screen: screen.build()?,
         by_target: Target::ALL
             .iter()
-            .map(|t| those(&|d| d.on.contains(t)))
+            .map(|&target| those(&|d| d.looks_at(target)))
             .collect(),
         unquoted: those(&|d| d.unquote),
     })

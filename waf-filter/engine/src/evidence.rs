@@ -2,6 +2,10 @@
 
 use std::ops::Range;
 
+use serde::Serialize;
+
+use crate::exclusion::Exclusion;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Evidence {
     pub rule: String,
@@ -17,26 +21,45 @@ pub struct Evidence {
     pub matched: Option<Range<usize>>,
 }
 
+/// A match that an exclusion covers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Excused {
+    pub rule: String,
+    pub field: Option<String>,
+    /// Where the exclusion was written, such as `preset wordpress`.
+    pub by: String,
+}
+
 /// Enough to show, or to exclude, every field of a large form.
 const MAX_PIECES: usize = 1024;
 
 /// Holds nothing unless it was started.
 #[derive(Debug, Default)]
-pub(crate) struct EvidenceLog(Option<Vec<Evidence>>);
+pub(crate) struct EvidenceLog {
+    is_on: bool,
+    pub pieces: Vec<Evidence>,
+    pub excused: Vec<Excused>,
+}
 
 impl EvidenceLog {
     pub fn start(&mut self) {
-        self.0.get_or_insert_default();
+        self.is_on = true;
     }
 
     #[inline]
     pub fn add(&mut self, evidence: impl FnOnce() -> Evidence) {
-        if let Some(pieces) = self.0.as_mut().filter(|pieces| pieces.len() < MAX_PIECES) {
-            pieces.push(evidence());
+        if self.is_on && self.pieces.len() < MAX_PIECES {
+            self.pieces.push(evidence());
         }
     }
 
-    pub fn pieces(&self) -> &[Evidence] {
-        self.0.as_deref().unwrap_or_default()
+    pub fn excuse(&mut self, rule: &str, field: Option<&str>, exclusion: &Exclusion) {
+        if self.is_on && self.excused.len() < MAX_PIECES {
+            self.excused.push(Excused {
+                rule: rule.to_owned(),
+                field: field.map(str::to_owned),
+                by: exclusion.source.clone(),
+            });
+        }
     }
 }

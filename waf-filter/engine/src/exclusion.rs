@@ -1,6 +1,16 @@
-//! Exclusions: rules that are off for some fields and paths.
+//! Exclusions: rules that are off for some fields of some requests.
 
 use serde::{Deserialize, Serialize};
+
+use crate::condition::{Match, Scope, Subject};
+use crate::host::Host;
+use crate::plan::Profile;
+use crate::referer;
+use crate::request::{Place, Request};
+use crate::wildcard::glob;
+
+/// Among an exclusion's rules: all that look for attacks, and none that is the user's own choice.
+pub const ATTACKS: &str = "attacks";
 
 /// An empty list stands for all.
 #[derive(Debug, Serialize, Deserialize)]
@@ -10,32 +20,100 @@ pub struct Exclusion {
     /// Globs over labels such as `query:q`, in lower case. Without a prefix, a glob names a query,
     /// form, JSON or XML field by its path or its last step.
     pub fields: Vec<String>,
-    pub paths: Vec<PathPattern>,
+    pub scope: Scope,
+    /// Where it was written, such as `preset wordpress`.
+    pub source: String,
 }
 
-/// A path as routes write it, split at its slashes.
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PathPattern(pub Vec<Segment>);
+/// A profile's exclusions, for one request.
+#[derive(Clone, Copy)]
+pub(crate) struct Exclusions<'a> {
+    all: &'a [Exclusion],
+    request: &'a Request,
+    host: &'a dyn Host,
+}
 
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Segment {
-    Literal(String),
-    /// `{name}`
-    One,
-    /// `{*name}`
-    Rest,
+impl<'a> Exclusions<'a> {
+    pub fn new(profile: &'a Profile, request: &'a Request, host: &'a dyn Host) -> Self {
+        Self {
+            all: &profile.exclusions,
+            request,
+            host,
+        }
+    }
+
+    /// Those whose conditions the request meets. They are tested when a rule first matches.
+    pub fn applicable(&self) -> impl Iterator<Item = &'a Exclusion> + use<'a> {
+        let (all, known) = (self.all, &self.request.memo.exclusions);
+        let places = known.get_or_init(|| self.places_for(self.request));
+        places.iter().filter_map(move |&place| all.get(place))
+    }
+
+    /// One that is for this field, or without one for all, and for which `has_rule` holds.
+    pub fn covering(
+        &self,
+        label: Option<&str>,
+        has_rule: impl Fn(&Exclusion) -> bool,
+    ) -> Option<&'a Exclusion> {
+        let has_field =
+            |own: &Exclusion| label.map_or(own.fields.is_empty(), |label| own.covers_field(label));
+        let found = self
+            .applicable()
+            .find(|own| has_rule(own) && has_field(own));
+        match label {
+            Some("header:referer") if found.is_none() => self.covering_page(&has_rule),
+            _ => found,
+        }
+    }
+
+    /// What is let off in a page's query is let off in the `Referer` of that page's requests.
+    fn covering_page(&self, has_rule: &dyn Fn(&Exclusion) -> bool) -> Option<&'a Exclusion> {
+        self.all.first()?;
+        let (places, labels) = &**self.request.memo.page.get_or_init(|| {
+            let Some(page) = referer::own_page(self.request) else {
+                return Default::default();
+            };
+            let fields = page.fields().iter();
+            let doubtful =
+                fields.filter(|f| f.place == Place::Query && !referer::is_words(page.value(f)));
+            let mut labels = Vec::from_iter(doubtful.map(|field| page.label(field)));
+            if labels.is_empty() {
+                let all = page.fields().iter().filter(|f| f.place == Place::Query);
+                labels.extend(
+                    all.filter(|f| page.value(f).contains(&b'/'))
+                        .map(|f| page.label(f)),
+                );
+            }
+            Box::new((self.places_for(&page), labels))
+        });
+        let covering = |label: &String| {
+            let mut own = places.iter().filter_map(|&place| self.all.get(place));
+            own.find(|own| has_rule(own) && own.covers_field(label))
+        };
+        labels
+            .iter()
+            .try_fold(None, |_, label| covering(label).map(Some))?
+    }
+
+    fn places_for(&self, request: &Request) -> Vec<usize> {
+        let subject = Subject::new(request, self.host);
+        let applies = |(_, own): &(_, &Exclusion)| own.scope.test(&subject) == Match::Yes;
+        let applicable = self.all.iter().enumerate().filter(applies);
+        applicable.map(|(place, _)| place).collect()
+    }
 }
 
 impl Exclusion {
-    pub(crate) fn applies_to_path(&self, path: &[u8]) -> bool {
-        self.paths.is_empty() || (is_plain(path) && self.paths.iter().any(|p| p.matches(path)))
+    pub(crate) fn names(&self, is_its_name: impl Fn(&str) -> bool) -> bool {
+        self.rules.iter().any(|name| is_its_name(name))
     }
 
-    pub(crate) fn covers_rule(&self, id: &str, category: &str) -> bool {
-        self.rules.is_empty() || self.rules.iter().any(|rule| rule == id || rule == category)
+    /// Whether it is for every rule that looks for attacks.
+    pub(crate) fn covers_attacks(&self) -> bool {
+        self.rules.is_empty() || self.names(|name| name == ATTACKS)
     }
 
-    pub(crate) fn covers_field(&self, label: &str) -> bool {
+    fn covers_field(&self, label: &str) -> bool {
         let label = label.to_ascii_lowercase();
         let (prefix, path) = label.split_once(':').unwrap_or((&label, ""));
         let is_argument = matches!(prefix, "query" | "form" | "json" | "xml");
@@ -55,58 +133,5 @@ impl Exclusion {
                                 || (is_tree && last.is_some_and(|l| glob(name, l))))
                     }
                 })
-    }
-}
-
-impl PathPattern {
-    fn matches(&self, path: &[u8]) -> bool {
-        let mut steps = path.split(|&byte| byte == b'/').skip(1);
-        for segment in &self.0 {
-            match (segment, steps.next()) {
-                (Segment::Rest, _) => return true,
-                (Segment::One, Some([_, ..])) => {}
-                (Segment::Literal(name), Some(step)) if name.as_bytes() == step => {}
-                _ => return false,
-            }
-        }
-        matches!((steps.next(), steps.next()), (None | Some([]), None))
-    }
-}
-
-/// Whether every server takes a path for what it looks like. Any other spelling gets no
-/// exclusion, so `/public/..;/admin` cannot borrow those of `/public`.
-pub fn is_plain(path: &[u8]) -> bool {
-    let has = |needle: &[u8]| {
-        path.windows(needle.len())
-            .any(|w| w.eq_ignore_ascii_case(needle))
-    };
-    let doubtful: [&[u8]; 8] = [b"/..", b"/./", b"//", b"\\", b"%2e", b"%2f", b"%5c", b"%25"];
-    !doubtful.into_iter().any(has)
-}
-
-/// Matches `text` against a pattern in which `*` stands for any run of characters.
-pub fn glob(pattern: &str, text: &str) -> bool {
-    let Some((first, tail)) = pattern.split_once('*') else {
-        return pattern == text;
-    };
-    let (middle, last) = tail.rsplit_once('*').unwrap_or(("", tail));
-    let inside = text
-        .strip_prefix(first)
-        .and_then(|rest| rest.strip_suffix(last));
-    let find_all = |inside| {
-        let mut parts = middle.split('*');
-        parts.try_fold(inside, |rest: &str, part| Some(rest.split_once(part)?.1))
-    };
-    inside.and_then(find_all).is_some()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_star_stands_for_any_run() {
-        assert!(glob("a*c*e", "abcde") && glob("*", "") && glob("a*", "a"));
-        assert!(!glob("a*a", "a") && !glob("a*c*e", "abde") && !glob("a", "ab"));
     }
 }

@@ -1,5 +1,7 @@
 //! What inspection found.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use crate::body::Fault;
@@ -21,6 +23,9 @@ pub struct Finding {
 
 /// Past this many findings, only a rule's first is kept.
 const MAX_REPEATS: usize = 64;
+/// Scanning stops at this many findings. In shadow mode it goes on, for new rules and fields only.
+const MAX_SCANNED: usize = 16;
+const MAX_IN_SHADOW: usize = 256;
 
 /// A request's findings, and what they mean for it.
 #[derive(Debug, Default)]
@@ -29,14 +34,41 @@ pub(crate) struct Findings {
     /// The status of the refusal. Inspection ends with it.
     pub refusal: Option<u16>,
     pub location: Option<Vec<u8>>,
-    /// The status of the first refusal that rules in detection mode held back.
+    /// Inspection then goes on after a match, so that one record shows all that would block.
+    is_shadow: bool,
+    /// The rules and fields of the findings in shadow mode, without places in arrays.
+    shapes: BTreeSet<(String, String)>,
+    /// The status of the first refusal that shadow mode, or rules in detection mode, held back.
     pub held_back: Option<u16>,
     pub evidence: EvidenceLog,
 }
 
 impl Findings {
+    pub fn new(is_shadow: bool) -> Self {
+        Self {
+            is_shadow,
+            ..Self::default()
+        }
+    }
+
+    pub fn is_shadow(&self) -> bool {
+        self.is_shadow
+    }
+
     pub fn has_room_for(&self, rule: &str) -> bool {
-        self.list.len() < MAX_REPEATS || !self.has(rule)
+        let most = if self.is_shadow {
+            MAX_IN_SHADOW
+        } else {
+            MAX_REPEATS
+        };
+        self.list.len() < most || !self.has(rule)
+    }
+
+    /// Whether a scan that began with `earlier` findings has enough.
+    #[inline]
+    pub fn is_full(&self, earlier: usize) -> bool {
+        let len = self.list.len();
+        len >= earlier + MAX_SCANNED && (!self.is_shadow || len >= MAX_IN_SHADOW)
     }
 
     pub fn has(&self, rule: &str) -> bool {
@@ -44,14 +76,36 @@ impl Findings {
     }
 
     pub fn add(&mut self, finding: Finding) {
-        if !self.list.contains(&finding) {
+        let shape = || {
+            let field = finding.field.replace(|c: char| c.is_ascii_digit(), "");
+            (finding.rule.clone(), field)
+        };
+        let is_repeat =
+            self.is_shadow && !self.shapes.insert(shape()) && self.list.len() >= MAX_SCANNED;
+        if !is_repeat && !self.list.contains(&finding) {
             self.list.push(finding);
         }
     }
 
     pub fn refuse(&mut self, status: u16, location: Option<Vec<u8>>) {
-        if self.refusal.is_none() {
+        if self.is_shadow {
+            self.would_refuse(status);
+        } else if self.refusal.is_none() {
             (self.refusal, self.location) = (Some(status), location);
+        }
+    }
+
+    /// Refuses for a limit, which ends the inspection in shadow mode too.
+    pub fn stop(&mut self, status: u16) {
+        self.refuse(status, None);
+        self.refusal = self.refusal.or(self.held_back);
+    }
+
+    /// Ends an inspection in shadow mode that has nothing more to look at.
+    #[inline]
+    pub fn end_shadow(&mut self) {
+        if self.is_shadow {
+            self.refusal = self.refusal.or(self.held_back);
         }
     }
 

@@ -18,6 +18,7 @@
 mod audit;
 pub mod body;
 pub mod checks;
+pub mod condition;
 mod entropy;
 mod evaluator;
 mod evidence;
@@ -30,15 +31,17 @@ mod mask;
 pub mod matching;
 mod memo;
 pub mod plan;
+mod referer;
 pub mod request;
 mod scanner;
 pub mod seclang;
 pub mod signatures;
 pub mod transform;
 pub mod turns;
+pub mod wildcard;
 
 pub use audit::{AuditRecord, Origin, masked_path};
-pub use evidence::Evidence;
+pub use evidence::{Evidence, Excused};
 pub use exchange::{Budget, Decision, Exchange, Outcome};
 pub use finding::{Finding, Gate};
 pub use host::{Host, Offline};

@@ -61,7 +61,12 @@ pub(crate) fn is_plain_name(name: &[u8]) -> bool {
 /// A field's label for the log. Any other name may be data that was sent without one.
 pub(crate) fn label(label: &str) -> String {
     match label.split_once(':') {
-        Some((prefix, name)) if !is_plain_name(name.as_bytes()) => format!("{prefix}:{MASK}"),
+        Some((prefix, name)) if !is_plain_name(name.as_bytes()) => {
+            // The keys that lead to an odd one are names all the same.
+            let steps = name.split_inclusive('.').filter(|_| prefix == "json");
+            let plain = String::from_iter(steps.take_while(|step| is_plain_name(step.as_bytes())));
+            format!("{prefix}:{}{MASK}", tokens(plain.as_bytes(), 200))
+        }
         _ => tokens(label.as_bytes(), 200),
     }
 }

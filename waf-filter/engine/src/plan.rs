@@ -6,6 +6,7 @@ use std::sync::Arc;
 use redan_routing::{Choice, Facts, Table};
 use serde::{Deserialize, Serialize};
 
+use crate::condition::Scope;
 use crate::exclusion::Exclusion;
 use crate::matching::Literals;
 use crate::seclang::{Program, Rulebook};
@@ -32,12 +33,44 @@ pub struct Plan {
     /// That size is a guess at the least, and the host may well hold more.
     pub host_buffer_is_assumed: bool,
     pub max_buffered: u64,
+    /// Whether SecLang rules get the path without repeated slashes.
+    pub merge_slashes: bool,
+    /// The template for browsers, in place of the built-in one.
+    pub error_page: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Binding {
     pub profile: usize,
     pub shadow: bool,
+    pub bodies: Bodies,
+}
+
+/// What a route or a preset says of request bodies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bodies {
+    pub are_files: bool,
+    /// In place of the profile's `max_body`.
+    pub max_len: Option<u64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BodyRule {
+    pub scope: Scope,
+    pub bodies: Bodies,
+}
+
+/// One that blocks or logs. One that skips is an exclusion.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CustomRule {
+    pub name: String,
+    pub scope: Scope,
+    /// Without one, it only logs.
+    pub status: Option<u16>,
+}
+
+impl CustomRule {
+    pub const CATEGORY: &str = "custom";
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +98,10 @@ pub struct Profile {
     pub program: Option<usize>,
     pub deny_patterns: Literals,
     pub exclusions: Vec<Exclusion>,
+    pub custom_rules: Vec<CustomRule>,
+    pub body_rules: Vec<BodyRule>,
+    /// The SecLang rules that would refuse a file for its type.
+    pub off_for_files: Vec<u64>,
     /// The site's own names and addresses in lower case, with or without a port.
     pub own_hosts: Vec<String>,
     pub block_status: u16,
@@ -72,14 +109,16 @@ pub struct Profile {
     pub max_body: u64,
     /// The most that is inspected at a time.
     pub inspect_limit: u32,
+    /// What that limit rises to at most, with a higher `max_body`.
+    pub inspect_ceiling: u32,
     /// Whether the user chose to let what lies past that limit pass unread.
     pub passes_rest: bool,
     pub max_fields: u32,
     pub max_json_depth: u32,
     pub max_json_string: u32,
     pub max_expansion_ratio: u32,
-    /// Globs over `type/subtype`.
-    pub content_types: Vec<String>,
+    /// Globs over `type/subtype`. `None` allows all.
+    pub content_types: Option<Vec<String>>,
     pub entropy_threshold: Option<f64>,
 
     pub on_malformed_body: Action,
@@ -118,6 +157,13 @@ impl Plan {
             Choice::Unknown => return Selection::Ambiguous,
         };
         bindings.sort_by_key(|binding| (binding.shadow, binding.profile));
+        // Only what all readings say of bodies holds.
+        if bindings
+            .windows(2)
+            .any(|pair| matches!(pair, [a, b] if a.bodies != b.bodies))
+        {
+            (bindings.iter_mut()).for_each(|binding| binding.bodies = Bodies::default());
+        }
         bindings.dedup();
         match bindings.as_slice() {
             [] => Selection::Off,

@@ -15,6 +15,8 @@ pub struct Signature {
     pub except_in: Option<Pattern>,
     /// Whether a URL to the site itself is let off.
     pub except_own_host: bool,
+    /// Whether a `Referer` is let off that is a page's URL.
+    pub except_referer: bool,
 }
 
 /// The kinds of text that a signature can be aimed at.
@@ -24,6 +26,9 @@ pub enum Target {
     Path,
     /// The name of a parameter, cookie or header, or a key.
     Name,
+    /// Some of those names.
+    HeaderName,
+    QueryName,
     /// The value of a parameter, or body text.
     Value,
     Cookie,
@@ -35,9 +40,11 @@ pub enum Target {
 }
 
 impl Target {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::Path,
         Self::Name,
+        Self::HeaderName,
+        Self::QueryName,
         Self::Value,
         Self::Cookie,
         Self::Header,

@@ -97,8 +97,11 @@ impl BodyBuffer {
         self.is_upgrade = length.is_some()
             && self.direction == Direction::Request
             && headers.get("upgrade").is_some();
+        // Envoy leaves this header in only if the upstream is to answer it, and the body waits for that.
+        let is_awaited = self.direction == Direction::Request && headers.get("expect").is_some();
+        let holds_headers = plan.hold_headers && !is_awaited;
         let Some(buffer) = plan.host_buffer.map(|bytes| bytes as usize) else {
-            return plan.hold_headers;
+            return holds_headers;
         };
         let in_frames = || match self.direction {
             Direction::Request => {
@@ -120,7 +123,7 @@ impl BodyBuffer {
             None if declares_trailers || assumed => Some(usize::MAX),
             None => buffer.checked_sub(FRAME),
         };
-        plan.hold_headers && self.host_limit.is_some()
+        holds_headers && self.host_limit.is_some()
     }
 
     /// The one rule on retries. A retry would send what waits in the host before its verdict, and

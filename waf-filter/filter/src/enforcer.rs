@@ -1,6 +1,7 @@
 //! Carries out the engine's decisions on one stream, and reports the request once.
 
-use redan_engine::{Decision, Exchange};
+use redan_engine::plan::Chosen;
+use redan_engine::{Decision, Exchange, Plan};
 use redan_filter_api::{Action, Direction, HeaderMap, Stream};
 
 use crate::buffer::{BodyBuffer, BodyRestoreError, HeldIn};
@@ -114,8 +115,11 @@ impl Enforcer {
     ) -> Action {
         if let Some(mut exchange) = (self.exchanges.enforced).take_if(|own| own.is_decided()) {
             let request_id = self.report(stream, &mut exchange);
-            let refusal = (decision.refusal())
-                .map(|status| report::refusal(status, exchange.location(), &request_id));
+            let refusal = decision.refusal().map(|status| {
+                let accept = exchange.request().header("accept");
+                let template = report::template(Some(exchange.chosen().plan()), accept);
+                report::refusal(status, exchange.location(), &request_id, template)
+            });
             self.retain(exchange);
             if let Some(reply) = refusal {
                 self.has_refused = true;
@@ -137,6 +141,21 @@ impl Enforcer {
 
     /// Refuses a request that no rule has refused.
     pub fn reject(&mut self, stream: &impl Stream, reason: Unjudged) -> Action {
+        let chosen = self
+            .exchanges
+            .enforced
+            .as_ref()
+            .map(|own| own.chosen().clone());
+        self.reject_under(chosen.as_ref().map(Chosen::plan), stream, reason)
+    }
+
+    /// `plan` has the page for browsers.
+    pub fn reject_under(
+        &mut self,
+        plan: Option<&Plan>,
+        stream: &impl Stream,
+        reason: Unjudged,
+    ) -> Action {
         self.has_refused = true;
         self.end_exchange(stream);
         // The compared policy has a view of its own only on an ambiguous URL.
@@ -144,7 +163,7 @@ impl Enforcer {
             self.end_comparison(stream);
         }
         self.exchanges.compared = None;
-        Action::Reply(report::unjudged(stream, reason))
+        Action::Reply(report::unjudged(stream, reason, plan))
     }
 
     pub fn end(&mut self, stream: &impl Stream) {

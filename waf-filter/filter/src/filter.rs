@@ -53,7 +53,13 @@ impl<const COMPILES: bool> HttpFilter for Filter<COMPILES> {
 
         let chosen = match waf.admit(stream, &headers) {
             Admission::Inspect(chosen) => chosen,
-            Admission::Ambiguous => return enforcer.reject(stream, Unjudged::AmbiguousUrl),
+            Admission::Ambiguous => {
+                return enforcer.reject_under(
+                    Some(&waf.policy.plan),
+                    stream,
+                    Unjudged::AmbiguousUrl,
+                );
+            }
             Admission::Off => {
                 enforcer.request.pass_through();
                 return Action::Continue;

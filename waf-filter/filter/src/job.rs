@@ -85,7 +85,7 @@ impl JobInfo {
             suits_thread: weight > MAX_UNTIMED
                 && arrived.is_complete
                 && exchanges.compared.is_none(),
-            room: uploading.map_or(0, |own| own.chosen().profile().inspect_limit as usize),
+            room: uploading.map_or(0, Exchange::inspect_limit),
             may_lose_trailers: !arrived.is_complete
                 && uploading.is_some_and(Exchange::is_open_ended_file),
             wants_other_direction: direction == Direction::Response

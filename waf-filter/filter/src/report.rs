@@ -1,11 +1,17 @@
 //! What the client, the log and the metrics get to know of a finding.
 
 use redan_compiler::staged::BLAMELESS_PROPERTY;
-use redan_engine::{AuditRecord, Exchange, Origin, Outcome};
-use redan_filter_api::{Attribute, Direction, HeaderMap, Level, Reply, Runtime, Stream};
+use redan_engine::{AuditRecord, Exchange, Origin, Outcome, Plan};
+use redan_filter_api::{
+    Attribute, Direction, HeaderMap, Level, Reply, Runtime, Stream, filter_state,
+};
+use redan_http::page;
 
 use crate::host;
 use crate::metrics::{EVENTS, RULE_EVENTS, RULE_MATCHES, UNJUDGED};
+
+/// A batch of access log entries must stay below what the control plane takes.
+const MAX_REPORTED_LEN: usize = 256 << 10;
 
 /// Logs and counts a request with findings, and returns its id.
 pub fn event(stream: &impl Stream, exchange: &Exchange, policy_version: u64) -> String {
@@ -41,10 +47,12 @@ pub fn audit(
         policy_version,
         unix_millis: stream.now().as_millis() as u64,
     };
-    stream.log(
-        Level::Warn,
-        &AuditRecord::new(exchange, outcome, origin).to_line(),
-    );
+    let record = AuditRecord::new(exchange, outcome, origin).to_line();
+    stream.log(Level::Warn, &record);
+    // The control plane learns of it through an access log, if the node has one for that.
+    if record.len() <= MAX_REPORTED_LEN {
+        let _ = stream.set_filter_state(filter_state::AUDIT_RECORD, record.as_bytes());
+    }
     request_id
 }
 
@@ -78,7 +86,7 @@ pub enum Unjudged {
 }
 
 /// Logs and counts such a request, and returns its refusal.
-pub fn unjudged(stream: &impl Stream, why: Unjudged) -> Box<Reply> {
+pub fn unjudged(stream: &impl Stream, why: Unjudged, plan: Option<&Plan>) -> Box<Reply> {
     let trailers = "undeclared trailers follow a body without a length; raise host_buffer_kb";
     let (status, reason, cause) = match why {
         Unjudged::Unreadable => (500, "unreadable", "it could not be read"),
@@ -99,10 +107,22 @@ pub fn unjudged(stream: &impl Stream, why: Unjudged) -> Box<Reply> {
         &format!("redan-waf: refused request {request_id}: {cause}"),
     );
     UNJUDGED.series(&[reason]).increment(stream);
-    refusal(status, None, &request_id)
+    let accept = stream.header(HeaderMap::Request, "accept");
+    refusal(status, None, &request_id, template(plan, accept.as_deref()))
 }
 
-pub fn refusal(status: u16, location: Option<&[u8]>, request_id: &str) -> Box<Reply> {
+/// The template of the page, if the client is a browser.
+pub fn template<'a>(plan: Option<&'a Plan>, accept: Option<&[u8]>) -> Option<&'a str> {
+    let own = plan.and_then(|plan| plan.error_page.as_deref());
+    page::is_wanted(accept?).then_some(own.unwrap_or(page::BUILT_IN))
+}
+
+pub fn refusal(
+    status: u16,
+    location: Option<&[u8]>,
+    request_id: &str,
+    template: Option<&str>,
+) -> Box<Reply> {
     const PERMISSION_DENIED: u8 = 7;
     const RESOURCE_EXHAUSTED: u8 = 8;
     const UNAVAILABLE: u8 = 14;
@@ -113,7 +133,18 @@ pub fn refusal(status: u16, location: Option<&[u8]>, request_id: &str) -> Box<Re
         503 => ("try again later", UNAVAILABLE),
         _ => ("request blocked", PERMISSION_DENIED),
     };
-    let body = format!("{{\"error\":\"{error}\",\"request_id\":\"{request_id}\"}}\n");
+    let values = page::Values {
+        status: &status.to_string(),
+        message: error,
+        request_id,
+    };
+    let (content_type, body) = match template {
+        Some(template) => (page::CONTENT_TYPE, page::render(template, values)),
+        None => (
+            "application/json",
+            format!("{{\"error\":\"{error}\",\"request_id\":\"{request_id}\"}}\n"),
+        ),
+    };
     // A rule may put any bytes of the request into the URL.
     let escape = |&byte: &u8| match byte.is_ascii_graphic() {
         true => char::from(byte).to_string(),
@@ -121,7 +152,7 @@ pub fn refusal(status: u16, location: Option<&[u8]>, request_id: &str) -> Box<Re
     };
     let location = location.map(|url| url.iter().take(8192).map(escape).collect::<String>());
     let mut headers: Vec<(&[u8], &[u8])> = vec![
-        (b"content-type", b"application/json"),
+        (b"content-type", content_type.as_bytes()),
         (b"cache-control", b"no-store"),
         (b"x-request-id", request_id.as_bytes()),
     ];

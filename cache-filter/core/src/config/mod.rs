@@ -18,7 +18,7 @@ pub use self::purge::{Purge, PurgeError, PurgeLog};
 const MAX_MEMORY_MB: u32 = 65_536;
 
 /// What the filter is sent, as JSON.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -168,6 +168,9 @@ impl Config {
     pub(crate) fn select_table(&self) -> Result<Table<Option<usize>>, RuleError> {
         Table::new(&self.select, |rule: &Rule| match &rule.profile {
             _ if rule.shadow => Err("`shadow` is for the WAF".to_owned()),
+            _ if rule.has_body_settings() => {
+                Err("`bodies` and `max_body_mb` are for the WAF".to_owned())
+            }
             Some(name) => (self.profile_index(name).map(Some))
                 .ok_or_else(|| format!("the profile {name:?} is not defined")),
             None => Ok(None),

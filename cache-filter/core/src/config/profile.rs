@@ -3,9 +3,11 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use redan_http::Fields;
 use serde::{Deserialize, Serialize};
 
 use super::number::{optional_whole, whole};
+use crate::pattern;
 
 /// An empty profile is a plain RFC 9111 cache.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -49,6 +51,9 @@ pub struct Profile {
     /// A response whose `Age` is not one whole number is stale. RFC 9111 takes the first of
     /// several, and ignores an invalid one. Default: `false`.
     pub strict_age: bool,
+    /// Cookies to remove from requests, such as `["_ga*"]`. Neither the cache nor the upstream sees them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub strip_cookies: Vec<String>,
     /// What the cache key has besides scheme, host and path. Each combination of headers and
     /// cookies is a variant.
     pub key: KeyRules,
@@ -120,6 +125,7 @@ impl Default for Profile {
             ignore_client_refresh: false,
             store_errors: true,
             strict_age: false,
+            strip_cookies: Vec::new(),
             key: KeyRules::default(),
             bypass: BypassRules::default(),
         }
@@ -142,6 +148,13 @@ impl Profile {
         if key.keep_query.is_some() && !key.ignore_query.is_empty() {
             return fault("key.keep_query", "cannot be combined with `ignore_query`");
         }
+        names("strip_cookies", &self.strip_cookies, ";=")?;
+        let mut read = key.cookies.iter().chain(&bypass.cookies);
+        if let Some(name) = read.find(|name| pattern::matches(&self.strip_cookies, name.as_bytes()))
+        {
+            let cause = format!("removes {name:?}, which `key` or `bypass` goes by");
+            return fault("strip_cookies", cause);
+        }
         names("key.ignore_query", &key.ignore_query, "&=;#?")?;
         names("key.keep_query", key.keep_query.iter().flatten(), "&=;#?")?;
         names("key.headers", &key.headers, ":,;=")?;
@@ -154,6 +167,17 @@ impl Profile {
             Some(path) => fault("bypass.paths", format!("has {path:?}, which lacks its `/`")),
             None => Ok(()),
         }
+    }
+
+    /// The request's cookies as one line, if `strip_cookies` names any of them.
+    pub fn remaining_cookies(&self, request: Fields<'_>) -> Option<Vec<u8>> {
+        let pairs = (request.all("cookie")).flat_map(|line| line.split(|&b| b == b';'));
+        let pairs = pairs
+            .map(<[u8]>::trim_ascii)
+            .filter(|pair| !pair.is_empty());
+        let (stripped, kept): (Vec<_>, Vec<_>) = pairs
+            .partition(|pair| pattern::matches(&self.strip_cookies, pattern::before(b"=", pair)));
+        (!stripped.is_empty()).then(|| kept.join(&b"; "[..]))
     }
 
     pub(crate) fn max_object(&self) -> usize {

@@ -5,7 +5,7 @@ mod redirect;
 pub(crate) mod static_files;
 mod template;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::diagnostic::{Fault, at, look_up};
@@ -17,6 +17,9 @@ pub use headers::HeaderEdits;
 pub use redirect::{Redirect, Target};
 pub use template::{Part, Template};
 
+/// Envoy's own limit.
+const MAX_FIXED_BODY: usize = 4096;
+
 /// What a route does with a request, and how it edits headers.
 pub struct Action {
     pub handler: Handler,
@@ -27,6 +30,10 @@ pub struct Action {
 pub enum Handler {
     Proxy(Box<Proxy>),
     Redirect(Redirect),
+    Fixed {
+        status: u16,
+        body: String,
+    },
     Static,
     /// In a file without listeners, someone else's route does the rest.
     Elsewhere,
@@ -41,6 +48,8 @@ pub struct Proxy {
     /// Zero is no limit.
     pub timeout: Duration,
     pub idle_timeout: Option<Duration>,
+    /// In lower case, and without WebSocket.
+    pub upgrades: Vec<String>,
 }
 
 pub enum HostHeader {
@@ -77,6 +86,16 @@ pub(super) fn validate(
         written.redirect_status.is_some() && no_redirect,
     )];
     place.refuse(&status, "needs a `redirect`")?;
+    let responds = written.respond.is_some();
+    let status = [(
+        "respond_status",
+        written.respond_status.is_some() && !responds,
+    )];
+    place.refuse(&status, "needs `respond`, which may be \"\"")?;
+    let cache = [
+        ("cache_profile", written.cache_profile.is_some()),
+        ("mode", matches!(written.mode, RouteMode::StaticCache)),
+    ];
     let handler = if !file.is_gateway() {
         let why = "has no effect in a file without listeners: your proxy's own route does that";
         place.refuse(&written.proxy_keys(), why)?;
@@ -88,15 +107,17 @@ pub(super) fn validate(
     } else if matches!(written.mode, RouteMode::Static) {
         let why = "has no effect on a static route";
         place.refuse(&written.proxy_keys(), why)?;
-        place.refuse(&[("redirect", !no_redirect)], why)?;
+        place.refuse(&[("redirect", !no_redirect), ("respond", responds)], why)?;
         Handler::Static
+    } else if let Some(body) = &written.respond {
+        let why = "has no effect on a fixed response";
+        place.refuse(&written.proxy_keys(), why)?;
+        place.refuse(&[("redirect", !no_redirect)], why)?;
+        place.refuse(&cache, why)?;
+        fixed(&place, body, written.respond_status)?
     } else if let Some(target) = &written.redirect {
         let why = "has no effect on a redirect";
         place.refuse(&written.proxy_keys(), why)?;
-        let cache = [
-            ("cache_profile", written.cache_profile.is_some()),
-            ("mode", matches!(written.mode, RouteMode::StaticCache)),
-        ];
         place.refuse(&cache, why)?;
         Handler::Redirect(redirect::validate(
             &place,
@@ -130,7 +151,43 @@ fn proxy(
         request_headers: headers::of_request(place, written)?,
         timeout: (place.limit("timeout_secs", written.timeout_secs)?).unwrap_or_default(),
         idle_timeout: place.limit("idle_timeout_secs", written.idle_timeout_secs)?,
+        upgrades: upgrades(place, written.upgrades.as_deref().unwrap_or_default())?,
     })
+}
+
+fn fixed(place: &KeyPath, body: &str, status: Option<u16>) -> Result<Handler, Fault> {
+    let status = place
+        .number("respond_status", status, 200..=599)?
+        .unwrap_or(200);
+    if body.len() > MAX_FIXED_BODY {
+        let message = format!("`respond` is longer than {MAX_FIXED_BODY} bytes");
+        return Err(place
+            .fault("respond", message)
+            .help("serve a file with `mode = \"static\"`"));
+    }
+    if matches!(status, 204 | 304) && !body.is_empty() {
+        return Err(place.fault("respond", format!("a {status} has no body")));
+    }
+    let body = body.to_owned();
+    Ok(Handler::Fixed { status, body })
+}
+
+fn upgrades(place: &KeyPath, written: &[String]) -> Result<Vec<String>, Fault> {
+    let mut names =
+        BTreeSet::from_iter(written.iter().map(|name| name.trim().to_ascii_lowercase()));
+    names.remove("websocket");
+    for name in &names {
+        let is_token = |part: &str| part.parse::<http::HeaderName>().is_ok() && part != "*";
+        let cause = match name.split('/').next() {
+            Some("h2c" | "h2" | "http" | "tls" | "connect" | "connect-udp") => {
+                "would carry requests past every route and check"
+            }
+            _ if !name.splitn(2, '/').all(is_token) => "is not the name of a protocol",
+            _ => continue,
+        };
+        return Err(place.fault("upgrades", format!("`{name}` {cause}")));
+    }
+    Ok(Vec::from_iter(names))
 }
 
 fn upstreams(
@@ -146,7 +203,7 @@ fn upstreams(
         }
         (None, None) => {
             return Err(Fault::new(place.0.clone(), "missing field `upstream`")
-                .help("or give the route `split`, `redirect` or `mode = \"static\"`"));
+                .help("or give the route `split`, `redirect`, `respond` or `mode = \"static\"`"));
         }
     };
     let place = place.within(key);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use redan_compiler::Step;
+use redan_compiler::{Step, presets};
 
 use crate::diagnostic::{Fault, at};
 use crate::{Route, schema};
@@ -54,6 +54,15 @@ pub(super) fn validate(file: &schema::File, routes: &[Route]) -> Result<Allowed,
             Some(names) => parse(names, at!["route", index, "methods"])?,
             None => general.clone(),
         };
+        // A list that the user has written stays as it is.
+        if written.methods.is_none() && file.limits.methods.is_none() {
+            let profile = route
+                .waf
+                .as_ref()
+                .and_then(|waf| file.waf_profile.get(&waf.profile));
+            let presets = profile.into_iter().flat_map(presets::of);
+            (presets.flat_map(|preset| &preset.methods)).for_each(|name| methods.add(name));
+        }
         if written.cors_profile.is_some() {
             methods.add("OPTIONS");
         }

@@ -1,6 +1,7 @@
 //! What a fleet does as one, and what its nodes do with a client that they know.
 
 mod bans;
+mod events;
 mod origins;
 mod rollout;
 mod tarpit;
@@ -11,6 +12,7 @@ use crate::diagnostic::{Fault, at};
 use crate::{Inputs, Server, schema};
 
 pub use bans::{Bans, MAX_BANS, Reputation};
+pub use events::Events;
 pub use origins::Origins;
 pub use rollout::Rollout;
 pub use tarpit::Tarpit;
@@ -18,6 +20,7 @@ pub use tarpit::Tarpit;
 /// An absent table is a feature that is off.
 pub struct Fleet {
     pub bans: Bans,
+    pub events: Option<Events>,
     pub reputation: Option<Reputation>,
     pub origins: Option<Origins>,
     pub tarpit: Option<Tarpit>,
@@ -25,8 +28,8 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    /// Whether nodes report to the control plane.
-    pub fn wants_events(&self) -> bool {
+    /// Whether nodes report blocks and traps, for the control plane to act on.
+    pub fn wants_reports(&self) -> bool {
         self.reputation.is_some() || self.rollout.is_some()
     }
 }
@@ -52,6 +55,7 @@ pub(super) fn validate(
         .transpose()?;
     Ok(Fleet {
         bans: Bans::validate(file, server, folder, inputs)?,
+        events: Events::validate(&file.events)?,
         reputation,
         origins: (file.origins.as_ref())
             .map(|written| Origins::load(written, folder, inputs))

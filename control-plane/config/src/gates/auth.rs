@@ -40,18 +40,12 @@ pub enum Keys {
 
 impl Auth {
     pub(super) fn validate(
-        name: &str,
-        written: &schema::Auth,
+        table: &KeyPath,
+        (issuer, written): (&str, &schema::Auth),
         folder: &Path,
         inputs: &mut Inputs,
         warnings: &mut Vec<Fault>,
     ) -> Result<Self, Fault> {
-        let table = KeyPath(at!["auth_profile", name]);
-        if !is_plain_name(name) {
-            let message =
-                format!("the name `{name}` may hold only letters, digits, `-`, `_` and `.`");
-            return Err(Fault::new(table.0, message));
-        }
         let roots =
             (written.ca_path.as_ref()).map(|path| tls::read_roots(&folder.join(path), inputs));
         let roots = roots
@@ -60,19 +54,19 @@ impl Auth {
         let login = written.login.as_ref();
         let login =
             login.map(|login| Login::validate(&table.within("login"), login, folder, inputs));
-        let sources = sources(&table, written, warnings)?;
+        let sources = sources(table, written, warnings)?;
         let auth = Self {
-            issuer: written.issuer.trim().to_owned(),
-            keys: keys(&table, written, roots.as_deref(), folder, inputs)?,
-            audiences: audiences(&table, written)?,
-            refresh_secs: seconds(&table, "jwks_refresh_secs", written.jwks_refresh_secs, 300)?,
+            issuer: issuer.trim().to_owned(),
+            keys: keys(table, written, roots.as_deref(), folder, inputs)?,
+            audiences: audiences(table, written)?,
+            refresh_secs: seconds(table, "jwks_refresh_secs", written.jwks_refresh_secs, 300)?,
             roots,
             forward_token: written.forward_token.unwrap_or(true),
             require_expiry: written.require_expiry.unwrap_or(true),
-            clock_skew_secs: seconds(&table, "clock_skew_secs", written.clock_skew_secs, 60)?,
-            required_claims: claims::required(&table, &written.require_claims)?,
-            required_scopes: claims::scopes(&table, "require_scopes", &written.require_scopes)?,
-            claim_headers: claims::headers(&table, &written.claim_headers, &sources)?,
+            clock_skew_secs: seconds(table, "clock_skew_secs", written.clock_skew_secs, 60)?,
+            required_claims: claims::required(table, &written.require_claims)?,
+            required_scopes: claims::scopes(table, "require_scopes", &written.require_scopes)?,
+            claim_headers: claims::headers(table, &written.claim_headers, &sources)?,
             sources,
             login: login.transpose()?,
         };

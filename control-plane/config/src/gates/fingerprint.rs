@@ -10,14 +10,17 @@ use crate::Route;
 impl Gates {
     /// A text that changes with who may use the route, unless everyone may.
     pub fn audience(&self, route: &RouteGates) -> Option<String> {
-        let auth = route.auth.as_ref().and_then(|name| self.auth.get(name));
-        let is_open = route.addresses.admit_all() && !route.internal_only && auth.is_none();
+        let auth = self.tokens_of(route).map(|(_, auth)| auth);
+        let is_open = route.addresses.admit_all() && !route.internal_only && route.auth.is_none();
         let token = auth.map(|auth| {
             let claims = (&auth.required_claims, &auth.required_scopes);
             (&auth.issuer, &auth.audiences, claims)
         });
         let internal = route.internal_only.then_some(&self.internal_networks);
-        (!is_open).then(|| format!("{:?} {internal:?} {token:?}", route.addresses))
+        let service = self.forward_of(route).map(|profile| profile.url.as_str());
+        let other = service.or(self.passwords_of(route).and(route.auth.as_deref()));
+        let other = other.unwrap_or_default();
+        (!is_open).then(|| format!("{:?} {internal:?} {token:?}{other}", route.addresses))
     }
 
     /// Open routes count too, since taking one away also narrows who reaches the upstream.

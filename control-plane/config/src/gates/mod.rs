@@ -6,8 +6,11 @@ mod claims;
 mod cors;
 mod endpoint;
 mod fingerprint;
+mod forward;
 mod jwks;
 mod login;
+mod passwords;
+mod profiles;
 mod rate;
 #[cfg(test)]
 mod tests;
@@ -17,7 +20,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use ipnet::IpNet;
-use redan_engine::exclusion::glob;
+use redan_engine::wildcard::glob;
 
 use crate::diagnostic::{Fault, at, look_up};
 use crate::fleet::Origins;
@@ -30,6 +33,7 @@ pub use auth::{Auth, Keys};
 pub use claims::{Claim, Scalar, TokenSource};
 pub use cors::{Cors, Origin};
 pub use endpoint::Endpoint;
+pub use forward::ForwardAuth;
 pub use login::Login;
 pub use rate::{Rate, RateKey, RateLimit};
 
@@ -47,6 +51,9 @@ pub struct Gates {
     /// The profiles that routes use.
     pub cors: BTreeMap<String, Cors>,
     pub auth: BTreeMap<String, Auth>,
+    pub forward: Option<(String, ForwardAuth)>,
+    /// The text of each profile's `htpasswd_path`.
+    pub passwords: BTreeMap<String, String>,
     /// By the route's name.
     pub routes: BTreeMap<String, RouteGates>,
     /// For each upstream that is behind any gate, a hash of its routes and their gates.
@@ -61,10 +68,25 @@ pub struct RouteGates {
     pub internal_only: bool,
     pub rate_limit: Option<RateLimit>,
     pub cors: Option<String>,
+    /// A name from `auth`, `forward` or `passwords`.
     pub auth: Option<String>,
 }
 
 impl Gates {
+    /// The route's profile, if that is one for tokens.
+    pub fn tokens_of<'a>(&'a self, route: &RouteGates) -> Option<(&'a String, &'a Auth)> {
+        self.auth.get_key_value(route.auth.as_ref()?)
+    }
+
+    pub fn forward_of(&self, route: &RouteGates) -> Option<&ForwardAuth> {
+        let (name, profile) = self.forward.as_ref()?;
+        (route.auth.as_ref() == Some(name)).then_some(profile)
+    }
+
+    pub fn passwords_of(&self, route: &RouteGates) -> Option<&String> {
+        self.passwords.get(route.auth.as_ref()?)
+    }
+
     pub fn has_global_limits(&self) -> bool {
         let of_routes = self.routes.values().flat_map(|route| &route.rate_limit);
         of_routes
@@ -124,6 +146,8 @@ pub(super) fn validate(
         rate_limit_timeout: rate::timeout(&table, file)?,
         cors: BTreeMap::new(),
         auth: BTreeMap::new(),
+        forward: None,
+        passwords: BTreeMap::new(),
         routes: BTreeMap::new(),
         upstreams: BTreeMap::new(),
     };
@@ -135,19 +159,7 @@ pub(super) fn validate(
             false => warnings.push(unused("cors_profile", name)),
         }
     }
-    for (name, written) in &file.auth_profile {
-        let profile = Auth::validate(name, written, folder, inputs, warnings)?;
-        if profile.reads_query() && file.access_log.as_ref().is_some_and(|log| log.query) {
-            let message =
-                format!("the log would hold the tokens or login codes of the profile `{name}`");
-            return Err(Fault::new(at!["access_log", "query"], message));
-        }
-        match (routes.iter()).any(|route| route.sources.name(file, Key::AuthProfile) == Some(name))
-        {
-            true => gates.auth.extend([(name.clone(), profile)]),
-            false => warnings.push(unused("auth_profile", name)),
-        }
-    }
+    profiles::validate(&mut gates, (file, routes), folder, inputs, warnings)?;
     auth::refuse_several_logins(&gates.auth)?;
     refuse_long_inheritance(file, routes)?;
     for route in routes {
@@ -214,7 +226,7 @@ fn route_gates(file: &schema::File, route: &Route, gates: &Gates) -> Result<Rout
             written.cors_profile.as_ref(),
             &file.cors_profile,
         )?,
-        rate_limit: rate::of_route(table, written, auth.is_some(), &gates.auth)?,
+        rate_limit: rate::of_route(table, written, profile.is_some(), &gates.auth)?,
         auth,
     })
 }

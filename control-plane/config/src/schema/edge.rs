@@ -123,3 +123,11 @@ pub enum OtlpProtocol {
     Grpc,
     Http,
 }
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ErrorPage {
+    /// An HTML file of up to 64 KiB, in which `{{status}}`, `{{message}}` and `{{request_id}}` are
+    /// filled in. It is watched.
+    pub path: PathBuf,
+}

@@ -113,3 +113,12 @@ pub enum OnFailure {
     Open,
     Closed,
 }
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Events {
+    /// The memory for them, up to 256. With 0, none is kept. Default: 16, for about 25,000.
+    pub max_mb: Option<f64>,
+    /// How long one is kept at most. Default: 604800 (a week).
+    pub max_age_secs: Option<f64>,
+}

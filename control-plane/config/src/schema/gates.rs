@@ -32,7 +32,16 @@ pub struct Cors {
 pub struct Auth {
     /// The token's `iss`, exactly. Without `jwks_path` and `jwks_url`, the keys are found from this
     /// URL by OpenID Connect discovery.
-    pub issuer: String,
+    pub issuer: Option<String>,
+    /// In place of `issuer`, the URL of a service that decides on each request, such as Authelia or
+    /// oauth2-proxy. If it ends in `/`, the request's path is appended.
+    pub forward_url: Option<String>,
+    /// The headers of that service's answer that the upstream gets. Clients cannot send them, on any
+    /// route. Default: Authelia's `Remote-*` and oauth2-proxy's `X-Auth-Request-*`, for the user, the
+    /// groups, the name and the email address.
+    pub forward_headers: Option<Vec<String>>,
+    /// In place of `issuer`, a file from `htpasswd -s`, for basic authentication. It is watched.
+    pub htpasswd_path: Option<PathBuf>,
     /// A name, or a list of which the token's `aud` must contain one. `"*"` accepts any audience.
     /// Required, unless `login` is set: the default is then its `client_id`.
     pub audience: Option<Audience>,
@@ -66,6 +75,26 @@ pub struct Auth {
     pub claim_headers: BTreeMap<String, String>,
     /// Sends browsers without a token to the issuer's login page. Default: they get 401.
     pub login: Option<Login>,
+}
+
+impl Auth {
+    /// The keys that are about tokens, and whether each is written.
+    pub fn token_keys(&self) -> [(&'static str, bool); 12] {
+        [
+            ("audience", self.audience.is_some()),
+            ("jwks_path", self.jwks_path.is_some()),
+            ("jwks_url", self.jwks_url.is_some()),
+            ("jwks_refresh_secs", self.jwks_refresh_secs.is_some()),
+            ("token_from", self.token_from.is_some()),
+            ("forward_token", self.forward_token.is_some()),
+            ("require_expiry", self.require_expiry.is_some()),
+            ("clock_skew_secs", self.clock_skew_secs.is_some()),
+            ("login", self.login.is_some()),
+            ("require_claims", !self.require_claims.is_empty()),
+            ("require_scopes", !self.require_scopes.is_empty()),
+            ("claim_headers", !self.claim_headers.is_empty()),
+        ]
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -40,6 +40,8 @@ pub struct File {
     pub limits: edge::Limits,
     /// Headers that every response gets, unless the upstream has set them.
     pub security_headers: edge::SecurityHeaders,
+    /// The page that browsers get for a block or another error. Default: a plain one.
+    pub error_page: Option<edge::ErrorPage>,
     /// Compresses responses. An empty table enables it.
     pub compression: Option<edge::Compression>,
     /// Writes a line for each request. An empty table enables it.
@@ -56,7 +58,7 @@ pub struct File {
     pub cache_profile: BTreeMap<String, redan_cache_core::Profile>,
     /// CORS settings, which routes select with `cors_profile`.
     pub cors_profile: BTreeMap<String, gates::Cors>,
-    /// JWT and OpenID Connect settings, which routes select with `auth_profile`.
+    /// Tokens, logins, forward authentication or passwords, which routes select with `auth_profile`.
     pub auth_profile: BTreeMap<String, gates::Auth>,
     /// Settings shared by all cache profiles.
     pub cache: Cache,
@@ -69,6 +71,8 @@ pub struct File {
     /// The database that several replicas share. A change needs a restart. Default: a file in the
     /// state directory.
     pub store: Option<fleet::Store>,
+    /// The recent audit records that `redan events` shows.
+    pub events: fleet::Events,
     /// Block lists, and the clients that are never banned.
     pub bans: fleet::Bans,
     /// Keeps a score for each client that the WAF blocks. An empty table enables it.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use redan_routing::Bodies;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -33,6 +34,14 @@ pub struct Route {
     pub redirect: Option<String>,
     /// 301, 302, 303, 307 or 308. Default: 302.
     pub redirect_status: Option<u16>,
+    /// In place of `upstream`, the body of a fixed response, up to 4,096 bytes. It is plain text, unless
+    /// `response_headers` sets `content-type`.
+    pub respond: Option<String>,
+    /// The status of that response. Default: 200.
+    pub respond_status: Option<u16>,
+    /// The protocols besides WebSocket to which a client may upgrade, such as
+    /// `["tailscale-control-protocol"]`. The WAF inspects only the request for it. Default: none.
+    pub upgrades: Option<Vec<String>>,
     /// The path that the upstream gets. It may use the parameters of `path`, and the query stays.
     /// Default: the client's.
     pub rewrite: Option<String>,
@@ -66,6 +75,11 @@ pub struct Route {
     /// Shadow mode: logs and counts what the profile would block, but lets it pass. Default:
     /// `false` if the route sets `waf_profile`, otherwise inherited.
     pub waf_shadow: Option<bool>,
+    /// With `"files"`, the WAF takes each request body [for a file](protect/waf.md#uploads), whatever
+    /// its type. Default: `"data"`.
+    pub bodies: Option<Bodies>,
+    /// The WAF's limit for this route's bodies. Default: that of its profile.
+    pub max_body_mb: Option<f64>,
     /// The name of a `[cache_profile.NAME]`. Default: no cache.
     pub cache_profile: Option<String>,
     /// The name of a `[cors_profile.NAME]`. Default: CORS is left to the upstream.
@@ -113,15 +127,17 @@ impl Route {
         self.upstream.is_some()
             || self.split.is_some()
             || self.redirect.is_some()
+            || self.respond.is_some()
             || self.root.is_some()
             || matches!(self.mode, RouteMode::Static)
     }
 
     /// The keys that need an upstream, and whether each is written.
-    pub fn proxy_keys(&self) -> [(&'static str, bool); 8] {
+    pub fn proxy_keys(&self) -> [(&'static str, bool); 9] {
         [
             ("upstream", self.upstream.is_some()),
             ("split", self.split.is_some()),
+            ("upgrades", self.upgrades.is_some()),
             ("rewrite", self.rewrite.is_some()),
             ("prefix_rewrite", self.prefix_rewrite.is_some()),
             ("host_rewrite", self.host_rewrite.is_some()),
@@ -144,6 +160,7 @@ impl Route {
     pub fn shaping_keys(&self) -> Vec<&'static str> {
         let others = [
             ("redirect", self.redirect.is_some()),
+            ("respond", self.respond.is_some()),
             ("response_headers", self.response_headers.is_some()),
             ("csp", self.csp.is_some()),
             ("compress", self.compress.is_some()),

@@ -34,6 +34,12 @@ pub struct Server {
     /// `"native"` runs the filters as [a dynamic module](operate/native.md), which is faster and not
     /// sandboxed. A change needs a restart. Default: `"wasm"`.
     pub filter_runtime: FilterRuntime,
+    /// Gives upstreams `/a/b` for `/a//b`. Default: `false`, for the path
+    /// [as it was sent](protect/routing.md#repeated-slashes).
+    pub merge_slashes: bool,
+    /// Passes on an upstream's `103 Early Hints`. Upstreams must then answer `Expect: 100-continue`
+    /// themselves, and get such a request's headers before the WAF has read its body. Default: `false`.
+    pub early_hints: bool,
     /// What the upstream gets in `X-Forwarded-For`. Default: `"append"`.
     pub xff_mode: XffMode,
     /// The proxies whose `X-Forwarded-For` is trusted: a list of addresses and networks, or a

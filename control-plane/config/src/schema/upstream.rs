@@ -37,11 +37,14 @@ enum UrlOr<T> {
 #[serde(default, deny_unknown_fields)]
 pub struct Upstream {
     /// The one server: `http` or `https`, an address or DNS name, and an optional port. `":3000"`
-    /// means `http://127.0.0.1:3000`.
+    /// means `http://127.0.0.1:3000`, and `"unix:/run/app.sock"` is a Unix socket.
     pub url: Option<String>,
     /// In place of `url`, servers that share the load. Each is a URL or a table. They get health
     /// checks, a circuit breaker and retries.
     pub endpoints: Option<Vec<EndpointEntry>>,
+    /// Keeps a client with one of the `endpoints`, by `"cookie"`, `"cookie:NAME"`, `"header:NAME"` or
+    /// `"address"`. Default: each request goes to the least busy.
+    pub sticky: Option<String>,
     /// `"http2"` for gRPC, with or without TLS. WebSocket needs `"http1"`. Default: `"http1"`.
     pub protocol: Protocol,
     /// The roots that an `https` server's certificate must chain to. Default: `SSL_CERT_FILE`, else

@@ -40,6 +40,8 @@ pub struct Server {
     pub ipv6_prefix: u8,
     pub xff_mode: XffMode,
     pub trusted_proxies: TrustedProxies,
+    pub merge_slashes: bool,
+    pub early_hints: bool,
 }
 
 /// Who may speak for a client.
@@ -102,6 +104,8 @@ impl Server {
             proxy_protocol: proxy_protocol(&file.server)?,
             ipv6_prefix: ipv6_prefix(file)?,
             xff_mode: file.server.xff_mode,
+            merge_slashes: file.server.merge_slashes,
+            early_hints: file.server.early_hints,
             trusted_proxies: trusted_proxies(&file.server.trusted_proxies)?,
         };
         if file.is_gateway() && server.addresses().next().is_none() {

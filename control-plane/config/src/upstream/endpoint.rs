@@ -11,12 +11,15 @@ use crate::diagnostic::Fault;
 use crate::schema;
 
 pub const MAX_ENDPOINTS: usize = 1000;
+const MAX_SOCKET_PATH: usize = 107;
 
 #[derive(Clone, Debug)]
 pub struct Endpoint {
     pub scheme: Scheme,
     pub host: Host,
     pub port: u16,
+    /// The path of a Unix socket. The host is then `localhost`, for headers only.
+    pub socket: Option<String>,
     pub weight: u32,
     pub tier: Tier,
 }
@@ -85,6 +88,7 @@ impl Endpoint {
             scheme,
             host,
             port,
+            socket: None,
             weight: 1,
             tier: Tier::Primary,
         };
@@ -116,6 +120,31 @@ impl Endpoint {
         Ok(endpoint(scheme, host, port))
     }
 
+    /// As [`Self::parse`], or `unix:` and an absolute path.
+    pub fn parse_upstream(text: &str) -> Result<Self, &'static str> {
+        let text = text.trim();
+        let socket = text.split_once(':').filter(|(scheme, path)| {
+            scheme.eq_ignore_ascii_case("unix") && path.parse::<u16>().is_err()
+        });
+        let Some((_, path)) = socket else {
+            return Self::parse(text);
+        };
+        let path = path.strip_prefix("//").unwrap_or(path);
+        if !path.starts_with('/') || path.len() > MAX_SOCKET_PATH || path.contains(char::is_control)
+        {
+            return Err("needs an absolute path of up to 107 bytes after `unix:`");
+        }
+        Ok(Self {
+            socket: Some(path.to_owned()),
+            ..Self::parse("localhost")?
+        })
+    }
+
+    /// What tells it from every other server.
+    pub fn location(&self) -> String {
+        (self.socket.as_ref()).map_or_else(|| self.authority(), |path| format!("unix:{path}"))
+    }
+
     /// Its `Host` header.
     pub fn authority(&self) -> String {
         match self.port == self.scheme.default_port() {
@@ -125,12 +154,12 @@ impl Endpoint {
     }
 
     pub fn has_name(&self) -> bool {
-        matches!(self.host, Host::Name(_))
+        matches!(self.host, Host::Name(_)) && self.socket.is_none()
     }
 }
 
 pub(super) fn from_url(place: &KeyPath, url: &str) -> Result<Endpoint, Fault> {
-    Endpoint::parse(url).map_err(|cause| {
+    Endpoint::parse_upstream(url).map_err(|cause| {
         (place.fault("url", format!("the upstream's URL {cause}")))
             .help("write it like \"http://127.0.0.1:8000\" or \"https://app.internal\"")
     })
@@ -155,8 +184,17 @@ pub(super) fn list(
         if endpoints.iter().any(|e| e.scheme != endpoint.scheme) {
             return Err(place.fault("url", "an upstream's endpoints are all http or all https"));
         }
-        if (endpoints.iter()).any(|e| (&e.host, e.port) == (&endpoint.host, endpoint.port)) {
-            let message = format!("{} is listed twice", endpoint.authority());
+        if (endpoints.iter()).any(|e| e.socket.is_some() != endpoint.socket.is_some()) {
+            return Err(place.fault(
+                "url",
+                "an upstream's endpoints are all Unix sockets, or none is",
+            ));
+        }
+        let is_same = |e: &Endpoint| {
+            (&e.host, e.port, &e.socket) == (&endpoint.host, endpoint.port, &endpoint.socket)
+        };
+        if endpoints.iter().any(is_same) {
+            let message = format!("{} is listed twice", endpoint.location());
             return Err(
                 (place.fault("url", message)).help("for a larger share, give it a `weight`")
             );
@@ -167,6 +205,6 @@ pub(super) fn list(
         return Err(place.fault("endpoints", "every endpoint is a backup"));
     }
     // Their order has no meaning, so it must not change a resource.
-    endpoints.sort_by_key(|e| (e.tier, e.host.clone(), e.port));
+    endpoints.sort_by_key(|e| (e.tier, e.host.clone(), e.port, e.socket.clone()));
     Ok(endpoints)
 }

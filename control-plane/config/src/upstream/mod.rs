@@ -2,6 +2,7 @@
 
 mod endpoint;
 mod health;
+mod sticky;
 mod tls;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use crate::schema::{self, Protocol};
 
 pub use endpoint::{Endpoint, Host, MAX_ENDPOINTS, Scheme, Tier};
 pub use health::{Breaker, HealthCheck, Probe, Retries};
+pub use sticky::Sticky;
 pub use tls::{Identities, Trust};
 
 /// One entry of `[upstreams]`. It has at least one endpoint.
@@ -32,6 +34,7 @@ pub struct Upstream {
     pub health_check: Option<HealthCheck>,
     pub breaker: Option<Breaker>,
     pub retries: Option<Retries>,
+    pub sticky: Option<Sticky>,
 }
 
 /// Defaults follow the form and not the number of endpoints, so that an edit of the list leaves
@@ -83,6 +86,7 @@ impl Upstream {
             health_check: None,
             breaker: None,
             retries: None,
+            sticky: None,
         })
     }
 
@@ -125,16 +129,26 @@ fn upstream(
         protocol: written.protocol,
         trust,
         identities,
-        connections: connections(place, written)?,
+        connections: connections(place, written, &endpoints)?,
         health_check: health::check(place, written, form)?,
         breaker: health::breaker(place, written, form)?,
         retries: health::retries(place, written, form, &endpoints)?,
+        sticky: sticky::validate(place, written, form)?,
         endpoints,
     })
 }
 
-fn connections(place: &KeyPath, written: &schema::Upstream) -> Result<Connections, Fault> {
-    let usual = Connections::default();
+fn connections(
+    place: &KeyPath,
+    written: &schema::Upstream,
+    endpoints: &[Endpoint],
+) -> Result<Connections, Fault> {
+    let mut usual = Connections::default();
+    if endpoints.iter().any(|endpoint| endpoint.socket.is_some()) {
+        let keys = [("tcp_keepalive_secs", written.tcp_keepalive_secs.is_some())];
+        place.refuse(&keys, "has no effect on a Unix socket")?;
+        usual.tcp_keepalive_secs = 0;
+    }
     // Linux takes no more.
     let keepalive = place.number("tcp_keepalive_secs", written.tcp_keepalive_secs, 0..=32_767)?;
     Ok(Connections {

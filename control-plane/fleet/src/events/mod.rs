@@ -1,5 +1,6 @@
-//! Envoy's access log service, by which nodes report blocks, traps and a roll-out's tallies.
+//! Envoy's access log service, by which nodes report audit records, blocks, traps and a roll-out's tallies.
 
+mod recent;
 mod wire;
 
 use std::convert::Infallible;
@@ -7,12 +8,14 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use redan_compiler::staged::Tally;
+use redan_config::Config;
 use redan_translate::events::{
-    BLAMELESS, EARLY_DATA, FETCH_SITE, GATEWAY_LOG, TALLY, TRAP, VERDICT,
+    AUDIT_RECORD, BLAMELESS, EARLY_DATA, FETCH_SITE, GATEWAY_LOG, TALLY, TRAP, VERDICT,
 };
 use redan_translate::{Feed, WAF};
 use redan_xds::transport::Peer;
 use redan_xds::{Client, Hub};
+use tokio::sync::watch;
 use tonic::body::Body;
 use tonic::codegen::BoxFuture;
 use tonic::server::{ClientStreamingService, Grpc, NamedService};
@@ -21,6 +24,7 @@ use tonic_prost::ProstCodec;
 
 use crate::reputation::{Block, Reputation};
 use crate::rollout::Rollouts;
+pub use recent::{RecentEvents, Selection};
 use wire::{Batch, Entry};
 
 /// Envoy sends a batch once it has 16 KiB. The last entry may add the largest head that a request has.
@@ -32,6 +36,7 @@ pub struct Service {
     pub hub: Arc<Hub>,
     pub reputation: Arc<Reputation>,
     pub rollouts: Arc<Rollouts>,
+    pub recent: Arc<RecentEvents>,
 }
 
 impl Service {
@@ -57,6 +62,8 @@ impl Service {
             let tallies = entries
                 .iter()
                 .filter_map(|entry| Tally::parse(&entry.state(TALLY)?));
+            let records = entries.iter().filter_map(|entry| entry.state(AUDIT_RECORD));
+            records.for_each(|record| self.recent.add(&String::from_utf8_lossy(&record)));
             self.rollouts.note_tallies(&feed, tallies);
             self.reputation
                 .note(feed == Feed::Gateway, entries.iter().filter_map(block));
@@ -89,6 +96,17 @@ fn block(entry: &Entry) -> Option<Block> {
         may_be_induced: entry.header(FETCH_SITE) == Some(b"cross-site")
             || entry.header(EARLY_DATA).is_some(),
     })
+}
+
+/// Keeps the log's limits those of the file.
+pub async fn follow(
+    recent: Arc<RecentEvents>,
+    mut config: watch::Receiver<Arc<Config>>,
+) -> anyhow::Result<()> {
+    loop {
+        recent.set_limits(config.borrow_and_update().fleet.events);
+        config.changed().await?;
+    }
 }
 
 impl NamedService for Service {

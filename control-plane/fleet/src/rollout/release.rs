@@ -150,22 +150,25 @@ impl Content {
                 Some(old) => own.get(old),
                 None => new.get(name),
             };
-            let (profile, shadow) = match binding {
+            let route = match binding {
                 Some(route) if !policy.profiles.contains_key(&route.profile) => continue,
-                Some(route) => (route.profile.clone(), route.shadow),
+                Some(&route) => route.clone(),
                 None => {
                     let off = Profile {
                         mode: Mode::Off,
                         ..Profile::default()
                     };
                     policy.profiles.insert(NO_PROFILE.to_owned(), off);
-                    (NO_PROFILE.to_owned(), true)
+                    Route {
+                        profile: NO_PROFILE.to_owned(),
+                        shadow: true,
+                        ..Route::default()
+                    }
                 }
             };
             policy.routes.push(Route {
                 name: name.clone(),
-                profile,
-                shadow,
+                ..route
             });
         }
         policy

@@ -135,10 +135,11 @@ fn compile_anew(
             let known = known
                 .find(|fitted| fitted.source == source)
                 .map(|fitted| &fitted.waf);
-            let limits = policy
-                .profiles
-                .values()
-                .map(|profile| profile.inspect_limit());
+            let of_routes = (policy.routes.iter()).filter_map(|route| {
+                Some((policy.profiles.get(&route.profile)?, route.max_body_mb))
+            });
+            let limits = of_routes
+                .map(|(profile, own)| redan_compiler::presets::inspect_limit(profile, own));
             anyhow::Ok(CompiledPolicy {
                 source,
                 waf: (Some(own).filter(|_| policy == wanted).or(known).cloned())

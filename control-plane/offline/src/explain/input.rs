@@ -1,64 +1,27 @@
-//! The three ways to name a request: as for curl, as raw HTTP, and as a line of a log.
+//! The ways to name a request: as for curl, as raw HTTP, as a line of a log, and by its id.
 
-use std::fs;
-use std::io::{self, Read};
 use std::net::IpAddr;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
-use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use redan_config::text::visible;
 use redan_http::without_bom;
 
+use super::curl::{CurlArgs, read};
 use crate::http1::Head;
 use crate::recording::{self, Event, MissingPart, Record, Request};
 
 #[derive(Args)]
 pub struct RequestArgs {
-    /// A URL, or a path with its query
-    #[arg(required_unless_present = "file", conflicts_with = "file")]
+    /// A URL, a path with its query, or the request id that a blocked client was shown
+    #[arg(value_name = "URL|ID", required_unless_present_any = ["file", "id"], conflicts_with_all = ["file", "id"])]
     url: Option<String>,
-    /// The method [default: GET, or POST with a body]
-    #[arg(
-        short = 'X',
-        long = "request",
-        value_name = "METHOD",
-        conflicts_with = "file"
-    )]
-    method: Option<String>,
-    /// A header, as in 'Content-Type: application/json'. 'Name:' removes one
-    #[arg(
-        short = 'H',
-        long = "header",
-        value_name = "HEADER",
-        conflicts_with = "file"
-    )]
-    headers: Vec<String>,
-    /// The body, or @FILE. Several are joined with `&`
-    #[arg(
-        short,
-        long,
-        visible_alias = "data-binary",
-        allow_hyphen_values = true,
-        conflicts_with = "file"
-    )]
-    data: Vec<String>,
-    /// The same, where `@` is no file
-    #[arg(
-        long,
-        value_name = "DATA",
-        allow_hyphen_values = true,
-        conflicts_with = "file"
-    )]
-    data_raw: Vec<String>,
-    /// A form field, whose value is escaped for you
-    #[arg(long, value_name = "NAME=VALUE", conflicts_with = "file")]
-    data_urlencode: Vec<String>,
-    /// Cookies, as in 'a=1; b=2'
-    #[arg(short = 'b', long, conflicts_with = "file")]
-    cookie: Option<String>,
+    #[command(flatten)]
+    curl: CurlArgs,
+    /// A request id that could be taken for a host
+    #[arg(long, conflicts_with = "file")]
+    id: Option<String>,
     /// A file with a raw HTTP request, an audit record or a line of an access log; - is standard input
     #[arg(short, long)]
     file: Option<PathBuf>,
@@ -78,7 +41,7 @@ impl RequestArgs {
             (_, Some(path)) => from_file(path)?,
             // A record that was pasted in place of the URL.
             (Some(text), _) if text.starts_with('{') => from_recording(text.as_bytes())?,
-            (url, _) => Subject::Request(self.as_curl(url.as_deref().unwrap_or_default())?),
+            (url, _) => Subject::Request(self.curl.request(url.as_deref().unwrap_or_default())?),
         };
         if let Subject::Request(request) = &mut subject {
             request.client = self.client.or(request.client);
@@ -86,84 +49,18 @@ impl RequestArgs {
         Ok(subject)
     }
 
-    fn as_curl(&self, url: &str) -> anyhow::Result<Request> {
-        let body = self.body()?;
-        let method =
-            (self.method.as_deref()).unwrap_or(if body.is_some() { "POST" } else { "GET" });
-        let mut url = recording::as_sent(url.trim());
-        let has_scheme = url
-            .split(['/', '?'])
-            .next()
-            .is_some_and(|start| start.ends_with(':'));
-        if !url.starts_with('/') && !has_scheme {
-            url.insert_str(0, "http://");
-        }
-        let mut request = Request::new(method, url.as_bytes(), "HTTP/1.1")
-            .map_err(|_| anyhow!("`{}` is not a method", visible(method)))?;
-        ensure!(
-            request.target.starts_with(b"/"),
-            "the URL must start with http://, https:// or /"
-        );
-
-        let mut defaults = vec![("user-agent", "curl/8"), ("accept", "*/*")];
-        defaults.extend(self.cookie.as_deref().map(|cookie| ("cookie", cookie)));
-        defaults.extend(
-            body.as_ref()
-                .map(|_| ("content-type", "application/x-www-form-urlencoded")),
-        );
-        let mut given = Vec::new();
-        for header in &self.headers {
-            let parts = header
-                .split_once(':')
-                .filter(|(name, _)| name.parse::<http::HeaderName>().is_ok());
-            let (name, value) = parts.with_context(|| {
-                format!("write the header `{}` like 'Name: value'", visible(header))
-            })?;
-            defaults.retain(|(own, _)| !own.eq_ignore_ascii_case(name));
-            given.extend((!value.trim().is_empty()).then_some((name, value.trim())));
-        }
-        for (name, value) in defaults.into_iter().chain(given) {
-            request.add_header(name, value.as_bytes());
-        }
-        if let Some(body) = body {
-            request.set_body(body);
-        }
-        Ok(request)
+    /// The id of the event that is asked for, which only a running instance has.
+    pub fn id(&self) -> Option<&str> {
+        let is_id = |text: &&str| {
+            text.len() >= 16
+                && text
+                    .bytes()
+                    .all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
+                && text.contains(|c: char| c.is_ascii_digit())
+        };
+        let given = self.url.as_deref().map(str::trim).filter(is_id);
+        self.id.as_deref().map(str::trim).or(given)
     }
-
-    fn body(&self) -> anyhow::Result<Option<Vec<u8>>> {
-        let mut parts = Vec::new();
-        for data in &self.data {
-            parts.push(match data.strip_prefix('@') {
-                Some(path) => read(Path::new(path))?,
-                None => data.clone().into_bytes(),
-            });
-        }
-        parts.extend(self.data_raw.iter().map(|data| data.clone().into_bytes()));
-        parts.extend(self.data_urlencode.iter().map(|field| {
-            let (name, value) = field.split_at(field.find('=').map_or(0, |sign| sign + 1));
-            format!(
-                "{name}{}",
-                percent_encode(value.as_bytes(), NON_ALPHANUMERIC)
-            )
-            .into_bytes()
-        }));
-        Ok((!parts.is_empty()).then(|| parts.join(&b'&')))
-    }
-}
-
-fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    match path == Path::new("-") {
-        true => io::stdin().read_to_end(&mut bytes).map(|_| bytes),
-        false => fs::read(path),
-    }
-    .with_context(|| {
-        format!(
-            "cannot read {}",
-            visible(path.as_os_str().as_encoded_bytes())
-        )
-    })
 }
 
 fn from_file(path: &Path) -> anyhow::Result<Subject> {

@@ -1,5 +1,6 @@
 //! `redan explain`: what becomes of one request, and why.
 
+mod curl;
 mod decoding;
 mod input;
 mod text;
@@ -8,7 +9,8 @@ use std::collections::BTreeSet;
 
 use redan_config::Inherited;
 use redan_config::text::visible;
-use redan_engine::{Exchange, Gate};
+use redan_engine::plan::CustomRule;
+use redan_engine::{Exchange, Excused, Gate};
 use serde::Serialize;
 
 use crate::Verdict;
@@ -31,11 +33,14 @@ pub struct Explanation {
     route: Option<String>,
     inherited: Vec<Inherited>,
     profile: Option<String>,
+    presets: Vec<String>,
     verdict: Verdict,
     status: Option<u16>,
     /// Why the gateway refuses it.
     reason: Option<String>,
     matches: Vec<Match>,
+    /// The matches that exclusions have let off.
+    excused: Vec<Excused>,
     score: Option<Score>,
     cache: Option<Cache>,
     /// Together, they let the request pass.
@@ -101,6 +106,12 @@ impl Explanation {
             route,
             inherited,
             profile: evaluation.profile().map(str::to_owned),
+            presets: gateway.presets(evaluation.profile().unwrap_or_default()),
+            excused: evaluation
+                .exchange
+                .as_ref()
+                .map(excused)
+                .unwrap_or_default(),
             verdict,
             status: evaluation.status(),
             reason: evaluation.refusal.map(|(_, reason)| reason.to_owned()),
@@ -119,11 +130,8 @@ impl Explanation {
             obstacle: None,
             notes: notes(&evaluation, request, gateway),
         };
-        match simulator.remedy(evaluation, request) {
-            Some(Remedy::Exclude(exemptions)) => explanation.exclusions = exemptions,
-            Some(Remedy::None(obstacle)) => explanation.obstacle = Some(obstacle),
-            None => {}
-        }
+        let remedy = simulator.remedy(evaluation, request).unwrap_or_default();
+        (explanation.exclusions, explanation.obstacle) = (remedy.exclusions, remedy.obstacle);
         Ok(explanation)
     }
 
@@ -169,14 +177,13 @@ impl Explanation {
             );
         }
         let verdict = event.verdict();
-        let (exclusions, obstacle) = match verdict
+        let remedy = verdict
             .is_objection()
-            .then(|| Remedy::guess(event, gateway))
-        {
-            Some(Remedy::Exclude(exemptions)) => (exemptions, None),
-            Some(Remedy::None(obstacle)) => (Vec::new(), Some(obstacle)),
-            None => (Vec::new(), None),
-        };
+            .then(|| Remedy::guess(event, gateway));
+        let Remedy {
+            exclusions,
+            obstacle,
+        } = remedy.unwrap_or_default();
         Ok(Self {
             request: visible(format!("{} {}{}", event.method, event.host, event.path)),
             resolved_path: None,
@@ -186,6 +193,8 @@ impl Explanation {
                 .cloned()
                 .collect(),
             profile: Some(profile.clone()),
+            presets: gateway.presets(profile),
+            excused: Vec::new(),
             verdict,
             status: event.status,
             reason: None,
@@ -209,7 +218,11 @@ impl Match {
         message: &str,
     ) -> Self {
         let source = gateway.source(profile, rule);
-        let description = source.and_then(|source| source.description.clone());
+        let custom =
+            (category == CustomRule::CATEGORY).then(|| "A custom rule of the profile".to_owned());
+        let description = source
+            .and_then(|source| source.description.clone())
+            .or(custom);
         Self {
             rule: rule.to_owned(),
             category: category.to_owned(),
@@ -259,6 +272,15 @@ fn matches(exchange: &Exchange, request: &Request, gateway: &GatewayModel) -> Ve
     explained.collect()
 }
 
+fn excused(exchange: &Exchange) -> Vec<Excused> {
+    let mut seen = BTreeSet::new();
+    let all = exchange.excused().iter();
+    Vec::from_iter(
+        all.filter(|own| seen.insert((&own.rule, &own.field)))
+            .cloned(),
+    )
+}
+
 fn score(exchange: &Exchange) -> Option<Score> {
     let number = |name| {
         String::from_utf8(exchange.variable(name)?)
@@ -286,7 +308,7 @@ fn notes(evaluation: &Evaluation<'_>, request: &Request, gateway: &GatewayModel)
     if let Some(own) = gates.routes.get(name) {
         if let Some(profile) = &own.auth {
             notes.push(format!(
-                "The route first needs a token for `{profile}`, which is not checked here."
+                "The route first needs credentials for `{profile}`, which are not checked here."
             ));
         }
         if own.rate_limit.is_some() || gates.rate_limit.is_some() {

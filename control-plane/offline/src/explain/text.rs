@@ -1,5 +1,6 @@
 //! An explanation for people.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use redan_config::text::{printable, visible};
@@ -12,6 +13,7 @@ use crate::terminal::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, paint};
 
 /// A rule may match every field of a large body.
 const TRAILS_SHOWN: usize = 5;
+const EXCUSES_SHOWN: usize = 10;
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -34,6 +36,10 @@ impl fmt::Display for Explanation {
                 &or(&self.profile, "none, so the WAF does not look"),
             )?;
         }
+        if !self.presets.is_empty() {
+            row(f, "Presets", &self.presets.join(", "))?;
+        }
+        self.excuses(f)?;
         for found in &self.matches {
             write!(f, "\n{found}")?;
         }
@@ -61,6 +67,29 @@ impl fmt::Display for Explanation {
 }
 
 impl Explanation {
+    fn excuses(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut groups = BTreeMap::<_, Vec<&str>>::new();
+        for own in &self.excused {
+            groups
+                .entry((&own.by, &own.field))
+                .or_default()
+                .push(&own.rule);
+        }
+        for ((by, field), rules) in groups.iter().take(EXCUSES_SHOWN) {
+            let field = field.as_ref().map(|field| format!(" in {field}"));
+            let text = format!("{}{}, by {by}", rules.join(", "), field.unwrap_or_default());
+            row(f, "Let off", &visible(text))?;
+        }
+        match groups.len().saturating_sub(EXCUSES_SHOWN) {
+            0 => Ok(()),
+            more => row(
+                f,
+                "",
+                &format!("and in {more} more fields, which --json lists"),
+            ),
+        }
+    }
+
     fn verdict(&self) -> String {
         let status = self
             .status

@@ -10,9 +10,10 @@ use redan_config::text::{printable, visible};
 use redan_engine::masked_path;
 use redan_http::without_bom;
 
-use super::{Record, har, line};
+use super::{Record, har, line, modsecurity};
 
 const MAX_LINE_BYTES: u64 = 1 << 20;
+const MAX_PARTS_BYTES: u64 = 64 << 20;
 /// Enough to tell the formats apart.
 const START_BYTES: u64 = 512;
 
@@ -21,6 +22,8 @@ pub enum Piece {
     Line(Vec<u8>),
     /// The members of a HAR entry that matter.
     Entry(har::Entry),
+    /// The lines of one request in the audit log of ModSecurity.
+    Parts(Vec<u8>),
     /// What could not even be cut out: the cause, and its start.
     Damage(String, Vec<u8>),
 }
@@ -46,13 +49,14 @@ impl Piece {
         match self {
             Self::Line(line) => line::parse(line),
             Self::Entry(entry) => entry.parse(),
+            Self::Parts(parts) => modsecurity::parse(parts),
             Self::Damage(cause, _) => Err(cause.clone()),
         }
     }
 
     pub(super) fn size(&self) -> usize {
         match self {
-            Self::Line(bytes) | Self::Damage(_, bytes) => bytes.len(),
+            Self::Line(bytes) | Self::Parts(bytes) | Self::Damage(_, bytes) => bytes.len(),
             Self::Entry(entry) => entry.size(),
         }
     }
@@ -67,7 +71,7 @@ impl Piece {
                     visible(masked_path(&Vec::from_iter(start.copied())))
                 )
             }
-            Self::Entry(_) => String::new(),
+            Self::Entry(_) | Self::Parts(_) => String::new(),
         }
     }
 }
@@ -121,6 +125,15 @@ fn read(
         if length == 0 {
             return Ok(());
         }
+        if let Some((id, b'A')) = modsecurity::part_begun_by(&line) {
+            place.number += 1;
+            let first = place.clone();
+            let piece = parts(id, &line, &mut input, place)?;
+            if emit(first, piece).is_break() {
+                return Ok(());
+            }
+            continue;
+        }
         let piece = if length as u64 == MAX_LINE_BYTES && !line.ends_with(b"\n") {
             input.skip_until(b'\n')?;
             Piece::Damage("the line is longer than 1 MiB".to_owned(), line)
@@ -130,6 +143,27 @@ fn read(
         place.number += 1;
         if piece.size() > 0 && emit(place.clone(), piece).is_break() {
             return Ok(());
+        }
+    }
+}
+
+/// Reads on from the line that begins part A to the one that ends the record.
+fn parts(
+    id: &[u8],
+    first: &[u8],
+    input: &mut impl BufRead,
+    place: &mut Place,
+) -> io::Result<Piece> {
+    let (mut record, mut input) = (first.to_vec(), input.take(MAX_PARTS_BYTES));
+    loop {
+        let start = record.len();
+        if input.read_until(b'\n', &mut record)? == 0 {
+            let cause = "the record has no part Z, or is longer than 64 MiB";
+            return Ok(Piece::Damage(cause.to_owned(), first.to_vec()));
+        }
+        place.number += 1;
+        if modsecurity::part_begun_by(&record[start..]) == Some((id, b'Z')) {
+            return Ok(Piece::Parts(record));
         }
     }
 }

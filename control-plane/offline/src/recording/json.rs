@@ -1,16 +1,26 @@
-//! Logs with one JSON object on a line: ours, Envoy's, Istio's, Envoy Gateway's and nginx's.
+//! Logs with one JSON object on a line: ours, and those of proxies, of clouds' load balancers and of
+//! ModSecurity.
 
 use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
+use super::words::common_time;
 use super::{MissingPart, Record, Request, SOME_AGENT, address, rfc3339};
 
 // Keys are compared in lower case and without punctuation, since users choose their own.
-const METHOD: &[&str] = &["method", "requestmethod", "httpmethod", "verb"];
+const METHOD: &[&str] = &[
+    "method",
+    "requestmethod",
+    "httpmethod",
+    "verb",
+    "clientrequestmethod",
+];
 /// Those that always have the query come first.
 const TARGET: &[&str] = &[
     "xenvoyoriginpath",
+    "originalrequesturiwithargs",
+    "clientrequesturi",
     "requesturi",
     "requesturl",
     "path",
@@ -18,7 +28,7 @@ const TARGET: &[&str] = &[
     "uri",
     "url",
 ];
-const WHOLE_TARGETS: usize = 3;
+const WHOLE_TARGETS: usize = 5;
 /// nginx's `$request`: the method, the target and the protocol.
 const LINE: &[&str] = &["request", "requestline"];
 const QUERY: &[&str] = &[
@@ -34,6 +44,8 @@ const QUERY: &[&str] = &[
 ];
 const HOST: &[&str] = &[
     "authority",
+    "originalhost",
+    "clientrequesthost",
     "host",
     "httphost",
     "vhost",
@@ -45,31 +57,84 @@ const PROTOCOL: &[&str] = &[
     "serverprotocol",
     "requestproto",
     "requestprotocol",
+    "proto",
+    "httpversion",
 ];
 const CLIENT: &[&str] = &[
     "client",
     "downstreamremoteaddress",
     "remoteaddr",
     "clientip",
+    "clienthost",
+    "remoteip",
+    "remoteaddress",
 ];
-const TIME: &[&str] = &["time", "starttime", "timestamp", "timeiso8601"];
+const TIME: &[&str] = &[
+    "time",
+    "starttime",
+    "timestamp",
+    "timeiso8601",
+    "startutc",
+    "edgestarttimestamp",
+];
 const HEADERS: [(&str, &[&str]); 2] = [
-    ("user-agent", &["useragent", "httpuseragent"]),
+    (
+        "user-agent",
+        &[
+            "useragent",
+            "httpuseragent",
+            "requestuseragent",
+            "clientrequestuseragent",
+        ],
+    ),
     (
         "referer",
-        &["referer", "httpreferer", "httpreferrer", "referrer"],
+        &[
+            "referer",
+            "httpreferer",
+            "httpreferrer",
+            "referrer",
+            "requestreferer",
+            "clientrequestreferer",
+        ],
     ),
 ];
 /// Only nginx's logs have these, and their `path` is `$uri`.
 const OF_NGINX: &[&str] = &["uri", "remoteaddr", "vhost", "httpuseragent", "requesttime"];
+
+/// Objects whose members count as the line's own.
+const NESTED: [&str; 4] = ["request", "httprequest", "properties", "transaction"];
+
+/// The members of the innermost object win.
+fn flatten(object: Map<String, Value>, all: &mut HashMap<String, Value>) {
+    let mut nested = Vec::new();
+    for (key, value) in object {
+        match (plain(&key), value) {
+            (key, Value::Object(inner)) if NESTED.contains(&key.as_str()) => nested.push(inner),
+            (key, value) => _ = all.insert(key, value),
+        }
+    }
+    nested.into_iter().for_each(|inner| flatten(inner, all));
+}
+
+/// Caddy lists each header's lines, and ModSecurity 2 the pieces of a body.
+fn texts(value: &Value) -> impl Iterator<Item = &str> {
+    let list = value.as_array().into_iter().flatten();
+    list.chain([value]).filter_map(Value::as_str)
+}
 
 fn plain(key: &str) -> String {
     let letters = key.chars().filter(char::is_ascii_alphanumeric);
     letters.map(|c| c.to_ascii_lowercase()).collect()
 }
 
-pub(super) fn parse(line: &[u8], object: Map<String, Value>) -> Result<Record, String> {
-    let object = HashMap::<_, _>::from_iter(object.into_iter().map(|(key, v)| (plain(&key), v)));
+pub(super) fn parse(line: &[u8], members: Map<String, Value>) -> Result<Record, String> {
+    let has_nested_request = [members.get("request"), members.get("transaction")]
+        .into_iter()
+        .flatten()
+        .any(Value::is_object);
+    let mut object = HashMap::new();
+    flatten(members, &mut object);
     // Envoy writes a dash for what it lacks.
     let get = |names: &[&str]| {
         let mut texts = names.iter().filter_map(|name| object.get(*name)?.as_str());
@@ -111,10 +176,21 @@ pub(super) fn parse(line: &[u8], object: Map<String, Value>) -> Result<Record, S
     let has = |names: &[&str]| names.iter().any(|name| object.contains_key(*name));
     request.host = get(HOST).map(str::to_owned).or(request.host);
     request.client = get(CLIENT).and_then(address);
-    request.time = get(TIME).and_then(rfc3339);
+    let seconds = || Some(object.get("ts")?.as_f64()? as i64);
+    request.time =
+        (get(TIME).and_then(|time| rfc3339(time).or_else(|| common_time(time)))).or_else(seconds);
     request.envoy_route = get(&["routename"]).map(str::to_owned);
     if get(&["scheme"]) == Some("https") {
         request.scheme = "https";
+    }
+    if let Some(Value::Object(headers)) = object.get("headers").filter(|_| has_nested_request) {
+        for (name, lines) in headers {
+            texts(lines).for_each(|value| request.add_header(name, value.as_bytes()));
+        }
+        let body = object
+            .get("body")
+            .map(|body| String::from_iter(texts(body)).into());
+        return Ok(request.complete_with_headers(body));
     }
     for (name, keys) in HEADERS {
         if let Some(value) = get(keys) {

@@ -2,14 +2,17 @@
 //!
 //! `file` cuts a file into pieces, and `pool` has all cores parse and judge them.
 
+mod balancers;
 mod file;
 mod har;
 mod json;
 mod line;
+mod modsecurity;
 mod pool;
 #[cfg(test)]
 mod tests;
 mod text;
+mod words;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
@@ -62,8 +65,12 @@ pub enum MissingPart {
 }
 
 /// A WAF's audit record.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Event {
+    #[serde(default)]
+    pub time_ms: u64,
+    #[serde(default)]
+    pub request_id: String,
     pub client: Option<IpAddr>,
     pub method: String,
     pub host: String,
@@ -78,7 +85,7 @@ pub struct Event {
     pub policy_version: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct EventMatch {
     pub rule: String,
     #[serde(default)]
@@ -103,6 +110,21 @@ impl MissingPart {
 }
 
 impl Event {
+    pub fn with_matches(&self, matches: Vec<EventMatch>) -> Self {
+        Self {
+            matches,
+            request_id: self.request_id.clone(),
+            method: self.method.clone(),
+            host: self.host.clone(),
+            path: self.path.clone(),
+            route: self.route.clone(),
+            profile: self.profile.clone(),
+            action: self.action.clone(),
+            policy_version: self.policy_version.clone(),
+            ..*self
+        }
+    }
+
     pub fn verdict(&self) -> Verdict {
         match self.action.as_str() {
             "block" => Verdict::Block,
@@ -186,6 +208,24 @@ impl Request {
                 .unwrap_or(self.usually_has_body())
                 .then_some(MissingPart::Body),
         );
+        self.into_record()
+    }
+
+    /// For a log that has all headers, and may have the body.
+    fn complete_with_headers(mut self, body: Option<Vec<u8>>) -> Record {
+        let has_length = self
+            .header("content-length")
+            .is_some_and(|length| length != b"0");
+        let had_body = has_length || self.header("transfer-encoding").is_some();
+        let is_lost = had_body && body.as_ref().is_none_or(Vec::is_empty);
+        self.gaps.extend(is_lost.then_some(MissingPart::Body));
+        self.gaps
+            .extend(self.host.is_none().then_some(MissingPart::Host));
+        self.set_body(body.unwrap_or_default());
+        self.into_record()
+    }
+
+    fn into_record(self) -> Record {
         match self.target.starts_with(b"/") {
             true => Record::Request(self),
             false => Record::Other("requests without a path"),

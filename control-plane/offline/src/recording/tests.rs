@@ -64,6 +64,51 @@ fn each_log_format_gives_the_same_request() {
 }
 
 #[test]
+fn other_proxies_and_load_balancers_give_the_same_request() {
+    let native = "--1a2b3c4d-A--\n[26/Dec/2026:10:00:00 +0000] id 203.0.113.7 5 10.0.0.1 80\n\
+                  --1a2b3c4d-B--\nGET /a?b=c HTTP/1.1\nHost: h\n\n--1a2b3c4d-Z--\n";
+    let lines = [
+        r#"h 203.0.113.7 - "" [26/Dec/2026:10:00:00 +0000] "GET /a?b=c HTTP/1.1" 200 5"#,
+        r#"{"ts": 1798279200.5, "request": {"remote_ip": "10.0.0.1", "client_ip": "203.0.113.7", "proto": "HTTP/1.1",
+            "method": "GET", "host": "h", "uri": "/a?b=c", "headers": {"Accept": ["*/*"]}}}"#,
+        r#"{"ClientHost": "203.0.113.7", "RequestHost": "h", "RequestMethod": "GET", "RequestPath": "/a?b=c",
+            "RequestProtocol": "HTTP/1.1", "StartUTC": "2026-12-26T10:00:00.1Z"}"#,
+        r#"Dec 26 10:00:00 lb haproxy[7]: 203.0.113.7:5 [26/Dec/2026:10:00:00.123] in app/one 0/0/1/2/3 200 5 - - ---- 1/1/0/0/0 0/0
+            "GET https://h/a?b=c HTTP/2.0""#,
+        r#"https 2026-12-26T10:00:00.1Z app/lb/1 203.0.113.7:5 10.0.0.1:80 0.0 0.1 0.0 200 200 5 5 "GET https://h/a?b=c HTTP/1.1" "agent" - -"#,
+        "2026-12-26\t10:00:00\tFRA2\t5\t203.0.113.7\tGET\td.example\t/a\t200\t-\tagent\tb=c\t-\tHit\tid\th\thttps",
+        r#"{"timestamp": "2026-12-26T10:00:00Z", "httpRequest": {"requestMethod": "GET", "requestUrl": "https://h/a?b=c",
+            "remoteIp": "203.0.113.7"}}"#,
+        r#"{"timeStamp": "2026-12-26T10:00:00+00:00", "properties": {"clientIP": "203.0.113.7", "httpMethod": "GET",
+            "originalRequestUriWithArgs": "/a?b=c", "requestUri": "/a", "originalHost": "h"}}"#,
+        r#"{"EdgeStartTimestamp": "2026-12-26T10:00:00Z", "ClientIP": "203.0.113.7", "ClientRequestHost": "h",
+            "ClientRequestMethod": "GET", "ClientRequestURI": "/a?b=c"}"#,
+    ];
+    for record in lines
+        .map(|line| line.replace('\n', ""))
+        .into_iter()
+        .chain([native.to_owned()])
+    {
+        let request = only_request(&record);
+        assert_eq!(
+            (
+                &request.target[..],
+                request.host.as_deref(),
+                request.client,
+                request.time
+            ),
+            (
+                &b"/a?b=c"[..],
+                Some("h"),
+                "203.0.113.7".parse().ok(),
+                Some(1_798_279_200)
+            ),
+            "{record}"
+        );
+    }
+}
+
+#[test]
 fn a_path_that_may_have_lost_its_query_says_so() {
     for (keys, target, lacks_query) in [
         (r#""path": "/a", "vhost": "h", "qs": "b""#, "/a", true),

@@ -1,25 +1,20 @@
 //! Logs of plain lines: the common and combined formats, Envoy's and Istio's default, and ours.
 
-use time::OffsetDateTime;
-use time::macros::format_description;
-
-use super::{Record, Request, SOME_AGENT, address, rfc3339};
+use super::words::{Word, common_time, quoted, request_line, text, unescaped, words};
+use super::{Record, Request, SOME_AGENT, address, balancers, rfc3339};
 
 const UNKNOWN: &str = "the line is in no format that Redan knows";
 
-#[derive(Clone, Copy)]
-enum Word<'a> {
-    Bare(&'a [u8]),
-    Quoted(&'a [u8]),
-    Bracketed(&'a [u8]),
-}
-
 pub(super) fn parse(line: &[u8]) -> Result<Record, String> {
     let words = words(line);
-    let has = |wanted: fn(&Word<'_>) -> bool| words.iter().position(wanted);
+    if let Some(record) = balancers::parse(line, &words) {
+        return record;
+    }
+    // Apache writes an empty user's name in quotes too.
+    let is_request = |pair: &[Word<'_>]| matches!(pair, [Word::Bracketed(_), Word::Quoted(_)]);
     match (
         words.as_slice(),
-        has(|word| matches!(word, Word::Quoted(_))),
+        words.windows(2).position(is_request).map(|time| time + 1),
     ) {
         ([Word::Bracketed(time), Word::Quoted(request), rest @ ..], _) => {
             envoy(time, request, rest)
@@ -43,11 +38,7 @@ fn combined(before: &[Word<'_>], after: &[Word<'_>]) -> Result<Record, String> {
         Some(_) => request.host = request.host.or(Some(text(first.bytes()))),
         None => request.client = address(&text(first.bytes())),
     }
-    let format = format_description!(
-        "[day]/[month repr:short]/[year]:[hour]:[minute]:[second] [offset_hour sign:mandatory][offset_minute]"
-    );
-    request.time =
-        (OffsetDateTime::parse(&text(time), format).ok()).map(OffsetDateTime::unix_timestamp);
+    request.time = common_time(&text(time));
     if quoted(rest).count() < 2 {
         request.add_header("user-agent", SOME_AGENT);
     }
@@ -95,92 +86,4 @@ fn own(line: &[u8]) -> Result<Record, String> {
         request.add_header("user-agent", &rest[agent..]);
     }
     Ok(request.complete_from_log(None))
-}
-
-/// nginx logs a target with spaces as it came.
-fn request_line(line: &[u8]) -> Result<Request, String> {
-    let spaces = (
-        line.iter().position(|b| *b == b' '),
-        line.iter().rposition(|b| *b == b' '),
-    );
-    match spaces {
-        (Some(first), Some(last)) if first < last && line[last..].starts_with(b" HTTP/") => {
-            Request::new(
-                &text(&line[..first]),
-                &line[first + 1..last],
-                &text(&line[last + 1..]),
-            )
-        }
-        _ => Err("the request line is not HTTP".to_owned()),
-    }
-}
-
-fn words(mut line: &[u8]) -> Vec<Word<'_>> {
-    let mut words = Vec::new();
-    while let [first, inside @ ..] = line {
-        let mut is_escaped = false;
-        let closes = |byte: &u8| {
-            let closes = !is_escaped && *byte == b'"';
-            is_escaped = !is_escaped && *byte == b'\\';
-            closes
-        };
-        let closed = match first {
-            b'"' => inside
-                .iter()
-                .position(closes)
-                .map(|end| (Word::Quoted(&inside[..end]), end + 2)),
-            b'[' => memchr::memmem::find(inside, b"] ")
-                .map(|end| (Word::Bracketed(&inside[..end]), end + 2)),
-            _ => None,
-        };
-        let (word, length) = closed.unwrap_or_else(|| {
-            // What is never closed takes the rest, or each opening would search it again.
-            let end = line
-                .iter()
-                .position(|byte| *byte == b' ')
-                .filter(|_| !b"\"[".contains(first));
-            let end = end.unwrap_or(line.len());
-            (Word::Bare(&line[..end]), end)
-        });
-        words.push(word);
-        line = line[length..].trim_ascii_start();
-    }
-    words
-}
-
-impl<'a> Word<'a> {
-    fn bytes(self) -> &'a [u8] {
-        let (Self::Bare(bytes) | Self::Quoted(bytes) | Self::Bracketed(bytes)) = self;
-        bytes
-    }
-}
-
-fn quoted<'a>(words: &[Word<'a>]) -> impl Iterator<Item = &'a [u8]> {
-    let quoted = words.iter().filter(|word| matches!(word, Word::Quoted(_)));
-    quoted.map(|word| word.bytes())
-}
-
-/// nginx writes `\x22`, and Apache `\"`.
-fn unescaped(mut written: &[u8]) -> Vec<u8> {
-    let digit = |byte: &u8| char::from(*byte).to_digit(16);
-    let mut bytes = Vec::with_capacity(written.len());
-    while let [first, rest @ ..] = written {
-        let (byte, rest) = match written {
-            [b'\\', b'x', high, low, rest @ ..]
-                if let Some((high, low)) = digit(high).zip(digit(low)) =>
-            {
-                ((high * 16 + low) as u8, rest)
-            }
-            [b'\\', byte @ (b'"' | b'\\'), rest @ ..] => (*byte, rest),
-            [b'\\', b't', rest @ ..] => (b'\t', rest),
-            _ => (*first, rest),
-        };
-        bytes.push(byte);
-        written = rest;
-    }
-    bytes
-}
-
-fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
 }

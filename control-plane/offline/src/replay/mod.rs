@@ -3,12 +3,10 @@
 //! The workers reduce each request to an `outcome`, `report` adds those up, and `text` and `html`
 //! show the result.
 
-mod counts;
 mod html;
 mod outcome;
 mod report;
 mod text;
-mod timeline;
 
 use std::path::PathBuf;
 

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use redan_config::text::{counted, printable, visible};
 use serde::Serialize;
 
-use super::counts::Counts;
 use super::outcome::{Handling, Outcome};
-use super::timeline::Timeline;
 use crate::Verdict;
+use crate::page::Counts;
+use crate::page::Timeline;
 use crate::recording::{MissingPart, Place, Unreadable};
 use crate::simulator::GatewayModel;
 

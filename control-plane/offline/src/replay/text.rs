@@ -4,9 +4,9 @@ use std::fmt;
 
 use redan_config::text::{counted, number, printable};
 
-use super::counts::Counts;
 use super::report::{Report, share};
 use crate::Verdict;
+use crate::page::Counts;
 use crate::terminal::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, paint};
 
 const ROWS: usize = 10;

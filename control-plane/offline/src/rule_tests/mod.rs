@@ -51,16 +51,23 @@ struct Failure {
     complaints: Vec<String>,
 }
 
-/// Prints each failure, then the tally. A file that cannot be used counts as one failure.
+impl Tally {
+    fn add_unusable(&mut self, diagnostic: Diagnostic, out: &mut dyn Write) -> std::io::Result<()> {
+        writeln!(out, "ERROR {diagnostic}")?;
+        self.failed += 1;
+        self.unusable_files.push(diagnostic);
+        Ok(())
+    }
+}
+
+/// Prints each failure, then the tally. A file or a test that cannot be used counts as one failure.
 pub fn run(paths: &[PathBuf], waf: &mut dyn Waf, out: &mut dyn Write) -> anyhow::Result<Tally> {
     let mut tally = Tally::default();
     for file in suite::load(paths) {
         let file = match file {
             Ok(file) => file,
             Err(diagnostic) => {
-                tally.failed += 1;
-                writeln!(out, "ERROR {diagnostic}")?;
-                tally.unusable_files.push(diagnostic);
+                tally.add_unusable(diagnostic, out)?;
                 continue;
             }
         };
@@ -69,6 +76,9 @@ pub fn run(paths: &[PathBuf], waf: &mut dyn Waf, out: &mut dyn Write) -> anyhow:
             writeln!(out, "SKIP {path}: it has `enabled: false`")?;
             tally.skipped_files.push(path);
             continue;
+        }
+        for diagnostic in file.faults {
+            tally.add_unusable(diagnostic, out)?;
         }
         for case in &file.cases {
             let complaints = run_case(case, waf)?;

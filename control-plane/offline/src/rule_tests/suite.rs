@@ -5,19 +5,25 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use redan_config::{Diagnostic, Inputs};
-use serde_saphyr::MergeKeyPolicy;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_saphyr::{DuplicateKeyPolicy, MessageFormatter, UserMessageFormatter};
+use serde_saphyr::{MergeKeyPolicy, Spanned};
 
 use super::format::{self, Input, Stage, Steps, Test};
 use super::template::Variables;
 
 /// Of one file. A test has about thirty.
 const MAX_NODES: usize = 10_000_000;
+/// Each makes the file be read again.
+const MAX_FAULTS: usize = 20;
 
 pub struct File {
     pub path: PathBuf,
     pub disabled: bool,
     pub cases: Vec<Case>,
+    /// Why each of its other tests cannot be used.
+    pub faults: Vec<Diagnostic>,
 }
 
 pub struct Case {
@@ -69,7 +75,73 @@ fn read(path: PathBuf) -> Result<File, Diagnostic> {
 }
 
 /// `path` is for messages, and names the tests that have no `rule_id`.
+/// A faulty test is left out, and the others still run.
 pub fn parse(path: PathBuf, text: &str) -> Result<File, Diagnostic> {
+    let (mut text, mut faults) = (text.to_owned(), Vec::new());
+    let documents = loop {
+        let error = match documents::<format::File>(&text) {
+            Ok(documents) => break documents,
+            Err(error) => error,
+        };
+        let fault = malformed(&path, &text, &error);
+        let line = error.location().filter(|_| faults.len() < MAX_FAULTS);
+        match line.and_then(|at| without_test_at(&text, at.line() as usize)) {
+            Some(rest) => text = rest,
+            None => return Err(faults.into_iter().next().unwrap_or(fault)),
+        }
+        faults.push(fault);
+    };
+    let (mut cases, mut disabled) = (Vec::new(), false);
+    for file in documents {
+        disabled |= file.meta.is_some_and(|meta| meta.enabled == Some(false));
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let rule = file.rule_id.as_deref().unwrap_or(&stem);
+        for (index, test) in file.tests.into_iter().enumerate() {
+            let id = test.id.clone().unwrap_or((index + 1).to_string());
+            let name = test.title.clone().unwrap_or(format!("{rule}-{id}"));
+            cases.extend(cases_of(&name, test, file.template.as_ref()));
+        }
+    }
+    Ok(File {
+        path,
+        disabled,
+        cases,
+        faults,
+    })
+}
+
+/// The text with a stand-in for the test that has this line. All else keeps its line and its number.
+fn without_test_at(text: &str, faulty: usize) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Outline {
+        tests: Vec<Spanned<IgnoredAny>>,
+    }
+    let tests = documents::<Outline>(text)
+        .ok()?
+        .into_iter()
+        .flat_map(|file| file.tests);
+    let starts = tests.map(|test| test.referenced.line() as usize);
+    let start = starts
+        .filter(|&start| start <= faulty)
+        .max()?
+        .checked_sub(1)?;
+    let mut lines = Vec::from_iter(text.split('\n'));
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let first = lines
+        .get(start)
+        .filter(|line| line.trim_start().starts_with("- "))?;
+    let depth = indent(first);
+    let stand_in = format!("{}- redan_left_out: true", &first[..depth]);
+    let is_inside = |line: &&mut &str| {
+        indent(line) > depth || line.trim().is_empty() || line.trim_start().starts_with('#')
+    };
+    let inside = lines[start + 1..].iter_mut().take_while(is_inside);
+    let count = inside.map(|line| *line = "").count();
+    let was_left_out = std::mem::replace(&mut lines[start], &stand_in) == stand_in;
+    (!was_left_out && faulty <= start + 1 + count).then(|| lines.join("\n"))
+}
+
+fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, serde_saphyr::Error> {
     // As the CRS's own runner reads them: a header may repeat, and its value may be `null`.
     let options = serde_saphyr::options! {
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
@@ -87,23 +159,7 @@ pub fn parse(path: PathBuf, text: &str) -> Result<File, Diagnostic> {
             max_documents: MAX_NODES,
         },
     };
-    let documents = serde_saphyr::from_multiple_with_options::<format::File>(text, options);
-    let (mut cases, mut disabled) = (Vec::new(), false);
-    for file in documents.map_err(|error| malformed(&path, text, &error))? {
-        disabled |= file.meta.is_some_and(|meta| meta.enabled == Some(false));
-        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-        let rule = file.rule_id.as_deref().unwrap_or(&stem);
-        for (index, test) in file.tests.into_iter().enumerate() {
-            let id = test.id.clone().unwrap_or((index + 1).to_string());
-            let name = test.title.clone().unwrap_or(format!("{rule}-{id}"));
-            cases.extend(cases_of(&name, test, file.template.as_ref()));
-        }
-    }
-    Ok(File {
-        path,
-        disabled,
-        cases,
-    })
+    serde_saphyr::from_multiple_with_options(text, options)
 }
 
 fn malformed(path: &Path, text: &str, error: &serde_saphyr::Error) -> Diagnostic {
@@ -118,6 +174,7 @@ fn malformed(path: &Path, text: &str, error: &serde_saphyr::Error) -> Diagnostic
 
 fn cases_of(name: &str, test: Test, template: Option<&Input>) -> Vec<Case> {
     let stages = match test.steps {
+        Steps::LeftOut => return Vec::new(),
         Steps::Stages(stages) => stages,
         Steps::Templated(stage) => vec![Stage {
             input: stage.input.or(template.cloned().unwrap_or_default()),

@@ -27,12 +27,13 @@ impl FieldExclusion {
             rule: vec![self.rule.clone()],
             field: self.field.iter().cloned().collect(),
             path: vec![self.path.clone()],
+            ..Exclusion::default()
         }
     }
 }
 
 /// A place in an array says nothing about a field, so any will do.
-fn field_pattern(label: &str) -> String {
+pub fn field_pattern(label: &str) -> String {
     let Some((prefix, name)) = label.split_once(':') else {
         let is_whole = ["path", "uri", "body", "response-body"].contains(&label);
         return if is_whole {
@@ -41,6 +42,8 @@ fn field_pattern(label: &str) -> String {
             format!("{label}:*")
         };
     };
+    // An audit record masks a key that may be data, but not those that lead to it.
+    let name = &name.replace(".***", ".0");
     let is_odd = |c: char| c == '*' || c.is_control() || c == char::REPLACEMENT_CHARACTER;
     if name.contains(is_odd)
         || name.trim() != name
@@ -54,7 +57,16 @@ fn field_pattern(label: &str) -> String {
     let steps = name
         .split('.')
         .map(|step| if is_index(step) { "*" } else { step });
-    format!("{prefix}:{}", Vec::from_iter(steps).join("."))
+    let name = Vec::from_iter(steps).join(".");
+    let is_index = |piece: &str| {
+        piece
+            .strip_suffix(']')
+            .is_some_and(|n| n.parse::<u32>().is_ok())
+    };
+    let pieces = name
+        .split('[')
+        .map(|piece| if is_index(piece) { "*]" } else { piece });
+    format!("{prefix}:{}", Vec::from_iter(pieces).join("["))
 }
 
 fn path_pattern(path: &str) -> String {
@@ -63,8 +75,21 @@ fn path_pattern(path: &str) -> String {
             .all(|b| b.is_ascii_graphic() && !b"{}*?".contains(&b))
     };
     let steps = path.trim_end_matches('/').split('/').skip(1);
-    let steps = steps.map(|step| if is_literal(step) { step } else { "{id}" });
-    format!("/{}", Vec::from_iter(steps).join("/"))
+    // Servers differ on how many steps such a one is.
+    let is_one = |step: &&str| {
+        let step = step.to_ascii_lowercase();
+        !step.is_empty()
+            && !["%2f", "%5c", "%25", "%3f", "%23", "\\"]
+                .iter()
+                .any(|odd| step.contains(odd))
+    };
+    let clear = Vec::from_iter(steps.clone().take_while(is_one));
+    let rest = (clear.len() < steps.count()).then_some("{*rest}");
+    let is_literal = |step: &str| is_literal(step) && !step.contains(';') && !step.ends_with('.');
+    let steps = clear
+        .into_iter()
+        .map(|step| if is_literal(step) { step } else { "{id}" });
+    format!("/{}", Vec::from_iter(steps.chain(rest)).join("/"))
 }
 
 /// An exclusion as it is written in `redan.toml`.
@@ -113,7 +138,10 @@ pub fn cautions(exclusion: &Exclusion) -> impl Iterator<Item = String> {
             "this is for every such field, as the one that matched has no fixed name".to_owned()
         }),
     ];
-    let anywhere = exclusion.path.iter().filter(|path| path.starts_with("/{"));
+    let anywhere = exclusion
+        .path
+        .iter()
+        .filter(|path| path.split('/').skip(1).all(|step| step.starts_with('{')));
     let anywhere =
         anywhere.map(|path| format!("{path} also covers other parts of the site, such as /login"));
     cautions.into_iter().flatten().chain(anywhere)

@@ -8,9 +8,12 @@ use std::time::Duration;
 use anyhow::anyhow;
 use clap::Args;
 use redan_cache_core::{Bypass, Fields};
-use redan_compiler::{Catalogue, Folder, RuleSource};
+use redan_compiler::{Action, Catalogue, CustomAction, Profile, RuleSource, presets};
+use redan_config::action::Handler;
+use redan_config::rule_sets::RuleFolder;
 use redan_config::text::printable;
 use redan_config::{Config, HostPattern, Inherited, Inputs, Role, Route, RuleCompiler};
+use redan_engine::Gate;
 use redan_filter_api::filter_state;
 use redan_memory_host::Environment;
 use redan_routing::{Choice, Facts, Rule};
@@ -37,6 +40,15 @@ pub struct Scope {
     metadata: Vec<String>,
 }
 
+impl Scope {
+    pub fn of_group(nodes: Option<String>) -> Self {
+        Self {
+            nodes,
+            ..Self::default()
+        }
+    }
+}
+
 pub struct GatewayModel {
     pub config: Config,
     pub path: PathBuf,
@@ -44,6 +56,7 @@ pub struct GatewayModel {
     pub host: String,
     pub(super) bundle: Vec<u8>,
     catalogue: Catalogue,
+    profiles: BTreeMap<String, Profile>,
     routing: Routing,
     /// None without any profile, where the filter alone would cache everything.
     cache: Option<redan_cache_core::Routes>,
@@ -75,8 +88,9 @@ impl GatewayModel {
         // As the control plane serves it.
         policy.hold_headers = true;
         policy.host_buffer_kb = (!config.is_gateway()).then_some(32);
+        policy.merge_slashes = config.is_gateway();
         policy.origin_tags = config.fleet.origins.is_some();
-        let mut files = Folder(path.with_file_name(""));
+        let mut files = RuleFolder(path.with_file_name(""));
         let (compiled, catalogue) = redan_compiler::compile_with_catalogue(&policy, &mut files)
             .map_err(|problem| anyhow!(printable(&format!("{}: {problem}", path.display()))))?;
         let (routing, cache) = match config.is_gateway() {
@@ -96,6 +110,7 @@ impl GatewayModel {
             path: path.to_owned(),
             bundle: compiled.bundle,
             catalogue,
+            profiles: policy.profiles,
             routing,
             cache: (!cache.profiles.is_empty()).then(|| redan_cache_core::Routes::new(cache)),
             scope: scope.clone(),
@@ -105,6 +120,30 @@ impl GatewayModel {
 
     pub fn has_profile(&self, profile: &str) -> bool {
         self.catalogue.contains_key(profile)
+    }
+
+    pub fn presets(&self, profile: &str) -> Vec<String> {
+        let presets = self.profiles.get(profile).into_iter().flat_map(presets::of);
+        presets.map(|preset| preset.name.clone()).collect()
+    }
+
+    pub(super) fn custom_action(&self, profile: &str, rule: &str) -> Option<CustomAction> {
+        let mut rules = self.profiles.get(profile)?.custom_rules.iter();
+        Some(
+            rules
+                .find(|own| own.name.trim().eq_ignore_ascii_case(rule))?
+                .action,
+        )
+    }
+
+    pub(super) fn blocks_on(&self, profile: &str, gate: Gate) -> bool {
+        let action = self.profiles.get(profile).map(|own| match gate {
+            Gate::BodyMalformed => own.on_malformed_body,
+            Gate::BodyEncoding | Gate::ResponseEncoding => own.on_unknown_encoding,
+            Gate::Overload | Gate::SlowBody => own.on_overload,
+            _ => Action::Block,
+        });
+        action != Some(Action::Allow)
     }
 
     /// Gates are code, and have none.
@@ -182,6 +221,9 @@ impl GatewayModel {
                 let entry = table.find(normalized).ok_or((404, "no route"))?;
                 let route = match (self.named(&entry.name), entry.answer) {
                     (Some(route), None) => route,
+                    (Some(route), _) if matches!(route.action.handler, Handler::Fixed { .. }) => {
+                        route
+                    }
                     // The one refusal that bears its route's name.
                     (Some(_), Some(status)) => return Err((status, "ambiguous path")),
                     (None, status) => return Err((status.unwrap_or(404), &entry.name)),
@@ -331,6 +373,7 @@ impl Routing {
         Ok(Self::Gateway {
             listener: Listener {
                 scheme: config.server.https.map_or("http", |_| "https"),
+                merges_slashes: config.server.merge_slashes,
                 untrusted_headers: table::whole(&redan_translate::forged_by_clients())?,
             },
             table: Table::new(&redan_translate::route_table(config))?,

@@ -27,6 +27,7 @@ pub struct NormalizedRequest {
 /// What our own listeners do beyond any Envoy.
 pub(super) struct Listener {
     pub scheme: &'static str,
+    pub merges_slashes: bool,
     pub untrusted_headers: Regex,
 }
 
@@ -42,7 +43,7 @@ impl NormalizedRequest {
             !OF_ONE_HOP.contains(&name.as_str()) || (is_upgrade && name == "connection")
         });
         if let Some(listener) = listener {
-            target = target.and_then(|target| normalised(&target));
+            target = target.and_then(|target| normalised(&target, listener.merges_slashes));
             host = host.trim_end_matches('.').replacen(".:", ":", 1);
             own.retain(|(name, _)| {
                 !listener.untrusted_headers.is_match(name) && name != "x-request-id"
@@ -95,18 +96,18 @@ impl NormalizedRequest {
 }
 
 /// What `normalize_path` and `merge_slashes` make of a target. Nothing if Envoy refuses it.
-fn normalised(target: &[u8]) -> Option<Vec<u8>> {
+fn normalised(target: &[u8], merges_slashes: bool) -> Option<Vec<u8>> {
     let end = target.iter().position(|byte| *byte == b'?');
     let (path, query) = target.split_at(end.unwrap_or(target.len()));
     let mut kept: Vec<Vec<u8>> = Vec::new();
-    let mut ends_with_slash = false;
+    let mut ends_with_dots = false;
     for segment in path.split(|byte| b"/\\".contains(byte)).skip(1) {
         let segment = canonical(segment)?;
         let name = segment
             .split(|byte| *byte == b';')
             .next()
             .unwrap_or_default();
-        ends_with_slash = segment.is_empty() || matches!(name, b"." | b"..");
+        ends_with_dots = matches!(name, b"." | b"..");
         match name {
             b"." => {}
             b".." => drop(kept.pop()),
@@ -114,13 +115,14 @@ fn normalised(target: &[u8]) -> Option<Vec<u8>> {
         }
     }
     let mut result = Vec::with_capacity(target.len());
-    for segment in kept.iter().filter(|segment| !segment.is_empty()) {
+    for segment in &kept {
         result.push(b'/');
         result.extend(segment);
     }
-    if ends_with_slash || result.is_empty() {
+    if ends_with_dots || result.is_empty() {
         result.push(b'/');
     }
+    result.dedup_by(|a, b| merges_slashes && (*a, *b) == (b'/', b'/'));
     result.extend(query);
     Some(result)
 }

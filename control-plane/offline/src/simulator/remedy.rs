@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use redan_compiler::CustomAction;
 use redan_engine::plan::Binding;
 use redan_engine::{Exchange, Gate, Plan};
 
@@ -12,11 +13,12 @@ use crate::recording::{Event, Request};
 const MAX_ROUNDS: usize = 32;
 const MAX_EXEMPTIONS: usize = 128;
 
-pub enum Remedy {
-    /// With all of these the request passes, and without any one it does not.
-    Exclude(Vec<FieldExclusion>),
-    /// Why no exclusion helps.
-    None(String),
+#[derive(Default)]
+pub struct Remedy {
+    /// With all of these the request passes, unless there is an obstacle.
+    pub exclusions: Vec<FieldExclusion>,
+    /// Why exclusions do not help.
+    pub obstacle: Option<String>,
 }
 
 impl Simulator<'_> {
@@ -50,11 +52,11 @@ impl Simulator<'_> {
             }
             fresh.dedup();
             if fresh.is_empty() {
-                return Remedy::None(objection.obstacle);
+                return Remedy::none(objection.obstacle);
             }
             chosen.extend(fresh);
             if rounds.next().is_none() || chosen.len() > MAX_EXEMPTIONS {
-                return Remedy::None("too many fields and rules match".to_owned());
+                return Remedy::none("too many fields and rules match".to_owned());
             }
         }
         // From the end, so that the wider ones are the first to go.
@@ -68,7 +70,10 @@ impl Simulator<'_> {
                 chosen.insert(position, spare);
             }
         }
-        Remedy::Exclude(chosen)
+        Remedy {
+            exclusions: chosen,
+            obstacle: None,
+        }
     }
 
     fn try_with(
@@ -100,6 +105,8 @@ struct Objection {
     exemptions: Vec<FieldExclusion>,
     /// What to say if they do not help.
     obstacle: String,
+    /// That is a setting or a custom rule, which blocks whatever is excluded.
+    is_decisive: bool,
 }
 
 impl Objection {
@@ -119,17 +126,30 @@ impl Objection {
         rules: Vec<&str>,
         fields_of: impl Fn(&str) -> Vec<&'a str>,
     ) -> Self {
-        let (mut exemptions, mut obstacle) = (Vec::new(), None);
+        let (mut exemptions, mut obstacle, mut is_decisive) = (Vec::new(), None, false);
         for rule in rules
             .into_iter()
             .filter(|rule| *rule != Gate::BodyTruncated.id())
         {
             let gate = Gate::ALL.into_iter().find(|gate| gate.id() == rule);
             let source = gateway.source(profile, rule);
-            if let Some(setting) = gate.and_then(Gate::setting) {
+            if let Some((gate, setting)) = gate.and_then(|gate| Some((gate, gate.setting()?))) {
+                let route = match gate {
+                    Gate::BodyMalformed => ", or give the route `bodies = \"files\"`",
+                    Gate::BodySize => ", in the profile or on the route",
+                    _ => "",
+                };
                 obstacle = Some(format!(
-                    "`{rule}` judges the whole request; change `{setting}`"
+                    "`{rule}` judges the whole request; change `{setting}`{route}"
                 ));
+                is_decisive |= gateway.blocks_on(profile, gate);
+            } else if let Some(action) = gateway.custom_action(profile, rule) {
+                if action == CustomAction::Block {
+                    obstacle = Some(format!(
+                        "`{rule}` is a custom rule; change its `when` or `unless`"
+                    ));
+                    is_decisive = true;
+                }
             } else if gate.is_none() && source.is_none() {
                 obstacle = Some("a rule of the record is not in this profile".to_owned());
             } else if !source.is_some_and(|source| source.keeps_score) {
@@ -145,16 +165,24 @@ impl Objection {
         exemptions.sort_by_key(|exclusion| exclusion.field.is_none());
         let otherwise = match exemptions.is_empty() {
             true => "only rules that keep the score were logged, and none of those may go",
-            false => "no exclusion applies to a path with `..`, `//` or an escaped separator",
+            false => "no exclusion applies to a path with `..`",
         };
         Self {
             exemptions,
+            is_decisive,
             obstacle: obstacle.unwrap_or(otherwise.to_owned()),
         }
     }
 }
 
 impl Remedy {
+    pub fn none(obstacle: String) -> Self {
+        Self {
+            exclusions: Vec::new(),
+            obstacle: Some(obstacle),
+        }
+    }
+
     /// From an audit record alone, so with no way to try it.
     pub fn guess(event: &Event, gateway: &GatewayModel) -> Self {
         let rules = event
@@ -176,12 +204,18 @@ impl Remedy {
             rules,
             fields,
         );
-        let is_plain = redan_engine::exclusion::is_plain(event.path.as_bytes());
+        let is_plain = redan_routing::path_readings(event.path.as_bytes()).is_some_and(|all| {
+            all.iter()
+                .all(|path| !path.windows(3).any(|part| part == b"/.."))
+        });
         let is_valid =
             |exclusion: &FieldExclusion| is_plain && exclusion.exclusion().compiled().is_ok();
         match !objection.exemptions.is_empty() && objection.exemptions.iter().all(is_valid) {
-            true => Self::Exclude(objection.exemptions),
-            false => Self::None(objection.obstacle),
+            true => Self {
+                exclusions: objection.exemptions,
+                obstacle: objection.is_decisive.then_some(objection.obstacle),
+            },
+            false => Self::none(objection.obstacle),
         }
     }
 }

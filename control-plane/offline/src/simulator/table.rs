@@ -96,6 +96,8 @@ impl Expressions {
         }));
         let answer = match &route.action {
             Some(Action::DirectResponse(response)) => Some(response.status as u16),
+            // A route of the file has a path in its name.
+            Some(Action::Redirect(_)) if !route.name.contains('/') => Some(308),
             _ => None,
         };
         Ok(Entry {

@@ -1,13 +1,16 @@
 //! `redan tune`: the exclusions that known-good traffic needs.
 //!
 //! Each blocked request gives its own narrowest exclusions, `needs` gathers those, `paths` finds
-//! patterns for them, and a second pass tries the result on the same traffic.
+//! patterns for them, `work` widens them to the next request of their kind, and a second pass tries the result on the same traffic.
 
 mod needs;
 mod paths;
 mod text;
+mod work;
+mod write;
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::path::PathBuf;
 
 use redan_config::text::visible;
@@ -15,7 +18,9 @@ use serde::Serialize;
 
 use crate::recording::{self, Event, MissingPart, Record, Request, Unreadable};
 use crate::simulator::{GatewayModel, Remedy, Retain, Simulator};
-use needs::{Case, Needs, Proposal};
+pub use needs::{Breadth, Proposal};
+use needs::{Case, Detail, Needs};
+pub use write::write;
 
 /// What `redan tune` prints, as text or as JSON.
 #[derive(Default, Serialize)]
@@ -41,21 +46,16 @@ enum Seen {
     Other,
 }
 
-pub fn run(gateway: &GatewayModel, files: &[PathBuf]) -> anyhow::Result<Advice> {
+pub fn run(gateway: &GatewayModel, files: &[PathBuf], breadth: Breadth) -> anyhow::Result<Advice> {
     let mut judges = recording::workers(|| Simulator::new(gateway))?;
-    let (mut advice, mut needs) = (Advice::default(), Needs::default());
+    let (mut advice, mut needs) = (Advice::default(), Needs::new(breadth));
     let examine = |simulator: &mut Simulator<'_>, record| match record {
         Record::Request(request) => of_request(simulator, request),
         Record::Event(event) => Seen::Event(of_event(&event, gateway)),
         Record::Other(_) => Seen::Other,
     };
     let unreadable = recording::for_each(files, &mut judges, examine, |place, seen| {
-        if let Some(case) = advice.count(seen) {
-            advice.blocked += 1;
-            if let Err(obstacle) = needs.add(place, case) {
-                *advice.obstacles.entry(obstacle).or_default() += 1;
-            }
-        }
+        advice.note(seen, place, &mut needs);
     })?;
     advice.unreadable = unreadable;
     advice.proposals = needs.proposals(gateway);
@@ -65,7 +65,27 @@ pub fn run(gateway: &GatewayModel, files: &[PathBuf]) -> anyhow::Result<Advice> 
     Ok(advice)
 }
 
+/// The same for events that are at hand, as from a running instance.
+pub fn of_events(gateway: &GatewayModel, events: &[Event], breadth: Breadth) -> Advice {
+    let (mut advice, mut needs) = (Advice::default(), Needs::new(breadth));
+    for event in events {
+        let seen = Seen::Event(of_event(event, gateway));
+        advice.note(seen, &visible(&event.request_id), &mut needs);
+    }
+    advice.proposals = needs.proposals(gateway);
+    advice
+}
+
 impl Advice {
+    fn note(&mut self, seen: Seen, place: &dyn Display, needs: &mut Needs) {
+        if let Some(case) = self.count(seen) {
+            self.blocked += 1;
+            if let Some(obstacle) = needs.add(place, case) {
+                *self.obstacles.entry(obstacle).or_default() += 1;
+            }
+        }
+    }
+
     fn count(&mut self, seen: Seen) -> Option<Case> {
         match seen {
             Seen::Request(gaps, case) => {
@@ -100,7 +120,7 @@ fn of_request(simulator: &mut Simulator<'_>, request: Request) -> Seen {
     };
     let findings = exchange.findings().iter();
     let details = findings
-        .map(|f| (f.rule.clone(), f.message.clone(), f.detail.clone()))
+        .map(|f| Detail::new(&f.rule, &f.category, &f.message, &f.detail))
         .collect();
     let (profile, route) = (
         exchange.chosen().profile().name.clone(),
@@ -124,16 +144,13 @@ fn of_event(event: &Event, gateway: &GatewayModel) -> Option<Case> {
         profile: event.profile.clone(),
         route: event.route.clone(),
         client: event.client,
-        request: format!(
-            "{:.300}",
-            visible(format!("{} {}{}", event.method, event.host, event.path))
-        ),
+        request: event.request(),
         details: matches
-            .map(|m| (m.rule.clone(), m.message.clone(), m.detail.clone()))
+            .map(|m| Detail::new(&m.rule, &m.category, &m.message, &m.detail))
             .collect(),
         remedy: match gateway.has_profile(&event.profile) {
             true => Remedy::guess(event, gateway),
-            false => Remedy::None("the record's profile is on no route of this file".to_owned()),
+            false => Remedy::none("the record's profile is on no route of this file".to_owned()),
         },
     })
 }

@@ -1,6 +1,7 @@
 //! Gathers the exclusions of single requests into proposals, each with its evidence.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::net::IpAddr;
 
 use redan_compiler::Exclusion;
@@ -8,7 +9,7 @@ use redan_config::text::visible;
 use serde::Serialize;
 
 use super::paths::Paths;
-use crate::recording::Place;
+use super::work;
 use crate::simulator::{GatewayModel, Remedy, cautions};
 
 /// Good traffic needs a few dozen. Clients choose the names of fields, so there must be an end.
@@ -22,16 +23,47 @@ pub struct Case {
     pub route: String,
     pub client: Option<IpAddr>,
     pub request: String,
-    /// The rule, its message and what it logged.
-    pub details: Vec<(String, String, String)>,
+    pub details: Vec<Detail>,
     pub remedy: Remedy,
+}
+
+/// What a rule has logged, fit for a terminal.
+pub struct Detail {
+    rule: String,
+    category: String,
+    message: String,
+    text: String,
+}
+
+impl Detail {
+    pub fn new(rule: &str, category: &str, message: &str, text: &str) -> Self {
+        Self {
+            rule: rule.to_owned(),
+            category: category.to_ascii_lowercase(),
+            message: format!("{:.160}", visible(message)),
+            text: format!("{:.160}", visible(text)),
+        }
+    }
+}
+
+/// How much an exclusion covers besides the requests that called for it.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Breadth {
+    /// The same field in the same work elsewhere: all attacks for authored text, else the categories that matched
+    Field,
+    /// The same field in the same work elsewhere, for the rules that matched
+    Rule,
+    /// The rules that matched, on the paths that were recorded
+    Exact,
 }
 
 /// The profile, the route, the field and the rule.
 type Key = (String, String, Option<String>, String);
 
-#[derive(Default)]
-pub struct Needs(BTreeMap<Key, (Evidence, Paths)>);
+pub struct Needs {
+    breadth: Breadth,
+    all: BTreeMap<Key, (Evidence, Paths)>,
+}
 
 #[derive(Serialize)]
 pub struct Proposal {
@@ -47,6 +79,7 @@ pub struct Proposal {
 #[derive(Default, Serialize)]
 pub struct Evidence {
     pub rule: String,
+    pub category: String,
     pub message: String,
     pub requests: u64,
     /// The first hundred.
@@ -58,23 +91,24 @@ pub struct Evidence {
 }
 
 impl Needs {
-    /// Fails with the reason why the case gives no exclusion.
-    pub fn add(&mut self, place: &Place, case: Case) -> Result<(), String> {
-        let exemptions = match case.remedy {
-            Remedy::Exclude(exemptions) => exemptions,
-            Remedy::None(obstacle) => return Err(obstacle),
-        };
-        for exclusion in exemptions {
+    pub fn new(breadth: Breadth) -> Self {
+        let all = BTreeMap::new();
+        Self { breadth, all }
+    }
+
+    /// Returns the reason why the case's exclusions are not enough, if they are not.
+    pub fn add(&mut self, place: &dyn Display, case: Case) -> Option<String> {
+        for exclusion in case.remedy.exclusions {
             let key = (
                 case.profile.clone(),
                 case.route.clone(),
                 exclusion.field,
                 exclusion.rule,
             );
-            if self.0.len() == MAX_NEEDS && !self.0.contains_key(&key) {
-                return Err(format!("more than {MAX_NEEDS} exclusions would be needed"));
+            if self.all.len() == MAX_NEEDS && !self.all.contains_key(&key) {
+                return Some(format!("more than {MAX_NEEDS} exclusions would be needed"));
             }
-            let (evidence, paths) = self.0.entry(key).or_insert_with_key(|(.., rule)| {
+            let (evidence, paths) = self.all.entry(key).or_insert_with_key(|(.., rule)| {
                 let evidence = Evidence {
                     rule: rule.clone(),
                     place: place.to_string(),
@@ -83,49 +117,53 @@ impl Needs {
                 };
                 (evidence, Paths::default())
             });
-            if let Some((_, message, detail)) = case
-                .details
-                .iter()
-                .find(|(rule, ..)| *rule == evidence.rule)
+            if let Some(detail) = case.details.iter().find(|own| own.rule == evidence.rule)
                 && evidence.requests == 0
             {
-                evidence.message = format!("{:.160}", visible(message));
-                evidence.detail = format!("{:.160}", visible(detail));
+                evidence.category.clone_from(&detail.category);
+                evidence.message.clone_from(&detail.message);
+                evidence.detail.clone_from(&detail.text);
             }
             evidence.requests += 1;
             if evidence.clients.len() < MAX_CLIENTS {
                 evidence.clients.extend(case.client);
             }
-            paths.add(&exclusion.path, case.client);
+            let path = match self.breadth {
+                Breadth::Exact => exclusion.path,
+                _ => work::path_pattern(&exclusion.path, &case.route),
+            };
+            paths.add(&path, case.client);
         }
-        Ok(())
+        case.remedy.obstacle
     }
 
-    /// Rules that are off for the same field on the same paths share one.
-    pub fn proposals(self, gateway: &GatewayModel) -> Vec<Proposal> {
-        let mut merged = BTreeMap::<_, Vec<Evidence>>::new();
-        for ((profile, route, field, rule), (mut evidence, paths)) in self.0 {
+    pub fn proposals(mut self, gateway: &GatewayModel) -> Vec<Proposal> {
+        self.drop_repeats_in_referers();
+        let is_by_field = self.breadth == Breadth::Field;
+        let mut merged = BTreeMap::<_, (Vec<Evidence>, Paths)>::new();
+        for ((profile, route, field, rule), (mut evidence, paths)) in self.all {
             let source = gateway.source(&profile, &rule);
             if let Some(description) = source.and_then(|source| source.description.as_ref()) {
                 evidence.message = visible(description);
             }
-            merged
-                .entry((profile, route, field, paths.patterns()))
-                .or_default()
-                .push(evidence);
+            // The rules of a field share a proposal, or else those that are off on the same paths.
+            let own_paths = (!is_by_field || field.is_none()).then(|| paths.clone().patterns());
+            let (all, their_paths) = merged
+                .entry((profile, route, field, own_paths))
+                .or_default();
+            all.push(evidence);
+            their_paths.absorb(paths);
         }
-        let proposals = merged
-            .into_iter()
-            .map(|((profile, route, field, paths), evidence)| {
-                let path = paths.iter().map(|(pattern, _)| pattern.clone()).collect();
-                let rule = evidence
-                    .iter()
-                    .map(|evidence| evidence.rule.clone())
-                    .collect();
+        let proposal =
+            |((profile, route, field, _), (evidence, paths)): (_, (Vec<Evidence>, Paths))| {
+                let (field, paths): (Option<String>, _) = (field, paths.patterns());
+                let matched =
+                    Vec::from_iter(evidence.iter().map(|own| (&*own.rule, &*own.category)));
                 let exclusion = Exclusion {
-                    rule,
+                    rule: work::rules(field.as_deref().filter(|_| is_by_field), &matched),
                     field: field.into_iter().collect(),
-                    path,
+                    path: paths.iter().map(|(pattern, _)| pattern.clone()).collect(),
+                    ..Exclusion::default()
                 };
                 Proposal {
                     profile,
@@ -134,8 +172,22 @@ impl Needs {
                     exclusion,
                     evidence,
                 }
-            });
-        proposals.collect()
+            };
+        merged.into_iter().map(proposal).collect()
+    }
+
+    /// The exclusion for a page's query also holds for the `Referer` that repeats it.
+    fn drop_repeats_in_referers(&mut self) {
+        let is_query =
+            |field: &Option<String>| field.as_ref().is_some_and(|own| own.starts_with("query:"));
+        let in_queries = self.all.keys().filter(|(_, _, field, _)| is_query(field));
+        let known = BTreeSet::from_iter(
+            in_queries.map(|(profile, .., rule)| (profile.clone(), rule.clone())),
+        );
+        self.all.retain(|(profile, _, field, rule), _| {
+            field.as_deref() != Some("header:referer")
+                || !known.contains(&(profile.clone(), rule.clone()))
+        });
     }
 }
 

@@ -5,8 +5,8 @@ use std::net::IpAddr;
 
 use redan_engine::masked_path;
 
-const ANY: &str = "{id}";
-const REST: &str = "{*rest}";
+pub const ANY: &str = "{id}";
+pub const REST: &str = "{*rest}";
 /// With this many paths that differ in one step only, that step is a name, as of a post.
 const SIBLINGS: usize = 3;
 const MAX_PATTERNS: usize = 8;
@@ -17,7 +17,7 @@ type Segments = Vec<String>;
 /// Two at most, which tell one from several.
 type Clients = BTreeSet<IpAddr>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Paths(BTreeMap<Segments, Clients>);
 
 impl Paths {
@@ -35,6 +35,10 @@ impl Paths {
         if self.0.len() > MAX_HELD {
             self.narrow_to(MAX_HELD / 2);
         }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        (other.0.into_iter()).for_each(|(steps, clients)| self.put(steps, clients));
     }
 
     /// Each with whether one client alone has needed it.

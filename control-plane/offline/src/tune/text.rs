@@ -37,12 +37,6 @@ impl fmt::Display for Advice {
                     number(count)
                 )?;
             }
-            if self.events > 0 {
-                writeln!(
-                    f,
-                    "# A record shows only what came before its block, so tune again once these are live."
-                )?;
-            }
         }
         for (obstacle, count) in &self.obstacles {
             warn(
@@ -86,6 +80,7 @@ impl fmt::Display for Proposal {
             place,
             request,
             detail,
+            ..
         } in &self.evidence
         {
             let clients = match clients.len() {

@@ -5,10 +5,11 @@ mod proxy;
 mod rewrite;
 
 use envoy_types::pb::envoy::config::route::v3::route::Action;
-use envoy_types::pb::envoy::config::route::v3::{self as envoy, RouteMatch};
+use envoy_types::pb::envoy::config::route::v3::{self as envoy, DirectResponseAction, RouteMatch};
 use redan_config::action::Handler;
 use redan_config::{Config, Route};
 
+use crate::proto::text;
 use crate::refusal::refusal;
 use crate::{filter, guard, matching, pacer, site};
 
@@ -43,6 +44,14 @@ pub fn entries(config: &Config, route: &Route, mut template: envoy::Route) -> Ve
         Handler::Proxy(proxy) => proxy::actions(config, route, proxy),
         Handler::Redirect(redirect) => {
             vec![(Requests::All, Action::Redirect(rewrite::redirect(redirect)))]
+        }
+        Handler::Fixed { status, body } => {
+            let response = DirectResponseAction {
+                status: (*status).into(),
+                body: text(body).filter(|_| !body.is_empty()),
+                ..Default::default()
+            };
+            vec![(Requests::All, Action::DirectResponse(response))]
         }
         // Envoy gives a filter's reply the header changes of the route and its table only if the route
         // leads to a cluster.

@@ -3,18 +3,20 @@
 use envoy_types::pb::envoy::config::core::v3::HeaderValueOption;
 use envoy_types::pb::envoy::config::route::v3::route::Action;
 use envoy_types::pb::envoy::config::route::v3::route_action::{
-    ClusterSpecifier, HostRewriteSpecifier, MaxStreamDuration,
+    ClusterSpecifier, HashPolicy, HostRewriteSpecifier, MaxStreamDuration, UpgradeConfig,
+    hash_policy,
 };
 use envoy_types::pb::envoy::config::route::v3::weighted_cluster::ClusterWeight;
 use envoy_types::pb::envoy::config::route::v3::{RouteAction, WeightedCluster};
 use envoy_types::pb::google::protobuf::BoolValue;
 use redan_cache_core::UPSTREAM_HEADER;
 use redan_config::action::{HostHeader, Proxy};
+use redan_config::upstream::Sticky;
 use redan_config::{Config, Protocol, Route};
 
 use super::{Requests, SERVER, rewrite};
 use crate::cluster::{self, Repeat, retry_policy};
-use crate::proto::{count, duration, set_header};
+use crate::proto::{count, duration, millis, set_header};
 
 /// The narrowest first. A route to one server over HTTP/1 has only the last.
 pub(super) fn actions(config: &Config, route: &Route, proxy: &Proxy) -> Vec<(Requests, Action)> {
@@ -26,6 +28,14 @@ pub(super) fn actions(config: &Config, route: &Route, proxy: &Proxy) -> Vec<(Req
         timeout: duration(proxy.timeout),
         idle_timeout: proxy.idle_timeout.and_then(duration),
         retry_policy: retry_policy(&upstreams, Repeat::IfUnsent),
+        hash_policy: Vec::from_iter(
+            (upstreams.iter().filter_map(|own| own.sticky.as_ref()))
+                .map(|by| hash_policy(config, by)),
+        ),
+        upgrade_configs: Vec::from_iter(proxy.upgrades.iter().map(|name| UpgradeConfig {
+            upgrade_type: name.clone(),
+            ..Default::default()
+        })),
         ..bare_action(proxy)
     };
     let speaks_grpc = upstreams.iter().any(|u| u.protocol == Protocol::Http2);
@@ -50,6 +60,41 @@ pub(super) fn actions(config: &Config, route: &Route, proxy: &Proxy) -> Vec<(Req
     (actions.into_iter())
         .filter_map(|(requests, action)| Some((requests, Action::Route(action?))))
         .collect()
+}
+
+fn hash_policy(config: &Config, sticky: &Sticky) -> HashPolicy {
+    use hash_policy::{ConnectionProperties, Cookie, CookieAttribute, Header, PolicySpecifier};
+    let attribute = |(name, value): (&str, &str)| CookieAttribute {
+        name: name.to_owned(),
+        value: value.to_owned(),
+    };
+    let specifier = match sticky {
+        Sticky::Address => {
+            PolicySpecifier::ConnectionProperties(ConnectionProperties { source_ip: true })
+        }
+        Sticky::Header(name) => PolicySpecifier::Header(Header {
+            header_name: name.clone(),
+            ..Default::default()
+        }),
+        Sticky::Cookie(name) => {
+            let secure = config.server.https.map(|_| ("Secure", ""));
+            PolicySpecifier::Cookie(Cookie {
+                name: name.clone(),
+                // It lasts for the browser's session.
+                ttl: millis(0),
+                path: "/".to_owned(),
+                attributes: [("SameSite", "Lax")]
+                    .into_iter()
+                    .chain(secure)
+                    .map(attribute)
+                    .collect(),
+            })
+        }
+    };
+    HashPolicy {
+        policy_specifier: Some(specifier),
+        terminal: true,
+    }
 }
 
 /// The rewrites alone.

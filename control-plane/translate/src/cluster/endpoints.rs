@@ -1,5 +1,6 @@
 //! An upstream's endpoints, by tier.
 
+use envoy_types::pb::envoy::config::core::v3 as core;
 use envoy_types::pb::envoy::config::endpoint::v3::cluster_load_assignment::Policy;
 use envoy_types::pb::envoy::config::endpoint::v3::endpoint::HealthCheckConfig;
 use envoy_types::pb::envoy::config::endpoint::v3::{
@@ -37,7 +38,12 @@ pub fn assignment(cluster: &str, upstream: &Upstream) -> ClusterLoadAssignment {
 fn endpoint(upstream: &Upstream, endpoint: &Endpoint) -> LbEndpoint {
     let probed_as_itself = upstream.health_check.is_some() && health::host(upstream).is_none();
     let server = envoy::Endpoint {
-        address: address(socket(endpoint.host.to_string(), endpoint.port)),
+        address: match endpoint.socket.clone() {
+            Some(path) => Some(core::Address {
+                address: Some(core::address::Address::Pipe(core::Pipe { path, mode: 0 })),
+            }),
+            None => address(socket(endpoint.host.to_string(), endpoint.port)),
+        },
         hostname: endpoint.authority(),
         health_check_config: probed_as_itself.then(|| HealthCheckConfig {
             hostname: endpoint.authority(),

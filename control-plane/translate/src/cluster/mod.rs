@@ -15,6 +15,7 @@ use envoy_types::pb::envoy::config::cluster::v3::{
     CircuitBreakers, Cluster, UpstreamConnectionOptions, circuit_breakers,
 };
 use envoy_types::pb::envoy::config::core::v3::{self as core, TcpKeepalive};
+use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpFilter;
 use envoy_types::pb::envoy::extensions::upstreams::http::v3::HttpProtocolOptions;
 use envoy_types::pb::envoy::extensions::upstreams::http::v3::http_protocol_options::{
     ExplicitHttpConfig, UpstreamProtocolOptions, explicit_http_config::ProtocolConfig,
@@ -60,7 +61,7 @@ pub fn name(config: &Config, upstream: &str) -> String {
     let first = &servers.endpoints[0];
     let server_name = servers.server_name().map(ToString::to_string);
     let changing = match servers.form {
-        Form::Url => &format!("{:?} {} {server_name:?}", first.scheme, first.authority()),
+        Form::Url => &format!("{:?} {} {server_name:?}", first.scheme, first.location()),
         Form::Pool => gates,
     };
     format!("{plain}@{}", abbreviate(Sha256::new_with_prefix(changing)))
@@ -83,6 +84,23 @@ pub fn insert(config: &Config, snapshot: &mut Snapshot) {
 /// `name` is the cluster's. Only those of `[upstreams]` start with `upstream_`.
 pub fn insert_one(name: &str, upstream: &Upstream, snapshot: &mut Snapshot) {
     complete(cluster(name, upstream), upstream, snapshot);
+}
+
+/// The same, with filters that each request to it passes. The last must be the codec.
+pub fn insert_filtered(
+    name: &str,
+    upstream: &Upstream,
+    http_filters: Vec<HttpFilter>,
+    snapshot: &mut Snapshot,
+) {
+    let mut cluster = cluster(name, upstream);
+    let options = HttpProtocolOptions {
+        http_filters,
+        ..http(upstream)
+    };
+    (cluster.typed_extension_protocol_options)
+        .insert(HttpProtocolOptions::full_name(), pack_any(options));
+    complete(cluster, upstream, snapshot);
 }
 
 /// Envoy forgets the health of a changed cluster's endpoints. So addresses travel separately, as
@@ -143,7 +161,10 @@ fn cluster(name: &str, upstream: &Upstream) -> Cluster {
         }),
         ..Default::default()
     };
-    if upstream.form == Form::Pool {
+    if upstream.sticky.is_some() {
+        // When an endpoint comes or goes, nearly all clients of the others stay.
+        cluster.lb_policy = LbPolicy::Maglev.into();
+    } else if upstream.form == Form::Pool {
         cluster.lb_policy = LbPolicy::LeastRequest.into();
         cluster.lb_config = Some(LbConfig::LeastRequestLbConfig(LeastRequestLbConfig {
             choice_count: count(DRAWS),

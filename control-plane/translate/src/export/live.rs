@@ -124,7 +124,8 @@ impl Wiring {
 
     /// The entry of `access_log` through which the node reports, if the file wants reports.
     pub fn logger(&self, settings: &Settings) -> Option<Value> {
-        (settings.wants_events).then(|| events::foreign_logger(&self.service))
+        (settings.wants_reports || settings.keeps_events)
+            .then(|| events::foreign_logger(&self.service))
     }
 
     fn discovered(&self, name: &str, default: Value) -> Value {

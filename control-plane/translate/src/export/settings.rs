@@ -31,7 +31,8 @@ pub struct Settings {
     pub(super) is_native: bool,
     pub(super) has_scores: bool,
     /// Whether nodes with live rules should report to the control plane.
-    pub(super) wants_events: bool,
+    pub(super) wants_reports: bool,
+    pub(super) keeps_events: bool,
     has_block_lists: bool,
     /// The networks that the file trusts to name a client.
     pub(super) proxies: Vec<IpNet>,
@@ -50,7 +51,7 @@ impl Settings {
         let policies = config.policies(group)?;
         note_what_stays_behind(config, group, notes);
 
-        let mut files = redan_compiler::Folder(folder.to_owned());
+        let mut files = redan_config::rule_sets::RuleFolder(folder.to_owned());
         let waf = redan_compiler::portable(&policies.waf, &mut files)
             .map_err(|problem| anyhow!(printable(&problem.to_string())))?;
         let cache = &policies.cache;
@@ -66,7 +67,8 @@ impl Settings {
             used: used.collect(),
             is_native: config.process.filter_runtime == FilterRuntime::Native,
             has_scores: config.fleet.reputation.is_some(),
-            wants_events: config.fleet.wants_events(),
+            wants_reports: config.fleet.wants_reports(),
+            keeps_events: config.fleet.events.is_some(),
             has_block_lists: !config.fleet.bans.listed.is_empty(),
             waf: minimal::<Policy, redan_compiler::Profile>(&waf),
             cache: minimal::<redan_cache_core::Config, redan_cache_core::Profile>(cache),
@@ -99,7 +101,7 @@ impl Settings {
             !needed.is_empty(),
             "no route has a `waf_profile` or a `cache_profile`, so there is nothing to export"
         );
-        if !live && (self.wants_events || self.has_block_lists) {
+        if !live && (self.wants_reports || self.has_block_lists) {
             notes.add(
                 "[bans], [reputation] and [rollout] reach only proxies that were exported with --live",
             );

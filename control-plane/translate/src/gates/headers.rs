@@ -34,12 +34,18 @@ pub fn filter() -> HttpFilter {
     fixed(FILTER, config)
 }
 
-/// Removes the claims' headers from all requests, since an upstream may serve open routes too.
+/// Removes the headers that name a user from all requests, since an upstream may serve open routes too.
 pub fn of_table(gates: &Gates) -> Option<Setting> {
     let names = gates
         .auth
         .values()
         .flat_map(|auth| auth.claim_headers.keys());
+    // The service itself may need the client's `Authorization`.
+    let forwarded = gates
+        .forward
+        .iter()
+        .flat_map(|(_, profile)| &profile.headers);
+    let names = names.chain(forwarded.filter(|name| *name != "authorization"));
     // CGI-style servers read any punctuation in a name as `_`.
     let spellings: BTreeSet<_> = names
         .map(|name| name.replace(['-', '_', '.'], "[^a-z0-9]"))
@@ -62,7 +68,11 @@ pub fn apply(gates: &Gates, route: &Route, entry: &mut envoy::Route) -> Option<S
         });
     }
     if let Some(profile) = &own.auth {
-        for (header, claim) in &gates.auth[profile].claim_headers {
+        for (header, claim) in gates
+            .tokens_of(own)
+            .iter()
+            .flat_map(|(_, auth)| &auth.claim_headers)
+        {
             request.push(set_header(header, &value_of(profile, claim)));
         }
         let mut for_filters = |header: &str, value: &str| {

@@ -6,10 +6,12 @@ mod addresses;
 pub mod bans;
 mod claims;
 mod cors;
+mod forward;
 pub mod global_rate;
 mod headers;
 mod jwt;
 mod login;
+mod passwords;
 mod rate;
 mod rate_key;
 mod replies;
@@ -49,6 +51,9 @@ pub fn http_filters() -> Vec<HttpFilter> {
         jwt::filter(),
         claims::filter(claims::AUDIENCE),
         headers::filter(),
+        // What these add to a request must outlast the removals before them.
+        forward::filter(),
+        passwords::filter(),
         rate::filter(rate::CLAIM),
         global_rate::filter(global_rate::CLAIM[0]),
         global_rate::filter(global_rate::CLAIM[1]),
@@ -61,6 +66,7 @@ pub fn insert(config: &Config, runtime: &RuntimeState, snapshot: &mut Snapshot) 
     rate::insert(&config.gates, snapshot);
     global_rate::insert(&config.gates, snapshot);
     login::insert(&config.gates, &runtime.providers, snapshot);
+    forward::insert(&config.gates, snapshot);
     jwt::insert(&config.gates, &runtime.providers, snapshot);
 }
 
@@ -88,7 +94,7 @@ pub fn apply_to_table(
 pub fn apply(config: &Config, route: &Route, entries: &mut [envoy::Route]) {
     let (gates, own) = (&config.gates, &config.gates.routes[&route.name]);
     let cors = own.cors.as_ref().map(|name| &gates.cors[name]);
-    let auth = own.auth.as_ref().map(|name| (name, &gates.auth[name]));
+    let auth = gates.tokens_of(own);
     for entry in entries {
         entry
             .response_headers_to_remove
@@ -106,6 +112,10 @@ pub fn apply(config: &Config, route: &Route, entries: &mut [envoy::Route]) {
                 .map(|_| switched_on(login::FILTER)),
             auth.map(|(name, _)| jwt::of_route(name)),
             auth.and_then(|(name, auth)| claims::exact_audience(name, auth)),
+            gates.forward_of(own).map(|_| switched_on(forward::FILTER)),
+            gates
+                .passwords_of(own)
+                .map(|users| passwords::of_route(users)),
             headers::apply(gates, route, entry),
             auth.and_then(|(name, auth)| claims::of_route(name, auth)),
         ];

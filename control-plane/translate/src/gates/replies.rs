@@ -65,6 +65,12 @@ pub fn reply_mappers() -> Vec<ResponseMapper> {
         (401, jwt("Jwks_remote_fetch"), closed()),
         (401, jwt("Jwt_is_missing"), unauthorized("Bearer")),
         (401, jwt(""), invalid()),
+        (503, "ext_authz_error".to_owned(), closed()),
+        (
+            403,
+            "upgrade_failed".to_owned(),
+            reply(403, "upgrade not allowed", None),
+        ),
     ];
     let mapper = |(status, details, reply): (_, String, _)| ResponseMapper {
         filter: Some(status_and(
@@ -74,7 +80,16 @@ pub fn reply_mappers() -> Vec<ResponseMapper> {
         )),
         ..reply
     };
-    cases.map(mapper).into()
+    // Envoy's own realm is the request's URL, and a browser would ask again for each.
+    let password = ResponseMapper {
+        filter: Some(status_and(
+            Op::Eq,
+            401,
+            "response.code_details.endsWith('_for_basic_auth')".to_owned(),
+        )),
+        ..unauthorized("Basic realm=\"Restricted\", charset=\"UTF-8\"")
+    };
+    Vec::from_iter(cases.map(mapper).into_iter().chain([password]))
 }
 
 fn reply(status: u32, body: &str, header: Option<(&str, &str)>) -> ResponseMapper {

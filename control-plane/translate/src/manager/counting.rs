@@ -16,7 +16,7 @@ use envoy_types::util::pack_any;
 use crate::proto::{status_and, status_filter};
 
 /// How the details of each gate's refusal start. The first that matches applies.
-const GATES: [(&str, &str); 10] = [
+const GATES: [(&str, &str); 15] = [
     ("rbac_access_denied_matched_policy[banned]", "ban"),
     ("local_rate_limited", "rate_limit"),
     ("request_rate_limited", "rate_limit"),
@@ -27,6 +27,11 @@ const GATES: [(&str, &str); 10] = [
     ("rbac_access_denied", "address"),
     ("rejecting_because_detection_failed", "address"),
     ("jwt_authn_access_denied", "token"),
+    ("ext_authz_denied", "forward_auth"),
+    ("ext_authz_error", "forward_auth_unavailable"),
+    ("no_credential_for_basic_auth", "password"),
+    ("invalid_scheme_for_basic_auth", "password"),
+    ("invalid_credential_for_basic_auth", "password"),
 ];
 
 pub fn loggers() -> Vec<AccessLog> {

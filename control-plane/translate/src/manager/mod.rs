@@ -2,12 +2,13 @@
 
 mod chain;
 mod counting;
+mod replies;
 
 use envoy_types::pb::envoy::config::core::v3::{
     Http1ProtocolOptions, Http2ProtocolOptions, HttpProtocolOptions,
 };
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{
-    HttpConnectionManager, LocalReplyConfig, Rds,
+    HttpConnectionManager, Rds,
     http_connection_manager::{
         PathWithEscapedSlashesAction, RouteSpecifier, ServerHeaderTransformation, StripPortMode,
         UpgradeConfig,
@@ -19,7 +20,7 @@ use redan_config::Config;
 use crate::forwarding::{self, Peer};
 use crate::overload::CONNECTION_BUFFER;
 use crate::proto::{ads, count, duration, flag, regex_matcher};
-use crate::{access_log, cluster, events, filter, gates, route, tracing};
+use crate::{access_log, events, filter, gates, route, tracing};
 
 pub fn handshake_timeout(config: &Config) -> Option<Duration> {
     duration(config.edge.limits.handshake)
@@ -38,14 +39,12 @@ pub fn serving(config: &Config, peer: Peer<'_>, scheme: &str) -> HttpConnectionM
         stat_prefix: scheme.to_owned(),
         http_filters: chain::filters(config),
         tracing: tracing::settings(config),
-        local_reply_config: Some(LocalReplyConfig {
-            mappers: [gates::reply_mappers(), vec![cluster::unavailable()]].concat(),
-            // A format for all bodies would also wrap cache hits and static files.
-            body_format: None,
-        }),
         route_specifier: routes(route::TABLE),
         normalize_path: flag(true),
-        merge_slashes: true,
+        // A signed URL may hold another. `guard` deals with `//` where it could change the route.
+        merge_slashes: config.server.merge_slashes,
+        // Envoy has one switch for all interim responses.
+        proxy_100_continue: config.server.early_hints,
         // Applications use `%2F` in identifiers. `guard` refuses it where it could change the route.
         path_with_escaped_slashes_action: PathWithEscapedSlashesAction::KeepUnchanged.into(),
         strip_trailing_host_dot: true,
@@ -67,10 +66,6 @@ pub fn redirecting(config: &Config) -> HttpConnectionManager {
     HttpConnectionManager {
         stat_prefix: "redirect".to_owned(),
         http_filters: [gates::bans::http_filters(), vec![filter::router()]].concat(),
-        local_reply_config: Some(LocalReplyConfig {
-            mappers: gates::reply_mappers(),
-            body_format: None,
-        }),
         route_specifier: routes(route::REDIRECTS),
         strip_port_mode: Some(StripPortMode::StripAnyHostPort(true)),
         ..common(config, Peer::Client, "http")
@@ -92,6 +87,7 @@ fn common(config: &Config, peer: Peer<'_>, scheme: &str) -> HttpConnectionManage
         stream_idle_timeout: duration(limits.idle),
         // Envoy then writes none of its own, and the route table removes the upstream's.
         server_header_transformation: ServerHeaderTransformation::PassThrough.into(),
+        local_reply_config: replies::local_replies(config),
         always_set_request_id_in_response: true,
         access_log: [
             access_log::loggers(config),

@@ -33,10 +33,9 @@ pub fn take_general(routes: &mut Vec<Route>) -> Cases {
 /// Those of ambiguous paths, whose expressions are too long to repeat in each leaf.
 pub fn take_ambiguous_paths(routes: &mut Vec<Route>) -> Cases {
     take(routes, |route| {
-        match (&route.r#match.as_ref()?.path_specifier, &route.action) {
-            (Some(PathSpecifier::SafeRegex(path)), Some(Action::DirectResponse(_)))
-                if route.name == guard::AMBIGUOUS_PATH =>
-            {
+        let guards = [guard::AMBIGUOUS_PATH, guard::REPEATED_SLASHES];
+        match &route.r#match.as_ref()?.path_specifier {
+            Some(PathSpecifier::SafeRegex(path)) if guards.contains(&route.name.as_str()) => {
                 Some(header_matches(":path", &path.regex))
             }
             _ => None,

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod cors;
+mod delegated;
 mod edits;
 mod inheritance;
 pub mod issuer;

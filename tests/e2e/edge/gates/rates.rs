@@ -41,7 +41,7 @@ async fn a_client_has_one_budget_per_route_and_one_for_the_server() {
         ("/login", "a.test"),
         ("/login/", "b.test"),
         ("/LOGIN", "A.test:1"),
-        ("//login?a", "b.test."),
+        ("/./login?a", "b.test."),
     ];
     for expected in [200, 429] {
         for (path, host) in spellings {

@@ -45,7 +45,7 @@ async fn parameters_go_into_rewrites_and_redirects_and_stay_below_the_prefix() {
         ("/USERS/Ann", "/v2/u/Ann"),
         ("/users/7/", "/v2/u/7/"),
         ("/users/a%20b/c%2Fd", "/v2/u/a%20b/c%2Fd"),
-        ("/users/7/a/../../8//b", "/v2/u/8/b"),
+        ("/users/7/a/../../8//b", "/v2/u/8//b"),
         ("/swap/1/X/2/", "/Caf%20%C3%A9/2-1.json"),
         ("/fixed/a/b?c", "/index.php?c"),
         ("/api", "/"),

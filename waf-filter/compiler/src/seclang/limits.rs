@@ -37,6 +37,9 @@ impl Compiler<'_> {
         if is_partial && limit <= profile.inspect_limit.into() {
             (profile.inspect_limit, profile.passes_rest) = (limit as u32, true);
         }
+        if is_partial && profile.passes_rest {
+            profile.inspect_ceiling = limit.min(profile.inspect_ceiling.into()) as u32;
+        }
     }
 
     /// The settings, with what becomes of a large response. Unless they say `ProcessPartial`, one

@@ -9,9 +9,9 @@ use super::settings::{self, Configured};
 use super::syntax::{self, Directive, Word};
 use super::words::{LinkWords, RuleWords, number, phase};
 use super::{Compiler, sections};
-use crate::Problem;
 use crate::files::{beside, is_absent};
 use crate::problem::At;
+use crate::{Problem, crs};
 
 const MAX_INCLUDE_DEPTH: usize = 16;
 
@@ -33,6 +33,8 @@ pub struct RuleList {
     defaults: Defaults,
     /// The `chain` action that waits for its rule.
     open_chain: Option<Word>,
+    /// That chain has a link that cannot run, so its other links go too.
+    is_chain_dropped: bool,
 }
 
 impl Compiler<'_> {
@@ -45,6 +47,12 @@ impl Compiler<'_> {
         blame: &dyn Fn(String) -> Problem,
     ) -> Result<(), Problem> {
         let paths = self.files.expand(pattern);
+        let is_missing = |path: &String| self.files.read(path).is_err_and(|e| is_absent(&e));
+        if crs::is_installed_path(pattern) && paths.first().is_none_or(is_missing) {
+            return Err(blame(format!(
+                "{pattern:?} is not installed; run `redan rules install`, and for a filter's JSON `redan export`"
+            )));
+        }
         if paths.is_empty() {
             return Err(blame(format!("no file matches {pattern:?}")));
         }
@@ -87,7 +95,7 @@ impl Compiler<'_> {
     ) -> Result<(), Problem> {
         for (index, directive) in directives.iter().enumerate() {
             let name = directive.name.text().to_ascii_lowercase();
-            if name != "secrule" && name != "secaction" {
+            if !matches!(name.as_str(), "secrule" | "secaction" | "secrulescript") {
                 loaded.expect_no_chain()?;
             }
             match name.as_str() {
@@ -97,6 +105,12 @@ impl Compiler<'_> {
                         self.check_exceptions(targets, &targets.iter().collect::<Vec<_>>());
                     }
                     loaded.link(link)?;
+                }
+                "secrulescript" => {
+                    let dropped = loaded.drop_chain(directive)?;
+                    self.warn(directive.name.problem(format!(
+                        "SecRuleScript has no effect{dropped}: Lua cannot run inside the filter"
+                    )));
                 }
                 "secmarker" => {
                     let [marker] = directive.exactly("a name")?;
@@ -200,12 +214,35 @@ impl RuleList {
         })
     }
 
+    /// Leaves out the rule of which `script` is a link, as its other links alone would match too much.
+    /// Returns the words that say so.
+    fn drop_chain(&mut self, script: &Directive) -> Result<String, Problem> {
+        let actions = script.arguments.get(1).map(syntax::actions).transpose()?;
+        let chain = actions
+            .into_iter()
+            .flatten()
+            .find(|own| own.name.is("chain"));
+        let was_open = std::mem::replace(&mut self.open_chain, chain.map(|own| own.name));
+        let was_dropped = std::mem::replace(&mut self.is_chain_dropped, self.open_chain.is_some());
+        Ok(
+            match self.items.pop_if(|_| was_open.is_some() && !was_dropped) {
+                Some(Item::Rule(rule)) => format!(", and rule {} never matches", rule.id),
+                _ if self.is_chain_dropped => ", and its chain never matches".to_owned(),
+                _ => String::new(),
+            },
+        )
+    }
+
     fn link(&mut self, link: LinkWords) -> Result<(), Problem> {
         let chain = link.actions.iter().find(|action| action.name.is("chain"));
         let was_open = std::mem::replace(
             &mut self.open_chain,
             chain.map(|action| action.name.clone()),
         );
+        if self.is_chain_dropped {
+            self.is_chain_dropped = self.open_chain.is_some();
+            return Ok(());
+        }
         if let (Some(_), Some(Item::Rule(rule))) = (was_open, self.items.last_mut()) {
             if let Some(id) = link.values("id").next() {
                 return Err(

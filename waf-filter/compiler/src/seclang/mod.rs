@@ -41,7 +41,7 @@ pub use self::headers::{HeaderUse, JOINED_HEADERS};
 use crate::files::{Gathered, Texts};
 use crate::problem::At;
 use crate::screen::ScreenBuilder;
-use crate::{Problem, Profile};
+use crate::{Problem, Profile, crs};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Strategy {
@@ -58,6 +58,12 @@ pub struct RuleFacts {
     pub acts_on_score: bool,
     pub keeps_score: bool,
     pub directive: syntax::Word,
+}
+
+impl RuleFacts {
+    pub fn is_called(&self, name: &str) -> bool {
+        self.id == name || self.tags.iter().any(|tag| tag == name)
+    }
 }
 
 pub fn removes_scoring(id: impl std::fmt::Display) -> String {
@@ -123,11 +129,11 @@ impl<'a> Compiler<'a> {
         let mut loaded = load::RuleList::default();
         let first = syntax::parse("", at, &tuning::first_rule(profile).unwrap_or_default())?;
         self.directives(&mut loaded, &first, (at, 0))?;
-        for (index, pattern) in profile.rules.iter().enumerate() {
-            let at = at.then("rules").then(index);
-            self.include(&mut loaded, pattern, (&at, 0), &|message| {
-                at.problem(message)
-            })?;
+        let [before, after] = crs::includes(at, profile)?;
+        let named = profile.rules.iter().enumerate();
+        let named = named.map(|(index, pattern)| (pattern.clone(), at.then("rules").then(index)));
+        for (pattern, at) in before.into_iter().chain(named) {
+            self.include(&mut loaded, &pattern, (&at, 0), &|text| at.problem(text))?;
         }
         let own = at.then("directives");
         let name = format!("{} (directives)", compiled.name.replace('/', " "));
@@ -136,6 +142,9 @@ impl<'a> Compiler<'a> {
             &syntax::parse(&name, &own, &profile.directives.join("\n"))?,
             (&own, 0),
         )?;
+        for (pattern, at) in after {
+            self.include(&mut loaded, &pattern, (&at, 0), &|text| at.problem(text))?;
+        }
         self.amend(&mut loaded)?;
         loaded.complete_defaults();
         tuning::override_setup(profile, &mut loaded);
@@ -148,6 +157,10 @@ impl<'a> Compiler<'a> {
     }
 
     fn warn(&mut self, warning: Problem) {
+        // Users cannot mend the files that were installed.
+        if (warning.source.as_ref()).is_some_and(|at| at.file.starts_with('@')) {
+            return;
+        }
         let is_same =
             |known: &Problem| known.message == warning.message && known.source == warning.source;
         if warning.source.is_none() || !self.warnings.iter().any(is_same) {

@@ -28,7 +28,8 @@ impl Compiler<'_> {
         let reads_response_body =
             all().any(|rule| self.reads(rule).any(reads(|s| s == Source::ResponseBody)));
         let settings = self.limit_responses(&loaded.configured, profile, reads_response_body);
-        if reads_response_body && !has_response_body {
+        // Naming the CRS does not ask for its rules on response bodies.
+        if reads_response_body && !has_response_body && profile.crs.is_none() {
             let message =
                 "rules on RESPONSE_BODY have no effect without \"SecResponseBodyAccess On\"";
             self.warn(at.then("rules").problem(message));

@@ -41,7 +41,10 @@ const WITHOUT_EFFECT: [(&[&str], &str); 9] = [
     ),
     (&["secunicode"], "only full-width forms are mapped to ASCII"),
     (&["secgeolookupdb"], "name the database in [origins]"),
-    (&["secrulescript"], "Lua cannot run inside the filter"),
+    (
+        &["secrxprefilter"],
+        "the prefilter is always on, and changes no result",
+    ),
     (
         &[
             "secremoterules",

@@ -1,8 +1,11 @@
 //! Policies compiled and run natively: request in, rules out.
 
+mod clients;
+mod conditions;
 mod corpus;
 mod padding;
 mod policy;
+mod presets;
 mod repeats;
 mod seclang;
 mod signatures;

@@ -115,8 +115,10 @@ fn the_allow_list_can_be_replaced_or_extended() {
             .exchange("/", &[("content-type", content_type)], b"x")
             .status()
     };
-    assert_eq!(status("{}", "application/x-own"), Some(415));
-    assert_eq!(status("{}", "application/jsonx"), Some(415));
+    let usual = r#"{"content_types": ["default"]}"#;
+    assert_eq!(status("{}", "application/x-own"), None);
+    assert_eq!(status(usual, "application/x-own"), Some(415));
+    assert_eq!(status(usual, "application/jsonx"), Some(415));
     assert_eq!(
         status(
             r#"{"content_types": ["Application/X-Own"]}"#,

@@ -49,7 +49,7 @@ fn each_profile_judges_a_header_for_itself() {
         for profile in [0, 1, 0, 1] {
             let binding = Binding {
                 profile,
-                shadow: false,
+                ..waf.0.fallback
             };
             let exchange = waf.exchange_as(binding, "/", &AGENT, b"");
             assert_eq!(exchange.findings().len(), profile);

@@ -12,7 +12,15 @@ fn send(waf: &Waf, places: &[Target], text: &str) -> Vec<Finding> {
     match places[0] {
         _ if places.contains(&Target::Value) => waf.query(text),
         Target::Path => waf.judge(&encode(text), &[], b""),
-        Target::Name => waf.judge(&format!("/?{}=1", encode(text)), &[], b""),
+        Target::FileName => {
+            let part = format!("Content-Disposition: form-data; name=\"f\"; filename=\"{text}\"");
+            let headers = [("content-type", "multipart/form-data; boundary=b")];
+            let body = format!("--b\r\n{part}\r\n\r\nx\r\n--b--\r\n");
+            waf.judge("/", &headers, body.as_bytes())
+        }
+        Target::Header => waf.judge("/", &[("x-note", text)], b""),
+        Target::HeaderName => waf.judge("/", &[(text, "1")], b""),
+        Target::Name | Target::QueryName => waf.judge(&format!("/?{}=1", encode(text)), &[], b""),
         Target::UserAgent => waf.judge("/", &[("user-agent", text)], b""),
         other => panic!("no way to send an example as {other:?}"),
     }

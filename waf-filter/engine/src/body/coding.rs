@@ -6,7 +6,8 @@ use std::io::{self, BufRead, Read};
 use brotli_decompressor::{BrotliDecoderParameter, Decompressor};
 use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 
-use super::{Extent, Fault, zstd};
+use super::media_type::is_ascii_compatible;
+use super::{Extent, Fault, Format, aws_chunked, zstd};
 use crate::turns;
 
 const MAX_CODINGS: usize = 2;
@@ -14,12 +15,23 @@ const MAX_CODINGS: usize = 2;
 const INPUT_PER_STEP: usize = 4 << 10;
 const OUTPUT_PER_STEP: usize = 128 << 10;
 
+/// Clients put these, and character sets, where no coding is meant.
+const MISNOMERS: [&str; 6] = ["none", "binary", "text", "plain", "7bit", "8bit"];
+/// RFC 8188, and its last draft.
+const CIPHERS: [&str; 2] = ["aes128gcm", "aesgcm"];
+
+const SNAPPY_STREAM: &[u8] = b"\xff\x06\0\0sNaPpY";
+/// Three bytes of a Snappy block copy 64 at most.
+const MAX_SNAPPY_RATIO: usize = 22;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Coding {
     Gzip,
     Deflate,
     Brotli,
     Zstd,
+    Snappy,
+    AwsChunked,
 }
 
 /// The codings that header values list, in the order in which they were applied.
@@ -33,20 +45,40 @@ pub(crate) fn parse<'a>(values: impl Iterator<Item = &'a [u8]>) -> Result<Vec<Co
             b"deflate" => Coding::Deflate,
             b"br" => Coding::Brotli,
             b"zstd" => Coding::Zstd,
+            b"snappy" | b"x-snappy-framed" => Coding::Snappy,
+            b"aws-chunked" => Coding::AwsChunked,
             _ => return Err(Fault::UnknownEncoding),
         });
     }
     Ok(codings)
 }
 
-/// As [`parse`], without zstd. Its decoder has assertions, and no client may be able to cause a trap.
+/// As [`parse`], for a request whose type names `format`. That changes if the body is encrypted.
 pub(crate) fn parse_from_client<'a>(
     values: impl Iterator<Item = &'a [u8]>,
+    format: &mut Format,
 ) -> Result<Vec<Coding>, Fault> {
-    match parse(values)? {
-        codings if codings.contains(&Coding::Zstd) => Err(Fault::UnknownEncoding),
-        codings => Ok(codings),
+    let is_among = |list: &[&str], name: &[u8]| {
+        (list.iter()).any(|own| name.eq_ignore_ascii_case(own.as_bytes()))
+    };
+    let mut is_encrypted = false;
+    let names = values.flat_map(|value| value.split(|&byte| byte == b','));
+    let codings = parse(names.map(<[u8]>::trim_ascii).filter(|name| {
+        is_encrypted |= is_among(&CIPHERS, name);
+        !is_among(&CIPHERS, name) && !is_among(&MISNOMERS, name) && !is_ascii_compatible(name)
+    }))?;
+    // These leave text in plain view, where a server that ignores them would find other fields.
+    let is_form = matches!(
+        format,
+        Format::Form | Format::Multipart { .. } | Format::Unlabelled
+    );
+    if is_form && (codings.contains(&Coding::Snappy) || codings.contains(&Coding::AwsChunked)) {
+        return Err(Fault::UnknownEncoding);
     }
+    if is_encrypted && matches!(format, Format::Unlabelled | Format::Unknown) {
+        *format = Format::Encrypted;
+    }
+    Ok(codings)
 }
 
 /// Undoes `codings`, and returns at most `limit` bytes. The fault is [`Fault::Expansion`] when
@@ -61,7 +93,11 @@ pub(crate) async fn decode(
     for coding in codings.iter().rev() {
         let (mut input, mut out) = (bytes.as_slice(), Vec::new());
         let read = inflate(*coding, &mut input, limit, &mut out).await;
-        if out.len() > limit {
+        if out.len() > limit
+            || read
+                .as_ref()
+                .is_err_and(|e| e.kind() == io::ErrorKind::FileTooLarge)
+        {
             out.truncate(limit);
             result = result.and(Err(Fault::Expansion));
         } else if !input.is_empty() || (read.is_err() && extent == Extent::Whole) {
@@ -93,6 +129,11 @@ async fn inflate(
         // Clients and servers have long used the name for the bare stream too.
         Coding::Deflate => Box::new(DeflateDecoder::new(input)),
         Coding::Zstd => return zstd::decode(input.rest, limit, out).await,
+        Coding::AwsChunked => return aws_chunked::decode(input.rest, limit, out).await,
+        Coding::Snappy if input.rest.starts_with(SNAPPY_STREAM) => {
+            Box::new(snap::read::FrameDecoder::new(input.rest))
+        }
+        Coding::Snappy => return snappy_block(input.rest, limit, out),
         Coding::Brotli => {
             let mut decoder = Decompressor::new(input, 4096);
             // A large window would let six bytes ask for a gibibyte.
@@ -112,6 +153,18 @@ async fn inflate(
         }
     }
     Ok(())
+}
+
+/// A block cannot be decoded in part.
+fn snappy_block(input: &mut &[u8], limit: usize, out: &mut Vec<u8>) -> io::Result<()> {
+    match snap::raw::decompress_len(input)? {
+        len if len / MAX_SNAPPY_RATIO > input.len() => Err(io::ErrorKind::InvalidData.into()),
+        len if len > limit => Err(io::ErrorKind::FileTooLarge.into()),
+        _ => {
+            *out = snap::raw::Decoder::new().decompress_vec(std::mem::take(input))?;
+            Ok(())
+        }
+    }
 }
 
 /// Makes a decoder stop after so much input, which need not bring any output.

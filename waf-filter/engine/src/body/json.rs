@@ -10,7 +10,8 @@ use crate::turns;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Values {
-    One,
+    /// One, or several on lines of their own.
+    Lines,
     Many,
 }
 
@@ -48,9 +49,13 @@ pub(crate) async fn parse(
             turns::after(turns::QUANTUM).await;
         }
         turns::after(turns::PER_FIELD).await;
+        let mut gap = parser
+            .rest
+            .iter()
+            .take_while(|byte| byte.is_ascii_whitespace());
         match parser.peek() {
             Err(_) => return Ok(()),
-            Ok(_) if values == Values::One => {
+            Ok(_) if values == Values::Lines && !gap.any(|&byte| byte == b'\n') => {
                 return Err(Fault::Malformed("text after the JSON value"));
             }
             Ok(_) => {}

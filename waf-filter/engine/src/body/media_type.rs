@@ -1,9 +1,18 @@
 //! `Content-Type`, by the grammar of RFC 9110 section 8.3.1. Where two readers could disagree, as
-//! over a repeated parameter, the value is refused.
+//! over a parameter with two values, the value is refused.
 
 use super::Format;
+use super::binary_json::Dialect;
 
 const MAX_PARAMETERS: usize = 16;
+
+/// Parts of the subtypes of documents, archives and programs.
+#[rustfmt::skip]
+const FILES: [&str; 19] = [
+    "octet-stream", "pdf", "zip", "x-tar", "compressed", "archive", "package", "msword", "vnd.ms-",
+    "officedocument", "opendocument", "csv", "sentry-envelope", "git-receive-pack", "wasm",
+    "executable", "msdownload", "sharedlib", "sqlite",
+];
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct MediaType {
@@ -49,6 +58,7 @@ impl MediaType {
                     .get("boundary")
                     .filter(|b| !b.is_empty())?
                     .to_vec(),
+                is_form: subtype == "form-data",
             },
             ("application", _) if subtype.starts_with("grpc-web-text") => Format::GrpcText,
             ("application", _)
@@ -62,7 +72,11 @@ impl MediaType {
             _ if suffix == "xml" => Format::Xml,
             (_, "protobuf" | "x-protobuf" | "proto") => Format::Protobuf,
             ("text", _) | (_, "graphql" | "yaml" | "x-yaml" | "javascript" | "jwt") => Format::Text,
-            _ => Format::Binary,
+            _ if suffix.ends_with("msgpack") => Format::BinaryJson(Dialect::MessagePack),
+            _ if suffix.starts_with("cbor") => Format::BinaryJson(Dialect::Cbor),
+            ("image" | "audio" | "video" | "font" | "model", _) => Format::Binary,
+            _ if FILES.iter().any(|part| subtype.contains(part)) => Format::Binary,
+            _ => Format::Unknown,
         })
     }
 }
@@ -105,10 +119,12 @@ impl Parameters {
                 // Mail libraries leave the `=` and `/` of a boundary unquoted.
                 None => run(&mut rest, |byte| is_token(byte) || b"=/:".contains(&byte))?.to_vec(),
             };
-            if parameters.0.len() == MAX_PARAMETERS || parameters.0.iter().any(|p| p.0 == name) {
-                return None;
+            match parameters.0.iter().find(|(known, _)| *known == name) {
+                Some((_, first)) if *first == value => {}
+                Some((_, first)) if name == b"charset" && first.eq_ignore_ascii_case(&value) => {}
+                None if parameters.0.len() < MAX_PARAMETERS => parameters.0.push((name, value)),
+                _ => return None,
             }
-            parameters.0.push((name, value));
         }
         Some(parameters)
     }
@@ -214,7 +230,10 @@ mod tests {
         let boundary = b"--=_Part_1".to_vec();
         assert_eq!(
             format("multipart/form-data;boundary=--=_Part_1"),
-            Some(Format::Multipart { boundary })
+            Some(Format::Multipart {
+                boundary,
+                is_form: true
+            })
         );
     }
 

@@ -1,11 +1,14 @@
 //! From a body's bytes to fields.
 
+mod aws_chunked;
+pub(crate) mod binary_json;
 pub(crate) mod coding;
 pub(crate) mod grpc;
 pub(crate) mod json;
 pub mod media_type;
 mod multipart;
 mod protobuf;
+mod strings;
 pub(crate) mod upload;
 mod xml;
 mod zstd;
@@ -15,7 +18,7 @@ pub use multipart::Oddities;
 use redan_http::without_bom;
 
 use crate::request::{self, Fields, Full, Place, Span};
-use crate::turns;
+use crate::{mask, turns};
 
 /// How many bytes tell text from binary data.
 pub(crate) const SNIFF_LEN: usize = 512;
@@ -28,10 +31,12 @@ pub(crate) enum Format {
     Form,
     Multipart {
         boundary: Vec<u8>,
+        is_form: bool,
     },
     Json,
     /// JSON values one after another.
     JsonLines,
+    BinaryJson(binary_json::Dialect),
     Xml,
     Protobuf,
     /// Length-prefixed messages.
@@ -43,6 +48,19 @@ pub(crate) enum Format {
     Binary,
     /// A POST without a content type.
     Unlabelled,
+    /// A type that says nothing to us.
+    Unknown,
+    /// What only its final recipient can read, as in Web Push.
+    Encrypted,
+    /// The route says so, whatever the type.
+    File,
+}
+
+impl Format {
+    /// Whether a body of this format is a file, if it does not look like text.
+    pub fn may_be_file(&self) -> bool {
+        matches!(self, Self::Binary | Self::Unknown | Self::File)
+    }
 }
 
 /// Whether bytes are all that was sent, or were cut at the inspection limit.
@@ -107,20 +125,38 @@ pub(crate) async fn parse(
         fields.expect(body.len());
     }
     let parsed = match format {
-        Format::Json => json::parse(body, json::Values::One, limits, fields).await,
+        Format::Json => json::parse(body, json::Values::Lines, limits, fields).await,
         Format::JsonLines => json::parse(body, json::Values::Many, limits, fields).await,
         Format::Xml => xml::parse(body, fields).await,
-        Format::Multipart { boundary } => multipart::parse(body, boundary, fields, oddities).await,
+        Format::BinaryJson(dialect) => {
+            let before = fields.mark();
+            match binary_json::parse(body, *dialect, limits.json_depth, fields).await {
+                // The application may read it by what it holds.
+                Err(Fault::Cut | Fault::Malformed(_)) if fields.mark() == before => {
+                    unknown(body, extent, limits, fields).await
+                }
+                parsed => parsed,
+            }
+        }
+        Format::Multipart { boundary, is_form } => {
+            multipart::parse(body, (boundary, *is_form), fields, oddities).await
+        }
         // curl labels every body a form, and many applications read JSON whatever its label.
         Format::Form => form_or_more(body, extent, limits, fields).await,
         Format::Protobuf | Format::Grpc if !looks_like_json(body) => {
             protobuf::parse(body, fields).await
         }
-        Format::Binary if looks_binary(body) => {
+        Format::Unknown => unknown(body, extent, limits, fields).await,
+        // The label is the client's claim, and a server that ignores it may find a form.
+        Format::Encrypted if looks_binary(body) => {
+            fields.add(Place::FileContent, Span::default(), whole);
+            form(body, fields, has_plain_name).await
+        }
+        Format::Binary | Format::File if *format == Format::File || looks_binary(body) => {
             fields.add(Place::FileContent, Span::default(), whole);
             Ok(())
         }
-        Format::Unlabelled if !looks_like_json(body) => {
+        Format::Unlabelled | Format::Encrypted if !looks_like_json(body) => {
             fields.add(Place::Text, Span::default(), whole);
             form_or_more(body, extent, limits, fields).await
         }
@@ -143,12 +179,38 @@ async fn form_or_more(
     fields: &mut Fields,
 ) -> Result<(), Fault> {
     sniff(body, extent, limits, fields).await?;
-    form(body, fields).await
+    form(body, fields, |_| true).await
 }
 
-async fn form(body: &[u8], fields: &mut Fields) -> Result<(), Fault> {
+async fn unknown(
+    body: &[u8],
+    extent: Extent,
+    limits: Limits,
+    fields: &mut Fields,
+) -> Result<(), Fault> {
+    if !looks_binary(body) {
+        return text(body, extent, limits, fields).await;
+    }
+    fields.add(
+        Place::FileContent,
+        Span::default(),
+        Span::in_body(body, body),
+    );
+    strings::parse(body, fields).await
+}
+
+fn has_plain_name(name: &[u8]) -> bool {
+    let mut decoded = Vec::new();
+    request::percent::decode_form(name, &mut decoded);
+    name.is_ascii() && mask::is_plain_name(decoded.trim_ascii())
+}
+
+async fn form(body: &[u8], fields: &mut Fields, wanted: fn(&[u8]) -> bool) -> Result<(), Fault> {
     for (name, value) in request::pairs(body, b'&') {
         turns::after(value.len() + turns::PER_FIELD).await;
+        if !wanted(name) {
+            continue;
+        }
         let mut spans = [name, value].map(|part| Span::in_body(body, part));
         for (span, part) in spans.iter_mut().zip([name, value]) {
             if memchr::memchr2(b'%', b'+', part).is_some() {
@@ -173,7 +235,7 @@ async fn text(
         let first_name = request::split_once(body, b'=').0;
         let is_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.[]%$".contains(byte);
         if first_name.len() < body.len() && first_name.iter().all(is_name) {
-            form(body, fields).await?;
+            form(body, fields, |_| true).await?;
         }
     }
     Ok(())

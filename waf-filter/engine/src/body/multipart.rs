@@ -4,8 +4,8 @@
 use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
-use super::Fault;
 use super::media_type::{MediaType, Parameters, token};
+use super::{Fault, Format};
 use crate::request::{Fields, Place, Span, percent, split_once};
 use crate::turns;
 
@@ -44,7 +44,7 @@ impl Oddities {
 /// Reads on after a fault where it can, so that rules see as much as a lenient parser would.
 pub(crate) async fn parse(
     body: &[u8],
-    boundary: &[u8],
+    (boundary, is_form): (&[u8], bool),
     fields: &mut Fields,
     oddities: &mut Oddities,
 ) -> Result<(), Fault> {
@@ -54,6 +54,7 @@ pub(crate) async fn parse(
         finder: Finder::new(&delimiter),
         fields,
         oddities,
+        is_form,
         uses_crlf: None,
         fault: None,
     };
@@ -69,6 +70,7 @@ struct Parser<'a> {
     finder: Finder<'a>,
     fields: &'a mut Fields,
     oddities: &'a mut Oddities,
+    is_form: bool,
     /// Lines end in CRLF, or in the bare LF of a hand-made body, but never in a mix.
     uses_crlf: Option<bool>,
     /// The first that did not stop the reading.
@@ -80,6 +82,7 @@ struct PartHead<'a> {
     disposition: Option<Parameters>,
     lines: Vec<&'a [u8]>,
     has_unknown_encoding: bool,
+    has_binary_type: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -166,14 +169,21 @@ impl<'a> Parser<'a> {
                 "a file that starts with the multipart boundary",
             );
         }
-        let place = file_name.map_or(Place::Form, |_| Place::FileContent);
+        let place = match file_name {
+            Some(_) => Place::FileContent,
+            // An attachment is no argument for SecLang rules, which would find attacks in any image.
+            None if !self.is_form && head.has_binary_type && super::looks_binary(content) => {
+                Place::Text
+            }
+            None => Place::Form,
+        };
         self.fields
             .add_flat(place, name, Span::in_body(self.body, content))?;
         if file_name == Some(BLOB) && super::looks_like_json(content) {
             self.fields
                 .add_flat(Place::Json, name, Span::in_body(self.body, content))?;
         }
-        if place == Place::Form && head.has_unknown_encoding {
+        if place != Place::FileContent && head.has_unknown_encoding {
             self.fault.get_or_insert(Fault::UnknownEncoding);
         }
         after.ok_or(Fault::Cut)
@@ -207,6 +217,8 @@ impl<'a> Parser<'a> {
             }
             b"content-type" if !value.is_empty() => {
                 let media = MediaType::parse(value);
+                let format = media.as_ref().and_then(MediaType::format);
+                head.has_binary_type = format.as_ref().is_some_and(Format::may_be_file);
                 head.has_unknown_encoding |= !media.is_some_and(|m| m.has_readable_charset());
             }
             b"content-transfer-encoding" => {
@@ -271,6 +283,7 @@ mod tests {
 
     fn format() -> Format {
         Format::Multipart {
+            is_form: true,
             boundary: b"b".to_vec(),
         }
     }

@@ -31,7 +31,7 @@ impl Upload {
             is_waiting: false,
             open_file: None,
             delimiter: match format {
-                Format::Multipart { boundary } => Some([b"\n--", boundary.as_slice()].concat()),
+                Format::Multipart { boundary, .. } => Some([b"\n--", boundary.as_slice()].concat()),
                 _ => None,
             },
         }
@@ -102,7 +102,13 @@ impl Upload {
         let mut fields = Fields::default();
         fields.limit = max_fields;
         // The verdict has dealt with faults.
-        let _ = multipart::parse(&self.kept, boundary, &mut fields, &mut Oddities::default()).await;
+        let _ = multipart::parse(
+            &self.kept,
+            (boundary, true),
+            &mut fields,
+            &mut Oddities::default(),
+        )
+        .await;
         let (mut files, mut is_blob) = (Vec::new(), false);
         for field in fields.list() {
             let value = fields.resolve(field.value, &self.kept);

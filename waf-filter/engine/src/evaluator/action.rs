@@ -127,7 +127,7 @@ impl Evaluator<'_> {
             }
             _ => return ControlFlow::Continue(()),
         };
-        if !enforced {
+        if !enforced || self.findings.is_shadow() {
             self.findings.would_refuse(status);
             return ControlFlow::Continue(());
         }

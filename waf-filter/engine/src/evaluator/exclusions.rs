@@ -2,6 +2,7 @@
 
 use super::evaluate::{Evaluator, Provenance};
 use super::tables::NO_FIELD;
+use crate::exclusion::{Exclusion, Exclusions};
 use crate::seclang::{Rule, Source};
 
 impl Evaluator<'_> {
@@ -28,25 +29,30 @@ impl Evaluator<'_> {
         })
     }
 
-    pub(super) fn is_excluded(&self, rule: &Rule, origin: Provenance) -> bool {
-        let exclusions = &self.chosen.profile().exclusions;
-        if exclusions.is_empty() {
+    #[inline]
+    pub(super) fn is_excluded(&mut self, rule: &Rule, origin: Provenance) -> bool {
+        let profile = self.chosen.profile();
+        (self.request.is_file && profile.off_for_files.contains(&rule.id))
+            || (!profile.exclusions.is_empty() && self.has_exclusion(rule, origin))
+    }
+
+    fn has_exclusion(&mut self, rule: &Rule, origin: Provenance) -> bool {
+        let exclusions = Exclusions::new(self.chosen.profile(), self.request, self.host);
+        let may_be_referer = matches!(origin, Provenance::Entry(Source::Headers, _));
+        if exclusions.applicable().next().is_none() && !may_be_referer {
             return false;
         }
-        let (id, label) = (rule.id.to_string(), self.label(origin));
-        exclusions.iter().any(|exclusion| {
-            let names_rule = exclusion
-                .rules
-                .iter()
-                .any(|own| *own == id || rule.has_tag(own));
-            // An exclusion that names no rule leaves alone those that only keep the score.
-            let covers = match &label {
-                Some(label) => {
-                    (names_rule || exclusion.rules.is_empty()) && exclusion.covers_field(label)
-                }
-                None => names_rule && exclusion.fields.is_empty(),
-            };
-            covers && exclusion.applies_to_path(self.request.path())
-        })
+        let (mut digits, label) = (itoa::Buffer::new(), self.label(origin));
+        let id = digits.format(rule.id);
+        // An exclusion that names no rule leaves alone those that only keep the score.
+        let has_rule = |own: &Exclusion| {
+            own.names(|name| name == id || rule.has_tag(name))
+                || (label.is_some() && own.covers_attacks())
+        };
+        let found = exclusions.covering(label.as_deref(), has_rule);
+        if let Some(exclusion) = found.filter(|_| rule.is_reported()) {
+            (self.findings.evidence).excuse(id, label.as_deref(), exclusion);
+        }
+        found.is_some()
     }
 }

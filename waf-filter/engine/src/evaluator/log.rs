@@ -10,6 +10,16 @@ const MACRO_LEN: usize = 200;
 const TEXT_LEN: usize = 1024;
 /// More matches than this are not checked one by one for secrets, but masked.
 const MAX_CHECKED: usize = 8;
+/// A chain's first link may match every header, and leave the choice to the next.
+const MAX_CANDIDATES: usize = 512;
+
+/// What may be logged of a rule's matches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Quoting {
+    Nothing,
+    LastMatch,
+    All,
+}
 
 impl Evaluator<'_> {
     /// Reports the rule, with its matches from `first` on.
@@ -19,20 +29,44 @@ impl Evaluator<'_> {
             return;
         }
         let matches = self.scratch.matches.get(first..).unwrap_or_default();
-        let may_quote = self.may_quote(matches);
-        let label = matches
-            .iter()
-            .take(MAX_CHECKED)
-            .find_map(|found| self.label(found.origin));
+        let quoting = match matches.last() {
+            _ if self.may_quote(matches) => Quoting::All,
+            Some(last) if self.is_a_name(last, matches) => Quoting::LastMatch,
+            _ => Quoting::Nothing,
+        };
+        let mut labels = Vec::from_iter(culprits(matches).filter_map(|m| self.label(m.origin)));
+        if labels.is_empty() {
+            let mut first = matches.iter().take(MAX_CHECKED);
+            labels.push(first.find_map(|m| self.label(m.origin)).unwrap_or_default());
+        }
         let category = rule.tags.iter().find(|tag| tag.starts_with("attack-"));
         let finding = Finding {
             rule: id,
             category: category.map_or("seclang", String::as_str).to_owned(),
-            field: mask::label(&label.unwrap_or_default()),
-            message: self.shown(rule, &rule.message, may_quote),
-            detail: self.shown(rule, &rule.data, may_quote),
+            field: String::new(),
+            message: self.shown(rule, &rule.message, quoting),
+            detail: self.shown(rule, &rule.data, quoting),
         };
-        self.findings.add(finding);
+        for label in labels {
+            self.findings.add(Finding {
+                field: mask::label(&label),
+                ..finding.clone()
+            });
+        }
+    }
+
+    /// Whether `last` is no more than the name of a field that the rule has matched.
+    fn is_a_name(&self, last: &Match, matches: &[Match]) -> bool {
+        let text = last.value.bytes();
+        matches.iter().take(MAX_CANDIDATES).any(|found| {
+            let Provenance::Entry(_, index) = found.origin else {
+                return false;
+            };
+            self.facts.tables.entries.get(index).is_some_and(|entry| {
+                let name = self.request.bytes(entry.name);
+                !name.is_empty() && is_copy(&text, name) && mask::is_plain_name(name)
+            })
+        })
     }
 
     /// Whether text from these matches may be logged.
@@ -51,16 +85,16 @@ impl Evaluator<'_> {
         matches.len() <= MAX_CHECKED && !matches.is_empty() && matches.iter().all(is_harmless)
     }
 
-    fn shown(&self, rule: &Rule, text: &Text, may_quote: bool) -> String {
+    fn shown(&self, rule: &Rule, text: &Text, quoting: Quoting) -> String {
         let value = text.expand(TEXT_LEN, |target| match self.first(rule, target) {
             Value::Text(text) if !self.chosen.plan().unmasked_audit => {
-                Value::text(masked(rule, target, &text, may_quote).as_bytes())
+                Value::text(masked(rule, target, &text, quoting).as_bytes())
             }
             // Whether a group took part says something about a masked value too.
             Value::Unset
                 if target.is_capture()
                     && !self.chosen.plan().unmasked_audit
-                    && !(may_quote && is_filled(rule, target)) =>
+                    && !(quoting == Quoting::All && is_filled(rule, target)) =>
             {
                 Value::text(mask::MASK.as_bytes())
             }
@@ -71,11 +105,38 @@ impl Evaluator<'_> {
     }
 }
 
+/// The matches of a chain that a later link has matched again, or a copy of in a variable.
+fn culprits(matches: &[Match]) -> impl Iterator<Item = &Match> {
+    let candidates = matches.iter().enumerate().take(MAX_CANDIDATES);
+    let confirmed = candidates.filter(|(place, found)| {
+        let later = matches.iter().skip(place + 1).rev();
+        later
+            .take(MAX_CHECKED)
+            .any(|later| match (found.origin, later.origin) {
+                (Provenance::Entry(_, own), Provenance::Entry(_, other)) => own == other,
+                (Provenance::Entry(..), Provenance::Variable | Provenance::Derived) => {
+                    is_copy(&later.value.bytes(), &found.value.bytes())
+                }
+                _ => false,
+            })
+    });
+    confirmed.map(|(_, found)| found).take(MAX_CHECKED)
+}
+
+/// Rule sets put a delimiter around a text to look it up in a list.
+fn is_copy(copy: &[u8], text: &[u8]) -> bool {
+    let inside = match copy {
+        [first, inside @ .., last] if first == last && first.is_ascii_punctuation() => inside,
+        _ => copy,
+    };
+    inside.eq_ignore_ascii_case(text) || copy.eq_ignore_ascii_case(text)
+}
+
 fn is_filled(rule: &Rule, target: &Target) -> bool {
     matches!(target.variable, Variable::Slot(slot) if rule.fills(slot))
 }
 
-fn masked(rule: &Rule, target: &Target, text: &[u8], may_quote: bool) -> String {
+fn masked(rule: &Rule, target: &Target, text: &[u8], quoting: Quoting) -> String {
     let is_harmless = match (&target.variable, &target.key) {
         (Variable::LastMatch(Side::Name), _) => return mask::label(&String::from_utf8_lossy(text)),
         (Variable::Scalar(scalar), _) => !scalar.may_be_secret(),
@@ -83,8 +144,8 @@ fn masked(rule: &Rule, target: &Target, text: &[u8], may_quote: bool) -> String 
         (Variable::Table(..), Key::Name(name)) if target.name == "REQUEST_HEADERS" => {
             mask::may_quote(&format!("header:{name}"), text)
         }
-        (Variable::Slot(_), _) => may_quote && is_filled(rule, target),
-        (Variable::LastMatch(_), _) => may_quote,
+        (Variable::Slot(_), _) => quoting == Quoting::All && is_filled(rule, target),
+        (Variable::LastMatch(_), _) => quoting != Quoting::Nothing,
         _ => false,
     };
     match is_harmless {

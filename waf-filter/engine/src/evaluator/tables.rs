@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::body::{Fault, Oddities};
+use crate::body::{self, Fault, Oddities};
+use crate::plan::Plan;
 use crate::request::{self, Field, Name, Place, Request, Span, percent};
 use crate::seclang::{Processor, Source};
 use crate::turns;
@@ -78,7 +79,13 @@ impl Tables {
         }
     }
 
-    pub fn add_head(&mut self, request: &mut Request, protocol: &[u8], has_body: bool) {
+    pub fn add_head(
+        &mut self,
+        request: &mut Request,
+        plan: &Plan,
+        protocol: &[u8],
+        has_body: bool,
+    ) {
         self.entries.reserve(request.head_fields + 12);
         self.add_all(Source::Query, request, 0, Place::Query);
         self.add_all(Source::Headers, request, 0, Place::Header);
@@ -94,23 +101,23 @@ impl Tables {
 
         let (target, raw_target) = (request.target, request.target().to_vec());
         let (_, query) = request::split_once(&raw_target, b'?');
-        if let Some((index, path)) = fields_at(request, 0, Place::Path).next() {
-            let text = request.value(path);
-            let base = text
-                .rsplit(|byte| b"/\\".contains(byte))
-                .next()
-                .unwrap_or(text);
-            self.add(Source::Path, Span::default(), path.value, index);
-            self.add(
-                Source::BaseName,
-                Span::default(),
-                path.value.part(text, base),
-                index,
-            );
+        let merged = (plan.merge_slashes).then(|| request::with_merged_slashes(&raw_target));
+        let merged = merged.flatten();
+        let decoded = |request: &mut Request, text: &[u8]| {
+            (request.fields).keep_with(|out| percent::decode_path(text, out))
+        };
+        let sent = fields_at(request, 0, Place::Path).next();
+        if let Some((index, sent)) = sent.map(|(index, field)| (index, field.value)) {
+            let path = (merged.as_ref()).map_or(sent, |own| {
+                decoded(request, request::split_once(own, b'?').0)
+            });
+            let text = request.bytes(path);
+            let base = text.rsplit(|byte| b"/\\".contains(byte)).next();
+            let base = path.part(text, base.unwrap_or(text));
+            self.add(Source::Path, Span::default(), path, index);
+            self.add(Source::BaseName, Span::default(), base, index);
         }
-        let uri = request
-            .fields
-            .keep_with(|out| percent::decode_path(&raw_target, out));
+        let uri = decoded(request, merged.as_ref().unwrap_or(&raw_target));
         // CONNECT has a host in place of a path.
         let host = request.header("host").filter(|_| raw_target.is_empty());
         let line = [request.method(), host.unwrap_or(&raw_target), protocol].join(&b' ');
@@ -142,6 +149,10 @@ impl Tables {
     ) -> Result<(), Fault> {
         let first = request.head_fields;
         self.report = report;
+        if request.is_file {
+            self.file_bytes = request.body.len() as u64 + request.omitted.iter().sum::<u64>();
+            return Ok(());
+        }
         match processor {
             Some(Processor::Form) => {
                 self.add_all(Source::BodyArguments, request, first, Place::Form)
@@ -150,7 +161,13 @@ impl Tables {
             Some(Processor::Json) => self.add_json(request).await?,
             Some(Processor::Xml) => self.add_xml(request),
             None if report.has_strings => {
-                self.add_all(Source::BodyArguments, request, first, Place::Text)
+                // What is no message is one text for the signatures, but no argument.
+                let is_whole = |field: &Field| request.value(field).len() == request.body.len();
+                for (index, field) in fields_at(request, first, Place::Text) {
+                    if !is_whole(field) || !body::looks_binary(&request.body) {
+                        self.add(Source::BodyArguments, field.name.span(), field.value, index);
+                    }
+                }
             }
             None => {}
         }
@@ -200,7 +217,7 @@ impl Tables {
             let Some(&field) = request
                 .fields()
                 .get(index)
-                .filter(|f| f.place != Place::Text)
+                .filter(|f| !matches!(f.place, Place::Text | Place::FileContent))
             else {
                 continue;
             };
@@ -245,7 +262,12 @@ impl Tables {
     /// `XML:/*` is the text of the whole document in one piece.
     fn add_xml(&mut self, request: &mut Request) {
         let first = request.head_fields;
-        self.add_all(Source::XmlAttributes, request, first, Place::XmlAttribute);
+        // Namespace declarations are no attributes.
+        for (index, field) in fields_at(request, first, Place::XmlAttribute) {
+            if request::split_once(request.name(field), b':').0 != b"xmlns" {
+                self.add(Source::XmlAttributes, field.name.span(), field.value, index);
+            }
+        }
         let pieces =
             fields_at(request, first, Place::XmlText).map(|(_, field)| request.value(field));
         let text = pieces.collect::<Vec<_>>().concat();

@@ -46,10 +46,12 @@ impl Transaction {
         };
         transaction.state.processor = processor;
         if transaction.runs(1) {
-            transaction
-                .facts
-                .tables
-                .add_head(cx.request, &cx.host.protocol(), has_body);
+            transaction.facts.tables.add_head(
+                cx.request,
+                cx.chosen.plan(),
+                &cx.host.protocol(),
+                has_body,
+            );
             turns::finish(transaction.run(cx, 1));
         }
         transaction

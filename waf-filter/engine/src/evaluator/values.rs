@@ -171,7 +171,8 @@ impl Evaluator<'_> {
             operator.capture(value, test.operand, &mut self.scratch.groups, set);
         }
         self.act(rule, &link.actions);
-        if rule.logs && rule.links.len() == 1 && self.scratch.matches.len() <= REPORTED_MATCHES {
+        let has_room = self.scratch.matches.len() <= REPORTED_MATCHES || self.findings.is_shadow();
+        if rule.logs && rule.links.len() == 1 && has_room {
             self.report(rule, self.scratch.matches.len().saturating_sub(1));
         }
         true

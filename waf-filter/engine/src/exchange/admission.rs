@@ -48,7 +48,7 @@ impl Exchange {
 
     pub(super) fn check_message_size(&mut self, size: usize) {
         self.check_size(size as u64);
-        if size > self.chosen().profile().inspect_limit as usize {
+        if size > self.inspection.inspect_limit {
             self.inspection.past_limit();
         }
     }
@@ -62,18 +62,18 @@ impl Exchange {
             self.inspection
                 .gate(Gate::BodySize, "larger than SecRequestBodyLimit");
         }
-        if size > self.chosen().profile().max_body {
+        if size > self.inspection.max_body {
             self.inspection
                 .gate(Gate::BodySize, "larger than max_body_mb");
         }
     }
 
     pub(super) fn is_overloaded(&mut self, held: usize) -> bool {
-        let (plan, profile) = (self.chosen().plan(), self.chosen().profile());
+        let plan = self.chosen().plan();
         let of_host = self
             .share
             .ceiling()
-            .max(2 * u64::from(profile.inspect_limit));
+            .max(2 * self.inspection.inspect_limit as u64);
         let limit = plan.max_buffered.min(of_host);
         let over = self
             .share

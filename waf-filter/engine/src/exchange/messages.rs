@@ -40,7 +40,7 @@ impl Exchange {
         mut chunk: &[u8],
         end: Option<Extent>,
     ) -> Option<State> {
-        let limit = self.chosen().profile().inspect_limit as usize;
+        let limit = self.inspection.inspect_limit;
         let inflated_before = self.inspection.expansion.1;
         self.inspection.with_rules(|rules, _| rules.expect_stream());
         for count in 0.. {

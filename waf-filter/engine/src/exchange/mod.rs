@@ -14,7 +14,7 @@ pub use budget::Budget;
 use budget::Share;
 use state::State;
 
-use crate::evidence::Evidence;
+use crate::evidence::{Evidence, Excused};
 use crate::finding::Finding;
 use crate::host::Host;
 use crate::inspection::Inspection;
@@ -135,6 +135,9 @@ impl Exchange {
 
     /// Runs the last phase of SecLang rules. The findings are complete after it.
     pub fn finish(&mut self) {
+        if self.inspection.findings.is_shadow() {
+            self.inspection.judge_head_alone();
+        }
         if self
             .inspection
             .transaction
@@ -146,9 +149,17 @@ impl Exchange {
         }
     }
 
-    /// Lets a finding override `decision`. Shadow mode stops inspecting where a block would have, so
-    /// that both log and count the same.
+    /// Lets a finding override `decision`.
     fn conclude(&mut self, decision: Decision) -> Decision {
+        if self.inspection.findings.held_back.is_some()
+            && matches!(self.state, State::Passing | State::Done)
+            && !self
+                .chosen()
+                .program()
+                .is_some_and(|own| own.reads_response)
+        {
+            self.inspection.findings.end_shadow();
+        }
         let Some(status) = self.inspection.refusal() else {
             return decision;
         };
@@ -200,8 +211,18 @@ impl Exchange {
     pub fn evidence(&self) -> impl Iterator<Item = &Evidence> {
         let findings = &self.inspection.findings;
         // A chain leaves evidence link by link, also where a later link fails.
-        let pieces = findings.evidence.pieces().iter();
+        let pieces = findings.evidence.pieces.iter();
         pieces.filter(|piece| findings.has(&piece.rule))
+    }
+
+    /// The matches that exclusions have let off, if it keeps evidence.
+    pub fn excused(&self) -> &[Excused] {
+        &self.inspection.findings.evidence.excused
+    }
+
+    /// The most of this request's body that is held for a verdict.
+    pub fn inspect_limit(&self) -> usize {
+        self.inspection.inspect_limit
     }
 
     /// The value of a `TX` variable.

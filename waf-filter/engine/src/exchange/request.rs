@@ -87,14 +87,14 @@ impl Exchange {
             State::Waiting if !self.is_grpc() => &self.inspection.declared_format().0,
             _ => return false,
         };
-        *format == Format::Binary && self.declared_length().is_none()
+        format.may_be_file() && self.declared_length().is_none()
     }
 
     /// Whether a later chunk may be held, although this one is released.
     pub fn may_hold_again(&self) -> bool {
         match &self.state {
             State::Holding(kind) => {
-                matches!(kind.format, Format::Multipart { .. } | Format::Binary)
+                matches!(kind.format, Format::Multipart { .. }) || kind.format.may_be_file()
             }
             State::Waiting => !self.is_grpc(),
             State::Uploading(..) => true,
@@ -210,14 +210,16 @@ impl Exchange {
         read: &dyn Fn(Range<usize>) -> Vec<u8>,
     ) -> State {
         let profile = self.chosen().profile();
-        let limit = profile.inspect_limit as usize;
+        let limit = self.inspection.inspect_limit;
         let is_file = || {
-            kind.format == Format::Binary
+            kind.format.may_be_file()
                 && held >= body::SNIFF_LEN
-                && body::looks_binary(&read(0..body::SNIFF_LEN))
+                && (kind.format == Format::File || body::looks_binary(&read(0..body::SNIFF_LEN)))
         };
         // Nothing is looked for in the middle of an image, so it need not wait.
-        let is_opaque = profile.deny_patterns.is_empty() && !self.inspection.rules_want_body();
+        let is_opaque = kind.format != Format::Unknown
+            && profile.deny_patterns.is_empty()
+            && !self.inspection.rules_want_body();
         let is_too_long = held > limit && !profile.passes_rest;
         let has_parts = matches!(kind.format, Format::Multipart { .. });
         if kind.codings.is_empty()

@@ -26,7 +26,7 @@ impl Exchange {
         read: Read<'_>,
     ) -> State {
         let profile = self.chosen().profile();
-        if profile.passes_rest && self.released > profile.inspect_limit.into() {
+        if profile.passes_rest && self.released > self.inspection.inspect_limit as u64 {
             return State::Passing;
         }
         if self.ends_with(held, end_of_stream) {
@@ -59,7 +59,7 @@ impl Exchange {
         read: Read<'_>,
     ) -> State {
         let profile = self.chosen().profile();
-        let (limit, max_fields) = (profile.inspect_limit as usize, profile.max_fields as usize);
+        let (limit, max_fields) = (self.inspection.inspect_limit, profile.max_fields as usize);
         let mut start = 0;
         loop {
             let end = held.min(start + self.window(&upload));
@@ -106,7 +106,7 @@ impl Exchange {
     /// How much may come between two verdicts. Each reads the earlier fields again, so this grows with
     /// them, which keeps the work linear.
     fn window(&self, upload: &Upload) -> usize {
-        let limit = self.chosen().profile().inspect_limit as usize;
+        let limit = self.inspection.inspect_limit;
         (upload.kept.len().max(LEAST_WINDOW).min(limit / 4)).max(FILE_END_LEN)
     }
 
@@ -118,7 +118,7 @@ impl Exchange {
             Some(length) => length,
             // No chunk could carry what waits at the end.
             None if self.request().header("trailer").is_some() => 0,
-            None => profile.max_body,
+            None => self.inspection.max_body,
         };
         !profile.passes_rest && held > LEAST_WINDOW && most > MAX_HELD_WHOLE
     }

@@ -5,10 +5,10 @@ use crate::body::coding::{self, Coding};
 use crate::body::media_type::{self, MediaType};
 use crate::body::{self, Extent, Fault, Format, Limits, Oddities};
 use crate::evaluator::BodyReport;
-use crate::exclusion::glob;
 use crate::finding::Gate;
 use crate::request::{Place, split_once};
 use crate::seclang::Processor;
+use crate::wildcard::glob;
 
 /// A compressed body may inflate to this size whatever its ratio.
 const FREE_EXPANSION: u64 = 2 << 20;
@@ -32,7 +32,7 @@ impl Format {
         match self {
             Self::Form => Some(Processor::Form),
             Self::Multipart { .. } => Some(Processor::Multipart),
-            Self::Json | Self::JsonLines => Some(Processor::Json),
+            Self::Json | Self::JsonLines | Self::BinaryJson(_) => Some(Processor::Json),
             Self::Xml => Some(Processor::Xml),
             _ => None,
         }
@@ -55,6 +55,13 @@ impl Inspection {
     /// Applies the gates on content type and coding, once it is known that there is a body.
     pub fn body_kind(&mut self) -> BodyKind {
         let (mut format, objection) = self.declared_format();
+        if format == Format::File {
+            let codings = Vec::new();
+            objection
+                .into_iter()
+                .for_each(|(gate, reason)| self.gate(gate, reason));
+            return BodyKind { format, codings };
+        }
         if let Some((gate, reason)) = objection {
             self.gate(gate, reason);
         }
@@ -83,18 +90,30 @@ impl Inspection {
             }
             _ => "content-encoding",
         };
-        let codings =
-            coding::parse_from_client(self.request.headers(header)).unwrap_or_else(|fault| {
-                self.fault(fault);
-                Vec::new()
-            });
+        let codings = coding::parse_from_client(self.request.headers(header), &mut format);
+        let codings = codings.unwrap_or_else(|fault| {
+            self.fault(fault);
+            Vec::new()
+        });
         BodyKind { format, codings }
     }
 
     /// The format that the content type names, and what is wrong with that type.
     pub fn declared_format(&self) -> (Format, Option<(Gate, &'static str)>) {
-        let allowed = &self.chosen.profile().content_types;
-        let allows = |essence: &str| allowed.iter().any(|pattern| glob(pattern, essence));
+        let allows = |essence: &str| {
+            let allowed = self.chosen.profile().content_types.as_ref();
+            allowed.is_none_or(|list| list.iter().any(|pattern| glob(pattern, essence)))
+        };
+        if self.request.is_file {
+            let value = self.request.header("content-type").unwrap_or_default();
+            let media = MediaType::parse(value);
+            let essence = media
+                .as_ref()
+                .map_or("application/octet-stream", MediaType::essence);
+            let objection =
+                (!allows(essence)).then_some((Gate::ContentType, "not on the allow list"));
+            return (Format::File, objection);
+        }
         let mut values = self.request.headers("content-type");
         let value = match values.next() {
             Some(value) => value,
@@ -113,7 +132,9 @@ impl Inspection {
         match media.format() {
             _ if !allows(media.essence()) => refused("not on the allow list"),
             None => refused("no boundary"),
-            Some(format) if format != Format::Binary && !media.has_readable_charset() => (
+            // What is put somewhere is a file, and the strings of a program would look hostile.
+            Some(Format::Unknown) if self.request.method() == b"PUT" => (Format::Binary, None),
+            Some(format) if !format.may_be_file() && !media.has_readable_charset() => (
                 format,
                 Some((Gate::BodyEncoding, Fault::UnknownEncoding.reason())),
             ),
@@ -184,6 +205,11 @@ impl Inspection {
         fields.limit = fields.len() + profile.max_fields as usize;
         let parsed = body::parse(&bytes, format, extent, limits, fields, &mut oddities).await;
         self.request.body = bytes;
+        // A form can name another method, and give a parameter of the query another value.
+        if !matches!(format, Format::Grpc | Format::Binary | Format::File) {
+            self.request.memo.exclusions.take();
+            self.run_custom_rules();
+        }
         if let Err(fault) = parsed {
             self.fault(fault);
         }
@@ -220,7 +246,8 @@ impl Inspection {
     }
 
     pub fn truncated(&mut self) {
-        if self.refusal().is_none() {
+        // With a limit of 0, the user knows that of every body.
+        if self.refusal().is_none() && self.inspect_limit > 0 {
             self.gate(
                 Gate::BodyTruncated,
                 "only the start of the body was inspected",
@@ -251,7 +278,7 @@ impl Inspection {
     }
 
     fn boundary_oddities(&self, format: &Format) -> Oddities {
-        let Format::Multipart { boundary } = format else {
+        let Format::Multipart { boundary, .. } = format else {
             return Oddities::NONE;
         };
         let parameters = self
@@ -286,8 +313,8 @@ impl Inspection {
         let by_ratio = sent
             .saturating_mul(profile.max_expansion_ratio.into())
             .max(FREE_EXPANSION);
-        let allowed = by_ratio.saturating_sub(*inflated).min(profile.max_body);
-        let inspected = allowed.min(profile.inspect_limit.into());
+        let allowed = by_ratio.saturating_sub(*inflated).min(self.max_body);
+        let inspected = allowed.min(self.inspect_limit as u64);
         let decoded = coding::decode(bytes, codings, extent, inspected as usize).await;
         *inflated += decoded.0.len() as u64;
         match decoded {

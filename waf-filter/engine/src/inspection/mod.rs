@@ -2,6 +2,7 @@
 //! each part runs.
 
 mod body;
+mod custom;
 mod rehearsal;
 mod signatures;
 
@@ -13,7 +14,7 @@ use crate::finding::{Findings, Gate};
 use crate::host::Host;
 use crate::plan::Chosen;
 use crate::request::{Place, Request};
-use crate::turns;
+use crate::{mask, turns};
 
 #[derive(Debug)]
 pub(crate) struct Inspection {
@@ -28,14 +29,19 @@ pub(crate) struct Inspection {
     /// Compressed bytes so far, and what they inflated to. The ratio holds for their totals, or
     /// each message of a stream would get the free expansion anew.
     pub expansion: (u64, u64),
+    /// The profile's limits, unless the route or a preset sets another size for this request.
+    pub max_body: u64,
+    pub inspect_limit: usize,
 }
 
 impl Inspection {
     pub fn new(chosen: Chosen, request: Request, host: Box<dyn Host + Send>) -> Self {
         Self {
+            findings: Findings::new(chosen.binding().shadow),
+            max_body: chosen.profile().max_body,
+            inspect_limit: chosen.profile().inspect_limit as usize,
             chosen,
             request,
-            findings: Findings::default(),
             host,
             transaction: None,
             deferred: Vec::new(),
@@ -48,7 +54,11 @@ impl Inspection {
     }
 
     pub fn head(&mut self, has_body: bool) {
-        if self.chosen.program().is_some() {
+        if has_body {
+            self.settle_body_limits();
+        }
+        self.run_custom_rules();
+        if self.chosen.program().is_some() && self.refusal().is_none() {
             let processor = self.declared_format().0.processor();
             self.transaction = self
                 .context()
@@ -127,7 +137,18 @@ impl Inspection {
         if self.findings.has(gate.id()) {
             return;
         }
-        self.findings.add(gate.finding(reason));
+        let header = match gate {
+            Gate::ContentType => "content-type",
+            Gate::BodyEncoding if self.request.header("content-encoding").is_some() => {
+                "content-encoding"
+            }
+            Gate::BodyEncoding => "content-type",
+            _ => "",
+        };
+        self.findings.add(match self.request.header(header) {
+            Some(value) => gate.finding(&format!("{reason}: {}", mask::tokens(value, 100))),
+            None => gate.finding(reason),
+        });
         // Where rules alone read the body, what becomes of an unreadable one follows them.
         let rules = self.transaction.as_ref().filter(|_| {
             (gate.is_about_reading() || gate == Gate::InspectionLimit) && !self.scans()
@@ -139,7 +160,8 @@ impl Inspection {
         match (gate.status(self.chosen.profile()), rules) {
             (_, Some(_)) if rules_judge && gate == Gate::BodyMalformed => {}
             (Some(status), Some(rules)) if !rules.enforces() => self.findings.would_refuse(status),
-            (Some(status), _) => self.findings.refuse(status, None),
+            (Some(status), _) if gate.is_about_reading() => self.findings.refuse(status, None),
+            (Some(status), _) => self.findings.stop(status),
             (None, _) => {}
         }
     }

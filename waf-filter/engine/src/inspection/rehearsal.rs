@@ -11,7 +11,14 @@ use crate::turns;
 
 impl Inspection {
     /// Refuses now what phase 2 would refuse for the head alone, and otherwise changes nothing.
+    /// Shadow mode refuses nothing, and waits for the body.
     pub fn rehearse(&mut self) {
+        if !self.findings.is_shadow() {
+            self.judge_head_alone();
+        }
+    }
+
+    pub fn judge_head_alone(&mut self) {
         let is_pending = self
             .transaction
             .as_ref()
@@ -49,6 +56,7 @@ impl Inspection {
         );
         let processor = self.declared_format().0.processor();
         let own = std::mem::replace(&mut self.request, merged);
+        self.run_custom_rules();
         turns::finish(self.scan(first, Place::Path));
         let findings = turns::finish(self.without_effect(async |cx| {
             let mut rules = Transaction::begin(cx, processor, true);

@@ -5,18 +5,15 @@ use std::ops::Range;
 
 use super::Inspection;
 use crate::evidence::Evidence;
-use crate::exclusion::Exclusion;
+use crate::exclusion::{Exclusion, Exclusions};
 use crate::finding::{Finding, Findings, Gate};
 use crate::matching::Recent;
 use crate::memo::{Memo, MemoKey, is_memoized};
 use crate::plan::Chosen;
-use crate::request::{Field, Place, Request};
-use crate::scanner::{Hit, Matcher, Scanner, retrace};
+use crate::request::{Field, Place, Request, with_merged_slashes};
+use crate::scanner::{Hit, Matcher, Scanner, retrace, unescaped};
 use crate::signatures::Target;
 use crate::{entropy, mask, turns};
-
-/// Scanning stops at this many findings.
-const MAX_FINDINGS: usize = 16;
 
 thread_local! {
     /// Headers in which a profile finds nothing.
@@ -41,9 +38,8 @@ impl Inspection {
         let mut scanner = Scanner::new(&self.chosen, request, &*self.host);
         let mut report = Report {
             chosen: &self.chosen,
-            request,
             findings: &mut self.findings,
-            exclusions: None,
+            exclusions: Exclusions::new(profile, request, &*self.host),
         };
         let (mut denied, mut clean_names) = (false, Recent::new());
         let threshold = profile.entropy_threshold.map(entropy::Threshold::new);
@@ -55,13 +51,18 @@ impl Inspection {
             let Some((name, value)) = parts(request, field) else {
                 continue;
             };
+            let target = match field.place {
+                Place::Header => Target::HeaderName,
+                Place::Query => Target::QueryName,
+                _ => Target::Name,
+            };
             // The objects of an array repeat their keys.
-            if let Some(name) = name.filter(|name| !name.is_empty() && !clean_names.contains(name))
-            {
-                if scanner.glance(name, Target::Name) {
-                    scanner.examine(name, Target::Name, name).await;
+            let is_known = |name| target == Target::Name && clean_names.contains(name);
+            if let Some(name) = name.filter(|name| !name.is_empty() && !is_known(name)) {
+                if scanner.glance(name, target) {
+                    scanner.examine(name, target, name).await;
                 }
-                if !scanner.has_hits() {
+                if !scanner.has_hits() && target == Target::Name {
                     clean_names.insert(name);
                 }
             }
@@ -103,18 +104,23 @@ impl Inspection {
                     (report.findings.evidence).add(|| evidence(rule, &label, request.value(field)));
                 }
             }
-            if report.findings.list.len() >= earlier + MAX_FINDINGS {
+            if report.findings.is_full(earlier) {
                 return;
             }
         }
         // A deny pattern may span fields, as `debug=true` does.
-        if !denied {
+        if !denied && !profile.deny_patterns.is_empty() {
             let raw = if whole == Place::Path {
                 request.target()
             } else {
                 &request.body
             };
             scanner.check_deny_patterns(raw);
+            if let Some(merged) =
+                with_merged_slashes(request.target()).filter(|_| whole == Place::Path)
+            {
+                scanner.check_deny_patterns(&merged);
+            }
             report.hits(
                 whole.prefix(),
                 b"",
@@ -179,10 +185,8 @@ fn as_one_piece(request: &Request, field: &Field) -> Option<Vec<u8>> {
 /// Turns hits into findings, unless an exclusion covers them.
 struct Report<'a> {
     chosen: &'a Chosen,
-    request: &'a Request,
     findings: &'a mut Findings,
-    /// Those that apply to this path, once a hit has asked.
-    exclusions: Option<Vec<&'a Exclusion>>,
+    exclusions: Exclusions<'a>,
 }
 
 impl Report<'_> {
@@ -196,14 +200,11 @@ impl Report<'_> {
                 Matcher::NestedEscapes => (Gate::NestedEscapes.id(), Gate::CATEGORY),
             };
             let counts = self.add(rule, category, label, || {
-                // Operators deny leaked keys by pattern, and an excerpt that was decoded from
-                // Base64 or nested JSON can hold what the value does not show.
-                let is_shown = memchr::memmem::find(value, &excerpt).is_some();
-                match matcher {
-                    Matcher::Signature(_) if is_shown && mask::may_quote(label, value) => {
-                        mask::tokens(&excerpt, excerpt.len())
-                    }
-                    _ => mask::MASK.to_owned(),
+                // Operators deny leaked keys by pattern.
+                match matches!(matcher, Matcher::Signature(_)) && may_quote(label, value, &excerpt)
+                {
+                    true => mask::tokens(&excerpt, excerpt.len()),
+                    false => mask::MASK.to_owned(),
                 }
             });
             let deny = &self.chosen.profile().deny_patterns;
@@ -226,17 +227,21 @@ impl Report<'_> {
         label: &str,
         detail: impl FnOnce() -> String,
     ) -> bool {
-        let profile = self.chosen.profile();
-        let exclusions = self.exclusions.get_or_insert_with(|| {
-            let all = profile.exclusions.iter();
-            all.filter(|e| e.applies_to_path(self.request.path()))
-                .collect()
-        });
-        if (exclusions.iter()).any(|e| e.covers_rule(rule, category) && e.covers_field(label)) {
+        let is_users_own = [Gate::DenyPattern, Gate::Entropy]
+            .map(Gate::id)
+            .contains(&rule);
+        let has_rule = |own: &Exclusion| {
+            own.rules.is_empty()
+                || own.names(|name| name == rule || name == category)
+                || (own.covers_attacks() && !is_users_own)
+        };
+        if let Some(exclusion) = self.exclusions.covering(Some(label), has_rule) {
+            self.findings.evidence.excuse(rule, Some(label), exclusion);
             return false;
         }
-        self.findings.refuse(profile.block_status, None);
-        self.findings.list.push(Finding {
+        self.findings
+            .refuse(self.chosen.profile().block_status, None);
+        self.findings.add(Finding {
             rule: rule.to_owned(),
             category: category.to_owned(),
             field: mask::label(label),
@@ -245,6 +250,16 @@ impl Report<'_> {
         });
         true
     }
+}
+
+/// An excerpt that was decoded from Base64 or nested JSON can hold what the value does not show. One
+/// behind escapes, as in a post's code block, is judged with the text around it.
+fn may_quote(label: &str, value: &[u8], excerpt: &[u8]) -> bool {
+    let shows = |text: &[u8]| memchr::memmem::find(text, excerpt).is_some();
+    mask::may_quote(label, value)
+        && (shows(value)
+            || Some(unescaped(value))
+                .is_some_and(|text| shows(&text) && mask::may_quote(label, &text)))
 }
 
 fn evidence(rule: &str, label: &str, value: &[u8]) -> Evidence {

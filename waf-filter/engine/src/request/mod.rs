@@ -3,6 +3,8 @@
 mod fields;
 pub mod percent;
 
+use std::cell::OnceCell;
+
 pub use fields::{Field, Place};
 pub(crate) use fields::{Fields, Full, Name, Span};
 
@@ -20,6 +22,17 @@ pub struct Request {
     pub(crate) target: Span,
     /// How many fields came from the head.
     pub(crate) head_fields: usize,
+    /// Whether its body is a file, whatever its type.
+    pub(crate) is_file: bool,
+    pub(crate) memo: Memo,
+}
+
+/// Which of the profile's exclusions apply, by their places in its list.
+#[derive(Debug, Default)]
+pub(crate) struct Memo {
+    pub exclusions: OnceCell<Vec<usize>>,
+    /// Those for the page in `Referer`, and the labels of its parameters that need one.
+    pub page: OnceCell<Box<(Vec<usize>, Vec<String>)>>,
 }
 
 impl Request {
@@ -49,11 +62,11 @@ impl Request {
             .filter(|field| field.place == Place::Header)
             .map(|field| (self.name(field), self.value(field)));
         let line = [(&b":method"[..], self.method()), (b":path", self.target())];
-        Self::from_headers(
-            line.into_iter()
-                .chain(headers)
-                .chain(trailers.iter().copied()),
-        )
+        let all = line.into_iter().chain(headers);
+        Self {
+            is_file: self.is_file,
+            ..Self::from_headers(all.chain(trailers.iter().copied()))
+        }
     }
 
     fn add_target(&mut self, target: &[u8]) {
@@ -148,6 +161,16 @@ impl Request {
             false => format!("{}:{}", field.place.prefix(), steps.join(".")),
         }
     }
+}
+
+/// The target with one slash for each run of them in its path, if it has such a run.
+pub(crate) fn with_merged_slashes(target: &[u8]) -> Option<Vec<u8>> {
+    let (path, query) = target.split_at(split_once(target, b'?').0.len());
+    path.windows(2).find(|pair| pair == b"//")?;
+    let mut merged = path.to_vec();
+    merged.dedup_by(|a, b| (*a, *b) == (b'/', b'/'));
+    merged.extend_from_slice(query);
+    Some(merged)
 }
 
 /// Splits at the first `separator`. Without one, the second part is the empty end of `text`.

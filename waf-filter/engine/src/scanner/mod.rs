@@ -5,5 +5,5 @@ mod own_site;
 mod retrace;
 mod scan;
 
-pub(crate) use retrace::retrace;
+pub(crate) use retrace::{retrace, unescaped};
 pub(crate) use scan::{Hit, Matcher, Scanner};

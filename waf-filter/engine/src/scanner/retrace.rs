@@ -41,6 +41,13 @@ pub(crate) fn retrace(
     None
 }
 
+/// Without one layer of escapes.
+pub(crate) fn unescaped(text: &[u8]) -> Vec<u8> {
+    let mut out = Vec::new();
+    turns::finish(normalise::unescape(text, &mut out));
+    out
+}
+
 fn readings(text: &[u8]) -> Steps {
     type Reader = fn(&[u8], &mut Vec<u8>) -> bool;
     let readers: [(&'static str, Reader); 5] = [

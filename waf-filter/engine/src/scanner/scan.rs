@@ -9,7 +9,7 @@ use crate::matching::{Bits, Classes, Literals, Sighting};
 use crate::plan::{Chosen, Profile};
 use crate::request::{Fields, Name, Request};
 use crate::signatures::{Signature, SignatureSet, Target};
-use crate::turns;
+use crate::{referer, turns};
 
 /// Layers of escapes that are undone. Nested redirect URLs reach three or four.
 const MAX_LAYERS: usize = 6;
@@ -281,8 +281,11 @@ impl<'p> Scanner<'p> {
                 && let Some(signature) = set.signatures.get(index)
                 && let Some(range) = confirm(signature, text, subject.field_name)
             {
-                if signature.except_own_host
-                    && own_site::has_url(text, self.request, self.profile, self.host)
+                let is_referer =
+                    subject.target == Target::Header && subject.field_name == b"referer";
+                if (signature.except_own_host
+                    && own_site::has_url(text, self.request, self.profile, self.host))
+                    || (signature.except_referer && is_referer && referer::is_page(self.request))
                 {
                     self.has_let_off = true;
                     continue;

@@ -42,6 +42,8 @@ pub enum Steps {
     Stages(Vec<Stage>),
     /// One stage, whose input overrides the file's template.
     Templated(Box<Stage>),
+    /// In the place of a test that could not be read.
+    LeftOut,
 }
 
 #[derive(Deserialize)]
@@ -59,7 +61,8 @@ struct WrittenTest {
     test_id: Option<String>,
     #[serde(alias = "description")]
     desc: Option<String>,
-    stages: Vec<Stage>,
+    stages: Vec<Checked<WrittenStage>>,
+    redan_left_out: bool,
     templates: Vec<Variable>,
     payload: Option<String>,
     template: Option<Input>,
@@ -74,7 +77,8 @@ impl Validate for WrittenTest {
 
     fn validate(mut self) -> Result<Test, String> {
         let steps = match (self.stages.is_empty(), self.output) {
-            (false, None) => Steps::Stages(self.stages),
+            _ if self.redan_left_out => Steps::LeftOut,
+            (false, None) => Steps::Stages(with_planned_responses(self.stages)?),
             (true, Some(Checked(output))) => Steps::Templated(Box::new(Stage {
                 input: self.template.unwrap_or_default(),
                 output,
@@ -107,8 +111,7 @@ impl From<Checked<WrittenTest>> for Test {
     }
 }
 
-#[derive(Clone, Deserialize)]
-#[serde(from = "Checked<WrittenStage>")]
+#[derive(Clone)]
 pub struct Stage {
     pub input: Input,
     pub output: Output,
@@ -122,24 +125,53 @@ struct WrittenStage {
     input: Option<Input>,
     output: Option<Checked<Output>>,
     /// The first schema wraps both in this.
-    stage: Option<Stage>,
+    stage: Option<Checked<WrittenStage>>,
+    /// It belongs to the input, and can mean nothing else here.
+    version: Option<String>,
+}
+
+#[derive(Clone)]
+enum Step {
+    Stage(Box<Stage>),
+    /// Tells the CRS's test origin what to answer in the later stages.
+    Plan(Option<Response>),
 }
 
 impl Validate for WrittenStage {
-    type Valid = Stage;
+    type Valid = Step;
 
-    fn validate(self) -> Result<Stage, String> {
-        match (self.stage, self.input, self.output) {
-            (Some(stage), None, None) => Ok(stage),
-            (None, Some(input), Some(Checked(output))) => Ok(Stage { input, output }),
-            _ => Err("a stage needs one `input` and one `output`".into()),
+    fn validate(self) -> Result<Step, String> {
+        let wrong = || "a stage needs one `input` and one `output`".to_owned();
+        let mut input = match (self.stage, self.input) {
+            (Some(Checked(step)), None) if self.output.is_none() => return Ok(step),
+            (None, Some(input)) => input,
+            _ => return Err(wrong()),
+        };
+        input.version = input.version.or(self.version);
+        match (self.output, input.misplaced_output.take()) {
+            (Some(Checked(output)), None) | (None, Some(output)) => {
+                Ok(Step::Stage(Box::new(Stage { input, output })))
+            }
+            (None, None) => input.planned_response().map(Step::Plan).ok_or_else(wrong),
+            _ => Err(wrong()),
         }
     }
 }
 
-impl From<Checked<WrittenStage>> for Stage {
-    fn from(checked: Checked<WrittenStage>) -> Self {
-        checked.0
+fn with_planned_responses(steps: Vec<Checked<WrittenStage>>) -> Result<Vec<Stage>, String> {
+    let (mut stages, mut planned) = (Vec::new(), None);
+    for Checked(step) in steps {
+        match step {
+            Step::Plan(response) => planned = response,
+            Step::Stage(mut stage) => {
+                stage.input.response = stage.input.response.or(planned.clone());
+                stages.push(*stage);
+            }
+        }
+    }
+    match stages.is_empty() {
+        true => Err("no stage has an `output`".to_owned()),
+        false => Ok(stages),
     }
 }
 
@@ -156,6 +188,8 @@ pub struct Input {
     pub follow_redirect: Option<bool>,
     pub save_cookie: Option<bool>,
     pub response: Option<Response>,
+    /// An `output` or its `log` that is indented too far.
+    misplaced_output: Option<Output>,
 }
 
 #[derive(Clone)]
@@ -178,6 +212,21 @@ impl Input {
             follow_redirect: self.follow_redirect.or(base.follow_redirect),
             save_cookie: self.save_cookie.or(base.save_cookie),
             response: self.response.or(base.response),
+            misplaced_output: self.misplaced_output,
+        }
+    }
+
+    /// The CRS's test origin answers as it was last told. `/reset`, or JSON that it cannot read, leaves
+    /// it with its usual answer.
+    fn planned_response(&self) -> Option<Option<Response>> {
+        match (self.uris.as_deref()?, &self.content) {
+            ([uri], Some(Content::Data(json))) if uri == "/configure_reflection" => Some(
+                serde_json::from_str(json)
+                    .ok()
+                    .map(WrittenResponse::into_response),
+            ),
+            ([uri], _) if uri == "/reset" => Some(None),
+            _ => None,
         }
     }
 }
@@ -210,6 +259,8 @@ struct WrittenInput {
     follow_redirect: Option<bool>,
     save_cookie: Option<bool>,
     response: Option<WrittenResponse>,
+    output: Option<Checked<Output>>,
+    log: Option<Log>,
     /// YAML's merge key.
     #[serde(rename = "<<")]
     base: Option<Input>,
@@ -234,6 +285,17 @@ impl Validate for WrittenInput {
         if self.headers.is_some() && self.ordered_headers.is_some() {
             return Err("give either `headers` or `ordered_headers`".into());
         }
+        let misplaced_output = match (self.output, self.log) {
+            (Some(_), Some(_)) => return Err("`log` belongs in `output`".into()),
+            (None, Some(log)) => Some(
+                Output {
+                    log,
+                    ..Output::default()
+                }
+                .validate()?,
+            ),
+            (output, None) => output.map(|Checked(output)| output),
+        };
         let listed = Some(self.uris).filter(|uris| !uris.is_empty());
         let input = Input {
             method: self.method,
@@ -245,6 +307,7 @@ impl Validate for WrittenInput {
             follow_redirect: self.follow_redirect,
             save_cookie: self.save_cookie,
             response: self.response.map(WrittenResponse::into_response),
+            misplaced_output,
         };
         Ok(input.or(self.base.unwrap_or_default()))
     }

@@ -38,7 +38,7 @@ fn shadow_mode_logs_and_counts_the_same_and_never_blocks() {
         Request::get("/?q=%3Cscript%3Ex()"),
         post(JSON, json!([ATTACK]).to_string()).chunked(4),
         post("text/plain", "x".repeat(3000)).chunked(500),
-        post("application/x-own", "x"),
+        post("application", "x"),
         post(JSON, "[1]"),
     ];
     let run = |route: &str, action: &str| {

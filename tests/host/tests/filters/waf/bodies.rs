@@ -196,7 +196,8 @@ fn what_cannot_be_read_gets_its_configured_action() {
     for (request, refusal, rule) in [
         (post(JSON, "{\"a\": oops}"), 400, "body-malformed"),
         (coded("gzip", "[1]"), 400, "body-malformed"),
-        (coded("zstd", "[1]"), 415, "body-encoding"),
+        (coded("zstd", "[1]"), 400, "body-malformed"),
+        (coded("compress", "[1]"), 415, "body-encoding"),
         (
             post("application/json; charset=ibm037", "[1]"),
             415,

@@ -131,6 +131,11 @@ fn what_cannot_work_or_has_no_effect_is_named_and_never_matches() {
     for (text, marked) in [
         ("SecRule ARGS a id:1,nolog,exec:/bin/true", "exec"),
         ("SecRuleScript x.lua id:1", "SecRuleScript"),
+        (
+            "SecAction id:1,deny,chain\nSecRuleScript x.lua",
+            "SecRuleScript",
+        ),
+        ("SecRxPreFilter Off", "SecRxPreFilter"),
         ("SecRule REMOTE_ADDR \"!@rbl rbl.test\" id:1", "rbl"),
         ("SecRule ARGS \"@inspectFile x\" id:1", "inspectFile"),
         ("SecRule GEO:COUNTRY_CODE !@streq id:1", "GEO"),
@@ -173,7 +178,8 @@ fn what_cannot_work_or_has_no_effect_is_named_and_never_matches() {
         let policy = policy(text, json!({}));
         let [warning] = compile(&policy).unwrap().warnings.try_into().unwrap();
         let place = warning.source.unwrap();
-        assert_eq!((place.line, &place.text[place.marked]), (1, marked));
+        let line = 1 + usize::from(text.contains("chain"));
+        assert_eq!((place.line, &place.text[place.marked]), (line, marked));
         assert_eq!(Rules::of(&policy).verdict(&get("/?a=a")), "");
     }
 }

@@ -1,0 +1,62 @@
+//! The profile's custom rules, and what its route and presets say of a request's body.
+
+use super::Inspection;
+use crate::condition::{Match, Subject};
+use crate::exclusion::Exclusions;
+use crate::finding::Finding;
+use crate::plan::CustomRule;
+
+impl Inspection {
+    pub(super) fn run_custom_rules(&mut self) {
+        let profile = self.chosen.profile();
+        if profile.custom_rules.is_empty() {
+            return;
+        }
+        let subject = Subject::new(&self.request, &*self.host);
+        let exclusions = Exclusions::new(profile, &self.request, &*self.host);
+        for rule in &profile.custom_rules {
+            if self.findings.refusal.is_some() {
+                break;
+            }
+            if rule.scope.test(&subject) == Match::No {
+                continue;
+            }
+            let names = |name: &str| name == rule.name || name == CustomRule::CATEGORY;
+            if let Some(exclusion) = exclusions.covering(None, |own| own.names(names)) {
+                self.findings.evidence.excuse(&rule.name, None, exclusion);
+                continue;
+            }
+            self.findings.add(Finding {
+                rule: rule.name.clone(),
+                category: CustomRule::CATEGORY.to_owned(),
+                field: String::new(),
+                detail: String::new(),
+                message: String::new(),
+            });
+            if let Some(status) = rule.status {
+                self.findings.refuse(status, None);
+            }
+        }
+    }
+
+    /// The route's word counts before that of a preset.
+    pub(super) fn settle_body_limits(&mut self) {
+        let (profile, mut bodies) = (self.chosen.profile(), self.chosen.binding().bodies);
+        let subject = Subject::new(&self.request, &*self.host);
+        for rule in &profile.body_rules {
+            if rule.scope.test(&subject) == Match::Yes {
+                bodies.are_files |= rule.bodies.are_files;
+                bodies.max_len = bodies.max_len.or(rule.bodies.max_len);
+            }
+        }
+        // The other parts of a form with files are fields all the same.
+        let content_type = self.request.header("content-type").unwrap_or_default();
+        let start = content_type.trim_ascii_start().get(..19);
+        let is_form = start.is_some_and(|s| s.eq_ignore_ascii_case(b"multipart/form-data"));
+        self.request.is_file = bodies.are_files && !is_form;
+        if let Some(max_len) = bodies.max_len {
+            self.max_body = max_len;
+            self.inspect_limit = max_len.min(profile.inspect_ceiling.into()) as usize;
+        }
+    }
+}
