@@ -217,8 +217,8 @@ impl Tune {
             "the files hold no request that reaches the WAF"
         );
         if self.write && !advice.proposals.is_empty() {
-            tune::write(&gateway.path, &advice.proposals)?;
-            let added = counted(advice.proposals.len() as u64, "exclusion");
+            let added = tune::write(&gateway.path, &advice.proposals)?;
+            let added = counted(added as u64, "exclusion");
             tell(format_args!("Added {added} to {}.", gateway.path.display()));
         }
         Ok(())

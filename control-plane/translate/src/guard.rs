@@ -54,6 +54,10 @@ pub fn ambiguous_paths<'a>(patterns: impl Iterator<Item = &'a PathPattern>) -> V
 pub fn repeated_slashes<'a>(patterns: impl Iterator<Item = &'a PathPattern>) -> Vec<Route> {
     let mut spellings = BTreeSet::new();
     for pattern in patterns {
+        // To a parser of URLs, `//a/admin` is `/admin` on the host `a`.
+        if pattern.segments() != [Segment::Rest] {
+            spellings.insert("//".to_owned());
+        }
         let mut before = "/".to_owned();
         for segment in pattern.segments().iter().map(Some).chain([None]) {
             let (plain, next) = match segment {

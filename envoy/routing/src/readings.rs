@@ -10,7 +10,7 @@ const MAX_BYTES: usize = 256 << 10;
 
 type Rewrite = fn(&[u8]) -> Vec<u8>;
 
-const REWRITES: [Rewrite; 5] = [decode, split, drop_parameters, resolve, merge];
+const REWRITES: [Rewrite; 6] = [decode, split, drop_parameters, resolve, merge, drop_host];
 
 /// Every reading of a target's path, in lower case. `None` if there are too many.
 pub fn path_readings(target: &[u8]) -> Option<Vec<Vec<u8>>> {
@@ -109,6 +109,18 @@ fn merge(path: &[u8]) -> Vec<u8> {
     let mut merged = path.to_vec();
     merged.dedup_by(|a, b| *a == b'/' && *b == b'/');
     merged
+}
+
+/// To a parser of URLs, `//a/b` is `/b` on the host `a`.
+fn drop_host(path: &[u8]) -> Vec<u8> {
+    if !path.starts_with(b"//") {
+        return path.to_vec();
+    }
+    let mut named = segments(path)
+        .skip_while(|segment| segment.is_empty())
+        .skip(1);
+    let first = named.next().unwrap_or_default();
+    joined([first].into_iter().chain(named))
 }
 
 fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -117,7 +117,9 @@ async fn one_round_of_shadow_mode_on_a_remote_node_is_enough() {
     events(&redan, &["--action", "shadow"], 1).await;
 
     succeed(redan.command("tune").arg("--write"));
+    assert!(succeed(redan.command("tune").arg("--write")).contains("Added 0 exclusions"));
     let tuned = fs::read_to_string(redan.path("redan.toml")).unwrap();
+    assert!(tuned.contains("this rests on one client"), "{tuned}");
     redan.write("redan.toml", tuned.replace("waf_shadow = true", ""));
     until("blocking", async || {
         get(redan.http, "/.env").await.status == 400

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use redan_harness::http::Response;
-use redan_harness::{Origin, Raw, free_address, get, request, send};
+use redan_harness::{Origin, Raw, free_address, get, request, send, until};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream, UnixListener};
 
@@ -20,7 +20,6 @@ async fn the_upstream_gets_repeated_slashes_unless_they_could_change_the_route()
     let redan = run(&routes).await;
     for path in [
         "/sig/300x200/https://img.example.com/a.jpg",
-        "//a",
         "/admin//other",
     ] {
         assert_eq!(get(redan.http, path).await.status, 200);
@@ -33,7 +32,12 @@ async fn the_upstream_gets_repeated_slashes_unless_they_could_change_the_route()
             (308, Some("http://localhost/admin/users?a=//"))
         );
     }
-    for path in ["//admin%2Fusers", "//;a/admin/users", "/admin//users;a"] {
+    for path in [
+        "//a/admin/users",
+        "//admin%2Fusers",
+        "//;a/admin/users",
+        "/admin//users;a",
+    ] {
         assert_eq!(get(redan.http, path).await.status, 308, "{path}");
     }
     assert_eq!(get(redan.http, "/admin/users//1").await.status, 403);
@@ -105,6 +109,14 @@ async fn a_sticky_client_stays_with_its_endpoint_until_that_fails() {
     assert!(chosen.len() > 1);
     origins.remove(last.1.parse().unwrap()).stop().await;
     assert_eq!(again(&last.0).await.status, 200);
+
+    let file = std::fs::read_to_string(redan.path("redan.toml")).unwrap();
+    redan.write("redan.toml", file.replace("'cookie'", "'cookie:session'"));
+    until("the application's cookie is left alone", async || {
+        let reply = get(redan.http, "/").await;
+        reply.status == 200 && reply.header("set-cookie").is_none()
+    })
+    .await;
 }
 
 /// Answers each request's head with these bytes, and then echoes lines.
@@ -202,4 +214,24 @@ async fn a_cache_profile_strips_cookies_that_the_origin_does_not_need() {
         "session=ann; a=1"
     );
     assert_eq!(visit("/me", "_ga=1").await, "none");
+}
+
+#[tokio::test]
+async fn what_follows_a_declined_upgrade_is_no_request_to_the_upstream() {
+    let origin = Origin::saying("ok").await;
+    let redan = run(&format!("{}upgrades = ['noise']\n", single_route(&origin))).await;
+    let mut raw = Raw::connect(redan.http).await;
+    raw.write(
+        "GET /first HTTP/1.1\r\nHost: a\r\nConnection: upgrade\r\nUpgrade: noise\r\n\r\n\
+         GET /second HTTP/1.1\r\nHost: a\r\n\r\n",
+    )
+    .await;
+    assert_eq!(raw.head().await.status, 200);
+    assert_eq!(origin.last().target, "/first");
+    assert!(
+        origin
+            .last()
+            .header("connection")
+            .is_some_and(|own| own.starts_with("upgrade"))
+    );
 }

@@ -192,6 +192,9 @@ fn name(kind: FieldKind, given: &str) -> Result<String, String> {
 fn network(given: &str) -> Result<IpNet, String> {
     let address = || given.parse().map(|ip: IpAddr| ip.to_canonical().into());
     match given.parse::<IpNet>().or_else(|_| address()) {
+        Ok(network) if network.addr().to_canonical() != network.addr() => Err(format!(
+            "{given:?} would match no client; write it as an IPv4 network"
+        )),
         Ok(network) if network.trunc() == network => Ok(network),
         Ok(network) => Err(format!(
             "{given:?} has bits past its prefix; did you mean \"{}\"?",

@@ -126,7 +126,8 @@ impl Exclusion {
                 .fields
                 .iter()
                 .any(|field| match field.strip_prefix("args:") {
-                    None => glob(field, &label),
+                    // A body that is a file has no name.
+                    None => glob(field, &label) || field.strip_suffix(":*") == Some(&label),
                     Some(name) => {
                         is_argument
                             && (glob(name, path)

@@ -33,7 +33,9 @@ pub(crate) fn is_page(request: &Request) -> bool {
 /// The request for the page, if that is one of this site, and only its parameters could be hostile.
 pub(crate) fn own_page(request: &Request) -> Option<Request> {
     let (authority, target) = target(request)?;
-    let is_own = request.header("host")?.eq_ignore_ascii_case(authority);
+    // Any page may log this header, and a logger may expand what is in such braces.
+    let is_own = request.header("host")?.eq_ignore_ascii_case(authority)
+        && memchr::memmem::find(target, b"${").is_none();
     let page = Request::from_headers([
         (&b":method"[..], &b"GET"[..]),
         (b":path", target),

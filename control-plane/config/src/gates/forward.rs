@@ -22,8 +22,12 @@ const IDENTITY_HEADERS: [&str; 8] = [
 ];
 
 /// Without these a request could not be routed, or framed.
-const RESERVED: [&str; 5] = [
+const RESERVED: [&str; 9] = [
     "host",
+    "x-forwarded-for",
+    "x-forwarded-host",
+    "x-forwarded-proto",
+    "x-request-id",
     "cookie",
     "content-length",
     "transfer-encoding",
@@ -81,7 +85,7 @@ impl ForwardAuth {
 fn header(written: &str) -> Result<String, String> {
     let name = header_name(written)?;
     match RESERVED.contains(&name.as_str()) {
-        true => Err(format!("`{name}` must stay the client's")),
+        true => Err(format!("`{name}` describes the request, and no user")),
         false => Ok(name),
     }
 }

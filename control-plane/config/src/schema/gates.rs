@@ -36,8 +36,8 @@ pub struct Auth {
     /// In place of `issuer`, the URL of a service that decides on each request, such as Authelia or
     /// oauth2-proxy. If it ends in `/`, the request's path is appended.
     pub forward_url: Option<String>,
-    /// The headers of that service's answer that the upstream gets. Clients cannot send them, on any
-    /// route. Default: Authelia's `Remote-*` and oauth2-proxy's `X-Auth-Request-*`, for the user, the
+    /// The headers of that service's answer that the upstream gets. Clients cannot send them, except
+    /// `authorization`. Default: Authelia's `Remote-*` and oauth2-proxy's `X-Auth-Request-*`, for the user, the
     /// groups, the name and the email address.
     pub forward_headers: Option<Vec<String>>,
     /// In place of `issuer`, a file from `htpasswd -s`, for basic authentication. It is watched.

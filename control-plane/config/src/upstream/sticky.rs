@@ -4,11 +4,10 @@ use super::{Form, KeyPath};
 use crate::diagnostic::Fault;
 use crate::schema;
 
-const OWN_COOKIE: &str = "redan_sticky";
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Sticky {
     /// Envoy sets it where a request lacks it.
+    OwnCookie,
     Cookie(String),
     Header(String),
     Address,
@@ -30,7 +29,7 @@ pub(super) fn validate(
     Ok(Some(
         match (kind.trim().to_ascii_lowercase().as_str(), name) {
             ("address", None) => Sticky::Address,
-            ("cookie", None) => Sticky::Cookie(OWN_COOKIE.to_owned()),
+            ("cookie", None) => Sticky::OwnCookie,
             ("cookie", Some(name)) if is_name(name) => Sticky::Cookie(name.to_owned()),
             ("header", Some(name)) if is_name(name) => Sticky::Header(name.to_ascii_lowercase()),
             _ => {

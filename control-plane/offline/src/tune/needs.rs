@@ -99,6 +99,10 @@ impl Needs {
     /// Returns the reason why the case's exclusions are not enough, if they are not.
     pub fn add(&mut self, place: &dyn Display, case: Case) -> Option<String> {
         for exclusion in case.remedy.exclusions {
+            let path = match self.breadth {
+                Breadth::Exact => exclusion.path,
+                _ => work::path_pattern(&exclusion.path, &case.route, exclusion.field.as_deref()),
+            };
             let key = (
                 case.profile.clone(),
                 case.route.clone(),
@@ -128,10 +132,6 @@ impl Needs {
             if evidence.clients.len() < MAX_CLIENTS {
                 evidence.clients.extend(case.client);
             }
-            let path = match self.breadth {
-                Breadth::Exact => exclusion.path,
-                _ => work::path_pattern(&exclusion.path, &case.route),
-            };
             paths.add(&path, case.client);
         }
         case.remedy.obstacle

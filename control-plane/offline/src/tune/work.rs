@@ -35,39 +35,47 @@ const AUTHORED: [&str; 20] = [
 ];
 
 /// `route` is the name of the request's route, whose own steps stay.
-pub fn path_pattern(path: &str, route: &str) -> String {
+pub fn path_pattern(path: &str, route: &str, field: Option<&str>) -> String {
     let steps = Vec::from_iter(path.split('/').skip(1));
+    // Only among a user's files does one odd name stand for others.
+    let is_odd_name = field == Some("path") && !steps.iter().any(|step| FOLDERS.contains(step));
+    if is_odd_name || matches!(steps[..], [_] | [_, ""]) {
+        return path.to_owned();
+    }
+    let mut is_resource = false;
     let mut of_route = route.split('/').skip(1);
     let mut pattern = Vec::new();
     for &step in &steps {
         let is_routed = of_route
             .next()
             .is_some_and(|own| own.eq_ignore_ascii_case(step));
-        let is_word = steps.len() == 1 && !step.contains(|c: char| c.is_ascii_digit() || c == '-');
         if FOLDERS.contains(&step) {
             pattern.extend([step, REST]);
             break;
         }
-        let stays = is_routed || is_word || is_action(step) || step == REST;
+        let stays = is_routed || is_resource || is_action(step) || ["", REST].contains(&step);
+        is_resource = step == "api" || is_version(step);
         pattern.push(if stays { step } else { ANY });
     }
     // With nothing to go by, the first step names the part of the site.
     if let [first, _, ..] = steps[..]
-        && pattern.iter().all(|step| [ANY, REST].contains(step))
+        && pattern.iter().all(|step| [ANY, REST, ""].contains(step))
     {
         pattern = vec![first, REST];
     }
     format!("/{}", pattern.join("/"))
 }
 
+fn is_version(step: &str) -> bool {
+    step.strip_prefix('v')
+        .is_some_and(|n| n.parse::<u8>().is_ok())
+}
+
 fn is_action(step: &str) -> bool {
-    let is_version = step
-        .strip_prefix('v')
-        .is_some_and(|n| n.parse::<u8>().is_ok());
     let is_script = [".php", ".jsp", ".aspx", ".cgi"]
         .iter()
         .any(|end| step.ends_with(end));
-    ACTIONS.contains(&step) || is_version || is_script
+    ACTIONS.contains(&step) || is_version(step) || is_script
 }
 
 /// What to exclude from `field`, in which these rules have matched, each with its category.
@@ -122,11 +130,15 @@ mod tests {
                 "/wp-json/wp/v2/posts/{id}",
             ),
             ("/share/a/b.txt", "/{*rest}", "/share/{*rest}"),
-            ("/find", "/{*rest}", "/find"),
+            ("/contact-us", "/{*rest}", "/contact-us"),
+            ("/api/notes/7", "/{*rest}", "/api/notes/{id}"),
             ("/", "/{*rest}", "/"),
         ] {
-            assert_eq!(path_pattern(path, route), pattern);
+            assert_eq!(path_pattern(path, route, None), pattern);
         }
+        let of_name = |path| path_pattern(path, "/{*rest}", Some("path"));
+        assert_eq!(of_name("/app/.env"), "/app/.env");
+        assert_eq!(of_name("/ann/shop/src/.env"), "/{id}/{id}/src/{*rest}");
     }
 
     #[test]

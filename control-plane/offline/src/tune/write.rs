@@ -1,21 +1,49 @@
 //! `redan tune --write`: adds the proposals to the configuration, and leaves the rest of it as it is.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use redan_config::text::counted;
+use redan_compiler::Exclusion;
+use redan_config::text::{counted, printable};
 use redan_config::{Config, Inputs, Role, RuleCompiler};
 use redan_http::str_without_bom;
+use serde::Deserialize;
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, Value};
 
 use super::Proposal;
 
+#[derive(Default, Deserialize)]
+struct Known {
+    waf_profile: BTreeMap<String, KnownProfile>,
+}
+
+#[derive(Deserialize)]
+struct KnownProfile {
+    #[serde(default)]
+    exclusions: Vec<Exclusion>,
+}
+
+impl Known {
+    fn has(&self, proposal: &Proposal) -> bool {
+        let profile = self.waf_profile.get(&proposal.profile);
+        profile.is_some_and(|own| own.exclusions.contains(&proposal.exclusion))
+    }
+}
+
 /// A running instance sees the old file or the new one, and only one that is valid.
-pub fn write(path: &Path, proposals: &[Proposal]) -> anyhow::Result<()> {
+/// Returns how many were not there yet.
+pub fn write(path: &Path, proposals: &[Proposal]) -> anyhow::Result<usize> {
     let cannot = || format!("cannot change {}", path.display());
-    let text = edited(&fs::read_to_string(path).with_context(cannot)?, proposals)?;
+    let old = fs::read_to_string(path).with_context(cannot)?;
+    let known: Known = toml::from_str(str_without_bom(&old)).unwrap_or_default();
+    let new = Vec::from_iter(proposals.iter().filter(|own| !known.has(own)));
+    if new.is_empty() {
+        return Ok(0);
+    }
+    let text = edited(&old, &new)?;
     let beside = |path: &Path| -> std::io::Result<_> {
         let mut file = tempfile::NamedTempFile::new_in(path.with_file_name("."))?;
         file.write_all(text.as_bytes())?;
@@ -35,10 +63,10 @@ pub fn write(path: &Path, proposals: &[Proposal]) -> anyhow::Result<()> {
         file.as_file().sync_all()?;
         Ok(file.persist(real).map(drop)?)
     };
-    replace().with_context(cannot)
+    replace().with_context(cannot).map(|()| new.len())
 }
 
-fn edited(text: &str, proposals: &[Proposal]) -> anyhow::Result<String> {
+fn edited(text: &str, proposals: &[&Proposal]) -> anyhow::Result<String> {
     let content = str_without_bom(text);
     let mut document: DocumentMut = content.parse()?;
     for proposal in proposals {
@@ -79,10 +107,23 @@ fn table(proposal: &Proposal) -> Table {
             several => table[key] = toml_edit::value(Value::from_iter(several)),
         }
     }
-    let most = proposal.evidence.iter().map(|own| own.requests).max();
-    let requests = counted(most.unwrap_or_default(), "request");
-    table
-        .decor_mut()
-        .set_prefix(format!("\n# From `redan tune`, for {requests}.\n"));
+    let mut comment = "
+"
+    .to_owned();
+    if let Some(most) = proposal.evidence.iter().max_by_key(|own| own.requests) {
+        let (requests, example) = (counted(most.requests, "request"), printable(&most.request));
+        comment += &format!(
+            "# From `redan tune`, for {requests}, such as {example}
+"
+        );
+    }
+    for warning in &proposal.warnings {
+        comment += &format!(
+            "# Warning: {}.
+",
+            printable(warning)
+        );
+    }
+    table.decor_mut().set_prefix(comment);
     table
 }

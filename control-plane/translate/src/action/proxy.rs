@@ -76,10 +76,14 @@ fn hash_policy(config: &Config, sticky: &Sticky) -> HashPolicy {
             header_name: name.clone(),
             ..Default::default()
         }),
-        Sticky::Cookie(name) => {
+        Sticky::Cookie(name) => PolicySpecifier::Cookie(Cookie {
+            name: name.clone(),
+            ..Default::default()
+        }),
+        Sticky::OwnCookie => {
             let secure = config.server.https.map(|_| ("Secure", ""));
             PolicySpecifier::Cookie(Cookie {
-                name: name.clone(),
+                name: "redan_sticky".to_owned(),
                 // It lasts for the browser's session.
                 ttl: millis(0),
                 path: "/".to_owned(),

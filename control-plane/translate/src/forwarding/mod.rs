@@ -100,6 +100,12 @@ fn mutations(config: &Config, peer: Peer<'_>) -> Vec<mutation::HeaderMutation> {
     mutations
 }
 
+/// Before 1.40, Envoy sends what follows a request for an upgrade at once, unless that is to
+/// WebSocket. An upstream that declines must then close, or it would read that as a further request.
+const UPGRADE_OR_CLOSE: &str = "%CEL(xds.node.user_agent_build_version.version.minor_number >= 40u \
+    || !('upgrade' in request.headers) || request.headers['upgrade'].matches('(?i)^websocket$') \
+    ? 'upgrade' : 'upgrade, close')%";
+
 fn peer_needs_keeping(config: &Config) -> bool {
     let server = &config.server;
     server.proxy_protocol.is_some()
@@ -108,11 +114,19 @@ fn peer_needs_keeping(config: &Config) -> bool {
 }
 
 pub fn apply_to_table(config: &Config, table: &mut RouteConfiguration) {
+    let mut proxies = config
+        .routes
+        .iter()
+        .filter_map(|route| route.action.proxy());
+    let connection = match proxies.any(|proxy| !proxy.upgrades.is_empty()) {
+        true => UPGRADE_OR_CLOSE,
+        false => "upgrade",
+    };
     // Only an upgrade still has this header. Envoy would pass on all the names in it, and the next
     // proxy would then drop those headers, ours included.
     table.request_headers_to_add.push(HeaderValueOption {
         append_action: HeaderAppendAction::OverwriteIfExists.into(),
-        ..set_header("connection", "upgrade")
+        ..set_header("connection", connection)
     });
     if config.server.trusted_proxies != TrustedProxies::None {
         table.request_headers_to_remove.push(LAST_RESORT.to_owned());

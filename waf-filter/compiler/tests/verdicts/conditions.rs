@@ -97,7 +97,7 @@ fn no_spelling_of_a_path_escapes_a_block_or_earns_a_skip() {
     admin.targets(Met::No, &["/administrator", "/a/admin", "/"]);
     #[rustfmt::skip]
     admin.targets(Met::Maybe, &[
-        "//admin", "/Admin", "/a/../admin", "/./admin", "/%61dmin", "/admin;a/b", "/admin%2fa", "/a/..;/admin", "/admin/../a",
+        "//admin", "//a/admin", "/Admin", "/a/../admin", "/./admin", "/%61dmin", "/admin;a/b", "/admin%2fa", "/a/..;/admin", "/admin/../a",
         "/admin/%2e%2e/a", "/admin/..%5ca", "/admin./a", "/admin%09", "/;/admin", "/admin/a/%252e%252e/%252e%252e/b",
     ]);
 
@@ -257,4 +257,17 @@ fn a_faulty_rule_is_refused_with_its_place() {
             "{problem}"
         );
     }
+}
+
+#[test]
+fn brackets_semicolons_and_json_hide_no_parameter() {
+    Both::new(json!({"query": {"debug": "1"}})).targets(Met::Maybe, &["/?[debug]=1"]);
+    Both::new(json!({"method": "DELETE"})).targets(
+        Met::Maybe,
+        &["/?a=1;_method=DELETE", "/?_method%00a=DELETE"],
+    );
+    let rule = json!({"name": "own", "unless": {"query": {"do": "view"}}, "action": "block"});
+    let waf = Waf::new(&json!({ "custom_rules": [rule] }).to_string());
+    assert_eq!(rules(&waf.json("/?do=view", r#"{"do": "drop"}"#)), ["own"]);
+    assert_eq!(waf.json("/?do=view", r#"{"list": {"do": "drop"}}"#), []);
 }

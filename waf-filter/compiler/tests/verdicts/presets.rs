@@ -96,3 +96,15 @@ fn presets_name_only_rules_that_exist() {
         }
     }
 }
+
+#[test]
+fn a_store_takes_any_document_and_no_web_shell() {
+    let document = br#"<!DOCTYPE book [<!ENTITY one SYSTEM "file:///books/one.xml">]>"#;
+    let put = [(":method", "PUT"), ("content-type", "application/xml")];
+    assert_ne!(Waf::new("{}").judge("/a/b", &put, document), []);
+    for preset in ["webdav", "s3"] {
+        let waf = Waf::new(&format!(r#"{{"presets": "{preset}"}}"#));
+        assert_eq!(waf.judge("/a/b", &put, document), []);
+        assert_ne!(waf.judge("/a/b", &put, b"<?php system($_GET['c']);"), []);
+    }
+}

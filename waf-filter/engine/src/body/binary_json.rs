@@ -57,11 +57,20 @@ pub(crate) async fn parse(
             Head::Bytes(len) => {
                 let bytes = take(&mut rest, len)?;
                 let place = str::from_utf8(bytes).map_or(Place::FileContent, |_| Place::Json);
+                // To PHP, any bytes are a string.
+                if place == Place::FileContent {
+                    super::strings::parse(body, bytes, fields).await?;
+                }
                 (place, Span::in_body(body, bytes))
             }
             Head::Chunks => (Place::Json, fields.keep(&chunks(&mut rest).await?)),
             Head::Other(len) => {
-                take(&mut rest, len).map(|_| (Place::JsonLiteral, Span::default()))?
+                let bytes = take(&mut rest, len)?;
+                // No number is longer.
+                if len > 8 {
+                    super::strings::parse(body, bytes, fields).await?;
+                }
+                (Place::JsonLiteral, Span::default())
             }
             Head::Array(len) => {
                 members = Some(len);

@@ -16,7 +16,7 @@ const INPUT_PER_STEP: usize = 4 << 10;
 const OUTPUT_PER_STEP: usize = 128 << 10;
 
 /// Clients put these, and character sets, where no coding is meant.
-const MISNOMERS: [&str; 6] = ["none", "binary", "text", "plain", "7bit", "8bit"];
+const MISNOMERS: [&str; 5] = ["none", "text", "plain", "7bit", "8bit"];
 /// RFC 8188, and its last draft.
 const CIPHERS: [&str; 2] = ["aes128gcm", "aesgcm"];
 

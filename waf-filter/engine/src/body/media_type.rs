@@ -51,7 +51,8 @@ impl MediaType {
         let (kind, subtype) = self.essence.split_once('/')?;
         let suffix = subtype.rsplit('+').next()?;
         Some(match (kind, subtype) {
-            ("application", "x-www-form-urlencoded") => Format::Form,
+            // Some servers compare only the start of the type.
+            _ if subtype.starts_with("x-www-form-urlencoded") => Format::Form,
             ("multipart", _) => Format::Multipart {
                 boundary: self
                     .parameters
@@ -185,8 +186,10 @@ fn quoted<'a>(mut inside: &'a [u8], rest: &mut &'a [u8]) -> Option<Vec<u8>> {
 
 /// Whether a character set writes ASCII characters as ASCII bytes, and in no other way.
 pub(crate) fn is_ascii_compatible(charset: &[u8]) -> bool {
-    const FAMILIES: [&str; 16] = [
+    const FAMILIES: [&str; 17] = [
         "utf8",
+        // As `file --mime` puts it.
+        "binary",
         "usascii",
         "ascii",
         "iso8859",

@@ -196,7 +196,7 @@ async fn unknown(
         Span::default(),
         Span::in_body(body, body),
     );
-    strings::parse(body, fields).await
+    strings::parse(body, body, fields).await
 }
 
 fn has_plain_name(name: &[u8]) -> bool {

@@ -11,25 +11,32 @@ const LEAST_LEN: usize = 5;
 const MAX_ENTROPY: f64 = 7.0;
 const WINDOW: usize = 1024;
 
-pub(crate) async fn parse(body: &[u8], fields: &mut Fields) -> Result<(), Fault> {
+/// `data` is the body, or a part of it.
+pub(crate) async fn parse(body: &[u8], data: &[u8], fields: &mut Fields) -> Result<(), Fault> {
+    if data.len() < LEAST_LEN {
+        return Ok(());
+    }
     let threshold = entropy::Threshold::new(MAX_ENTROPY);
     let mut windows = Vec::new();
-    for start in (0..body.len()).step_by(WINDOW) {
+    for start in (0..data.len()).step_by(WINDOW) {
         turns::after(2 * WINDOW).await;
         // The last one overlaps the one before, to be as long.
-        let start = start.min(body.len().saturating_sub(WINDOW));
-        let window = body.get(start..start + WINDOW).unwrap_or(body);
+        let start = start.min(data.len().saturating_sub(WINDOW));
+        let window = data.get(start..start + WINDOW).unwrap_or(data);
         windows.push(threshold.exceeded_by(window).is_none());
     }
-    for run in body.split(|&byte| is_binary(byte) || byte > b'~') {
+    for run in data.split(|&byte| is_binary(byte) || byte > b'~') {
         turns::after(run.len() + 4).await;
         // A length in front of the text may be a printable byte itself.
         let text = match run {
             [len, text @ ..] if [1, 2].map(|n| n * text.len()).contains(&(*len).into()) => text,
             _ => run,
         };
-        let span = Span::in_body(body, text);
-        let is_chance = text.len() < 32 && windows.get(span.range().start / WINDOW) != Some(&true);
+        let (span, start) = (
+            Span::in_body(body, text),
+            Span::in_body(data, text).range().start,
+        );
+        let is_chance = text.len() < 32 && windows.get(start / WINDOW) != Some(&true);
         if text.len() >= LEAST_LEN && !is_chance {
             fields.add_flat(Place::Text, Span::default(), span)?;
         }

@@ -9,8 +9,9 @@ use crate::turns;
 
 /// A block inflates to 128 KiB at most, and may be empty.
 const BLOCK_WORK: usize = turns::QUANTUM / 4;
-/// Four times what RFC 9659 lets a server ask of a client.
-const MAX_WINDOW: u64 = 32 << 20;
+/// What RFC 9659 lets a sender ask for. A larger window may be as large as the limit, since the
+/// decoder fills it before anything comes out.
+const USUAL_WINDOW: usize = 8 << 20;
 /// An empty last block, and a checksum in case the frame has one.
 const END_OF_FRAME: [u8; 7] = [1, 0, 0, 0, 0, 0, 0];
 
@@ -20,7 +21,7 @@ pub(super) async fn decode(input: &mut &[u8], limit: usize, out: &mut Vec<u8>) -
     while !input.is_empty() && out.len() <= limit {
         turns::after(BLOCK_WORK).await;
         let mut frame = FrameDecoder::new();
-        frame.set_max_window_size(MAX_WINDOW);
+        frame.set_max_window_size(limit.clamp(USUAL_WINDOW, 4 * USUAL_WINDOW) as u64);
         match frame.init(&mut *input) {
             Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
                 length,

@@ -71,6 +71,13 @@ impl FieldTest {
                     visit(name, value, Match::No);
                     continue;
                 }
+                // Rails does so with the members of a JSON object too.
+                (FieldKind::Query, Place::Json) => {
+                    if self.test_name(name) != Match::No && !request.label(field).contains('.') {
+                        visit(name, value, Match::No);
+                    }
+                    continue;
+                }
                 _ => continue,
             };
             visit(name, value, Match::Yes);
@@ -97,8 +104,10 @@ impl FieldTest {
         }
         let decoded = decoded(name);
         let whole = split_once(&decoded, 0).0.trim_ascii();
-        // To PHP and Rails, `a[]` and `a[b]` set `a`.
-        let readings = [whole, split_once(whole, b'[').0].map(loose_name);
+        // To PHP and Rails, `a[]` and `a[b]` set `a`. To Rack and Express, `[a]` does.
+        let mut steps = whole.split(|byte| b"[]".contains(byte));
+        let first = steps.find(|step| !step.is_empty()).unwrap_or_default();
+        let readings = [whole, first].map(loose_name);
         let resembles = |own: &Pattern| readings.iter().any(|name| glob(&own.loose, name));
         Match::of(false, self.names.iter().any(resembles))
     }

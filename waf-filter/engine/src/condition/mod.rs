@@ -16,7 +16,7 @@ pub use field::{FieldKind, FieldTest};
 pub use path::PathPattern;
 
 use crate::host::Host;
-use crate::request::{Place, Request};
+use crate::request::{Place, Request, split_once};
 use crate::wildcard::glob;
 
 /// With these, a client asks a framework to take the request for one of another method.
@@ -173,11 +173,18 @@ fn methods(request: &Request) -> Vec<&[u8]> {
             (METHOD_HEADERS.iter()).any(|header| field::is_spelling_of(header, request.name(field)))
         }
         Place::Query | Place::Form | Place::Json => {
-            field::is_spelling_of("_method", request.name(field))
+            field::is_spelling_of("_method", split_once(request.name(field), 0).0)
         }
         _ => false,
     });
-    let named = overrides.flat_map(|field| request.value(field).split(|&b| b == b','));
+    // Some servers also end a parameter at `;`.
+    let query = split_once(request.target(), b'?').1;
+    let pairs = (query.contains(&b';').then_some(query).into_iter())
+        .flat_map(|query| query.split(|byte| b"&;".contains(byte)))
+        .map(|pair| split_once(pair, b'='));
+    let hidden = pairs.filter(|(name, _)| field::is_spelling_of("_method", name));
+    let values = (overrides.map(|field| request.value(field))).chain(hidden.map(|pair| pair.1));
+    let named = values.flat_map(|value| value.split(|&b| b == b','));
     let mut methods = Vec::from_iter(named.map(<[u8]>::trim_ascii).filter(|m| !m.is_empty()));
     methods.push(request.method());
     methods

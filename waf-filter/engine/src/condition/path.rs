@@ -10,10 +10,12 @@ const ANY: u8 = b'*';
 const SEGMENT: u8 = 1;
 
 /// A server runs such a file, and hands it the rest of the path.
-const SCRIPTS: [&str; 12] = [
-    ".php", ".php5", ".php7", ".phtml", ".asp", ".aspx", ".ashx", ".jsp", ".cfm", ".cgi", ".pl",
-    ".py",
+const SCRIPTS: [&str; 16] = [
+    ".php", ".php4", ".php5", ".php7", ".php8", ".pht", ".phtml", ".phar", ".asp", ".aspx",
+    ".ashx", ".asmx", ".jsp", ".jspx", ".cfm", ".cgi",
 ];
+/// These also end the names of projects, and are run only in a folder such as `cgi-bin`.
+const CGI_SCRIPTS: [&str; 4] = [".pl", ".py", ".rb", ".sh"];
 /// Some servers end the path here.
 const ENDS: [&str; 4] = ["%00", "%3f", "%23", "::$"];
 /// Windows and some frameworks drop these from the end of a name.
@@ -129,7 +131,8 @@ impl Readings {
 }
 
 fn is_script(path: &[u8]) -> bool {
-    SCRIPTS.iter().any(|end| path.ends_with(end.as_bytes()))
+    let ends = |end: &&str| path.ends_with(end.as_bytes());
+    SCRIPTS.iter().any(ends) || (CGI_SCRIPTS.iter().any(ends) && path.starts_with(b"/cgi"))
 }
 
 /// Without what some servers cut off, if that is anything.

@@ -132,12 +132,12 @@ impl Inspection {
         match media.format() {
             _ if !allows(media.essence()) => refused("not on the allow list"),
             None => refused("no boundary"),
-            // What is put somewhere is a file, and the strings of a program would look hostile.
-            Some(Format::Unknown) if self.request.method() == b"PUT" => (Format::Binary, None),
-            Some(format) if !format.may_be_file() && !media.has_readable_charset() => (
+            Some(format) if format != Format::Binary && !media.has_readable_charset() => (
                 format,
                 Some((Gate::BodyEncoding, Fault::UnknownEncoding.reason())),
             ),
+            // What is put somewhere is a file, and the strings of a program would look hostile.
+            Some(Format::Unknown) if self.request.method() == b"PUT" => (Format::Binary, None),
             Some(format) => (format, None),
         }
     }
