@@ -138,7 +138,7 @@ async fn false_positives_of_the_crs_go_to_zero_and_other_fields_stay_protected()
     };
     let expected = [
         r#"["form:text"] ["/{id}/{id}/comments"]"#,
-        r#"["json:blocks.*.html"] ["/api/posts/{id}"]"#,
+        r#"["json:blocks.*"] ["/api/posts/{id}"]"#,
     ];
     assert_eq!(
         Vec::from_iter(places(&json(&redan, "tune", &["events.log"]))),

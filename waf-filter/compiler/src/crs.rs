@@ -11,7 +11,9 @@ pub const RULES: &str = "@owasp_crs";
 pub const PLUGIN_FOLDER: &str = "@crs_plugins";
 
 /// The rules on a body's type, which say nothing about a file.
-pub(crate) const TYPE_RULES: [u64; 6] = [920_340, 920_341, 920_420, 920_470, 920_480, 920_530];
+pub(crate) const TYPE_RULES: [u64; 7] = [
+    920_340, 920_341, 920_420, 920_470, 920_480, 920_530, 920_640,
+];
 
 /// The settings that Coraza's users expect of the file that they include before the CRS.
 const RECOMMENDED: &str = "SecRuleEngine DetectionOnly\nSecRequestBodyAccess On\n\

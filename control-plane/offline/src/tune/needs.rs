@@ -98,17 +98,25 @@ impl Needs {
 
     /// Returns the reason why the case's exclusions are not enough, if they are not.
     pub fn add(&mut self, place: &dyn Display, case: Case) -> Option<String> {
+        let mut counted = BTreeSet::new();
         for exclusion in case.remedy.exclusions {
             let path = match self.breadth {
                 Breadth::Exact => exclusion.path,
                 _ => work::path_pattern(&exclusion.path, &case.route, exclusion.field.as_deref()),
             };
+            let field = match self.breadth {
+                Breadth::Field => exclusion.field.map(work::field_pattern),
+                _ => exclusion.field,
+            };
             let key = (
                 case.profile.clone(),
                 case.route.clone(),
-                exclusion.field,
+                field,
                 exclusion.rule,
             );
+            if !counted.insert(key.clone()) {
+                continue;
+            }
             if self.all.len() == MAX_NEEDS && !self.all.contains_key(&key) {
                 return Some(format!("more than {MAX_NEEDS} exclusions would be needed"));
             }

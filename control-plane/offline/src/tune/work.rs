@@ -34,6 +34,21 @@ const AUTHORED: [&str; 20] = [
     "traceback",
 ];
 
+/// Lists of the parts of a document. One part has code, the next a table or a program's output.
+const PARTS: [&str; 4] = ["blocks", "cells", "ops", "paragraphs"];
+
+/// The whole document, if the field is inside one.
+pub fn field_pattern(field: String) -> String {
+    let end_of = |list| {
+        let start = [':', '.'].map(|before| field.find(&format!("{before}{list}.*.")));
+        Some(start.into_iter().flatten().next()? + str::len(list) + ":.*".len())
+    };
+    match PARTS.into_iter().filter_map(end_of).min() {
+        Some(end) if field.starts_with("json:") => field[..end].to_owned(),
+        _ => field,
+    }
+}
+
 /// `route` is the name of the request's route, whose own steps stay.
 pub fn path_pattern(path: &str, route: &str, field: Option<&str>) -> String {
     let steps = Vec::from_iter(path.split('/').skip(1));
@@ -101,7 +116,8 @@ pub fn rules(field: Option<&str>, matched: &[(&str, &str)]) -> Vec<String> {
         .find(|word| !word.is_empty())
         .unwrap_or_default()
         .to_ascii_lowercase();
-    if matches!(place, "query" | "cookie") || !AUTHORED.contains(&last.as_str()) {
+    let is_document = name.ends_with(".*") && PARTS.contains(&last.as_str());
+    if matches!(place, "query" | "cookie") || !(is_document || AUTHORED.contains(&last.as_str())) {
         return kinds;
     }
     // The user's own checks are no attacks.
@@ -145,6 +161,9 @@ mod tests {
     fn only_authored_text_is_let_off_from_all_attacks() {
         let matched = [("sql-union", "sql"), ("sql-probe", "sql")];
         assert_eq!(rules(Some("json:cells.*.source"), &matched), ["attacks"]);
+        let notebook = field_pattern("json:content.cells.*.outputs.*.data.*".into());
+        assert_eq!(notebook, "json:content.cells.*");
+        assert_eq!(rules(Some(&notebook), &matched), ["attacks"]);
         assert_eq!(rules(Some("form:user_name"), &matched), ["sql"]);
         assert_eq!(rules(Some("query:text"), &matched), ["sql"]);
         assert_eq!(rules(Some("form:*"), &matched), ["sql-union", "sql-probe"]);
