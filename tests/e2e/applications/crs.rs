@@ -258,11 +258,20 @@ fn presets_let_git_and_upload_clients_past_the_crs() {
     succeed(&mut install(&site, crs));
     for (preset, request) in [
         ("gitea", "/ann/shop.git/info/refs?service=git-upload-pack"),
-        ("s3", "/bucket/a?partNumber=1&uploadId=1 -X PUT -H Content-Type: -d a"),
+        (
+            "s3",
+            "/bucket/a?partNumber=1&uploadId=1 -X PUT -H Content-Type: -d a",
+        ),
         ("s3", "/bucket/a?uploads -X POST -H Content-Type:image/png"),
-        ("registry", "/v2/a/blobs/uploads/1 -X PUT -H Content-Type:application/octet-stream"),
+        (
+            "registry",
+            "/v2/a/blobs/uploads/1 -X PUT -H Content-Type:application/octet-stream",
+        ),
     ] {
-        for (presets, passes) in [(format!("presets = '{preset}'"), true), (String::new(), false)] {
+        for (presets, passes) in [
+            (format!("presets = '{preset}'"), true),
+            (String::new(), false),
+        ] {
             site.save(&format!("{OFFLINE}crs = '4'\n{presets}"));
             let text = succeed(redan(&site, "explain").args(request.split(' ')));
             assert_eq!(text.contains("Verdict  passes"), passes, "{text}");

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::condition::{Match, Scope, Subject};
 use crate::host::Host;
-use crate::plan::Profile;
 use crate::referer;
 use crate::request::{Place, Request};
 use crate::wildcard::glob;
@@ -34,12 +33,8 @@ pub(crate) struct Exclusions<'a> {
 }
 
 impl<'a> Exclusions<'a> {
-    pub fn new(profile: &'a Profile, request: &'a Request, host: &'a dyn Host) -> Self {
-        Self {
-            all: &profile.exclusions,
-            request,
-            host,
-        }
+    pub fn new(all: &'a [Exclusion], request: &'a Request, host: &'a dyn Host) -> Self {
+        Self { all, request, host }
     }
 
     /// Those whose conditions the request meets. They are tested when a rule first matches.

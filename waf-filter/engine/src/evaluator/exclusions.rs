@@ -37,7 +37,8 @@ impl Evaluator<'_> {
     }
 
     fn has_exclusion(&mut self, rule: &Rule, origin: Provenance) -> bool {
-        let exclusions = Exclusions::new(self.chosen.profile(), self.request, self.host);
+        let exclusions =
+            Exclusions::new(&self.chosen.profile().exclusions, self.request, self.host);
         let may_be_referer = matches!(origin, Provenance::Entry(Source::Headers, _));
         if exclusions.applicable().next().is_none() && !may_be_referer {
             return false;

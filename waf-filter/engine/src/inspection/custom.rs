@@ -13,7 +13,7 @@ impl Inspection {
             return;
         }
         let subject = Subject::new(&self.request, &*self.host);
-        let exclusions = Exclusions::new(profile, &self.request, &*self.host);
+        let exclusions = Exclusions::new(&profile.exclusions, &self.request, &*self.host);
         for rule in &profile.custom_rules {
             if self.findings.refusal.is_some() {
                 break;

@@ -39,7 +39,7 @@ impl Inspection {
         let mut report = Report {
             chosen: &self.chosen,
             findings: &mut self.findings,
-            exclusions: Exclusions::new(profile, request, &*self.host),
+            exclusions: Exclusions::new(&profile.exclusions, request, &*self.host),
         };
         let (mut denied, mut clean_names) = (false, Recent::new());
         let threshold = profile.entropy_threshold.map(entropy::Threshold::new);
