@@ -120,17 +120,15 @@ async fn paths_find_their_files(redan: &Redan) {
         let reply = get(redan.http, target).await;
         assert_eq!((reply.status, &*reply.text()), (404, "lost"), "{target}");
     }
-    for (target, location) in [
-        ("/blog?a=1&b=%2F", "/blog/?a=1&b=%2F"),
-        ("//blog", "/blog/"),
-        ("/docs", "/docs/"),
-    ] {
+    for (target, location) in [("/blog?a=1&b=%2F", "/blog/?a=1&b=%2F"), ("/docs", "/docs/")] {
         let reply = get(redan.http, target).await;
         assert_eq!(
             (reply.status, reply.header("location")),
             (301, Some(location))
         );
     }
+    let merged = get(redan.http, "//blog").await;
+    assert_eq!(merged.header("location"), Some("http://localhost/blog"));
     for (target, lifetime) in [
         ("/", "no-cache"),
         (

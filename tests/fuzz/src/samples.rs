@@ -36,7 +36,7 @@ pub fn requests() -> Vec<Vec<u8>> {
         content-type: application/json\r\ncontent-transfer-encoding: base64\r\n\r\ne30=\r\n--b--\r\n";
     let protobuf = b"\x0a\x03tea\x12\x05\x0a\x03<b>\x18\x96\x01";
     let grpc = [b"\0\0\0\0\x0f", &protobuf[..]].concat();
-    let bodies: [(&str, &[u8]); 12] = [
+    let bodies: [(&str, &[u8]); 15] = [
         ("application/json", json),
         ("application/x-ndjson", b"{\"a\":1}\n[\"b\"]\n"),
         ("application/json; charset=utf-16le", b"\xff\xfe[\x001\0]\0"),
@@ -47,6 +47,9 @@ pub fn requests() -> Vec<Vec<u8>> {
         ),
         ("multipart/form-data; boundary=\"b\"", multipart),
         ("application/x-protobuf", protobuf),
+        ("application/msgpack", b"\x81\xa1a\x92\xa3tea\xc4\x01\xff"),
+        ("application/cbor", b"\xbf\x61a\x82\x63tea\x41\xff\xff"),
+        ("application/x-own", b"\0\x01\x09green tea\0"),
         ("application/grpc", &grpc.repeat(2)),
         ("application/grpc-web-text", b"AAAAAAUKA3RlYQ=="),
         ("text/plain; charset=iso-8859-1", b"../../etc/passwd"),
@@ -66,6 +69,8 @@ pub fn requests() -> Vec<Vec<u8>> {
         ("deflate", deflate.finish().unwrap()),
         ("br", brotli),
         ("zstd", zstd),
+        ("snappy", b"\x03\x08[1]".to_vec()),
+        ("aws-chunked", b"3\r\n[1]\r\n0\r\n\r\n".to_vec()),
     ];
     let coded = codings.map(|(coding, body)| {
         let headers = format!("content-type: application/json\ncontent-encoding: {coding}");
