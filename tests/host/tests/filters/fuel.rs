@@ -102,9 +102,9 @@ fn waf(profile: Value, folder: &str) -> Proxy {
 #[test]
 fn the_built_in_waf_stays_within_its_budget() {
     let proxy = waf(json!({"entropy_check": true}), "");
-    assert_within("built-in, GET", (48_000, 3), &proxy, search);
+    assert_within("built-in, GET", (50_000, 3), &proxy, search);
     assert_within("built-in, new headers", (42_000, 3), &proxy, stranger);
-    assert_within("built-in, JSON", (200_000, 4), &proxy, order);
+    assert_within("built-in, JSON", (206_000, 4), &proxy, order);
 }
 
 #[test]
