@@ -6,6 +6,7 @@ use rcgen::{
     Issuer, KeyPair, KeyUsagePurpose, PublicKeyData, SanType,
 };
 use redan_config::Certificate;
+use redan_config::text::hex;
 use time::{Duration, OffsetDateTime};
 
 const CA_DAYS: i64 = 3650;
@@ -24,7 +25,7 @@ impl Authority {
         let key = KeyPair::generate()?;
         // Two CAs share a bundle while one replaces the other, and are looked up by name.
         let tail = key.der_bytes().iter().rev().take(4);
-        let id: String = tail.map(|byte| format!("{byte:02x}")).collect();
+        let id = hex(&Vec::from_iter(tail.copied()));
         let expires = OffsetDateTime::now_utc() + Duration::days(CA_DAYS);
         let mut params = params(&format!("Redan CA {id}"), expires);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));

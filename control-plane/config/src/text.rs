@@ -5,6 +5,11 @@ pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
+/// Two digits for each byte, in lower case.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// One word for a POSIX shell, for commands that are printed to be pasted.
 pub fn shell_word(text: &str) -> String {
     let text = printable(text);

@@ -9,6 +9,7 @@ use prost::Message;
 use redan_cache_core::{
     ENCODING_HEADER, LOCAL_REPLY_HEADER, PROTOCOL_HEADER, PurgeLog, UPSTREAM_HEADER, config_version,
 };
+use redan_config::text::hex;
 use redan_config::upstream::Form;
 use redan_config::{Config, FilterConfig, Route, Upstream};
 use sha2::{Digest, Sha256};
@@ -71,8 +72,7 @@ fn fingerprint(config: &Config, route: &Route) -> String {
         let server_name = upstream.server_name().map(ToString::to_string);
         hash.update(format!("{source} {}\n", server_name.unwrap_or_default()));
     }
-    let hash = hash.finalize();
-    hash.iter().take(8).map(|b| format!("{b:02x}")).collect()
+    hex(&hash.finalize()[..8])
 }
 
 fn upstreams<'a>(

@@ -13,6 +13,7 @@ use envoy_types::pb::envoy::extensions::wasm::v3::{
 use envoy_types::pb::google::protobuf::BytesValue;
 use envoy_types::util::pack_any;
 use prost::Name;
+use redan_config::text::hex;
 use redan_config::{Config, FilterRuntime};
 use sha2::{Digest, Sha256};
 
@@ -76,13 +77,8 @@ impl Library {
 
     /// It has a hash in it, because Envoy never reloads a file.
     fn name() -> &'static str {
-        static NAME: LazyLock<String> = LazyLock::new(|| {
-            let hash = Sha256::digest(redan_modules::NATIVE).into_iter().take(6);
-            format!(
-                "redan_{}",
-                String::from_iter(hash.map(|byte| format!("{byte:02x}")))
-            )
-        });
+        static NAME: LazyLock<String> =
+            LazyLock::new(|| format!("redan_{}", hex(&Sha256::digest(redan_modules::NATIVE)[..6])));
         &NAME
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::{Secret, secret};
 use prost::Message;
+use redan_config::text::hex;
 use sha2::{Digest as _, Sha256};
 
 use crate::modules::Modules;
@@ -210,6 +211,5 @@ pub fn version_of<'a>(resources: impl Iterator<Item = &'a Arc<Resource>>) -> Str
 
 /// Twelve hexadecimal digits.
 pub fn abbreviate(hash: Sha256) -> String {
-    let start = hash.finalize().into_iter().take(6);
-    start.map(|byte| format!("{byte:02x}")).collect()
+    hex(&hash.finalize()[..6])
 }

@@ -37,7 +37,7 @@ impl Gates {
                 *is_gated |= audience.is_some();
             }
         }
-        let text = |hash: Sha256| hash.finalize().iter().map(|b| format!("{b:02x}")).collect();
+        let text = |hash: Sha256| crate::text::hex(&hash.finalize());
         let gated = hashes.into_iter().filter(|(_, (_, is_gated))| *is_gated);
         self.upstreams = gated
             .map(|(name, (hash, _))| (name.clone(), text(hash)))

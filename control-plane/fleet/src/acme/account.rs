@@ -2,6 +2,7 @@
 
 use anyhow::{Context, anyhow, bail};
 use instant_acme::{Account, AccountCredentials, NewAccount};
+use redan_config::text::hex;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::task::block_in_place;
@@ -75,8 +76,7 @@ pub async fn register(ca: &Authority<'_>, store: &Records) -> anyhow::Result<Acc
 
 /// Each directory has its own account.
 fn name(directory: &str) -> String {
-    let digest = Sha256::digest(directory).into_iter().take(8);
-    digest.map(|byte| format!("{byte:02x}")).collect()
+    hex(&Sha256::digest(directory)[..8])
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ mod settings;
 mod wasm;
 
 use clap::ValueEnum;
-use redan_config::text::printable;
+use redan_config::text::{hex, printable};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -112,6 +112,5 @@ fn yaml(value: &Value) -> anyhow::Result<String> {
 }
 
 fn sha256(bytes: &[u8]) -> String {
-    let hash = Sha256::digest(bytes);
-    hash.iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&Sha256::digest(bytes))
 }

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use redan_config::text::hex;
 use redan_config::tls::Tls;
 use redan_config::{Certificate, Config};
 use sha2::{Digest, Sha256};
@@ -60,8 +61,7 @@ pub fn of<'a>(config: &'a Config, runtime: &'a RuntimeState) -> Vec<Group<'a>> {
 fn secret_names(names: &[Vec<String>]) -> Vec<String> {
     let mut seen = BTreeMap::<_, u32>::new();
     let name = |own: &Vec<String>| {
-        let hash = Sha256::digest(own.join(" ")).into_iter().take(8);
-        let hash = String::from_iter(hash.map(|byte| format!("{byte:02x}")));
+        let hash = hex(&Sha256::digest(own.join(" "))[..8]);
         let count = seen.entry(hash.clone()).or_default();
         *count += 1;
         format!("certificate-{hash}-{count}")

@@ -8,6 +8,7 @@ use envoy_types::pb::envoy::config::core::v3::data_source::Specifier;
 use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::{
     Secret, TlsSessionTicketKeys, downstream_tls_context::SessionTicketKeysType, secret,
 };
+use redan_config::text::hex;
 use redan_config::tls::{Resumption, Tls};
 use ring::digest::{SHA256, digest};
 use ring::hmac;
@@ -52,11 +53,7 @@ fn policy(tls: &Tls) -> String {
         let revoked = clients.revoked.as_deref().unwrap_or_default();
         format!("{:?}\0{}\0{revoked}", clients.auth, clients.roots)
     });
-    let hash = digest(&SHA256, text.as_bytes());
-    hash.as_ref()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    hex(digest(&SHA256, text.as_bytes()).as_ref())
 }
 
 fn derive(key: &[u8], policy: &str) -> Vec<u8> {
