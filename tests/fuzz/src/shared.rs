@@ -61,6 +61,7 @@ pub fn fetch(
         headers: Fields(&asked.headers),
         has_body: false,
         route: b"route",
+        owner: None,
         upstream: listed.and_then(|route| route.upstream.as_deref()),
         edits_caching: listed.is_some_and(|route| route.edits_caching),
         cluster: b"",

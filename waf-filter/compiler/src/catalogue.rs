@@ -1,6 +1,7 @@
 //! Where each rule was written and what it is for, which a plan has no need to know.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use crate::seclang::RuleFacts;
 use crate::{Problem, Profile, signatures};
@@ -22,7 +23,7 @@ pub struct RuleSource {
 
 pub(crate) fn of(
     profile: &Profile,
-    rules: &[RuleFacts],
+    rules: &[Rc<RuleFacts>],
 ) -> Result<BTreeMap<String, RuleSource>, Problem> {
     let active = signatures::all()?
         .iter()

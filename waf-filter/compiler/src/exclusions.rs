@@ -1,5 +1,7 @@
 //! Checks exclusions, so that none loads and then does nothing.
 
+use std::rc::Rc;
+
 use redan_engine::Gate;
 use redan_engine::condition::PathPattern;
 use redan_engine::exclusion::{self, ATTACKS};
@@ -26,7 +28,7 @@ const WHOLE_FIELDS: [&str; 4] = ["path", "uri", "body", "response-body"];
 /// Knows the rules of one profile.
 pub(crate) struct Checker<'a> {
     pub profile: &'a Profile,
-    pub loaded: &'a [RuleFacts],
+    pub loaded: &'a [Rc<RuleFacts>],
     pub warnings: &'a mut Vec<Problem>,
 }
 

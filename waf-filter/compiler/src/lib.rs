@@ -16,11 +16,13 @@
 
 mod bundle;
 mod catalogue;
+pub mod compressed;
 mod condition;
 pub mod crs;
 mod custom;
 mod exclusions;
 mod files;
+mod incremental;
 mod lenient;
 mod packed;
 mod plan;
@@ -39,8 +41,9 @@ pub use bundle::{Compiled, Loaded, load_precompiled, source_of};
 pub use catalogue::{Catalogue, RuleSource};
 pub use condition::Condition;
 pub use files::{Files, Folder};
+pub use incremental::Incremental;
 pub use plan::ROUTE_BODY_MB;
-pub use policy::{CustomAction, CustomRule, Exclusion, Mode, Policy, Profile, Route};
+pub use policy::{Comparison, CustomAction, CustomRule, Exclusion, Mode, Policy, Profile, Route};
 pub use portable::portable;
 pub use problem::{Location, Problem, Step};
 use redan_engine::Plan;
@@ -87,6 +90,7 @@ pub fn plain_plan(policy: &Policy, files: &mut dyn Files) -> Result<Plan, Proble
 
 /// Opens the filter's configuration. An empty one is the default policy.
 pub fn load(configuration: &[u8]) -> Result<Loaded, Problem> {
+    let configuration = &*compressed::open(configuration)?;
     if configuration.starts_with(bundle::MAGIC) {
         return bundle::read(configuration);
     }

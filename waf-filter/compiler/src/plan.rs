@@ -1,6 +1,7 @@
 //! From a policy to a plan, checking each value on the way.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 use std::ops::RangeInclusive;
 
 use redan_engine::body::media_type::MediaType;
@@ -14,7 +15,7 @@ use crate::files::{Files, Gathered};
 use crate::policy::MAX_JSON_DEPTH;
 use crate::policy::mebibytes;
 use crate::problem::{At, did_you_mean};
-use crate::seclang::{self, HeaderUse, RuleFacts, Strategy};
+use crate::seclang::{self, Facts, HeaderUse, Strategy};
 use crate::{Mode, Policy, Problem, Profile, crs, custom, packed, presets, signatures};
 
 const DEFAULT_PROFILE: &str = "default";
@@ -48,15 +49,22 @@ pub struct Built {
     /// The rule and data files that were read.
     pub files: BTreeMap<String, String>,
     /// The SecLang rules of each profile.
-    pub rules: BTreeMap<String, Vec<RuleFacts>>,
+    pub rules: BTreeMap<String, Facts>,
     pub header_uses: Vec<HeaderUse>,
     /// Faults with which the plan can run all the same.
     objections: Vec<Problem>,
 }
 
-struct Builder<'a> {
-    rules: seclang::Compiler<'a>,
-    facts: BTreeMap<String, Vec<RuleFacts>>,
+impl Built {
+    pub fn without_objections(self) -> Result<Self, Problem> {
+        self.objections.first().cloned().map_or(Ok(self), Err)
+    }
+}
+
+pub struct Builder<'a> {
+    pub rules: seclang::Compiler<'a>,
+    pub unused_programs: usize,
+    facts: BTreeMap<String, Facts>,
     warnings: Vec<Problem>,
     /// Each compiled once, however many profiles use it.
     signature_sets: Vec<(Mode, SignatureSet)>,
@@ -67,8 +75,7 @@ pub fn build(
     beyond: Option<&mut dyn Files>,
     strategy: Strategy,
 ) -> Result<Built, Problem> {
-    let built = assemble(policy, beyond, strategy)?;
-    built.objections.first().cloned().map_or(Ok(built), Err)
+    assemble(policy, beyond, strategy)?.without_objections()
 }
 
 /// For a stored policy. It was accepted once, and may be the one that is serving.
@@ -89,89 +96,113 @@ fn assemble(
     let packed = packed.map_err(|cause| At::default().then("packed_files").problem(cause))?;
     let mut texts = packed.unwrap_or_default();
     texts.extend(policy.files.clone());
-    let mut builder = Builder {
-        rules: seclang::Compiler::new(Gathered { texts, beyond }, strategy),
-        warnings: Vec::new(),
-        signature_sets: Vec::new(),
-        facts: BTreeMap::new(),
-    };
-    builder.rules.has_origins = policy.origin_tags;
-    builder.rules.unmasked_audit = policy.unmasked_audit;
-    let mut profiles = Vec::new();
-    for (name, profile) in &policy.profiles {
-        profiles.push(builder.profile(name, profile)?);
-    }
-    let fallback = match profiles
-        .iter()
-        .position(|profile| profile.name == DEFAULT_PROFILE)
-    {
-        Some(index) => index,
-        None => {
-            profiles.push(builder.profile(DEFAULT_PROFILE, &Profile::default())?);
-            profiles.len() - 1
+    let mut builder = Builder::new(Gathered { texts, beyond }, strategy);
+    let mut built = builder.plan(policy)?;
+    built.files = builder.rules.into_files();
+    Ok(built)
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(files: Gathered<'a>, strategy: Strategy) -> Self {
+        Self {
+            rules: seclang::Compiler::new(files, strategy),
+            unused_programs: 0,
+            warnings: Vec::new(),
+            signature_sets: Vec::new(),
+            facts: BTreeMap::new(),
         }
-    };
-    let buffered = policy.max_buffered_mb.unwrap_or(DEFAULT_BUFFERED_MB);
-    within(
-        &At::default().then("max_buffered_mb"),
-        buffered,
-        0.001..=65_536.0,
-    )?;
-    if let Some(profile) = profiles
-        .iter()
-        .find(|p| u64::from(p.inspect_limit) > mebibytes(buffered))
-    {
-        builder.warnings.push(At::default().then("max_buffered_mb").problem(format!(
+    }
+
+    /// The warnings and the objections since the last call.
+    pub fn take_problems(&mut self) -> (Vec<Problem>, Vec<Problem>) {
+        let mut warnings = self.rules.take_warnings();
+        warnings.append(&mut self.warnings);
+        (warnings, take(&mut self.rules.objections))
+    }
+
+    /// All but `files`.
+    pub fn plan(&mut self, policy: &Policy) -> Result<Built, Problem> {
+        self.rules.has_origins = policy.origin_tags;
+        self.rules.unmasked_audit = policy.unmasked_audit;
+        let mut profiles = Vec::new();
+        for (name, profile) in &policy.profiles {
+            profiles.push(self.profile(name, profile)?);
+        }
+        let fallback = match profiles
+            .iter()
+            .position(|profile| profile.name == DEFAULT_PROFILE)
+        {
+            Some(index) => index,
+            None => {
+                profiles.push(self.profile(DEFAULT_PROFILE, &Profile::default())?);
+                profiles.len() - 1
+            }
+        };
+        let buffered = policy.max_buffered_mb.unwrap_or(DEFAULT_BUFFERED_MB);
+        within(
+            &At::default().then("max_buffered_mb"),
+            buffered,
+            0.001..=65_536.0,
+        )?;
+        if let Some(profile) = profiles
+            .iter()
+            .find(|p| u64::from(p.inspect_limit) > mebibytes(buffered))
+        {
+            self.warnings.push(At::default().then("max_buffered_mb").problem(format!(
             "this is less than one body of the profile {:?}, whose largest ones always count as overload",
             profile.name
         )));
-    }
-    for (rule, host) in policy
-        .select
-        .iter()
-        .flat_map(|rule| rule.hosts.iter().map(move |host| (rule, host)))
-    {
-        let profile = profiles
-            .iter_mut()
-            .find(|own| Some(&own.name) == rule.profile.as_ref());
-        if let (Some(profile), Ok(HostPattern::Exact(name))) = (profile, host.parse()) {
-            profile.own_hosts.push(name);
         }
+        for (rule, host) in policy
+            .select
+            .iter()
+            .flat_map(|rule| rule.hosts.iter().map(move |host| (rule, host)))
+        {
+            let profile = profiles
+                .iter_mut()
+                .find(|own| Some(&own.name) == rule.profile.as_ref());
+            if let (Some(profile), Ok(HostPattern::Exact(name))) = (profile, host.parse()) {
+                profile.own_hosts.push(name);
+            }
+        }
+        for profile in &mut profiles {
+            profile.tenant = policy
+                .tenants
+                .get(&profile.name)
+                .cloned()
+                .unwrap_or_default();
+        }
+        let used = BTreeSet::from_iter(profiles.iter().filter_map(|profile| profile.program));
+        self.unused_programs = self.rules.programs() - used.len();
+        let (rulebook, (warnings, objections)) = (self.rules.rulebook()?, self.take_problems());
+        let plan = Plan {
+            rulebook,
+            unmasked_audit: policy.unmasked_audit,
+            routes: routes(policy, &profiles)?,
+            select: select(policy, &profiles)?,
+            comparisons: comparisons(policy, &profiles)?,
+            fallback: Binding {
+                profile: fallback,
+                ..Binding::default()
+            },
+            profiles,
+            signature_sets: Vec::from_iter(self.signature_sets.iter().map(|(_, set)| set.clone())),
+            hold_headers: policy.hold_headers,
+            host_buffer: host_buffer(policy)?,
+            host_buffer_is_assumed: policy.host_buffer_kb.is_none(),
+            max_buffered: mebibytes(buffered),
+            merge_slashes: policy.merge_slashes,
+            error_page: error_page(policy)?,
+        };
+        Ok(Built {
+            plan,
+            warnings,
+            files: BTreeMap::new(),
+            rules: take(&mut self.facts),
+            header_uses: take(&mut self.rules.header_uses),
+            objections,
+        })
     }
-    let objections = std::mem::take(&mut builder.rules.objections);
-    let header_uses = std::mem::take(&mut builder.rules.header_uses);
-    let (rulebook, mut warnings, files) = builder.rules.finish()?;
-    warnings.extend(builder.warnings);
-    let plan = Plan {
-        rulebook,
-        unmasked_audit: policy.unmasked_audit,
-        routes: routes(policy, &profiles)?,
-        select: select(policy, &profiles)?,
-        fallback: Binding {
-            profile: fallback,
-            ..Binding::default()
-        },
-        profiles,
-        signature_sets: builder
-            .signature_sets
-            .into_iter()
-            .map(|(_, set)| set)
-            .collect(),
-        hold_headers: policy.hold_headers,
-        host_buffer: host_buffer(policy)?,
-        host_buffer_is_assumed: policy.host_buffer_kb.is_none(),
-        max_buffered: mebibytes(buffered),
-        merge_slashes: policy.merge_slashes,
-        error_page: error_page(policy)?,
-    };
-    Ok(Built {
-        plan,
-        warnings,
-        files,
-        rules: builder.facts,
-        header_uses,
-        objections,
-    })
 }
 
 fn routes(
@@ -214,6 +245,28 @@ fn select(policy: &Policy, profiles: &[plan::Profile]) -> Result<Table<Option<Bi
             .then(error.index)
             .problem(error.cause)
     })
+}
+
+fn comparisons(
+    policy: &Policy,
+    profiles: &[plan::Profile],
+) -> Result<BTreeMap<usize, plan::Comparison>, Problem> {
+    let at = At::default().then("comparisons");
+    let find = |name| position(profiles, name).map_err(|cause| at.problem(cause));
+    let mut comparisons = BTreeMap::new();
+    for (enforced, given) in &policy.comparisons {
+        let comparison = plan::Comparison {
+            binding: Binding {
+                profile: find(&given.profile)?,
+                shadow: given.shadow,
+                ..Binding::default()
+            },
+            token: given.token,
+            enforces_new: given.enforces_new,
+        };
+        comparisons.insert(find(enforced)?, comparison);
+    }
+    Ok(comparisons)
 }
 
 fn bodies(kind: Bodies, max_body_mb: Option<f64>) -> Result<plan::Bodies, String> {
@@ -261,7 +314,7 @@ fn host_buffer(policy: &Policy) -> Result<Option<u32>, Problem> {
 }
 
 impl Builder<'_> {
-    fn profile(&mut self, name: &str, profile: &Profile) -> Result<plan::Profile, Problem> {
+    pub fn profile(&mut self, name: &str, profile: &Profile) -> Result<plan::Profile, Problem> {
         let at = At::default().then("profiles").then(name);
         check_numbers(&at, profile)?;
         if mebibytes(profile.max_body_mb) == 0 {
@@ -287,6 +340,7 @@ impl Builder<'_> {
         let mut compiled = plan::Profile {
             program: None,
             name: name.to_owned(),
+            tenant: String::new(),
             signature_set: self.signature_set(profile.mode)?,
             deny_patterns: deny_patterns(&at.then("deny_patterns"), &profile.deny_patterns)?,
             exclusions: Vec::new(),
@@ -311,7 +365,7 @@ impl Builder<'_> {
         };
         let rules = match profile.has_rules() || !profile.crs_plugins.is_empty() {
             true => self.rules.add(&at, profile, &mut compiled)?,
-            false => Vec::new(),
+            false => Facts::default(),
         };
         let mut checker = Checker {
             profile,

@@ -60,6 +60,26 @@ pub struct Policy {
     /// The HTML that a blocked browser gets, with `{{status}}`, `{{message}}` and `{{request_id}}`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error_page: Option<String>,
+    /// Each profile's tenant. Only profiles of one tenant share SecLang collections.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tenants: BTreeMap<String, String>,
+    /// By the enforced profile. The Kubernetes controller sets these during roll-outs.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub comparisons: BTreeMap<String, Comparison>,
+}
+
+/// A second profile that judges the same requests, and changes none of them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Comparison {
+    pub profile: String,
+    /// It would only log.
+    pub shadow: bool,
+    /// Names one stage of one roll-out.
+    pub token: u64,
+    /// Whether the enforced profile is the newer one.
+    pub enforces_new: bool,
 }
 
 impl Policy {

@@ -71,6 +71,15 @@ impl At {
         items.iter().enumerate().map(convert).collect()
     }
 
+    /// A problem with one profile, as one of the profile that is here.
+    pub fn adopt(&self, problem: &Problem) -> Problem {
+        let below = problem.path.iter().skip(self.0.len());
+        Problem {
+            path: self.0.iter().chain(below).cloned().collect(),
+            ..problem.clone()
+        }
+    }
+
     pub fn problem(&self, message: impl fmt::Display) -> Problem {
         Problem {
             path: self.0.clone(),

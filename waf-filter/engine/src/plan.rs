@@ -37,6 +37,16 @@ pub struct Plan {
     pub merge_slashes: bool,
     /// The template for browsers, in place of the built-in one.
     pub error_page: Option<String>,
+    /// By the enforced profile.
+    pub comparisons: BTreeMap<usize, Comparison>,
+}
+
+/// A second profile that judges the same requests during a roll-out, and changes none of them.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Comparison {
+    pub binding: Binding,
+    pub token: u64,
+    pub enforces_new: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,6 +103,8 @@ pub enum Action {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Profile {
     pub name: String,
+    /// Only profiles of one tenant share collections.
+    pub tenant: String,
     pub signature_set: Option<usize>,
     /// Of the rulebook's programs.
     pub program: Option<usize>,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::matching::{Bits, Pattern, Screen};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Signature {
     pub id: String,
     pub category: String,
@@ -55,7 +55,7 @@ impl Target {
 }
 
 /// The signatures of one mode.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SignatureSet {
     pub signatures: Vec<Signature>,
     pub screen: Screen,

@@ -65,6 +65,10 @@ impl<const COMPILES: bool> HttpFilter for Filter<COMPILES> {
                 return Action::Continue;
             }
         };
+        if let Some(trial) = waf.profile_trials.get(&chosen.binding().profile) {
+            enforcer.exchanges.compared =
+                Some(Comparison::of_profile(stream, trial, &headers, ends));
+        }
         let can_hold = !ends && enforcer.request.expect(stream, &chosen, &headers);
         let budget = cx.worker.budget(stream);
         let exchange = host::begin_exchange(stream, Role::Enforced, chosen, &headers, budget);

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use redan_engine::plan::Chosen;
+use redan_engine::plan::{Binding, Chosen};
 use redan_engine::{Budget, Plan};
 use redan_filter_api::{
     Attribute, Context, Family, Headers, Level, Metric, Plugin, Runtime, Stream, StreamId,
@@ -24,6 +24,8 @@ const DEPARTURE: Duration = Duration::from_secs(30);
 pub struct Waf<const COMPILES: bool = true> {
     pub(crate) policy: Arc<Policy>,
     pub(crate) trial: Option<Rc<Trial>>,
+    /// By the enforced profile.
+    pub(crate) profile_trials: BTreeMap<usize, (Binding, Rc<Trial>)>,
     /// By profile.
     requests: Vec<Metric>,
     /// The plan before this one, if it has routes that this one lacks. Envoy gets a new policy
@@ -79,6 +81,7 @@ impl<const COMPILES: bool> Plugin for Waf<COMPILES> {
         POLICY_VERSION.series(&[]).set(host, policy.version);
         Some(Self {
             trial: Trial::of(&policy).map(Rc::new),
+            profile_trials: Trial::of_profiles(&policy),
             requests: Vec::from_iter(
                 plan.profiles
                     .iter()

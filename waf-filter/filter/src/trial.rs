@@ -1,12 +1,14 @@
 //! Runs the compared policy of a roll-out beside the enforced one, and counts where they differ.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use redan_compiler::staged::{TALLY_PROPERTY, Tally};
+use redan_engine::plan::{Binding, Chosen};
 use redan_engine::{Budget, Decision, Exchange, Outcome, Plan};
 use redan_filter_api::{Attribute, Direction, HeaderMap, Headers, Metric, Stream};
 
@@ -35,17 +37,44 @@ pub struct Trial {
 }
 
 impl Trial {
+    /// Of two policies as a whole.
     pub fn of(policy: &Policy) -> Option<Self> {
-        let compared = policy.compared.clone()?;
+        let mut trial = Self::new(policy.compared.clone()?, Budget::default());
+        trial.backstop.clone_from(&policy.backstop);
+        Some(trial)
+    }
+
+    /// Of two profiles each, by the enforced one.
+    pub fn of_profiles(policy: &Policy) -> BTreeMap<usize, (Binding, Rc<Self>)> {
+        let (budget, mut stages) = (Budget::default(), BTreeMap::new());
+        let trials = policy
+            .plan
+            .comparisons
+            .iter()
+            .map(|(&enforced, comparison)| {
+                let compared = ComparedPolicy {
+                    plan: Arc::clone(&policy.plan),
+                    version: policy.version,
+                    token: comparison.token,
+                    enforces_new: comparison.enforces_new,
+                };
+                let new = || Rc::new(Self::new(compared, budget.clone()));
+                let trial = stages.entry(comparison.token).or_insert_with(new);
+                (enforced, (comparison.binding, Rc::clone(trial)))
+            });
+        trials.collect()
+    }
+
+    fn new(compared: ComparedPolicy, budget: Budget) -> Self {
         let counter = |by| COMPARED.series(&[by]);
-        Some(Self {
-            backstop: policy.backstop.clone(),
-            budget: Budget::default(),
+        Self {
+            backstop: None,
+            budget,
             unreported: Cell::new(Tally::of(compared.token)),
             reported: Cell::default(),
             counters: [["neither", "new"], ["old", "both"]].map(|pair| pair.map(counter)),
             compared,
-        })
+        }
     }
 
     fn count(&self, stream: &impl Stream, old_blocks: bool, new_blocks: bool) {
@@ -96,6 +125,28 @@ impl Comparison {
         let route = stream.attribute(Attribute::RouteName).unwrap_or_default();
         let plans = (&trial.compared.plan, trial.backstop.as_ref());
         let admission = policy::choose(stream, plans, &route, headers, || None);
+        Self::under(admission, stream, trial, headers, end_of_stream)
+    }
+
+    /// For a request whose profile is compared with another of the same plan.
+    pub fn of_profile(
+        stream: &impl Stream,
+        (binding, trial): &(Binding, Rc<Trial>),
+        headers: &Headers,
+        end_of_stream: bool,
+    ) -> Box<Self> {
+        let chosen = Chosen::new(&trial.compared.plan, *binding);
+        let admission = chosen.map_or(Admission::Off, Admission::Inspect);
+        Self::under(admission, stream, trial, headers, end_of_stream)
+    }
+
+    fn under(
+        admission: Admission,
+        stream: &impl Stream,
+        trial: &Rc<Trial>,
+        headers: &Headers,
+        end_of_stream: bool,
+    ) -> Box<Self> {
         let mut comparison = Box::new(Self {
             trial: Rc::clone(trial),
             exchange: None,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use clap::Args;
 use redan_cache_core::{Bypass, Fields};
-use redan_compiler::{Action, Catalogue, CustomAction, Profile, RuleSource, presets};
+use redan_compiler::{Action, Catalogue, CustomAction, Policy, Profile, RuleSource, presets};
 use redan_config::action::Handler;
 use redan_config::rule_sets::RuleFolder;
 use redan_config::text::printable;
@@ -52,6 +52,8 @@ impl Scope {
 pub struct GatewayModel {
     pub config: Config,
     pub path: PathBuf,
+    /// Whether its profiles are WafPolicies.
+    pub is_cluster: bool,
     /// For requests that name none.
     pub host: String,
     pub(super) bundle: Vec<u8>,
@@ -83,8 +85,19 @@ impl GatewayModel {
     pub fn load(path: &Path, scope: &Scope) -> anyhow::Result<Self> {
         let (mut inputs, mut compiler) = (Inputs::default(), RuleCompiler::default());
         let config = Config::load_for(Role::Inspect, path, &mut inputs, &mut compiler)?;
+        let policy = config.policies(scope.nodes.as_deref())?.waf.clone();
+        Self::new(config, policy, path, scope)
+    }
+
+    /// For WafPolicies, as the Kubernetes controller gives them.
+    pub fn of_cluster(policy: Policy, scope: &Scope) -> anyhow::Result<Self> {
+        let mut model = Self::new(Config::blank()?, policy, Path::new("the cluster"), scope)?;
+        (model.cache, model.is_cluster) = (None, true);
+        Ok(model)
+    }
+
+    fn new(config: Config, mut policy: Policy, path: &Path, scope: &Scope) -> anyhow::Result<Self> {
         let policies = config.policies(scope.nodes.as_deref())?;
-        let mut policy = policies.waf.clone();
         // As the control plane serves it.
         policy.hold_headers = true;
         policy.host_buffer_kb = (!config.is_gateway()).then_some(32);
@@ -108,6 +121,7 @@ impl GatewayModel {
             host: (scope.host.clone().or(named.map(ToString::to_string)))
                 .unwrap_or("localhost".into()),
             path: path.to_owned(),
+            is_cluster: false,
             bundle: compiled.bundle,
             catalogue,
             profiles: policy.profiles,
@@ -318,6 +332,7 @@ impl GatewayModel {
             headers: Fields(&headers),
             has_body: !request.body.is_empty(),
             route: b"",
+            owner: None,
             upstream: None,
             edits_caching: false,
             cluster: b"",

@@ -139,7 +139,7 @@ fn a_cache_hit_stays_within_its_budget() {
 #[test]
 fn the_modules_stay_small() {
     for (module, most_kib) in [
-        (redan_modules::WAF, 3120),
+        (redan_modules::WAF, 3230),
         (redan_modules::WAF_PRECOMPILED, 2200),
         (redan_modules::CACHE, 930),
     ] {

@@ -188,9 +188,11 @@ impl ConstantFolder<'_, '_> {
             let name = removal.target.as_ref().map(|(name, _)| name.as_str());
             matches!(name, Some("TX" | "ENV")) && removal.rules.contains(rule)
         };
-        if (self.is_excludable)(rule) || self.removals.iter().any(loses_slots) {
-            return None;
-        }
+        (self.links_outcome(rule, phase, known))
+            .filter(|_| !(self.is_excludable)(rule) && !self.removals.iter().any(loses_slots))
+    }
+
+    fn links_outcome(&self, rule: &Rule, phase: u8, known: &Knowledge) -> Option<bool> {
         let mut all = Some(true);
         for (position, link) in rule.links.iter().enumerate() {
             match self.link_outcome(link, phase, known) {

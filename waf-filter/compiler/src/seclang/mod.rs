@@ -3,7 +3,8 @@
 //! Text becomes words (`syntax`), words become a list of rules (`load`, `amend`), each rule is compiled
 //! (`actions`, `targets`, `operators`), what is constant is worked out (`fold`), and the rest
 //! becomes a program (`program`, `instructions`) with the lenses through which it sees a request
-//! (`probes`, `filing`, `lenses`).
+//! (`probes`, `filing`, `lenses`). Profiles with the same rules share a program (`reuse`), and
+//! `rulebook` puts all programs together.
 
 mod actions;
 mod amend;
@@ -20,6 +21,8 @@ mod operators;
 mod phases;
 mod probes;
 mod program;
+mod reuse;
+mod rulebook;
 mod score;
 mod sections;
 mod settings;
@@ -35,12 +38,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use redan_engine::plan;
-use redan_engine::seclang::{CAPTURES, Control, Key, Operator, Rulebook, Value, Variable};
+use redan_engine::seclang::{CAPTURES, Rulebook, Value};
 
 pub use self::headers::{HeaderUse, JOINED_HEADERS};
+use self::reuse::SharedProgram;
 use crate::files::{Gathered, Texts};
 use crate::problem::At;
-use crate::screen::ScreenBuilder;
 use crate::{Problem, Profile, crs};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,6 +62,9 @@ pub struct RuleFacts {
     pub keeps_score: bool,
     pub directive: syntax::Word,
 }
+
+/// Of all of a profile's rules.
+pub type Facts = Rc<[Rc<RuleFacts>]>;
 
 impl RuleFacts {
     pub fn is_called(&self, name: &str) -> bool {
@@ -91,6 +97,9 @@ pub struct Compiler<'a> {
     rule_indexes: BTreeMap<Vec<u8>, u32>,
     constant_indexes: BTreeMap<Value, u32>,
     lens_indexes: BTreeMap<(bool, lenses::Uses), u32>,
+    /// The operators of the rules that were kept, and the regular expressions of their keys.
+    used: BTreeSet<u32>,
+    known: reuse::Known,
     /// The operators for each of the rulebook's screens.
     screened: [BTreeSet<u32>; lenses::SCREENS],
 }
@@ -115,6 +124,8 @@ impl<'a> Compiler<'a> {
             rule_indexes: BTreeMap::new(),
             constant_indexes: BTreeMap::new(),
             lens_indexes: BTreeMap::new(),
+            used: BTreeSet::new(),
+            known: reuse::Known::default(),
             screened: Default::default(),
         }
     }
@@ -125,7 +136,35 @@ impl<'a> Compiler<'a> {
         at: &At,
         profile: &Profile,
         compiled: &mut plan::Profile,
-    ) -> Result<Vec<RuleFacts>, Problem> {
+    ) -> Result<Facts, Problem> {
+        let inputs = reuse::Inputs::of(profile, &compiled.name);
+        let shared = match self.known.find(&inputs, profile) {
+            Some(shared) => {
+                (shared.warnings_at(at)).for_each(|warning| self.warn(warning));
+                shared
+            }
+            None => {
+                let earlier = (self.warnings.len(), self.objections.len());
+                let mut new = self.compile(at, profile, &compiled.name)?;
+                new.warnings = Vec::from_iter(self.warnings.iter().skip(earlier.0).cloned());
+                let new = Rc::new(new);
+                if self.objections.len() == earlier.1 {
+                    self.known.insert(inputs, Rc::clone(&new));
+                }
+                new
+            }
+        };
+        self.limit_requests(&shared.configured, compiled);
+        compiled.program = Some(shared.program);
+        Ok(Rc::clone(&shared.facts))
+    }
+
+    fn compile(
+        &mut self,
+        at: &At,
+        profile: &Profile,
+        name: &str,
+    ) -> Result<SharedProgram, Problem> {
         let mut loaded = load::RuleList::default();
         let first = syntax::parse("", at, &tuning::first_rule(profile).unwrap_or_default())?;
         self.directives(&mut loaded, &first, (at, 0))?;
@@ -136,7 +175,7 @@ impl<'a> Compiler<'a> {
             self.include(&mut loaded, &pattern, (&at, 0), &|text| at.problem(text))?;
         }
         let own = at.then("directives");
-        let name = format!("{} (directives)", compiled.name.replace('/', " "));
+        let name = format!("{} (directives)", name.replace('/', " "));
         self.directives(
             &mut loaded,
             &syntax::parse(&name, &own, &profile.directives.join("\n"))?,
@@ -149,11 +188,16 @@ impl<'a> Compiler<'a> {
         loaded.complete_defaults();
         tuning::override_setup(profile, &mut loaded);
 
-        self.limit_requests(&loaded.configured, compiled);
-        let (program, facts) = self.program(at, &loaded, profile)?;
-        compiled.program = Some(self.book.programs.len());
+        let (program, facts, foldable) = self.program(at, &loaded, profile)?;
         self.book.programs.push(program);
-        Ok(facts)
+        Ok(SharedProgram {
+            program: self.book.programs.len() - 1,
+            facts: self.known.share_facts(facts),
+            excluded: reuse::excluded(profile, &foldable),
+            foldable: self.known.share_names(foldable),
+            configured: loaded.configured,
+            warnings: Vec::new(),
+        })
     }
 
     fn warn(&mut self, warning: Problem) {
@@ -168,82 +212,24 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    /// The rulebook, the warnings, and the text of every file that was read.
-    pub fn finish(mut self) -> Result<(Rulebook, Vec<Problem>, Texts), Problem> {
-        let used = self.used_operators();
-        for operators in &self.screened {
-            let mut screen = ScreenBuilder::default();
-            for (index, pooled) in (0..)
-                .zip(&self.operators)
-                .filter(|(index, _)| operators.contains(index))
-            {
-                screen.add(index, &pooled.requirement);
-            }
-            self.book.screens.push(screen.build()?);
-        }
-        for (index, pooled) in (0..).zip(self.operators) {
-            let operator = if used.contains(&index) {
-                pooled.operator
-            } else {
-                Operator::Never
-            };
-            if let Operator::Regex(pattern) | Operator::Verify(_, pattern) = &operator {
-                pattern.validate().map_err(|error| {
-                    pooled
-                        .word
-                        .problem(format!("bad regular expression: {error}"))
-                })?;
-            }
-            self.book.operators.push(operator);
-        }
-
-        self.book.slots_by_name = self.slots.values().copied().collect();
-        let mut names: Vec<_> = self.slots.into_iter().collect();
-        names.sort_by_key(|&(_, slot)| slot);
-        self.book.slots = names.into_iter().map(|(name, _)| name).collect();
-        let mut rules = std::mem::take(&mut self.book.rules);
-        for target in rules
-            .iter_mut()
-            .flat_map(|rule| &mut rule.links)
-            .flat_map(|link| &mut link.targets)
-        {
-            if let Variable::Slots(slots) = &mut target.variable {
-                let own = (0..)
-                    .zip(&self.book.slots)
-                    .filter(|(_, name)| !name.starts_with(targets::ENV_PREFIX));
-                slots.extend(
-                    own.filter(|(_, name)| target.key.selects(name.as_bytes(), &self.book))
-                        .map(|(slot, _)| slot),
-                );
-            }
-        }
-        self.book.rules = rules;
-        Ok((self.book, lint::grouped(self.warnings), self.files.texts))
+    pub fn take_warnings(&mut self) -> Vec<Problem> {
+        lint::grouped(std::mem::take(&mut self.warnings))
     }
 
-    /// The operators of the rules that were kept, and the regular expressions of their keys.
-    fn used_operators(&self) -> BTreeSet<u32> {
-        let probes = self.book.lenses.iter().flat_map(|lens| &lens.probes);
-        let mut used = BTreeSet::new();
-        used.extend(probes.map(|probe| probe.operator));
-        for rule in &self.book.rules {
-            used.extend(rule.links.iter().map(|link| link.operator));
-            let removed = rule
-                .links
-                .iter()
-                .flat_map(|link| &link.controls)
-                .filter_map(|control| match control {
-                    Control::Remove(removal) => removal.target.as_ref().map(|(_, key)| key),
-                    _ => None,
-                });
-            let keys = self
-                .reads(rule)
-                .flat_map(|target| target.except.iter().chain([&target.key]));
-            used.extend(keys.chain(removed).filter_map(|key| match key {
-                Key::Regex(index) => Some(*index),
-                _ => None,
-            }));
+    pub fn programs(&self) -> usize {
+        self.book.programs.len()
+    }
+
+    pub fn add_files(&mut self, files: &Texts) {
+        for (path, text) in files {
+            if !self.files.texts.contains_key(path) {
+                self.files.texts.insert(path.clone(), text.clone());
+            }
         }
-        used
+    }
+
+    /// The text of every file that was read.
+    pub fn into_files(self) -> Texts {
+        self.files.texts
     }
 }

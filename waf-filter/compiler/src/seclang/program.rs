@@ -1,5 +1,7 @@
 //! From a profile's rules to its program: phases, skips, and what is left after folding.
 
+use std::cell::RefCell;
+
 use redan_engine::seclang::{
     Control, Instruction, Program, Rule, Scalar, Source, Target, Variable,
 };
@@ -7,6 +9,7 @@ use redan_engine::seclang::{
 use super::fold::{ConstantFolder, Fate, Foresight, Placed, has_effect, is_quiet};
 use super::instructions::Layout;
 use super::load::RuleList;
+use super::reuse::{Names, wholly_excluded};
 use super::{Compiler, RuleFacts, Strategy};
 use crate::problem::At;
 use crate::{Problem, Profile};
@@ -17,7 +20,7 @@ impl Compiler<'_> {
         at: &At,
         loaded: &RuleList,
         profile: &Profile,
-    ) -> Result<(Program, Vec<RuleFacts>), Problem> {
+    ) -> Result<(Program, Vec<RuleFacts>, Names), Problem> {
         let phases = self.place_rules(loaded)?;
         let all = || phases.iter().flatten().map(|placed| &placed.rule);
         let mut controls = all()
@@ -46,18 +49,14 @@ impl Compiler<'_> {
             }
         }
 
-        let whole_rules = profile
-            .exclusions
-            .iter()
-            .filter(|exclusion| exclusion.field.is_empty());
-        let excluded: Vec<_> = whole_rules
-            .flat_map(|exclusion| &exclusion.rule)
-            .map(|name| name.trim())
-            .collect();
+        let excluded = Names::from_iter(wholly_excluded(profile));
+        let foldable = RefCell::new(Names::new());
         let is_excludable = |rule: &Rule| {
-            excluded
-                .iter()
-                .any(|name| *name == rule.id.to_string() || rule.has_tag(name))
+            let tags = rule.tags.iter().map(|tag| tag.to_ascii_lowercase());
+            let names = Names::from_iter(tags.chain([rule.id.to_string()]));
+            let is_excluded = !names.is_disjoint(&excluded);
+            foldable.borrow_mut().extend(names);
+            is_excluded
         };
         let folder = ConstantFolder {
             compiler: self,
@@ -85,6 +84,9 @@ impl Compiler<'_> {
                 .zip(&*fates)
                 .filter(|(_, fate)| matches!(fate, Fate::Kept(_)));
             kept.extend(own.map(|(placed, _)| (phase, &placed.rule)));
+        }
+        for (_, rule) in &kept {
+            self.use_operators(rule)?;
         }
         let shares_captures =
             (kept.iter()).any(|(_, rule)| rule.uses_captures && !self.captures_first(rule));
@@ -137,7 +139,7 @@ impl Compiler<'_> {
             keeps_score: words.keeps_score(&sums),
             directive: words.head.directive.clone(),
         });
-        Ok((program, facts.collect()))
+        Ok((program, facts.collect(), foldable.into_inner()))
     }
 
     /// Whether a rule has replaced the captures before it reads any.

@@ -3,6 +3,7 @@
 mod clients;
 mod conditions;
 mod corpus;
+mod incremental;
 mod padding;
 mod policy;
 mod presets;

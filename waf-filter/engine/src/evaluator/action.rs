@@ -29,8 +29,8 @@ impl Evaluator<'_> {
                 }
                 Action::Open(collection, key) => {
                     let application = &self.program.settings.web_app_id;
-                    let open =
-                        OpenCollection::new(*collection, application, self.expand(rule, key));
+                    let owner = [&*self.chosen.profile().tenant, application];
+                    let open = OpenCollection::new(*collection, owner, self.expand(rule, key));
                     self.state
                         .collections
                         .retain(|other| other.collection != *collection);

@@ -87,9 +87,11 @@ pub(super) struct OpenCollection {
 }
 
 impl OpenCollection {
-    pub fn new(collection: Collection, application: &str, key: Value) -> Self {
+    pub fn new(collection: Collection, [tenant, application]: [&str; 2], key: Value) -> Self {
         let name = [
             &[collection as u8],
+            tenant.as_bytes(),
+            &[0],
             application.as_bytes(),
             &[0],
             &key.bytes(),

@@ -91,7 +91,7 @@ pub struct Node {
 }
 
 /// A program's lenses, as indexes into the rulebook's.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Lenses {
     /// For the names and the values of each source.
     pub by_source: Vec<[Option<u32>; 2]>,

@@ -18,7 +18,7 @@ use crate::matching::{Bits, Literals, Pattern};
 /// The longest regular expression that macros may put together.
 const MAX_EXPANDED_REGEX: usize = 4096;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Operator {
     Always,
     Never,
@@ -41,7 +41,7 @@ pub enum Operator {
 }
 
 /// An operator without macros, on a value between two texts.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Wrapped {
     pub around: [Vec<u8>; 2],
     pub operator: Operator,
@@ -88,6 +88,12 @@ pub enum Verifier {
 pub struct LastPattern(Box<ThreadLocal<RefCell<Option<Expanded>>>>);
 
 type Expanded = (Vec<u8>, Arc<Pattern>);
+
+impl Clone for LastPattern {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
 
 impl LastPattern {
     fn get(&self, source: &[u8]) -> Option<Arc<Pattern>> {

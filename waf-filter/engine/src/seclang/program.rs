@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Key, Lens, Lenses, Operator, Rule, Settings, Value};
 use crate::matching::Screen;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Rulebook {
     pub programs: Vec<Program>,
     pub rules: Vec<Rule>,
@@ -21,7 +21,7 @@ pub struct Rulebook {
     pub screens: Vec<Screen>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Program {
     pub settings: Settings,
     pub phases: [Vec<Instruction>; 5],
@@ -38,7 +38,7 @@ pub struct Program {
     pub judges_body_errors: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Instruction {
     Rule {
         rule: u32,

@@ -22,7 +22,7 @@ const MAX_GROUPS: usize = 10;
 
 type Captures = Vec<Option<Range<usize>>>;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 enum Syntax {
     Regex(String),
     Pcre(Vec<u8>),
@@ -49,6 +49,12 @@ struct Engines {
     forward: OnceLock<Option<Box<Dfa>>>,
     reverse: OnceLock<Option<Box<Dfa>>>,
     groups: OnceLock<Option<Box<Groups>>>,
+}
+
+impl Clone for Pattern {
+    fn clone(&self) -> Self {
+        Self::of(self.source.clone())
+    }
 }
 
 impl Pattern {
