@@ -22,22 +22,31 @@ pub(crate) enum LazyPurge {
     /// This and the next hold for every host.
     Target(Vec<u8>),
     TargetPrefix(Vec<u8>),
+    Key(Key),
+    /// Among the responses whose selector starts so.
+    Within(Vec<u8>, Box<LazyPurge>),
 }
 
 impl LazyPurge {
-    pub fn covers(&self, key: &Key, tags: &BTreeSet<&[u8]>) -> bool {
+    pub fn covers(&self, (key, selector): (&Key, &[u8]), tags: &BTreeSet<&[u8]>) -> bool {
         match self {
             Self::All => true,
             Self::Tag(tag) => tags.contains(tag.as_slice()),
             Self::KeyPrefix(prefix) => key.bytes().starts_with(prefix),
             Self::Target(target) => key.target() == target,
             Self::TargetPrefix(prefix) => key.target().starts_with(prefix),
+            Self::Key(own) => own == key,
+            Self::Within(start, purge) => {
+                selector.starts_with(start) && purge.covers((key, selector), tags)
+            }
         }
     }
 
     pub fn size(&self) -> usize {
         match self {
             Self::All => 0,
+            Self::Key(key) => key.bytes().len(),
+            Self::Within(start, purge) => start.len() + purge.size(),
             Self::Tag(b) | Self::KeyPrefix(b) | Self::Target(b) | Self::TargetPrefix(b) => b.len(),
         }
     }
@@ -55,6 +64,14 @@ impl PurgePlan {
         let (url, exact) = match purge {
             Purge::All => return self.lazy.push(LazyPurge::All),
             Purge::Tag(tag) => return self.lazy.push(LazyPurge::Tag(tag.clone().into())),
+            Purge::Within { profile, purge } => {
+                let mut whole = Self::default();
+                whole.add(purge, rules);
+                let all = whole.keys.into_iter().map(LazyPurge::Key).chain(whole.lazy);
+                let start = [profile.as_bytes(), &[0]].concat();
+                return (self.lazy)
+                    .extend(all.map(|own| LazyPurge::Within(start.clone(), own.into())));
+            }
             Purge::Url(url) => (url, true),
             Purge::Prefix(url) => (url, false),
         };

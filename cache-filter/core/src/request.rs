@@ -20,6 +20,8 @@ pub struct Request<'a> {
     pub headers: Fields<'a>,
     pub has_body: bool,
     pub route: &'a [u8],
+    /// The name of its profile, where profiles are kept separate.
+    pub owner: Option<&'a str>,
     /// The upstream that the configuration names for the route.
     pub upstream: Option<&'a str>,
     /// The route edits the response headers that say who may share a response.
@@ -140,6 +142,7 @@ impl<'a> Request<'a> {
             headers: Fields(headers),
             has_body: false,
             route: b"route",
+            owner: None,
             upstream: None,
             edits_caching: false,
             cluster: b"",

@@ -18,6 +18,8 @@ pub struct Binding {
 pub struct Routes {
     /// In the configuration's order.
     profiles: Vec<Profile>,
+    /// Their names, if they are kept separate.
+    owners: Vec<String>,
     routes: Vec<Route>,
     listed: BTreeMap<Vec<u8>, Binding>,
     select: Option<Table<Option<usize>>>,
@@ -49,6 +51,13 @@ impl Routes {
         }
         Self {
             profiles,
+            owners: Vec::from_iter(
+                config
+                    .profiles
+                    .keys()
+                    .filter(|_| config.separate_profiles)
+                    .cloned(),
+            ),
             routes: config.routes.clone(),
             listed: listed.collect(),
             select: config.select_table().ok(),
@@ -78,6 +87,10 @@ impl Routes {
             profile,
             binding.route.and_then(|index| self.routes.get(index)),
         )
+    }
+
+    pub fn owner(&self, binding: Binding) -> Option<&str> {
+        self.owners.get(binding.profile?).map(String::as_str)
     }
 
     /// Each way in which a profile makes keys of URLs.

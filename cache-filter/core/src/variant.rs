@@ -60,6 +60,10 @@ impl Vary {
     /// selectors may share a response. Zero bytes and line feeds frame it, as no header has either.
     pub fn selector(&self, request: &Request<'_>) -> Vec<u8> {
         let mut selector = Vec::with_capacity(128);
+        if let Some(owner) = request.owner {
+            selector.extend_from_slice(owner.as_bytes());
+            selector.push(0);
+        }
         // Routes can match on headers, so one URL may lead to several origins.
         selector.extend_from_slice(request.route);
         selector.push(0);

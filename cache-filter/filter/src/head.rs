@@ -94,6 +94,7 @@ impl RequestHead {
             headers: Fields(&self.headers.to_vec()),
             has_body: self.has_body,
             route: &self.route,
+            owner: routes.owner(self.binding),
             cluster: &self.cluster,
             upstream: listed.and_then(|route| route.upstream.as_deref()),
             edits_caching: listed.is_some_and(|route| route.edits_caching),

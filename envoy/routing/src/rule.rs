@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// Gives some requests a profile. It has `route`, or `metadata`, or `hosts` and `path`, and rules
-/// take precedence in that order.
+/// take precedence in that order. `hosts` can also narrow an exact `route`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
@@ -76,7 +76,8 @@ impl Rule {
     }
 
     pub(crate) fn check(&self) -> Result<(), &'static str> {
-        let by_url = !self.hosts.is_empty() || self.path.is_some();
+        let is_exact = self.route.as_ref().is_some_and(|name| !name.ends_with('*'));
+        let by_url = !(self.hosts.is_empty() || is_exact) || self.path.is_some();
         let ways = [self.route.is_some(), self.metadata.is_some(), by_url];
         let stem = (self.route.as_deref()).map(|name| name.strip_suffix('*').unwrap_or(name));
         let mut names = self.metadata.iter().flat_map(|m| [&m.filter, &m.key]);

@@ -1,6 +1,7 @@
 //! A list of rules, made ready to choose among.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 
 use serde::{Deserialize, Serialize};
 
@@ -33,20 +34,24 @@ pub enum Choice<T> {
 pub struct Table<T> {
     values: Vec<T>,
     routes: BTreeMap<Vec<u8>, usize>,
-    /// In descending order, so that of those that match a name the longest comes first.
-    route_prefixes: Vec<(Vec<u8>, usize)>,
+    /// The names that stand for different routes on different hosts.
+    routes_by_host: BTreeMap<Vec<u8>, Hosts>,
+    route_prefixes: BTreeMap<Vec<u8>, usize>,
     /// By filter and key, then by value.
     metadata: BTreeMap<(String, String), BTreeMap<Vec<u8>, usize>>,
-    /// By name, by a suffix with its dot, or under nothing for every host.
-    hosts: BTreeMap<String, Tree>,
+    hosts: Hosts,
 }
+
+/// By name, by a suffix with its dot, or under nothing for every host.
+type Hosts = BTreeMap<String, Tree>;
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
         Self {
             values: Vec::new(),
             routes: BTreeMap::new(),
-            route_prefixes: Vec::new(),
+            routes_by_host: BTreeMap::new(),
+            route_prefixes: BTreeMap::new(),
             metadata: BTreeMap::new(),
             hosts: BTreeMap::new(),
         }
@@ -60,34 +65,29 @@ impl<T: Copy + PartialEq> Table<T> {
         mut value: impl FnMut(&Rule) -> Result<T, String>,
     ) -> Result<Self, RuleError> {
         let mut table = Self::default();
-        let mut prefixes = BTreeMap::new();
         for (index, rule) in rules.iter().enumerate() {
-            let added = table
-                .add(rule, index, &mut prefixes)
-                .and_then(|()| value(rule));
+            let added = table.add(rule, index).and_then(|()| value(rule));
             (table.values).push(added.map_err(|cause| RuleError { index, cause })?);
         }
-        table.route_prefixes = prefixes.into_iter().rev().collect();
         Ok(table)
     }
 
-    fn add(
-        &mut self,
-        rule: &Rule,
-        index: usize,
-        prefixes: &mut BTreeMap<Vec<u8>, usize>,
-    ) -> Result<(), String> {
+    fn add(&mut self, rule: &Rule, index: usize) -> Result<(), String> {
         rule.check()?;
         let earlier = if let Some(name) = &rule.route {
             match name.strip_suffix('*') {
-                Some(prefix) => prefixes.insert(prefix.into(), index),
+                Some(prefix) => self.route_prefixes.insert(prefix.into(), index),
+                None if !rule.hosts.is_empty() => {
+                    let hosts = self.routes_by_host.entry(name.clone().into());
+                    Self::add_url(hosts.or_default(), rule, index)?
+                }
                 None => self.routes.insert(name.clone().into(), index),
             }
         } else if let Some(wanted) = rule.metadata.clone() {
             let values = self.metadata.entry((wanted.filter, wanted.key));
             values.or_default().insert(wanted.value.into(), index)
         } else {
-            self.add_url(rule, index)?
+            Self::add_url(&mut self.hosts, rule, index)?
         };
         match earlier {
             Some(earlier) => Err(format!("it selects the same requests as entry {earlier}")),
@@ -95,7 +95,7 @@ impl<T: Copy + PartialEq> Table<T> {
         }
     }
 
-    fn add_url(&mut self, rule: &Rule, index: usize) -> Result<Option<usize>, String> {
+    fn add_url(hosts: &mut Hosts, rule: &Rule, index: usize) -> Result<Option<usize>, String> {
         let path: PathPattern = rule.path.as_deref().unwrap_or("/{*rest}").trim().parse()?;
         let every = rule.hosts.is_empty().then_some("*");
         let mut earlier = None;
@@ -104,7 +104,7 @@ impl<T: Copy + PartialEq> Table<T> {
                 HostPattern::Exact(name) | HostPattern::Below(name) => name,
                 HostPattern::Any => String::new(),
             };
-            let leaf = self.hosts.entry(name).or_default().leaf(path.segments());
+            let leaf = hosts.entry(name).or_default().leaf(path.segments());
             earlier = earlier.or(leaf.replace(index).filter(|&other| other != index));
         }
         Ok(earlier)
@@ -112,38 +112,55 @@ impl<T: Copy + PartialEq> Table<T> {
 
     /// Whether the route's name can make a difference. Asking the host for it is not free.
     pub fn names_routes(&self) -> bool {
-        !self.routes.is_empty() || !self.route_prefixes.is_empty()
+        !(self.routes.is_empty()
+            && self.routes_by_host.is_empty()
+            && self.route_prefixes.is_empty())
     }
 
     pub fn choose(&self, facts: &Facts<'_>) -> Choice<T> {
-        let begins = |(prefix, _): &&(Vec<u8>, usize)| facts.route.starts_with(prefix);
+        if let Some(hosts) = self.routes_by_host.get(facts.route) {
+            match self.by_url(hosts, facts) {
+                Some(Choice::Clear(None)) => {}
+                choice => return choice.unwrap_or(Choice::Unknown),
+            }
+        }
         let by_metadata = || {
             let mut keys = self.metadata.iter();
             keys.find_map(|((filter, key), values)| values.get(&(facts.metadata)(filter, key)?))
         };
         let by_route = (self.routes.get(facts.route))
-            .or_else(|| {
-                self.route_prefixes
-                    .iter()
-                    .find(begins)
-                    .map(|(_, index)| index)
-            })
+            .or_else(|| self.by_prefix(facts.route))
             .or_else(by_metadata);
         match by_route {
-            None if !self.hosts.is_empty() => self.by_url(facts).unwrap_or(Choice::Unknown),
+            None if !self.hosts.is_empty() => {
+                self.by_url(&self.hosts, facts).unwrap_or(Choice::Unknown)
+            }
             index => Choice::Clear(self.value(index.copied())),
         }
     }
 
-    fn by_url(&self, facts: &Facts<'_>) -> Option<Choice<T>> {
+    /// Any prefix of a name is also one of the key that comes last before that name.
+    fn by_prefix(&self, mut name: &[u8]) -> Option<&usize> {
+        loop {
+            let before = (Bound::Unbounded, Bound::Included(name));
+            let (key, index) = self.route_prefixes.range::<[u8], _>(before).next_back()?;
+            let shared = key.iter().zip(name).take_while(|(a, b)| a == b).count();
+            if shared == key.len() {
+                return Some(index);
+            }
+            name = name.get(..shared)?;
+        }
+    }
+
+    fn by_url(&self, hosts: &Hosts, facts: &Facts<'_>) -> Option<Choice<T>> {
         let mut trees = Vec::new();
-        if self.hosts.keys().any(|name| !name.is_empty()) {
+        if hosts.keys().any(|name| !name.is_empty()) {
             let name = HostPattern::name_in(facts.authority)?;
             let suffixes = name.match_indices('.').filter_map(|(at, _)| name.get(at..));
             let names = [name.as_str()].into_iter().chain(suffixes);
-            trees.extend(names.filter_map(|name| self.hosts.get(name)));
+            trees.extend(names.filter_map(|name| hosts.get(name)));
         }
-        trees.extend(self.hosts.get(""));
+        trees.extend(hosts.get(""));
         let find = |path: &[u8]| self.value(trees.iter().find_map(|tree| tree.find(path)));
         if trees.iter().all(|tree| tree.is_uniform()) {
             return Some(Choice::Clear(find(b"")));

@@ -133,7 +133,7 @@ fn names_come_before_metadata_and_metadata_before_paths() {
 #[test]
 fn each_fault_names_its_rule_and_cause() {
     let mixed = Rule {
-        route: Some("r".into()),
+        route: Some("r*".into()),
         ..rule("a.test", "")
     };
     let both = Rule {
@@ -151,5 +151,44 @@ fn each_fault_names_its_rule_and_cause() {
     ] {
         let error = table(&[self::rule("", "/users/{id}"), rule]).unwrap_err();
         assert!(error.index == 1 && error.cause.contains(cause), "{error:?}");
+    }
+}
+
+#[test]
+fn the_longest_prefix_of_a_routes_name_wins() {
+    let table = table(&["*", "a/*", "a/b/*", "a/b/z/*", "a/c/*"].map(named)).unwrap();
+    for (route, expected) in [
+        ("", 0),
+        ("a", 0),
+        ("b", 0),
+        ("a/", 1),
+        ("a/bb/", 1),
+        ("a/d", 1),
+        ("a/b/zz", 2),
+        ("a/b/z/1", 3),
+    ] {
+        assert_eq!(
+            choose(&table, route, "h", "/"),
+            Choice::Clear(Some(expected)),
+            "{route}"
+        );
+    }
+}
+
+#[test]
+fn hosts_tell_routes_of_one_name_apart() {
+    let on = |hosts| Rule {
+        route: Some("api".into()),
+        ..rule(hosts, "")
+    };
+    let table = table(&[on("a.test"), on("*.b.test"), rule("*", "")]).unwrap();
+    for (route, host, expected) in [
+        ("api", "A.test:443", Choice::Clear(Some(0))),
+        ("api", "x.b.test", Choice::Clear(Some(1))),
+        ("api", "c.test", Choice::Clear(Some(2))),
+        ("web", "a.test", Choice::Clear(Some(2))),
+        ("api", "a.test/", Choice::Unknown),
+    ] {
+        assert_eq!(choose(&table, route, host, "/"), expected, "{route} {host}");
     }
 }

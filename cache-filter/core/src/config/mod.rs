@@ -34,6 +34,9 @@ pub struct Config {
     /// Profiles by route name, route metadata, or host and path.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub select: Vec<Rule>,
+    /// Marks each response with its profile, so that a purge can be confined to one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub separate_profiles: bool,
     /// A cluster that leads back through Envoy's routes. The cache refreshes responses through it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refresh_cluster: Option<String>,
@@ -101,6 +104,7 @@ impl Default for Config {
             profiles: BTreeMap::new(),
             routes: Vec::new(),
             select: Vec::new(),
+            separate_profiles: false,
             refresh_cluster: None,
             direct_replies: true,
             detect_authentication: true,
@@ -142,8 +146,12 @@ impl Config {
         if !self.purge_token_sha256.iter().all(is_hash) {
             return Err(ConfigError::PurgeToken);
         }
-        let mut purges = self.purges.iter().flat_map(|log| &log.entries);
-        purges.try_for_each(Purge::check)?;
+        for purge in self.purges.iter().flat_map(|log| &log.entries) {
+            match purge {
+                Purge::Within { purge, .. } if self.separate_profiles => purge.check()?,
+                _ => purge.check()?,
+            }
+        }
         self.select_table().map_err(ConfigError::Select)?;
         let mut seen = BTreeSet::new();
         for route in &self.routes {

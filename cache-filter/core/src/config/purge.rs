@@ -31,6 +31,11 @@ pub enum Purge {
     /// Every response with this in `Surrogate-Key` or `Cache-Tag`.
     Tag(String),
     All,
+    /// Only among one profile's responses. It needs `separate_profiles`.
+    Within {
+        profile: String,
+        purge: Box<Purge>,
+    },
 }
 
 /// A purge that could match nothing.
@@ -42,9 +47,22 @@ pub struct PurgeError {
 }
 
 impl Purge {
+    /// The length of its texts.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Url(text) | Self::Prefix(text) | Self::Tag(text) => text.len(),
+            Self::All => 0,
+            Self::Within { profile, purge } => profile.len() + purge.size(),
+        }
+    }
+
     pub fn check(&self) -> Result<(), PurgeError> {
         let (text, cause) = match self {
             Self::All => return Ok(()),
+            Self::Within { profile, .. } => (
+                profile,
+                "`within` needs `separate_profiles`, and cannot be nested",
+            ),
             Self::Tag(tag) if tag.is_empty() || tag.len() > MAX_TAG => {
                 (tag, "a tag has 1 to 1,024 bytes")
             }

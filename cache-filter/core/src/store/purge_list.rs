@@ -33,7 +33,8 @@ impl PurgeList {
             return true;
         };
         let tags = head.tags();
-        (self.list.iter().skip(checked as usize)).any(|purge| purge.covers(&head.key, &tags))
+        (self.list.iter().skip(checked as usize))
+            .any(|purge| purge.covers((&head.key, &head.selector), &tags))
     }
 
     pub fn add(&mut self, new: &[LazyPurge]) {

@@ -9,7 +9,7 @@ use redan_filter_api::{Cas, SharedStore, update};
 
 use super::entries::Slot;
 
-const VERSION: u8 = 2;
+const VERSION: u8 = 3;
 
 #[derive(Clone, Copy)]
 pub(super) enum Name {

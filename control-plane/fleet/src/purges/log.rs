@@ -59,23 +59,25 @@ impl Purges {
         if self.count() == 0 || purges.contains(&Purge::All) {
             self.rename();
         }
-        let entries = &mut self.log.entries;
-        entries.extend(purges);
-        let superseded = entries.iter().rposition(|purge| *purge == Purge::All);
-        let dropped = (entries.len() - newest_that_fit(entries)).max(superseded.unwrap_or(0));
-        entries.drain(..dropped);
-        self.log.dropped += dropped as u32;
+        append_to(&mut self.log, purges);
         Ok(())
     }
+}
+
+/// Drops the oldest that no longer fit, and those that a purge of everything makes needless.
+pub fn append_to(log: &mut PurgeLog, purges: impl IntoIterator<Item = Purge>) {
+    let entries = &mut log.entries;
+    entries.extend(purges);
+    let superseded = entries.iter().rposition(|purge| *purge == Purge::All);
+    let dropped = (entries.len() - newest_that_fit(entries)).max(superseded.unwrap_or(0));
+    entries.drain(..dropped);
+    log.dropped += dropped as u32;
 }
 
 fn newest_that_fit(purges: &[Purge]) -> usize {
     let mut bytes = 0;
     let fits = |purge: &&Purge| {
-        bytes += match purge {
-            Purge::Url(text) | Purge::Prefix(text) | Purge::Tag(text) => text.len(),
-            Purge::All => 0,
-        };
+        bytes += purge.size();
         bytes <= MAX_BYTES
     };
     let newest = purges.iter().rev().take(MAX_ENTRIES);

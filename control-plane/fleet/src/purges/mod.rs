@@ -13,6 +13,7 @@ use tokio::task::block_in_place;
 
 use crate::store::{Store, Unavailable, Unreadable, Write};
 use log::Purges;
+pub use log::append_to;
 
 /// The filter that carries purges.
 pub const TOPIC: Topic = Topic(&[CACHE]);
