@@ -5,7 +5,6 @@
 //! all the others, and none depends on it.
 
 mod admin;
-mod certs;
 mod cli;
 mod daemon;
 mod doctor;

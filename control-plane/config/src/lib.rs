@@ -187,6 +187,13 @@ impl Config {
         )
     }
 
+    /// A file that says nothing, for judging requests by a policy that comes from elsewhere.
+    pub fn blank() -> Result<Self, Diagnostic> {
+        let source = SourceFile::new(Path::new(BUILT_IN), "[waf_profile.default]");
+        let (mut inputs, mut compiler) = Default::default();
+        Self::from_source(Role::Inspect, &source, &mut inputs, &mut compiler)
+    }
+
     fn from_source(
         role: Role,
         source: &SourceFile,

@@ -49,6 +49,15 @@ impl Membership {
         Ok(Self { patterns })
     }
 
+    /// For groups that each have one identity, which must have no wildcard.
+    pub fn exactly(groups: impl IntoIterator<Item = (String, String)>) -> Result<Self, String> {
+        let entry = |(group, identity): (String, String)| {
+            IdentityPattern::parse(&identity).map(|pattern| (identity, pattern, group))
+        };
+        let patterns = groups.into_iter().map(entry).collect::<Result<_, _>>()?;
+        Ok(Self { patterns })
+    }
+
     /// The group of a node with these identities, if it has one.
     pub fn group_of(&self, identities: &[Identity]) -> Option<Group> {
         if self.patterns.is_empty() {

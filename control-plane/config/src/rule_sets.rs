@@ -1,5 +1,6 @@
 //! Where `redan rules install` puts the Core Rule Set, and where paths such as `@owasp_crs` lead.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
@@ -45,6 +46,20 @@ pub(crate) fn locate(folder: &Path, path: &str) -> PathBuf {
     let own =
         || users_folder().filter(|own| own.join(&set).exists() || !system.join(&set).exists());
     (path_in(VARIABLE).or_else(own).unwrap_or(system.into())).join(name)
+}
+
+/// All that is installed, by the paths that rules use. It is empty before `redan rules install`.
+pub fn installed() -> io::Result<BTreeMap<String, String>> {
+    let mut files = RuleFolder(PathBuf::new());
+    let plugins = crs::PLUGINS.map(|name| format!("{}/{name}", crs::PLUGIN_FOLDER));
+    let mut paths = vec![crs::SETUP.to_owned()];
+    for folder in plugins.iter().map(String::as_str).chain([crs::RULES]) {
+        let names = files.list(folder).unwrap_or_default();
+        paths.extend(names.iter().map(|name| format!("{folder}/{name}")));
+    }
+    paths.retain(|path| locate(&files.0, path).is_file());
+    let read = |path: String| files.read(&path).map(|text| (path, text));
+    paths.into_iter().map(read).collect()
 }
 
 /// The rule files of a configuration in this folder.

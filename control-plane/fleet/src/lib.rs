@@ -6,6 +6,7 @@
 //! the crates below it, and knows neither the command line nor the admin port.
 
 pub mod acme;
+pub mod authority;
 pub mod bans;
 pub mod clock;
 pub mod events;

@@ -1,16 +1,14 @@
 //! Keeps all but the probes from clients without the token or a listed certificate, and from web pages.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Extension;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use http::uri::Authority;
-use http::{HeaderMap, HeaderValue, StatusCode, header};
+use http::{HeaderValue, StatusCode, header};
 use redan_config::ports::PortPolicy;
-use redan_xds::transport::Peer;
+use redan_xds::transport::{Peer, names_loopback};
 
 use super::Admin;
 
@@ -41,15 +39,6 @@ pub async fn refuse_pages(
         return (StatusCode::FORBIDDEN, cause).into_response();
     }
     next.run(request).await
-}
-
-fn names_loopback(headers: &HeaderMap) -> bool {
-    let host = headers.get(header::HOST).map(|value| value.as_bytes());
-    let Some(Ok(authority)) = host.map(Authority::try_from) else {
-        return false;
-    };
-    let host = authority.host().trim_matches(['[', ']']);
-    host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 fn refusal(

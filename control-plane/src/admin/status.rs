@@ -15,6 +15,9 @@ use super::{Admin, Reading};
 pub struct Status {
     ready: bool,
     pub config_path: Option<String>,
+    /// Whether it is the Kubernetes controller, which has no file.
+    #[serde(default, skip_serializing)]
+    pub kubernetes: bool,
     generation: u64,
     version: String,
     /// The gateway's. A file without listeners has them unless it has groups.
@@ -125,6 +128,7 @@ impl Status {
         let policies = gateway.or_else(|| policies_of(None, &served));
         Self {
             ready,
+            kubernetes: false,
             config_path: file.path.map(|path| path.display().to_string()),
             generation: served.generation(),
             version: served.version(),

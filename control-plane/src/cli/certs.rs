@@ -12,13 +12,13 @@ use rcgen::ExtendedKeyUsagePurpose::{self, ClientAuth, ServerAuth};
 use redan_config::ports::Identity;
 use redan_config::text::printable;
 use redan_config::{Certificate, Inputs};
+use redan_fleet::authority::Authority;
 use redan_offline::terminal::{tell, warn};
 use serde_json::json;
 use time::{Duration, OffsetDateTime};
 
 use super::Output;
 use super::link::parse_server_name;
-use crate::certs::Authority;
 
 const CA: &str = "ca";
 const SERVER: &str = "server";

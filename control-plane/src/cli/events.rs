@@ -8,15 +8,16 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use http::StatusCode;
 use redan_config::text::{ascii_json, counted, printable};
+use redan_fleet::events::Listing;
 use redan_offline::events::{self, Filter};
 use redan_offline::recording::Event;
 use redan_offline::simulator::{GatewayModel, Scope};
 use redan_offline::terminal::{tell, warn};
 
+use super::cluster;
 use super::instance::{self, Instance};
 use super::page::PageFile;
 use crate::admin::client::AdminClient;
-use crate::admin::events::Listing;
 
 const USUAL_LIMIT: usize = 50;
 const POLL: Duration = Duration::from_millis(500);
@@ -92,10 +93,18 @@ impl Events {
         fetched.events.drain(..all.saturating_sub(limit));
         if let Some(path) = &self.html {
             let page = PageFile::new(path)?;
-            let config = (self.instance.config().map(PathBuf::from))
-                .or(found.status.config_path.map(PathBuf::from))
-                .context("the page needs the instance's file for its exclusions; give --config")?;
-            let gateway = GatewayModel::load(&config, &Scope::of_group(self.nodes))?;
+            let scope = Scope::of_group(self.nodes);
+            let gateway = match found.status.kubernetes {
+                true => cluster::model(&found, None, &scope).await?,
+                false => {
+                    let config = (self.instance.config().map(PathBuf::from))
+                        .or(found.status.config_path.map(PathBuf::from))
+                        .context(
+                            "the page needs the instance's file for its exclusions; give --config",
+                        )?;
+                    GatewayModel::load(&config, &scope)?
+                }
+            };
             let events = fetched.into_events();
             page.write(&events::page(&events, &gateway))?;
             tell(format_args!(

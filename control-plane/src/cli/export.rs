@@ -9,7 +9,7 @@ use redan_config::{Config, Inputs, RuleCompiler};
 use redan_offline::terminal::{emit, tell, warn};
 use redan_translate::Library;
 use redan_translate::export::{
-    Filter, Image, Notes, Settings, Severity, envoy, envoy_gateway, istio,
+    Filter, Image, Notes, Settings, Severity, envoy, envoy_gateway, istio, stream,
 };
 use serde::Serialize;
 
@@ -39,6 +39,8 @@ pub enum Export {
     },
     /// Print the JSON Schema of redan.toml, or of a filter's JSON
     Schema { of: Document },
+    /// Print the Kubernetes definitions of WafPolicy and CachePolicy
+    Crds,
     /// Print the filters for your own Envoy's configuration
     Envoy {
         #[command(flatten)]
@@ -168,6 +170,7 @@ impl Export {
             Self::FilterConfig { filter, source } => {
                 format!("{:#}", source.load(notes)?.json(filter))
             }
+            Self::Crds => stream(&redan_resources::crds())?,
             Self::Schema { of } => format!("{:#}", of.schema()),
             Self::Envoy { source, options } => {
                 envoy::snippets(&source.load(notes)?, &options, notes)?

@@ -71,6 +71,11 @@ impl Instance {
         Self { config, access }
     }
 
+    pub fn without_file(access: Access) -> Self {
+        let config = None;
+        Self { config, access }
+    }
+
     pub fn config(&self) -> Option<&Path> {
         self.config.as_deref()
     }

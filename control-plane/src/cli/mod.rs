@@ -4,12 +4,14 @@ mod auto;
 mod bans;
 mod certs;
 mod change;
+mod cluster;
 mod completions;
 mod demo;
 mod events;
 #[cfg(test)]
 mod examples;
 mod export;
+mod import;
 mod inspect;
 mod instance;
 mod link;
@@ -75,6 +77,9 @@ enum Command {
     /// Hand the filters to your own Envoy, to Istio or to Envoy Gateway
     #[command(subcommand)]
     Export(Box<export::Export>),
+    /// Turn another WAF's settings into Kubernetes policies
+    #[command(subcommand)]
+    Import(import::Import),
     /// Validate a configuration; needs no Envoy
     Check(inspect::Check),
     /// Install rule sets
@@ -233,6 +238,7 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Bootstrap(bootstrap) => bootstrap.print(),
         Command::Certs(certs) => certs.run(),
         Command::Export(export) => export.run(),
+        Command::Import(import) => import.run(),
         Command::Check(check) => check.run(),
         Command::Auto(auto) => auto.run().await,
         Command::Status(status) => status.print().await,

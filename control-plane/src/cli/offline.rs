@@ -17,7 +17,7 @@ use redan_offline::tune::{self, Breadth};
 
 use super::instance::{Access, Instance};
 use super::page::PageFile;
-use super::{ConfigFile, events};
+use super::{ConfigFile, cluster, events};
 
 #[derive(Args)]
 struct Common {
@@ -58,28 +58,60 @@ pub struct Explain {
     given: RequestArgs,
     #[command(flatten)]
     common: Common,
-    #[command(flatten, next_help_heading = "For a request id")]
+    /// In Kubernetes: judge the request by this WafPolicy, as the controller has it
+    #[arg(long, value_name = "NAMESPACE/NAME", conflicts_with = "config")]
+    policy: Option<String>,
+    #[command(flatten, next_help_heading = "For a request id or --policy")]
     access: Access,
 }
 
 impl Explain {
     pub async fn run(self) -> anyhow::Result<()> {
-        let subject = match self.given.id() {
-            None => self.given.subject()?,
-            Some(id) => {
+        let (path, scope) = (&self.common.config.config, &self.common.scope);
+        let instance = match self.policy.is_none() && path.exists() {
+            true => Instance::new(path, self.access),
+            false => Instance::without_file(self.access),
+        };
+        let (subject, gateway) = match (self.given.id(), self.policy.as_deref()) {
+            (None, None) => (self.given.subject()?, self.common.load()?),
+            (None, policy) => (
+                self.given.subject()?,
+                cluster::model(&instance.find().await?, policy, scope).await?,
+            ),
+            (Some(id), _) => {
+                let found = instance.find_own().await?;
                 let query = format!("limit=1&id={}", utf8_percent_encode(id, NON_ALPHANUMERIC));
-                let event = self.common.events(self.access, &query).await?.pop();
-                Subject::Event(event.with_context(|| {
+                let event = events::fetch(&found.client, &query)
+                    .await?
+                    .into_events()
+                    .pop();
+                let event = event.with_context(|| {
                     format!(
                         "no recent event has the id `{}`: it is too old, another replica has it, or no \
                          rule matched; the access log has the ids of other errors",
                         visible(id)
                     )
-                })?)
+                })?;
+                let gateway = match found.status.kubernetes {
+                    // A compared profile has more after its name, and the built-in one is no policy.
+                    true => {
+                        cluster::model(
+                            &found,
+                            event
+                                .profile
+                                .split(' ')
+                                .next()
+                                .filter(|own| own.contains('/')),
+                            scope,
+                        )
+                        .await?
+                    }
+                    false => self.common.load()?,
+                };
+                (Subject::Event(event), gateway)
             }
         };
-        self.common
-            .print(&Explanation::of(&subject, &self.common.load()?)?)
+        self.common.print(&Explanation::of(&subject, &gateway)?)
     }
 }
 

@@ -1,10 +1,10 @@
 //! The gRPC server, with all the services of the xDS port.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use envoy_types::pb::envoy::service::metrics::v3::metrics_service_server::MetricsServiceServer;
 use redan_fleet::{Fleet, events, limits};
+use redan_translate::Feed;
 use redan_xds::transport::Incoming;
 use redan_xds::{Ads, Ecds, Hub, MAX_MESSAGE_BYTES};
 use tokio_stream::StreamExt;
@@ -17,19 +17,20 @@ pub fn serve(
 ) -> impl Future<Output = anyhow::Result<()>> + use<> {
     let metrics = MetricsServiceServer::from_arc(fleet.stats.clone());
     let limits = limits::Service(fleet.limits.clone());
+    let (reputation, rollouts) = (fleet.reputation.clone(), fleet.rollouts.clone());
     let events = events::Service {
         hub: hub.clone(),
-        reputation: fleet.reputation.clone(),
-        rollouts: fleet.rollouts.clone(),
         recent: fleet.events.clone(),
+        on_report: Arc::new(move |report| {
+            let (feed, client) = (&report.feed, report.client);
+            if report.has_trapped {
+                rollouts.note_trap(feed, client.rank(), &client.id);
+            }
+            rollouts.note_tallies(feed, report.tallies.into_iter());
+            reputation.note(*feed == Feed::Gateway, report.blocks.into_iter());
+        }),
     };
-    let router = Server::builder()
-        // A worker has one for each request that waits for a global limit.
-        .max_concurrent_streams(1000)
-        .http2_keepalive_interval(Some(Duration::from_secs(30)))
-        // A ping waits behind the megabytes that a slow node has yet to read. Dropped for that, the
-        // node would start its download again, and never finish.
-        .http2_keepalive_timeout(Some(Duration::from_secs(60)))
+    let router = redan_xds::server()
         .add_service(Ads::new(hub.clone()))
         .add_service(Ecds::new(hub))
         .add_service(limits)

@@ -103,6 +103,13 @@ impl Modules {
         }
     }
 
+    pub(crate) fn wasm_in(folder: &str) -> Self {
+        Self {
+            runtime: FilterRuntime::Wasm,
+            folder: Some(folder.to_owned()),
+        }
+    }
+
     pub(crate) fn type_url(&self, module: Module) -> String {
         match (self.runtime, module) {
             (FilterRuntime::Wasm, Module::Connections) => network::wasm::v3::Wasm::type_url(),

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::future::{Ready, ready};
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DiscoveryRequest};
 use http::{HeaderMap, HeaderValue, header};
@@ -14,6 +15,7 @@ use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::body::Body;
 use tonic::server::NamedService;
+use tonic::transport::Server;
 use tonic::{Status, Streaming};
 use tonic_prost::ProstDecoder;
 
@@ -26,6 +28,17 @@ pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
 
 /// All that a stream holds for a node that does not read. Large pieces are shared.
 const QUEUED_PIECES: usize = 4;
+
+/// A gRPC server with the limits and pings that suit Envoys.
+pub fn server() -> Server {
+    Server::builder()
+        // A worker has one for each request that waits for a global limit.
+        .max_concurrent_streams(1000)
+        .http2_keepalive_interval(Some(Duration::from_secs(30)))
+        // A ping waits behind the megabytes that a slow node has yet to read. Dropped for that, the
+        // node would start its download again, and never finish.
+        .http2_keepalive_timeout(Some(Duration::from_secs(60)))
+}
 
 /// tonic finds a service by its type, so ADS and standalone ECDS need one each.
 #[derive(Clone)]

@@ -25,7 +25,7 @@ mod tests;
 pub mod transport;
 mod wire;
 
-pub use grpc::{Ads, Ecds, MAX_MESSAGE_BYTES};
+pub use grpc::{Ads, Ecds, MAX_MESSAGE_BYTES, server};
 pub use hub::{Hub, Served};
 pub use overlay::{Overlay, Topic};
 pub use progress::Progress;

@@ -141,6 +141,7 @@ impl Stream {
 pub struct Node {
     pub id: String,
     pub identity: Option<String>,
+    pub rank: u32,
     pub service: Service,
     pub group: Option<String>,
     pub envoy_version: Option<String>,
@@ -266,6 +267,7 @@ impl Node {
         let feeds = || streams.iter().flat_map(|stream| &stream.feeds);
         let generation = |status: &FeedStatus| status.accepted.map(|(number, _)| number);
         let mut node = Self {
+            rank: client.rank(),
             id: client.id,
             identity: client.identity,
             service: client.service,

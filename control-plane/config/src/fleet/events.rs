@@ -13,6 +13,15 @@ pub struct Events {
     pub max_age: Duration,
 }
 
+impl Default for Events {
+    fn default() -> Self {
+        Self {
+            max_bytes: 16 << 20,
+            max_age: Duration::from_secs(7 * 24 * 3600),
+        }
+    }
+}
+
 impl Events {
     /// `None` if it keeps none.
     pub(super) fn validate(written: &schema::fleet::Events) -> Result<Option<Self>, Fault> {
@@ -20,8 +29,10 @@ impl Events {
         let size = table.between("max_mb", written.max_mb, 0.0..=256.0)?;
         let age = table.seconds("max_age_secs", written.max_age_secs)?;
         let events = Self {
-            max_bytes: (size.unwrap_or(16.0) * 1_048_576.0) as usize,
-            max_age: age.unwrap_or(Duration::from_secs(7 * 24 * 3600)),
+            max_bytes: size.map_or(Self::default().max_bytes, |size| {
+                (size * 1_048_576.0) as usize
+            }),
+            max_age: age.unwrap_or(Self::default().max_age),
         };
         Ok(Some(events).filter(|events| events.max_bytes > 0))
     }

@@ -22,9 +22,8 @@ use tonic::server::{ClientStreamingService, Grpc, NamedService};
 use tonic::{Request, Response, Status, Streaming};
 use tonic_prost::ProstCodec;
 
-use crate::reputation::{Block, Reputation};
-use crate::rollout::Rollouts;
-pub use recent::{RecentEvents, Selection};
+use crate::reputation::Block;
+pub use recent::{Listing, RecentEvents, Selection};
 use wire::{Batch, Entry};
 
 /// Envoy sends a batch once it has 16 KiB. The last entry may add the largest head that a request has.
@@ -34,9 +33,17 @@ const MAX_BYTES: usize = 1 << 20;
 #[derive(Clone)]
 pub struct Service {
     pub hub: Arc<Hub>,
-    pub reputation: Arc<Reputation>,
-    pub rollouts: Arc<Rollouts>,
     pub recent: Arc<RecentEvents>,
+    pub on_report: Arc<dyn Fn(Report<'_>) + Send + Sync>,
+}
+
+/// What one batch of a node says, besides its audit records.
+pub struct Report<'a> {
+    pub feed: Feed,
+    pub client: &'a Client,
+    pub has_trapped: bool,
+    pub tallies: Vec<Tally>,
+    pub blocks: Vec<Block>,
 }
 
 impl Service {
@@ -53,20 +60,16 @@ impl Service {
         loop {
             let feed = self.admit(&peer, &client)?;
             let entries = &batch.entries.list;
-            if entries
-                .iter()
-                .any(|entry| entry.details() == TRAP.as_bytes())
-            {
-                self.rollouts.note_trap(&feed, client.rank(), &client.id);
-            }
-            let tallies = entries
-                .iter()
-                .filter_map(|entry| Tally::parse(&entry.state(TALLY)?));
             let records = entries.iter().filter_map(|entry| entry.state(AUDIT_RECORD));
             records.for_each(|record| self.recent.add(&String::from_utf8_lossy(&record)));
-            self.rollouts.note_tallies(&feed, tallies);
-            self.reputation
-                .note(feed == Feed::Gateway, entries.iter().filter_map(block));
+            let tally = |entry: &Entry| Tally::parse(&entry.state(TALLY)?);
+            (self.on_report)(Report {
+                feed,
+                client: &client,
+                has_trapped: entries.iter().any(|own| own.details() == TRAP.as_bytes()),
+                tallies: entries.iter().filter_map(tally).collect(),
+                blocks: entries.iter().filter_map(block).collect(),
+            });
             match batches.message().await? {
                 Some(next) => batch = next,
                 None => return Ok(()),

@@ -6,7 +6,8 @@ use std::time::{Instant, SystemTime};
 
 use parking_lot::Mutex;
 use redan_config::fleet::Events;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 /// What it costs to keep a record, besides its text.
 const OVERHEAD: usize = 128;
@@ -36,6 +37,15 @@ pub struct Selection {
     pub after: u64,
     pub id: Option<String>,
     pub limit: Option<usize>,
+}
+
+/// The answer to `GET /events`.
+#[derive(Serialize, Deserialize)]
+pub struct Listing {
+    /// Audit records, the oldest first.
+    pub events: Vec<Box<RawValue>>,
+    /// The `after` with which to ask for newer ones.
+    pub last: u64,
 }
 
 /// All that this log reads of a record.
@@ -88,6 +98,13 @@ impl RecentEvents {
             });
             log.trim();
         }
+    }
+
+    pub fn listing(&self, selection: &Selection) -> Listing {
+        let (records, last) = self.select(selection);
+        let parse = |record: &Arc<str>| RawValue::from_string(record.to_string()).ok();
+        let events = records.iter().filter_map(parse).collect();
+        Listing { events, last }
     }
 
     /// The oldest first, and the serial number after which newer ones will come.

@@ -29,13 +29,13 @@ use tokio::time::sleep;
 
 use crate::store::{ReplicaReports, Store, Unavailable, Write};
 use crate::{Gateways, clock};
-use decision::{Decision, StageReport};
 use observations::Observations;
 use release::Release;
 use staging::Stager;
-use state::{State, Transition, Trial};
+use state::{State, Transition};
 
-pub use state::{Event, Stage};
+pub use decision::{Decision, StageReport};
+pub use state::{Event, Stage, Trial};
 pub use steering::Command;
 
 const PERIOD: Duration = Duration::from_millis(250);

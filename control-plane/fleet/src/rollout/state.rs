@@ -75,7 +75,7 @@ impl Stage {
     }
 
     /// The last is never skipped, so that a rejection can still roll back.
-    fn first_after(done: Option<Self>, settings: &Rollout) -> Option<Self> {
+    pub fn first_after(done: Option<Self>, settings: &Rollout) -> Option<Self> {
         let mut later = Self::ALL.into_iter().filter(|stage| Some(*stage) > done);
         later.find(|stage| *stage == Self::Watch || stage.secs(settings) > 0)
     }

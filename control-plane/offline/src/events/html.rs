@@ -7,7 +7,7 @@ use redan_config::text::{counted, number, visible};
 
 use crate::page::{Counts, Timeline, bars, charts, document, escaped, moment, section};
 use crate::recording::Event;
-use crate::simulator::{GatewayModel, exclusion_toml, field_pattern};
+use crate::simulator::{GatewayModel, exclusion_toml, exclusion_yaml, field_pattern};
 use crate::tune::{self, Breadth};
 
 const MAX_GROUPS: usize = 100;
@@ -141,10 +141,15 @@ fn remedy(events: &[Event], gateway: &GatewayModel) -> String {
             .warnings
             .iter()
             .map(|text| format!("# Warning: {text}.\n"));
-        let toml = exclusion_toml(&proposal.profile, &proposal.exclusion);
+        let write = if gateway.is_cluster {
+            exclusion_yaml
+        } else {
+            exclusion_toml
+        };
+        let text = write(&proposal.profile, &proposal.exclusion);
         format!(
             "<pre>{}</pre>",
-            escaped(String::from_iter(warnings) + &toml)
+            escaped(String::from_iter(warnings) + &text)
         )
     });
     let obstacles = (advice.obstacles.keys())

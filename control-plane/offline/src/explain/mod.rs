@@ -51,6 +51,8 @@ pub struct Explanation {
     obstacle: Option<String>,
     /// What this cannot tell.
     notes: Vec<String>,
+    #[serde(skip)]
+    is_cluster: bool,
 }
 
 #[derive(Serialize)]
@@ -121,14 +123,16 @@ impl Explanation {
                 .flat_map(|exchange| matches(exchange, request, gateway))
                 .collect(),
             score: evaluation.exchange.as_ref().and_then(score),
-            cache: matches!(verdict, Verdict::Pass | Verdict::Shadow).then(|| Cache {
-                may_serve: bypass.is_none(),
-                bypass: bypass.map(|bypass| bypass.name()),
-            }),
+            cache: (matches!(verdict, Verdict::Pass | Verdict::Shadow) && !gateway.is_cluster)
+                .then(|| Cache {
+                    may_serve: bypass.is_none(),
+                    bypass: bypass.map(|bypass| bypass.name()),
+                }),
             exclusions: Vec::new(),
             exclusions_tried: true,
             obstacle: None,
             notes: notes(&evaluation, request, gateway),
+            is_cluster: gateway.is_cluster,
         };
         let remedy = simulator.remedy(evaluation, request).unwrap_or_default();
         (explanation.exclusions, explanation.obstacle) = (remedy.exclusions, remedy.obstacle);
@@ -205,6 +209,7 @@ impl Explanation {
             exclusions_tried: false,
             obstacle,
             notes,
+            is_cluster: gateway.is_cluster,
         })
     }
 }

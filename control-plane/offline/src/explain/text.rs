@@ -8,7 +8,7 @@ use redan_config::text::{printable, visible};
 use super::decoding::{Decoding, DecodingChain};
 use super::{Cache, Explanation, Match, Score};
 use crate::Verdict;
-use crate::simulator::{cautions, exclusion_toml};
+use crate::simulator::{cautions, exclusion_toml, exclusion_yaml};
 use crate::terminal::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, paint};
 
 /// A rule may match every field of a large body.
@@ -142,7 +142,12 @@ impl Explanation {
             for caution in cautions(exclusion) {
                 writeln!(f, "{}", paint(DOUBTFUL, format!("# Warning: {caution}.")))?;
             }
-            f.write_str(&exclusion_toml(profile, exclusion))?;
+            let write = if self.is_cluster {
+                exclusion_yaml
+            } else {
+                exclusion_toml
+            };
+            f.write_str(&write(profile, exclusion))?;
         }
         Ok(())
     }

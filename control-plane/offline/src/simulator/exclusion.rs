@@ -1,6 +1,7 @@
 //! The smallest exclusion, and how exclusions are written.
 
 use redan_compiler::Exclusion;
+use redan_config::text::visible;
 use serde::Serialize;
 
 /// One rule, off for one field on one path.
@@ -92,16 +93,18 @@ fn path_pattern(path: &str) -> String {
     format!("/{}", Vec::from_iter(steps.chain(rest)).join("/"))
 }
 
+/// TOML and YAML have the same escapes.
+fn quoted(text: &str) -> String {
+    let escaped = text.chars().map(|character| match character {
+        '"' | '\\' => format!("\\{character}"),
+        ' '..='~' => character.to_string(),
+        _ => format!("\\U{:08X}", u32::from(character)),
+    });
+    format!("\"{}\"", escaped.collect::<String>())
+}
+
 /// An exclusion as it is written in `redan.toml`.
 pub fn exclusion_toml(profile: &str, exclusion: &Exclusion) -> String {
-    let quoted = |text: &str| {
-        let escaped = text.chars().map(|character| match character {
-            '"' | '\\' => format!("\\{character}"),
-            ' '..='~' => character.to_string(),
-            _ => format!("\\U{:08X}", u32::from(character)),
-        });
-        format!("\"{}\"", escaped.collect::<String>())
-    };
     let is_bare = !profile.is_empty()
         && profile
             .bytes()
@@ -111,19 +114,37 @@ pub fn exclusion_toml(profile: &str, exclusion: &Exclusion) -> String {
     } else {
         quoted(profile)
     };
-    let mut text = format!("[[waf_profile.{profile}.exclusions]]\n");
-    for (key, values) in [
+    let lines = keys(exclusion).map(|(key, value)| format!("{key} = {value}\n"));
+    format!(
+        "[[waf_profile.{profile}.exclusions]]\n{}",
+        String::from_iter(lines)
+    )
+}
+
+/// An exclusion as it is written in a WafPolicy.
+pub fn exclusion_yaml(policy: &str, exclusion: &Exclusion) -> String {
+    let keys = Vec::from_iter(keys(exclusion).map(|(key, value)| format!("{key}: {value}")));
+    format!(
+        "# In spec.exclusions of the WafPolicy {}\n- {}\n",
+        visible(policy),
+        keys.join("\n  ")
+    )
+}
+
+/// Those that it has, each with one value or a list.
+fn keys(exclusion: &Exclusion) -> impl Iterator<Item = (&'static str, String)> {
+    let all = [
         ("rule", &exclusion.rule),
         ("field", &exclusion.field),
         ("path", &exclusion.path),
-    ] {
+    ];
+    all.into_iter().filter_map(|(key, values)| {
         match Vec::from_iter(values.iter().map(|value| quoted(value))).as_slice() {
-            [] => {}
-            [only] => text += &format!("{key} = {only}\n"),
-            several => text += &format!("{key} = [{}]\n", several.join(", ")),
+            [] => None,
+            [only] => Some((key, only.clone())),
+            several => Some((key, format!("[{}]", several.join(", ")))),
         }
-    }
-    text
+    })
 }
 
 /// Where an exclusion covers more than the requests that called for it suggest.

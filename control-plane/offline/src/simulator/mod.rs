@@ -20,7 +20,7 @@ use redan_waf_filter::{Filter, Policy};
 use crate::Verdict;
 use crate::recording::Request;
 
-pub use exclusion::{FieldExclusion, cautions, exclusion_toml, field_pattern};
+pub use exclusion::{FieldExclusion, cautions, exclusion_toml, exclusion_yaml, field_pattern};
 pub use gateway::{GatewayModel, Scope};
 pub use normalize::NormalizedRequest;
 pub use redan_waf_filter::Retain;

@@ -5,7 +5,7 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::live::Wiring;
-use super::{Filter, Image, Notes, Settings, file_in, sha256, yaml};
+use super::{Filter, Image, Notes, Settings, file_in, sha256};
 
 /// For all annotations of an object. `kubectl apply` keeps a copy of the object in one.
 const ANNOTATION_LIMIT: usize = 256 << 10;
@@ -186,13 +186,12 @@ pub fn gateway_reference(name: &str) -> Value {
     json!({"group": "gateway.networking.k8s.io", "kind": "Gateway", "name": name})
 }
 
-/// The objects as one YAML stream.
+/// The objects as one YAML stream, if Kubernetes can store them.
 pub fn stream(objects: &[Value], notes: &mut Notes) -> anyhow::Result<String> {
     objects
         .iter()
         .try_for_each(|object| check_size(object, notes))?;
-    let documents: anyhow::Result<Vec<_>> = objects.iter().map(yaml).collect();
-    Ok(documents?.join("---\n"))
+    super::stream(objects)
 }
 
 fn check_size(object: &Value, notes: &mut Notes) -> anyhow::Result<()> {

@@ -1,6 +1,6 @@
 //! The link from a proxy to `redan serve`, over which its filters get their rules.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use clap::Args;
@@ -32,10 +32,11 @@ pub struct Live {
 pub struct Wiring {
     /// Envoy takes a config source's cluster from the bootstrap only.
     pub cluster: Value,
+    pub sds_files: Vec<(PathBuf, Value)>,
     pub tls_folder: Option<String>,
     endpoint: Endpoint,
     /// The `GrpcService` that leads to `redan serve`.
-    service: Value,
+    pub service: Value,
 }
 
 impl Live {
@@ -48,33 +49,38 @@ impl Live {
             "--plaintext needs a loopback address: elsewhere, `redan serve` asks for mutual TLS"
         );
         let tls_folder = (!self.plaintext).then(|| self.tls_dir.clone());
+        Ok(Some(Wiring::new(endpoint, tls_folder, None)))
+    }
+}
+
+impl Wiring {
+    /// With `sds_dir`, Envoy follows renewed certificates.
+    pub fn new(endpoint: Endpoint, tls_folder: Option<String>, sds_dir: Option<&str>) -> Self {
         let tls = tls_folder.as_ref().map(Path::new).map(|folder| LinkTls {
             cert: folder.join("tls.crt"),
             key: folder.join("tls.key"),
             ca: folder.join("ca.crt"),
             server_name: endpoint.host.to_str().into_owned(),
-            sds_dir: None,
+            sds_dir: sds_dir.map(Into::into),
         });
-        let cluster = Link {
+        let link = Link {
             endpoints: vec![endpoint.clone()],
             tls,
-        }
-        .cluster();
+        };
         let service = json!({"envoy_grpc": {
             "cluster_name": link::CLUSTER,
             // By default, Envoy waits up to 30 s before it finds a restarted control plane.
             "retry_policy": {"retry_back_off": {"base_interval": "0.250s", "max_interval": "3s"}},
         }});
-        Ok(Some(Wiring {
-            cluster,
+        Self {
+            cluster: link.cluster(),
+            sds_files: link.tls.map(|tls| tls.sds_files()).unwrap_or_default(),
             tls_folder,
             endpoint,
             service,
-        }))
+        }
     }
-}
 
-impl Wiring {
     /// For a proxy whose bootstrap is not ours to change. Envoy's other gRPC client needs no cluster.
     pub fn without_cluster(self) -> Self {
         let number = |value: i32| json!({"int_value": value});
@@ -85,6 +91,8 @@ impl Wiring {
                 // The default is 4 MiB, which a module and its rules can exceed.
                 "grpc.max_receive_message_length": number(i32::MAX),
                 "grpc.max_reconnect_backoff_ms": number(3000),
+                // A stream that failed would make Envoy wait up to 30 s before the next.
+                "grpc.service_config": {"string_value": r#"{"methodConfig":[{"name":[{}],"waitForReady":true}]}"#},
                 // Without pings, a half-open link would serve old rules for hours.
                 "grpc.keepalive_time_ms": number(30_000),
                 "grpc.keepalive_timeout_ms": number(5000),
@@ -128,7 +136,7 @@ impl Wiring {
             .then(|| events::foreign_logger(&self.service))
     }
 
-    fn discovered(&self, name: &str, default: Value) -> Value {
+    pub fn discovered(&self, name: &str, default: Value) -> Value {
         json!({
             "name": name,
             "config_discovery": {

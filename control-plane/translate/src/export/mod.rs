@@ -7,6 +7,7 @@ pub mod envoy_gateway;
 pub mod istio;
 mod kubernetes;
 mod live;
+pub mod managed;
 mod native;
 mod oci;
 mod settings;
@@ -109,6 +110,12 @@ fn file_in(folder: &str, settings: &Settings, filter: Filter) -> String {
 /// `kubectl` reads YAML 1.1, where a bare `off` is false. This serialiser quotes such words.
 fn yaml(value: &Value) -> anyhow::Result<String> {
     Ok(serde_saphyr::to_string(value)?)
+}
+
+/// The objects as one YAML stream.
+pub fn stream(objects: &[Value]) -> anyhow::Result<String> {
+    let documents: anyhow::Result<Vec<_>> = objects.iter().map(yaml).collect();
+    Ok(documents?.join("---\n"))
 }
 
 fn sha256(bytes: &[u8]) -> String {

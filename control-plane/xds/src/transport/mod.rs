@@ -6,11 +6,13 @@
 mod accept;
 mod admission;
 mod connection;
+mod host;
 mod peer;
 mod primary;
 mod refusals;
 
 pub use accept::{Incoming, accept, accept_private};
 pub use connection::Io;
+pub use host::names_loopback;
 pub use peer::Peer;
 pub use primary::Primary;

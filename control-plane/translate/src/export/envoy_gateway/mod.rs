@@ -4,7 +4,7 @@
 //! EnvoyProxy, and each stays off until it sees a mark that only that object supplies. So the
 //! objects may arrive, and leave, in any order.
 
-mod patches;
+pub(super) mod patches;
 mod proxy;
 
 use std::collections::BTreeSet;

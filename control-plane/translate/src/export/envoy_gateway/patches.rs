@@ -7,8 +7,9 @@ use crate::export::kubernetes::gateway_reference;
 use crate::export::live::Wiring;
 use crate::export::{Filter, Settings, from_file, wasm};
 
+const LISTENER: &str = "type.googleapis.com/envoy.config.listener.v3.Listener";
 /// Applied after other patches, so that the filters which they add land between ours.
-const LAST: i32 = i32::MAX;
+pub const LAST: i32 = i32::MAX;
 
 /// What an EnvoyExtensionPolicy cannot say: that its filters restart after a trap, and that the WAF
 /// also runs on routes that have a policy of their own. The `local` filters are not in that policy,
@@ -81,7 +82,7 @@ pub fn live(
 /// A logger that logs nothing, but reads a file of the Secret. A pod that is yet to be replaced lacks
 /// the Secret, and refuses the listener here. Our own logger would open the files on a worker, which
 /// ends the process.
-fn certificate_guard(tls_folder: &str) -> Value {
+pub fn certificate_guard(tls_folder: &str) -> Value {
     let status = json!({"default_value": 1000, "runtime_key": "redan.no_such_status"});
     json!({
         "name": "redan.certificate_guard",
@@ -104,7 +105,7 @@ fn local_name(filter: Filter) -> String {
 }
 
 /// The WAF goes first, and the cache last before the router.
-fn insert(chains: &str, filter: Filter, entry: Value) -> Value {
+pub fn insert(chains: &str, filter: Filter, entry: Value) -> Value {
     match filter {
         Filter::Waf => add(chains, "/0", entry),
         Filter::Cache => {
@@ -118,7 +119,7 @@ fn named(chains: &str, name: &str) -> String {
 }
 
 /// A JSONPath reaches the default filter chain, which serves HTTP, and those that serve HTTPS.
-fn add(json_path: &str, path: &str, value: Value) -> Value {
+pub fn add(json_path: &str, path: &str, value: Value) -> Value {
     json!({"op": "add", "jsonPath": json_path, "path": path, "value": value})
 }
 
@@ -132,19 +133,10 @@ fn policy(
         true => listener.to_owned(),
         false => format!("{}/{}/{listener}", options.namespace(), options.gateway),
     };
-    let patch = |operation: Value| {
-        json!({
-            "type": "type.googleapis.com/envoy.config.listener.v3.Listener",
-            "name": resource,
-            "operation": operation,
-        })
-    };
-    let spec = json!({
-        "targetRef": gateway_reference(&options.gateway),
-        "type": "JSONPatch",
-        "priority": priority,
-        "jsonPatches": Vec::from_iter(operations.into_iter().map(patch)),
-    });
+    let patches = operations
+        .into_iter()
+        .map(|operation| (&resource, operation));
+    let spec = spec(&options.gateway, priority, patches);
     // With a dash, the Gateway `api` would clash with a listener `api-http` of the default one.
     let name = options.name();
     let joint = match name == options.placement.name(None) {
@@ -153,4 +145,19 @@ fn policy(
     };
     let name = format!("{name}{joint}{listener}{suffix}");
     options.object("EnvoyPatchPolicy", &name, spec)
+}
+
+/// Of an EnvoyPatchPolicy, from operations with the names of their listeners.
+pub fn spec<'a>(
+    gateway: &str,
+    priority: i32,
+    operations: impl Iterator<Item = (&'a String, Value)>,
+) -> Value {
+    let patch = |(name, operation)| json!({"type": LISTENER, "name": name, "operation": operation});
+    json!({
+        "targetRef": gateway_reference(gateway),
+        "type": "JSONPatch",
+        "priority": priority,
+        "jsonPatches": Vec::from_iter(operations.map(patch)),
+    })
 }

@@ -76,7 +76,7 @@ fn identity(matcher: Value) -> Value {
     json!({"single_predicate": {"input": input, "value_match": matcher}})
 }
 
-fn extension(kind: &str, mut config: Value) -> Value {
+pub fn extension(kind: &str, mut config: Value) -> Value {
     config["@type"] = json!(format!("type.googleapis.com/envoy.extensions.{kind}"));
     json!({"name": kind.rsplit('.').next(), "typed_config": config})
 }

@@ -12,11 +12,11 @@ use crate::export::kubernetes::gateway_reference;
 use crate::export::live::Wiring;
 use crate::export::{Filter, Settings, wasm};
 
-const MANAGER: &str = "envoy.filters.network.http_connection_manager";
+pub const MANAGER: &str = "envoy.filters.network.http_connection_manager";
 const MANAGER_TYPE: &str = "type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager";
 
 /// Applied after other EnvoyFilters, so that the filters which they add land between ours.
-const LAST: i32 = i32::MAX;
+pub const LAST: i32 = i32::MAX;
 
 /// The WAF with the exported rules. Under `--live`, it is for pods that lack the patch.
 pub fn waf(settings: &Settings, options: &Options, is_live: bool) -> anyhow::Result<Value> {
@@ -82,10 +82,8 @@ pub fn live(settings: &Settings, options: &Options, wiring: Option<&Wiring>) -> 
         }
         patches.find_client(settings);
         if let Some(logger) = wiring.logger(settings) {
-            // A merge adds to the loggers that are there.
-            let value = json!({"typed_config": {"@type": MANAGER_TYPE, "access_log": [logger]}});
-            let merge = json!({"operation": "MERGE", "value": value});
-            patches.push("NETWORK_FILTER", None, merge);
+            let proxies = (options.proxy, patches.proxy.as_ref());
+            patches.list.push(logging(proxies, logger));
         }
     }
     patches.object("live", 0)
@@ -162,12 +160,8 @@ impl<'a> Patches<'a> {
     }
 
     fn insert(&mut self, place_of: Filter, entry: Value) {
-        let (operation, next) = match place_of {
-            Filter::Waf => ("INSERT_FIRST", None),
-            Filter::Cache => ("INSERT_BEFORE", Some(wasm::ROUTER)),
-        };
-        let change = json!({"operation": operation, "value": entry});
-        self.push("HTTP_FILTER", next, change);
+        let proxies = (self.options.proxy, self.proxy.as_ref());
+        self.list.push(insertion(proxies, place_of, entry));
     }
 
     fn remove(&mut self, mut names: Vec<String>) {
@@ -179,26 +173,9 @@ impl<'a> Patches<'a> {
     }
 
     fn push(&mut self, part: &str, http_filter: Option<&str>, change: Value) {
-        let mut manager = json!({"name": MANAGER});
-        if let Some(name) = http_filter {
-            manager["subFilter"] = json!({"name": name});
-        }
-        let mut listener = json!({"filterChain": {"filter": manager}});
-        let context = match self.options.proxy {
-            Proxy::Gateway => "GATEWAY",
-            Proxy::Sidecar => "SIDECAR_INBOUND",
-            Proxy::Waypoint => {
-                // Its other listener only ends the tunnel.
-                listener["name"] = json!("main_internal");
-                "SIDECAR_INBOUND"
-            }
-        };
-        let mut place = json!({"context": context, "listener": listener});
-        if let Some(proxy) = &self.proxy {
-            place["proxy"] = proxy.clone();
-        }
+        let proxies = (self.options.proxy, self.proxy.as_ref());
         self.list
-            .push(json!({"applyTo": part, "match": place, "patch": change}));
+            .push(listener_patch(proxies, part, http_filter, change));
     }
 
     /// `earlier` counts back from the last of this export's objects to be applied.
@@ -216,6 +193,53 @@ impl<'a> Patches<'a> {
         object["spec"] = spec;
         object
     }
+}
+
+/// Their kind, and what else they must match.
+pub(in crate::export) type Proxies<'a> = (Proxy, Option<&'a Value>);
+
+/// The WAF's place is first, and the cache's last before the router.
+pub(in crate::export) fn insertion(proxies: Proxies<'_>, place_of: Filter, entry: Value) -> Value {
+    let (operation, next) = match place_of {
+        Filter::Waf => ("INSERT_FIRST", None),
+        Filter::Cache => ("INSERT_BEFORE", Some(wasm::ROUTER)),
+    };
+    let change = json!({"operation": operation, "value": entry});
+    listener_patch(proxies, "HTTP_FILTER", next, change)
+}
+
+/// A merge adds to the loggers that are there.
+pub(in crate::export) fn logging(proxies: Proxies<'_>, logger: Value) -> Value {
+    let value = json!({"typed_config": {"@type": MANAGER_TYPE, "access_log": [logger]}});
+    let merge = json!({"operation": "MERGE", "value": value});
+    listener_patch(proxies, "NETWORK_FILTER", None, merge)
+}
+
+fn listener_patch(
+    (kind, proxy): Proxies<'_>,
+    part: &str,
+    http_filter: Option<&str>,
+    change: Value,
+) -> Value {
+    let mut manager = json!({"name": MANAGER});
+    if let Some(name) = http_filter {
+        manager["subFilter"] = json!({"name": name});
+    }
+    let mut listener = json!({"filterChain": {"filter": manager}});
+    let context = match kind {
+        Proxy::Gateway => "GATEWAY",
+        Proxy::Sidecar => "SIDECAR_INBOUND",
+        Proxy::Waypoint => {
+            // Its other listener only ends the tunnel.
+            listener["name"] = json!("main_internal");
+            "SIDECAR_INBOUND"
+        }
+    };
+    let mut place = json!({"context": context, "listener": listener});
+    if let Some(proxy) = proxy {
+        place["proxy"] = proxy.clone();
+    }
+    json!({"applyTo": part, "match": place, "patch": change})
 }
 
 /// Where it cannot fetch a module, Istio's agent sends an RBAC filter that denies every request.

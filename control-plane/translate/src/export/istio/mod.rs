@@ -1,9 +1,9 @@
 //! Manifests for Istio.
 
-mod client;
-mod envoy_filter;
+pub(super) mod client;
+pub(super) mod envoy_filter;
 mod plugin;
-mod workload;
+pub(super) mod workload;
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use anyhow::{bail, ensure};
 use clap::{Args, ValueEnum};
 use serde_json::Value;
 
-use self::client::TrustedProxy;
+pub use self::client::TrustedProxy;
 use super::kubernetes::{self, Placement, object_name};
 use super::live::Live;
 use super::{Filter, Settings, sha256, yaml};
@@ -49,7 +49,7 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Proxy {
+pub(super) enum Proxy {
     Gateway,
     /// Inbound requests only
     Sidecar,

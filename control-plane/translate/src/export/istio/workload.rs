@@ -8,7 +8,7 @@ use crate::export::live::Wiring;
 use crate::export::{Notes, yaml};
 
 /// Istio's injector expects this name in the ConfigMap.
-const BOOTSTRAP_FILE: &str = "custom_bootstrap.json";
+pub const BOOTSTRAP_FILE: &str = "custom_bootstrap.json";
 const BOOTSTRAP_FOLDER: &str = "/etc/redan/bootstrap";
 
 const UNPATCHED: &str = "the rules stay as exported, with no bans and no cache, until";
@@ -51,16 +51,25 @@ pub fn config_maps(
 }
 
 /// A strategic merge patch for a Deployment.
-pub fn patch(options: &Options, mounts: Vec<Mount>) -> Value {
+pub fn patch(options: &Options, mut mounts: Vec<Mount>) -> Value {
+    let bootstrap = options.name("bootstrap");
     let mut template = match options.proxy {
-        Proxy::Sidecar => for_injector(options, &mounts),
-        _ => for_container(options, mounts),
+        Proxy::Sidecar => for_injector(&bootstrap, &mounts),
+        _ => {
+            mounts.push(Mount {
+                name: "redan-bootstrap".to_owned(),
+                path: BOOTSTRAP_FOLDER.to_owned(),
+                source: json!({"configMap": {"name": bootstrap}}),
+            });
+            for_container(BOOTSTRAP_FOLDER, &mounts)
+        }
     };
     options.placement.add_pull_secret(&mut template["spec"]);
     json!({"spec": {"template": template}})
 }
 
-fn for_injector(options: &Options, mounts: &[Mount]) -> Value {
+/// `bootstrap` is a ConfigMap.
+pub fn for_injector(bootstrap: &str, mounts: &[Mount]) -> Value {
     let by_name = |mount: &Mount| {
         let place = json!({"mountPath": mount.path, "readOnly": true});
         (mount.name.clone(), place)
@@ -68,20 +77,16 @@ fn for_injector(options: &Options, mounts: &[Mount]) -> Value {
     let places = Value::Object(mounts.iter().map(by_name).collect());
     json!({
         "metadata": {"annotations": {
-            "sidecar.istio.io/bootstrapOverride": options.name("bootstrap"),
+            "sidecar.istio.io/bootstrapOverride": bootstrap,
             "sidecar.istio.io/userVolumeMount": places.to_string(),
         }},
         "spec": {"volumes": Vec::from_iter(mounts.iter().map(Mount::volume))},
     })
 }
 
-fn for_container(options: &Options, mut mounts: Vec<Mount>) -> Value {
-    mounts.push(Mount {
-        name: "redan-bootstrap".to_owned(),
-        path: BOOTSTRAP_FOLDER.to_owned(),
-        source: json!({"configMap": {"name": options.name("bootstrap")}}),
-    });
-    let file = format!("{BOOTSTRAP_FOLDER}/{BOOTSTRAP_FILE}");
+/// `bootstrap` is the folder of one of the mounts.
+pub fn for_container(bootstrap: &str, mounts: &[Mount]) -> Value {
+    let file = format!("{bootstrap}/{BOOTSTRAP_FILE}");
     json!({"spec": {
         "containers": [{
             "name": "istio-proxy",

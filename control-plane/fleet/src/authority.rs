@@ -1,4 +1,4 @@
-//! A small certificate authority, for `redan certs`.
+//! A small certificate authority, for `redan certs` and the Kubernetes controller.
 
 use anyhow::{Context, anyhow, ensure};
 use rcgen::{

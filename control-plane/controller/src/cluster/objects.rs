@@ -1,0 +1,259 @@
+//! What the controller keeps of each kind of object.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{Selector, SelectorExt};
+use redan_resources::TargetRef;
+use redan_translate::export::managed::POD_LABEL;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Key, MANAGER, Resource};
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+fn conditions<'a>(status: &'a Value, kind: &str) -> impl Iterator<Item = &'a Value> {
+    items(&status["conditions"]).filter(move |condition| condition["type"] == kind)
+}
+
+pub struct Policy {
+    pub uid: String,
+    pub generation: i64,
+    pub created: String,
+    pub targets: Vec<TargetRef>,
+    pub spec: Value,
+    /// What an earlier leader wrote. Later changes are our own, and are not mirrored.
+    pub status: Value,
+}
+
+impl PartialEq for Policy {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.uid, self.generation) == (&other.uid, other.generation)
+    }
+}
+
+impl Policy {
+    pub(super) fn read(object: &Value) -> Option<Self> {
+        Some(Self {
+            uid: text(&object["metadata"]["uid"]),
+            generation: object["metadata"]["generation"].as_i64()?,
+            created: text(&object["metadata"]["creationTimestamp"]),
+            targets: Vec::deserialize(&object["spec"]["targetRefs"]).ok()?,
+            spec: object["spec"].clone(),
+            status: object["status"].clone(),
+        })
+    }
+}
+
+#[derive(PartialEq)]
+pub struct Gateway {
+    /// Those for HTTP and HTTPS.
+    pub listeners: Vec<Listener>,
+    pub has_listener_sets: bool,
+}
+
+#[derive(PartialEq, Deserialize)]
+pub struct Listener {
+    pub name: String,
+    pub port: u16,
+    pub hostname: Option<String>,
+}
+
+impl Gateway {
+    pub(super) fn read(object: &Value) -> Option<Self> {
+        let is_http =
+            |listener: &&Value| matches!(listener["protocol"].as_str(), Some("HTTP" | "HTTPS"));
+        let listeners = items(&object["spec"]["listeners"]).filter(is_http);
+        Some(Self {
+            listeners: listeners
+                .filter_map(|own| Listener::deserialize(own).ok())
+                .collect(),
+            has_listener_sets: object["status"]["attachedListenerSets"].as_u64() > Some(0),
+        })
+    }
+}
+
+#[derive(PartialEq)]
+pub struct Route {
+    pub hostnames: Vec<String>,
+    /// Their names.
+    pub rules: Vec<Option<String>>,
+    /// The Gateways that have let it attach, each perhaps with one listener's name. Anyone can
+    /// name a Gateway, so only its controller's word counts.
+    pub parents: Vec<(Key, Option<String>)>,
+}
+
+impl Route {
+    pub(super) fn read(object: &Value) -> Option<Self> {
+        let (spec, namespace) = (&object["spec"], object["metadata"]["namespace"].as_str()?);
+        let parent = |reference: &Value| {
+            let namespace = reference["namespace"].as_str().unwrap_or(namespace);
+            let key = Key::new(Resource::Gateway, namespace, reference["name"].as_str()?);
+            let is_gateway = reference["kind"]
+                .as_str()
+                .is_none_or(|kind| kind == "Gateway");
+            is_gateway.then(|| (key, reference["sectionName"].as_str().map(str::to_owned)))
+        };
+        // A route that is refused for another reason, such as one bad rule, still serves the others.
+        let is_attached = |status: &&Value| {
+            let unattached = [
+                "NotAllowedByListeners",
+                "NoMatchingListenerHostname",
+                "NoMatchingParent",
+            ];
+            conditions(status, "Accepted")
+                .any(|own| unattached.iter().all(|reason| own["reason"] != *reason))
+        };
+        let accepting = items(&object["status"]["parents"]).filter(is_attached);
+        let accepting = Vec::from_iter(accepting.filter_map(|own| parent(&own["parentRef"])));
+        let named = items(&spec["parentRefs"]).filter_map(parent);
+        Some(Self {
+            hostnames: items(&spec["hostnames"]).map(text).collect(),
+            rules: Vec::from_iter(
+                items(&spec["rules"]).map(|rule| rule["name"].as_str().map(str::to_owned)),
+            ),
+            parents: Vec::from_iter(
+                named.filter(|(own, _)| accepting.iter().any(|(other, _)| own == other)),
+            ),
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mesh {
+    EnvoyGateway,
+    Istio,
+}
+
+#[derive(PartialEq)]
+pub struct Workload {
+    pub uid: String,
+    pub generation: i64,
+    /// The Gateway for which its labels say that it was made. Anyone can set those.
+    pub gateway: Option<(Mesh, Key)>,
+    pub is_waypoint: bool,
+    /// Whether it is one of Istio's gateways that no Gateway has made.
+    pub is_ingress: bool,
+    /// Whether it has fields of ours.
+    pub is_wired: bool,
+    selector: LabelSelector,
+}
+
+impl Workload {
+    pub(super) fn read(object: &Value) -> Option<Self> {
+        let (metadata, template) = (&object["metadata"], &object["spec"]["template"]);
+        let label = |name: &str| metadata["labels"][name].as_str();
+        let gateway = |namespace: Option<&str>, name: Option<&str>| {
+            Some(Key::new(Resource::Gateway, namespace?, name?))
+        };
+        let of_envoy_gateway = gateway(
+            label("gateway.envoyproxy.io/owning-gateway-namespace"),
+            label("gateway.envoyproxy.io/owning-gateway-name"),
+        );
+        let of_istio = gateway(
+            metadata["namespace"].as_str(),
+            label("gateway.networking.k8s.io/gateway-name"),
+        );
+        let manager = label("gateway.istio.io/managed");
+        let of_istio = of_istio.filter(|_| manager.is_some());
+        let templates = text(&template["metadata"]["annotations"]["inject.istio.io/templates"]);
+        let is_router = |container: &Value| {
+            container["name"] == "istio-proxy"
+                && (templates.contains("gateway")
+                    || items(&container["args"]).any(|word| word == "router"))
+        };
+        Some(Self {
+            uid: text(&metadata["uid"]),
+            generation: metadata["generation"].as_i64()?,
+            gateway: (of_envoy_gateway.map(|key| (Mesh::EnvoyGateway, key)))
+                .or(of_istio.map(|key| (Mesh::Istio, key))),
+            is_waypoint: manager == Some("istio.io-mesh-controller"),
+            is_ingress: items(&template["spec"]["containers"]).any(is_router),
+            is_wired: items(&metadata["managedFields"]).any(|entry| entry["manager"] == MANAGER),
+            selector: LabelSelector::deserialize(&object["spec"]["selector"]).ok()?,
+        })
+    }
+
+    pub(super) fn selects(&self, pod: &Pod) -> bool {
+        Selector::try_from(self.selector.clone())
+            .is_ok_and(|selector| selector.matches(&pod.labels))
+    }
+}
+
+/// One that is running, also while it ends.
+#[derive(PartialEq)]
+pub struct Pod {
+    labels: BTreeMap<String, String>,
+    pub has_sidecar: bool,
+}
+
+impl Pod {
+    pub(super) fn read(object: &Value) -> Option<Self> {
+        let mut containers =
+            items(&object["spec"]["containers"]).chain(items(&object["spec"]["initContainers"]));
+        (object["status"]["phase"] == "Running").then(|| Self {
+            labels: BTreeMap::deserialize(&object["metadata"]["labels"]).unwrap_or_default(),
+            has_sidecar: containers.any(|container| container["name"] == "istio-proxy"),
+        })
+    }
+
+    pub fn is_wired(&self) -> bool {
+        self.labels.contains_key(POD_LABEL)
+    }
+}
+
+#[derive(PartialEq)]
+pub struct Made {
+    pub is_ours: bool,
+    /// Differs after each change to its content.
+    pub revision: String,
+    /// Of a Secret.
+    pub data: BTreeMap<String, String>,
+    /// What Envoy Gateway says against this version of a patch, as a reason and a message. It is
+    /// `None` until it has looked.
+    pub objections: Option<Vec<(String, String)>>,
+}
+
+impl Made {
+    pub fn read(object: &Value) -> Option<Self> {
+        let metadata = &object["metadata"];
+        let decode = |(key, value): (&String, &Value)| {
+            let bytes = BASE64_STANDARD.decode(value.as_str()?).ok()?;
+            Some((key.clone(), String::from_utf8(bytes).ok()?))
+        };
+        let ancestors = items(&object["status"]["ancestors"]);
+        let all = ancestors
+            .flat_map(|own| conditions(own, "Accepted").chain(conditions(own, "Programmed")));
+        let current =
+            Vec::from_iter(all.filter(|own| own["observedGeneration"] == metadata["generation"]));
+        let against = current.iter().filter(|own| own["status"] != "True");
+        let against = against.map(|own| (text(&own["reason"]), text(&own["message"])));
+        Some(Self {
+            is_ours: metadata["labels"]["app.kubernetes.io/managed-by"] == MANAGER,
+            revision: Self::revision_of(object),
+            data: object["data"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter_map(decode)
+                .collect(),
+            objections: (!current.is_empty()).then(|| against.collect()),
+        })
+    }
+
+    pub fn revision_of(object: &Value) -> String {
+        let metadata = &object["metadata"];
+        match metadata["generation"].as_i64() {
+            Some(generation) => format!("{} {generation}", text(&metadata["uid"])),
+            None => text(&metadata["resourceVersion"]),
+        }
+    }
+}
