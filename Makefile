@@ -4,12 +4,13 @@ CARGO_TEST := $(CARGO) test --workspace --locked $(TEST_FLAGS)
 WITH_AIOQUIC := scripts/with-aioquic.sh
 WITH_VALKEY := scripts/with-valkey.sh
 WITH_ENVOY := scripts/with-envoy.sh
+WITH_MESH := $(WITH_ENVOY) scripts/with-mesh-tools.sh scripts/with-controllers.sh scripts/test-mesh.sh
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 REDAN := $(TARGET_DIR)/release/redan
 
 .PHONY: build run test cache-conformance lint lint-js bench bench-cache bench-fleet bench-rules bench-micro
 .PHONY: bench-defence lint-others test-oldest-envoy test-mesh dist test-dist
-.PHONY: bench-quick bench-scale bench-growth test-native chaos soak fuzz lint-licences
+.PHONY: bench-policies bench-quick bench-scale bench-growth test-native chaos soak fuzz lint-licences
 
 build:
 	$(CARGO) build --release --locked --package redan
@@ -44,12 +45,11 @@ test-native:
 	REDAN_TEST_RUNTIME=native scripts/with-cache-tests.sh $(WITH_AIOQUIC) $(WITH_VALKEY) $(WITH_ENVOY) \
 		$(CARGO_TEST) $(NATIVE_SUITES) -- $(TESTS)
 
-# The exports under the real istiod and Envoy Gateway, whose first build takes over 20 minutes of CPU.
+# The controller and the exports under the real istiod and Envoy Gateway, whose first build takes over 20 minutes of CPU.
 # `make test-mesh TESTS=test_istio.Sidecar` runs less. `redan` is the one that `make test` builds.
 test-mesh:
-	$(CARGO_TEST) --test kubernetes --no-run
-	$(WITH_ENVOY) scripts/with-mesh-tools.sh scripts/with-controllers.sh \
-		scripts/test-mesh.sh "$(TARGET_DIR)/debug/redan" "$(TARGET_DIR)/mesh" $(TESTS)
+	$(CARGO_TEST) --test kubernetes --test controller --no-run
+	$(WITH_MESH) "$(TARGET_DIR)/debug/redan" "$(TARGET_DIR)/mesh" $(TESTS)
 
 # `PROFILE=dev` is quicker, to try the packaging itself.
 PROFILE := release
@@ -134,6 +134,11 @@ bench-cache:
 # Needs REDAN_CRS_DIR.
 bench-fleet:
 	$(MAKE) bench BENCH_ARGS="fleet $(BENCH_ARGS)"
+
+# Needs REDAN_CRS_DIR, and all that `test-mesh` needs. POLICIES and WITH_RULES set the numbers.
+bench-policies:
+	$(CARGO) build --release --locked --package redan --package redan-controller
+	$(WITH_MESH) "$(REDAN)" "$(TARGET_DIR)/mesh" bench_policies
 
 # Needs wrk.
 bench-defence:

@@ -1,4 +1,5 @@
 # From the root of the checkout: docker build --file envoy/Dockerfile --tag redan:0.1.0 .
+# For the Kubernetes controller, add: --target controller
 ARG ENVOY_VERSION=1.40.2
 
 FROM envoyproxy/envoy:v${ENVOY_VERSION} AS envoy
@@ -15,6 +16,21 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
 FROM build AS rules
 ARG RULES_FROM=https://github.com
 RUN redan rules install --from "${RULES_FROM}"
+
+FROM build AS build-controller
+RUN --mount=type=cache,target=/usr/local/cargo/registry \
+    --mount=type=cache,target=/src/target \
+    cargo build --release --locked --package redan-controller && cp target/release/redan-controller /usr/local/bin/
+RUN redan export modules /modules
+
+# Proxies mount this image for its modules.
+FROM debian:trixie-slim AS controller
+COPY --from=build-controller /usr/local/bin/redan-controller /usr/local/bin/
+COPY --from=build-controller /modules/redan-waf.wasm /modules/redan-cache.wasm /usr/local/share/redan/modules/
+COPY --from=rules /usr/local/share/redan/rules /usr/local/share/redan/rules
+COPY LICENSE /usr/share/doc/redan/
+USER 65532:65532
+ENTRYPOINT ["redan-controller"]
 
 # The chart's gateway needs this image's `sh`, to save its bootstrap.
 FROM debian:trixie-slim

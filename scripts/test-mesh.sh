@@ -11,6 +11,7 @@ packages=()
 have bwrap || packages+=(bubblewrap)
 have ip || packages+=(iproute2)
 have openssl || packages+=(openssl)
+have prometheus || packages+=(prometheus)
 have python3 || packages+=(python3)
 if ((${#packages[@]})); then
     { ((EUID == 0)) && have apt-get; } || fail "install ${packages[*]} first."

@@ -4,11 +4,9 @@
 //! names a folder with the CRDs of Istio and Envoy Gateway, and `REDAN_CRS_DIR` a copy of the CRS.
 
 mod chart;
-mod cluster;
 mod export;
-mod tools;
 
-use cluster::Cluster;
+use redan_harness::{Cluster, tools};
 
 #[test]
 fn the_api_server_refuses_a_field_that_it_does_not_know() {

@@ -19,6 +19,8 @@ Object = dict[str, Any]
 REGISTRY = "localhost:5000"
 CONTROLLERS = Path(os.environ["REDAN_CONTROLLERS"])
 ISTIO_SOURCE = os.environ["REDAN_ISTIO_SOURCE"]
+CONTROLLER = Path(os.environ["REDAN_BINARY"]).with_name("redan-controller")
+CRS = os.environ.get("REDAN_CRS_DIR")
 ENVOY_GATEWAY_SOURCE = os.environ["REDAN_ENVOY_GATEWAY_SOURCE"]
 
 GROUPS = {
@@ -32,6 +34,7 @@ GROUPS = {
         "SecurityPolicy",
     ],
     "networking.istio.io/v1alpha3": ["EnvoyFilter", "Sidecar", "VirtualService"],
+    "redan.dev/v1alpha1": ["WafPolicy", "CachePolicy"],
     "security.istio.io/v1": [
         "AuthorizationPolicy",
         "RequestAuthentication",
@@ -62,6 +65,8 @@ def start() -> Path:
         *request.split(),
         "-addext",
         "subjectAltName=IP:127.0.0.1",
+        "-addext",
+        "basicConstraints=CA:FALSE",
         cwd=folder,
     )
     password = secrets.token_hex()

@@ -27,6 +27,7 @@ class Pod:
         self.stack = contextlib.ExitStack()
         self.pod: Object = {}
         self.admin = 0
+        self.volumes: dict[Path, Object] = {}
         # What a custom image of the proxy would hold.
         self.extra_mounts: dict[str, Path] = {}
 
@@ -74,9 +75,12 @@ class Pod:
         folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
         volumes = {volume["name"]: volume for volume in spec["volumes"]}
         mounts = {"/usr/local/bin/envoy": ENVOY, **self.extra_mounts}
+        self.volumes = {}
         for mount in proxy["volumeMounts"]:
             mounts[mount["mountPath"]] = folder / mount["name"]
-            self.fill(folder / mount["name"], volumes[mount["name"]])
+            self.volumes[folder / mount["name"]] = volumes[mount["name"]]
+        for path, volume in self.volumes.items():
+            self.fill(path, volume)
         env = {entry["name"]: self.value(entry) for entry in proxy["env"]}
         args = [
             re.sub(r"\$\((\w+)\)", lambda m: env[m[1]], arg) for arg in proxy["args"]
@@ -118,17 +122,8 @@ class Pod:
     def fill(self, folder: Path, volume: Object) -> None:
         folder.mkdir()
         files: dict[str, str] = {}
-        if source := volume.get("secret"):
-            files = secret(
-                self.namespace, source["secretName"], source.get("optional", False)
-            )
-        elif source := volume.get("configMap"):
-            files = data(
-                self.namespace,
-                "configmap",
-                source["name"],
-                source.get("optional", False),
-            )
+        if "secret" in volume or "configMap" in volume:
+            self.project(folder, volume)
         elif source := volume.get("downwardAPI"):
             files = {item["path"]: self.value(item) for item in source["items"]}
         elif source := volume.get("projected"):
@@ -151,6 +146,28 @@ class Pod:
             )
         for name, text in files.items():
             (folder / name).write_text(text)
+
+    def project(self, folder: Path, volume: Object) -> None:
+        """Swaps all files of a Secret or a ConfigMap at once, through a link."""
+        kind = "secret" if "secret" in volume else "configMap"
+        source = volume[kind]
+        name = source.get("secretName", source.get("name"))
+        files = data(self.namespace, kind, name, source.get("optional", False))
+        if "items" in source:
+            files = {item["path"]: files[item["key"]] for item in source["items"]}
+        version = Path(tempfile.mkdtemp(dir=folder, prefix=".."))
+        for key, content in files.items():
+            (version / key).write_bytes(content)
+            if not (folder / key).is_symlink():
+                (folder / key).symlink_to(f"..data/{key}")
+        (folder / "..new").symlink_to(version.name)
+        (folder / "..new").rename(folder / "..data")
+
+    def sync(self) -> None:
+        """Brings the running pod's Secrets and ConfigMaps up to date."""
+        for folder, volume in self.volumes.items():
+            if "secret" in volume or "configMap" in volume:
+                self.project(folder, volume)
 
     def ask_admin(self, target: str) -> str:
         return network.get(
@@ -188,16 +205,20 @@ def http_filters(listener: Object) -> list[str]:
     ]
 
 
-def data(namespace: str, kind: str, name: str, is_optional: bool) -> dict[str, str]:
+def data(namespace: str, kind: str, name: str, is_optional: bool) -> dict[str, bytes]:
     def fetch() -> str:
         return kubectl(
             "get", "-n", namespace, kind, name, "-o", "json", "--ignore-not-found"
         )
 
     found = fetch() if is_optional else until(f"the {kind} {name}", fetch)
-    return json.loads(found or "{}").get("data", {})
+    stored = json.loads(found or "{}")
+    texts = {} if kind == "secret" else stored.pop("data", {})
+    encoded = stored.get("data", {}) | stored.get("binaryData", {})
+    files = {key: base64.b64decode(text) for key, text in encoded.items()}
+    return files | {key: text.encode() for key, text in texts.items()}
 
 
-def secret(namespace: str, name: str, is_optional: bool = False) -> dict[str, str]:
-    encoded = data(namespace, "secret", name, is_optional).items()
-    return {key: base64.b64decode(text).decode("latin-1") for key, text in encoded}
+def secret(namespace: str, name: str) -> dict[str, str]:
+    files = data(namespace, "secret", name, False).items()
+    return {key: content.decode("latin-1") for key, content in files}

@@ -37,12 +37,13 @@ def run(*command: str | Path, stdin: str = "", cwd: Path | None = None) -> str:
 
 
 @contextlib.contextmanager
-def running(name: str, command: Command, cwd: Path | None = None) -> Iterator[None]:
+def running(name: str, command: Command, cwd: Path | None = None) -> Iterator[int]:
+    """Gives the id of the process."""
     with (LOGS / f"{name}.log").open("a") as log:
         process = subprocess.Popen(command, cwd=cwd, stdout=log, stderr=log)
     STARTED[process] = name
     try:
-        yield
+        yield process.pid
     finally:
         del STARTED[process]
         process.kill()

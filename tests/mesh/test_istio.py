@@ -13,6 +13,7 @@ from processes import becomes, in_container, run, running, until
 from project import ATTACK, EXPORTED, LIVE, SERVED, TEAPOT, UNWELCOME, Login, Project
 
 SYSTEM = "istio-system"
+SIDECAR_PORT = 9080
 GUIDE = "mesh/istio.md"
 PLUGINS = "extensions.istio.io/trafficextension"
 TRANSLATED = "~istio-translated-wasmplugin"
@@ -277,32 +278,37 @@ class GatewayApi(Project):
         becomes([name.format("waf"), "theirs"], chain)
 
 
+def create_workload() -> None:
+    """The Deployment `shop/shop`, with a sidecar."""
+    cluster.create_namespace("shop", {"istio-injection": "enabled"})
+    labels = {"app": "shop"}
+    template = {
+        "metadata": {"labels": labels},
+        "spec": {
+            "serviceAccountName": "default",
+            "containers": [{"name": "app", "image": "app.test/app"}],
+        },
+    }
+    spec = {"selector": {"matchLabels": labels}, "template": template}
+    deployment = manifest("Deployment", "shop", spec=spec)
+    deployment["metadata"]["labels"] = labels
+    # In place of iptables, the sidecar binds the application's port itself.
+    ingress = {
+        "port": {"number": SIDECAR_PORT, "protocol": "HTTP", "name": "http"},
+        "bind": network.POD,
+        "captureMode": "NONE",
+        "defaultEndpoint": f"127.0.0.1:{network.ORIGIN_PORT}",
+    }
+    sidecar = {"ingress": [ingress], "egress": [{"hosts": ["~/*"]}]}
+    apply("shop", deployment, manifest("Sidecar", "default", spec=sidecar))
+
+
 class Sidecar(Project):
-    port = 9080
+    port = SIDECAR_PORT
 
     def setUp(self) -> None:
         super().setUp()
-        cluster.create_namespace("shop", {"istio-injection": "enabled"})
-        labels = {"app": "shop"}
-        template = {
-            "metadata": {"labels": labels},
-            "spec": {
-                "serviceAccountName": "default",
-                "containers": [{"name": "app", "image": "app.test/app"}],
-            },
-        }
-        spec = {"selector": {"matchLabels": labels}, "template": template}
-        deployment = manifest("Deployment", "shop", spec=spec)
-        deployment["metadata"]["labels"] = labels
-        # In place of iptables, the sidecar binds the application's port itself.
-        ingress = {
-            "port": {"number": self.port, "protocol": "HTTP", "name": "http"},
-            "bind": network.POD,
-            "captureMode": "NONE",
-            "defaultEndpoint": f"127.0.0.1:{network.ORIGIN_PORT}",
-        }
-        sidecar = {"ingress": [ingress], "egress": [{"hosts": ["~/*"]}]}
-        apply("shop", deployment, manifest("Sidecar", "default", spec=sidecar))
+        create_workload()
         kinds = "envoyfilters,deployments"
         self.addCleanup(kubectl, "-n", "shop", "delete", kinds, "--all")
         self.proxy: Pod = self.pod("shop", "app=shop")

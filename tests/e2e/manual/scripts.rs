@@ -58,6 +58,14 @@ fn workplace(origin: &Origin) -> Site {
     let line = "192.0.2.1 - - [01/Jan/2026:00:00:00 +0000] \"GET /?q=shoes HTTP/1.1\" 200 5 \"-\" \"curl\"\n";
     site.write("access.log", line);
     site.write("scanners.txt", "192.0.2.1\n");
+    site.write(
+        "ingresses.yaml",
+        "{kind: Ingress, metadata: {name: shop}, spec: {rules: [{host: shop.test}]}}",
+    );
+    site.write(
+        "controller.yaml",
+        "{kind: ConfigMap, metadata: {name: nginx}, data: {enable-modsecurity: 'true'}}",
+    );
     let suite = page("docs/change-rules/test.md")
         .blocks
         .into_iter()
@@ -78,6 +86,8 @@ fn can_run(args: &[String]) -> bool {
         "rollout" if args[1] == "advance" => false,
         // `applications` has the events and the rule files for these.
         "rules" | "events" => false,
+        // `tests/controller` has a cluster.
+        "explain" if args[1] == "--policy" => false,
         "explain" => args[1].contains('/') || args[1].starts_with('-'),
         "tune" => args.iter().skip(1).any(|arg| !arg.starts_with('-')),
         "status" | "ready" | "purge" | "ban" | "unban" | "bans" | "rollout" => {

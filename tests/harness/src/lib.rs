@@ -5,12 +5,14 @@
 
 mod body;
 mod client;
+mod cluster;
 pub mod memory;
 mod origin;
 mod process;
 mod raw;
 mod redan;
 mod tls;
+pub mod tools;
 mod valkey;
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -19,6 +21,7 @@ use std::time::Duration;
 
 pub use body::{Body, BodySender};
 pub use client::{Client, Reply, Version, get, request, send};
+pub use cluster::Cluster;
 pub use http;
 pub use origin::{Origin, Seen};
 pub use process::{Envoy, Process, is_running};

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{POLICIES, Project, create_namespace, find, mesh_cluster};
-use crate::cluster::Cluster;
+use crate::Cluster;
 
 const URL: &str = "--module-url https://modules.test/redan";
 const LIVE: &str = "--live redan.redan.svc:18000";

@@ -18,7 +18,7 @@ use redan_prerequisites::path_in;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::cluster::Cluster;
+use crate::Cluster;
 use crate::tools::output;
 
 /// The WAF on `/api`, the cache on `/assets`, and neither elsewhere.
@@ -88,11 +88,7 @@ impl Project {
 /// A cluster that knows the kinds of Istio and Envoy Gateway.
 fn mesh_cluster() -> Option<Arc<Cluster>> {
     let (crds, cluster) = (path_in("REDAN_CRDS_DIR")?, Cluster::shared()?);
-    let install = ["apply", "--server-side", "-f", crds.to_str().unwrap()];
-    cluster.kubectl(&install).unwrap();
-    // This fails, and does not wait, while a definition has no conditions yet.
-    let wait = ["wait", "--for=condition=Established", "crd", "--all"];
-    assert!((0..50).any(|_| cluster.kubectl(&wait).is_ok()));
+    cluster.define(&crds);
     Some(cluster)
 }
 

@@ -1,16 +1,17 @@
 //! `kube-apiserver` and `etcd` on loopback. There are no nodes and no controllers.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use redan_harness::{Certificate, PATIENCE, Process, free_address};
 use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::tools::{output, tool};
+use crate::{Certificate, PATIENCE, Process, free_address};
 
 pub struct Cluster {
     server: Process,
@@ -28,7 +29,8 @@ impl Cluster {
         Some(cluster)
     }
 
-    fn start() -> Option<Self> {
+    /// One for this test alone.
+    pub fn start() -> Option<Self> {
         let (mut etcd, mut server) = (tool("etcd")?, tool("kube-apiserver")?);
         let folder = TempDir::new().unwrap();
         let write = |name, text: &str| fs::write(folder.path().join(name), text).unwrap();
@@ -93,6 +95,26 @@ impl Cluster {
         command.env("HOME", self.folder.path());
         command.env("KUBECONFIG", self.folder.path().join("kubeconfig"));
         command
+    }
+
+    /// The `kubeconfig` of a ServiceAccount.
+    pub fn access_as(&self, namespace: &str, account: &str) -> PathBuf {
+        let own = fs::read(self.folder.path().join("kubeconfig")).unwrap();
+        let mut kubeconfig: Value = serde_json::from_slice(&own).unwrap();
+        let token = self.kubectl(&["-n", namespace, "create", "token", account]);
+        kubeconfig["users"][0]["user"]["token"] = json!(token.unwrap().trim());
+        let path = self.folder.path().join(format!("{account}.kubeconfig"));
+        fs::write(&path, kubeconfig.to_string()).unwrap();
+        path
+    }
+
+    /// Installs the definitions in a file or a folder, and waits until all are served.
+    pub fn define(&self, path: &Path) {
+        self.kubectl(&["apply", "--server-side", "-f", path.to_str().unwrap()])
+            .unwrap();
+        // This fails, and does not wait, while a definition has no conditions yet.
+        let wait = ["wait", "--for=condition=Established", "crd", "--all"];
+        assert!((0..50).any(|_| self.kubectl(&wait).is_ok()));
     }
 
     pub fn kubectl(&self, arguments: &[&str]) -> Result<String, String> {
