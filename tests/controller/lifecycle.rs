@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use redan_harness::tools::{output, tool};
-use redan_harness::{Origin, Signal};
+use redan_harness::{Cluster, Origin, Signal};
 use serde_json::{Value, json};
 
 use crate::proxy::Proxy;
@@ -73,14 +73,19 @@ async fn proxies_keep_their_policy_through_restarts_and_lose_all_of_ours_in_the_
     );
     drop(proxy);
 
-    let mut third = world.start("second", &["--certificate-secs=10"]);
+    let mut third = world.start("second", &["--certificate-secs=10", "--pull-secret=ours"]);
     other_peoples_objects(&world);
+    an_operators_workload(&world);
     envoy_gateway(&world);
     its_rights(&world);
 
     output(&mut world.controller("job", "uninstall")).unwrap();
     assert!(!third.process.ended().await.success());
-    assert_eq!(count(&world.get(OURS)), 0);
+    let left = world.get(OURS);
+    assert_eq!(
+        (count(&left), &left["items"][0]["metadata"]["name"]),
+        (1, &json!("lookalike"))
+    );
     assert_eq!(
         world.get("-n infra deployment public-istio")["spec"],
         untouched
@@ -122,6 +127,56 @@ fn other_peoples_objects(world: &World) {
         &waf("red/app", "Deployment/app", json!({})),
         "NotWired",
         "Secret red/redan-proxies is someone else's",
+    );
+}
+
+fn an_operators_workload(world: &World) {
+    let workload = deployment("blue/operated", "app", json!({}));
+    let mut lookalike = config_map("blue/lookalike", json!({}));
+    lookalike["metadata"]["labels"] = json!({"app.kubernetes.io/managed-by": "redan-controller"});
+    let metadata = json!({"namespace": "blue", "name": "default"});
+    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata, "imagePullSecrets": [{"name": "theirs"}]});
+    world.apply(&[workload.clone(), lookalike, account]);
+    // The pod of a Job, which the selector matches too.
+    world.run_pod("blue", "migration", &json!({"app": "operated"}));
+    let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": "operated", "uid": "1", "controller": true});
+    let owned = json!({"metadata": {"ownerReferences": [owner]}});
+    world.kubectl(&format!(
+        "-n blue patch pod migration --type=merge -p {owned}"
+    ));
+    let policy = waf("blue/operated", "Deployment/operated", json!({}));
+    world.set(&policy, "NoProxies", "no pod is running");
+
+    let reset =
+        json!([{"op": "replace", "path": "/spec/template", "value": workload["spec"]["template"]}]);
+    for _ in 0..3 {
+        world.wait_for("-n blue deployment operated", |own| {
+            let secrets = &own["spec"]["template"]["spec"]["imagePullSecrets"];
+            *secrets == json!([{"name": "ours"}, {"name": "theirs"}])
+        });
+        world.kubectl(&format!(
+            "-n blue patch deployment operated --type=json -p {reset}"
+        ));
+    }
+    world.expect(
+        &policy,
+        "NotWired",
+        "something keeps taking Redan's fields out",
+    );
+}
+
+#[test]
+fn without_image_volumes_no_pod_is_replaced() {
+    let Some(world) = Cluster::with_gates("ImageVolume=false").and_then(World::on) else {
+        return;
+    };
+    world.apply(&istio_gateway());
+    let _controller = world.start("one", &[]);
+    let policy = waf("infra/all", "Gateway/public", json!({}));
+    world.set(&policy, "NotWired", "this cluster has no image volumes");
+    assert_eq!(
+        world.get("-n infra deployment public-istio")["metadata"]["generation"],
+        1
     );
 }
 

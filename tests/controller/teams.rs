@@ -87,6 +87,10 @@ async fn targets(world: &World, proxy: &Proxy) {
         json!({"rules": [{}]}),
         "NotAllowedByListeners",
     )]);
+    let mistyped = waf("red/rule", "HTTPRoute/shop/admin", status(99));
+    world.set(&mistyped, "Invalid", "99");
+    world.expect(&red(json!({})), "Enforced", ALL);
+    assert_eq!(proxy.attack("admin").await, 410);
     let cases = [
         (
             waf("red/rule", "HTTPRoute/shop/admin", status(411)),
@@ -280,7 +284,7 @@ async fn rules_of_one_name(world: &World, proxy: &Proxy) {
             "Accepted",
         )
     };
-    world.apply(&[api("red", "red.test"), api("blue", "blue.test")]);
+    world.apply(&[api("red", "red.test")]);
     let policy = waf(
         "red/api",
         "HTTPRoute/api",
@@ -288,6 +292,8 @@ async fn rules_of_one_name(world: &World, proxy: &Proxy) {
     );
     world.set(&policy, "Enforced", ALL);
     let status = async |host, query: &str| proxy.get(host, &format!("/api{query}")).await.status;
+    assert_eq!(status("unknown.test", "?vole").await, 200);
+    world.apply(&[api("blue", "blue.test")]);
     assert_eq!(
         [
             status("red.test", "?vole").await,
@@ -340,6 +346,21 @@ async fn purges(world: &World, proxy: &Proxy) {
         assert_eq!(hits().await, [false, true], "{purge}");
         until("both hits", async || hits().await == [true, true]).await;
     }
+    // A release that replaces the route asks for a purge too.
+    world.kubectl("-n blue delete httproute shop");
+    world.set(
+        &cache("blue", json!({"purge": {"all": true}})),
+        "TargetNotFound",
+        "",
+    );
+    world.apply(&[route(
+        "HTTPRoute",
+        "blue/shop",
+        json!({"rules": [{}]}),
+        "Accepted",
+    )]);
+    world.expect(&cache("blue", json!({})), "Enforced", ALL);
+    assert_eq!(hits().await, [true, false]);
     let of_gateway = policy(
         "CachePolicy",
         "infra/all",

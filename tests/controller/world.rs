@@ -34,7 +34,11 @@ pub struct Replica {
 
 impl World {
     pub fn new() -> Option<Self> {
-        let (crds, cluster) = (path_in("REDAN_CRDS_DIR")?, Cluster::start()?);
+        Self::on(Cluster::start()?)
+    }
+
+    pub fn on(cluster: Cluster) -> Option<Self> {
+        let crds = path_in("REDAN_CRDS_DIR")?;
         let install = [
             "install",
             "redan",
@@ -42,6 +46,7 @@ impl World {
             "-n",
             "redan",
             "--create-namespace",
+            "--set=image.pullSecret=ours",
         ];
         output(cluster.command("helm").args(install)).unwrap();
         cluster.define(&crds);

@@ -266,6 +266,9 @@ class Policies(Project):
     def delete_and_uninstall(self) -> None:
         kubectl("-n", "shop", "delete", "redan", "--all")
         becomes(200, self.attack)
+        until("the pods' old template", lambda: not self.is_wired())
+        self.assertIn("secret/redan-proxies", self.left_over())
+        self.proxy.start()
         becomes(["secret/redan-ca"], self.left_over)
         self.apply_example("WafPolicy")
         until("the pods' new template", self.is_wired)

@@ -22,7 +22,9 @@ pub async fn run(home: &Home) -> anyhow::Result<()> {
     let mirror = cluster::mirror(&api).await?;
     let sweeping = async {
         loop {
-            let cluster = mirror.borrow().clone();
+            let mut cluster = mirror.borrow().clone();
+            // Helm cannot wait until all are replaced, and they keep what they have mounted.
+            cluster.pods = Default::default();
             match wiring::sweep(&api, &cluster, &BTreeSet::new()).await {
                 Ok(0) => return,
                 Ok(_) => {}

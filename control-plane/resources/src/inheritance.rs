@@ -168,6 +168,8 @@ impl Merger<'_> {
         let items = |value: &Value| value.as_array().cloned().unwrap_or_default();
         match (safe(path), bound) {
             (Safe::Adding, _) => items(value).iter().any(skips),
+            // Even a file that the baseline has, when read again, undoes what came after it.
+            _ if path == "rules" => *value != json!([]),
             (Safe::Any, _) | (Safe::Subset, None) => false,
             (_, None) => self.is_bound_by_omission && *value != json!([]),
             (Safe::Higher, Some(bound)) => number(value) < number(bound),
@@ -249,6 +251,7 @@ mod tests {
                 json!({"paranoia_level": 2}),
             ),
             (json!({}), json!({"a_key_of_tomorrow": 1})),
+            (json!({"rules": ["@off", "on"]}), json!({"rules": ["@off"]})),
         ] {
             let (settings, forbidden) = merged(Kind::Waf, baseline.clone(), &[], own);
             assert_eq!((settings, forbidden.len()), (baseline, 1));

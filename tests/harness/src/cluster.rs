@@ -31,6 +31,10 @@ impl Cluster {
 
     /// One for this test alone.
     pub fn start() -> Option<Self> {
+        Self::with_gates("ImageVolume=true")
+    }
+
+    pub fn with_gates(gates: &str) -> Option<Self> {
         let (mut etcd, mut server) = (tool("etcd")?, tool("kube-apiserver")?);
         let folder = TempDir::new().unwrap();
         let write = |name, text: &str| fs::write(folder.path().join(name), text).unwrap();
@@ -72,7 +76,7 @@ impl Cluster {
             "--service-account-key-file=tls.crt",
             "--service-account-signing-key-file=tls.key",
             "--service-cluster-ip-range=10.0.0.0/24",
-            "--feature-gates=ImageVolume=true",
+            &format!("--feature-gates={gates}"),
             // No controller makes the accounts that it would ask of a pod.
             "--disable-admission-plugins=ServiceAccount",
         ]);

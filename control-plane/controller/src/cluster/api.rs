@@ -66,6 +66,16 @@ impl Api {
             .await
     }
 
+    /// What [`Self::apply_beside`] would make of the object.
+    pub async fn try_beside(&self, key: &Key, fields: &Value) -> anyhow::Result<Value> {
+        self.patch(
+            key,
+            &PatchParams::apply(MANAGER).dry_run(),
+            Patch::Apply(fields),
+        )
+        .await
+    }
+
     pub async fn merge(&self, key: &Key, fields: &Value) -> anyhow::Result<Value> {
         self.patch(key, &PatchParams::default(), Patch::Merge(fields))
             .await

@@ -20,6 +20,7 @@ pub enum Resource {
     EnvoyPatchPolicy,
     ConfigMap,
     Secret,
+    ServiceAccount,
     Lease,
     Event,
 }
@@ -53,6 +54,7 @@ impl Resource {
             ],
             Self::ConfigMap => ["", "v1", "ConfigMap", "configmaps"],
             Self::Secret => ["", "v1", "Secret", "secrets"],
+            Self::ServiceAccount => ["", "v1", "ServiceAccount", "serviceaccounts"],
             Self::Lease => ["coordination.k8s.io", "v1", "Lease", "leases"],
             Self::Event => ["", "v1", "Event", "events"],
         }

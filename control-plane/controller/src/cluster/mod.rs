@@ -5,7 +5,7 @@ mod key;
 mod objects;
 mod watch;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use api::{Api, MANAGER, timestamp};
@@ -30,6 +30,17 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// The namespaces and names of the proxies whose files a template or a running pod mounts.
+    pub fn wired_proxies(&self) -> BTreeSet<(&str, &str)> {
+        let templates = self
+            .workloads
+            .iter()
+            .map(|(key, own)| (key, own.proxies.as_deref().filter(|_| own.is_wired)));
+        let all = templates.chain(self.pods.iter().map(|(key, own)| (key, own.proxies())));
+        all.filter_map(|(key, name)| Some((key.namespace.as_str(), name?)))
+            .collect()
+    }
+
     /// With their names.
     pub fn running_pods<'a>(
         &'a self,
@@ -41,7 +52,7 @@ impl Cluster {
                 .pods
                 .range(Key::new(Resource::Pod, &key.namespace, "")..);
             let beside = all.take_while(|(pod, _)| pod.namespace == key.namespace);
-            let own = beside.filter(|(_, pod)| workload.selects(pod));
+            let own = beside.filter(|(_, pod)| workload.has(key, pod));
             own.map(|(key, pod)| (key.name.as_str(), &**pod))
         })
     }

@@ -144,7 +144,9 @@ pub struct Workload {
     pub is_ingress: bool,
     /// Whether it has fields of ours.
     pub is_wired: bool,
-    selector: LabelSelector,
+    /// Those of its pods that are yet to be made would need the files of these proxies.
+    pub proxies: Option<String>,
+    selector: Selector,
 }
 
 impl Workload {
@@ -178,13 +180,21 @@ impl Workload {
             is_waypoint: manager == Some("istio.io-mesh-controller"),
             is_ingress: items(&template["spec"]["containers"]).any(is_router),
             is_wired: items(&metadata["managedFields"]).any(|entry| entry["manager"] == MANAGER),
-            selector: LabelSelector::deserialize(&object["spec"]["selector"]).ok()?,
+            proxies: template["metadata"]["labels"][POD_LABEL]
+                .as_str()
+                .map(str::to_owned),
+            selector: LabelSelector::deserialize(&object["spec"]["selector"])
+                .ok()?
+                .try_into()
+                .ok()?,
         })
     }
 
-    pub(super) fn selects(&self, pod: &Pod) -> bool {
-        Selector::try_from(self.selector.clone())
-            .is_ok_and(|selector| selector.matches(&pod.labels))
+    /// A selector often matches the pods of a Job or of another Deployment too.
+    pub(super) fn has(&self, key: &Key, pod: &Pod) -> bool {
+        let is_it =
+            |(kind, name): &(String, String)| kind == key.resource.kind() && *name == key.name;
+        pod.workload.as_ref().is_none_or(is_it) && self.selector.matches(&pod.labels)
     }
 }
 
@@ -192,6 +202,8 @@ impl Workload {
 #[derive(PartialEq)]
 pub struct Pod {
     labels: BTreeMap<String, String>,
+    /// The kind and the name of what has made it.
+    workload: Option<(String, String)>,
     pub has_sidecar: bool,
 }
 
@@ -199,14 +211,29 @@ impl Pod {
     pub(super) fn read(object: &Value) -> Option<Self> {
         let mut containers =
             items(&object["spec"]["containers"]).chain(items(&object["spec"]["initContainers"]));
+        let owner =
+            items(&object["metadata"]["ownerReferences"]).find(|own| own["controller"] == true);
+        let workload = owner.map(|own| {
+            let (kind, name) = (text(&own["kind"]), text(&own["name"]));
+            match name.rsplit_once('-').filter(|_| kind == "ReplicaSet") {
+                Some((deployment, _hash)) => ("Deployment".to_owned(), deployment.to_owned()),
+                None => (kind, name),
+            }
+        });
         (object["status"]["phase"] == "Running").then(|| Self {
+            workload,
             labels: BTreeMap::deserialize(&object["metadata"]["labels"]).unwrap_or_default(),
             has_sidecar: containers.any(|container| container["name"] == "istio-proxy"),
         })
     }
 
     pub fn is_wired(&self) -> bool {
-        self.labels.contains_key(POD_LABEL)
+        self.proxies().is_some()
+    }
+
+    /// The name of those that it is wired as.
+    pub fn proxies(&self) -> Option<&str> {
+        self.labels.get(POD_LABEL).map(String::as_str)
     }
 }
 
@@ -237,7 +264,8 @@ impl Made {
         let against = current.iter().filter(|own| own["status"] != "True");
         let against = against.map(|own| (text(&own["reason"]), text(&own["message"])));
         Some(Self {
-            is_ours: metadata["labels"]["app.kubernetes.io/managed-by"] == MANAGER,
+            is_ours: metadata["labels"]["app.kubernetes.io/managed-by"] == MANAGER
+                && text(&metadata["name"]).starts_with("redan-"),
             revision: Self::revision_of(object),
             data: object["data"]
                 .as_object()

@@ -38,7 +38,7 @@ impl Admission {
     }
 
     pub fn budget(&mut self, ancestor: &Key, kind: Kind) -> &mut Budget {
-        self.budgets.entry((ancestor.clone(), kind)).or_default()
+        (self.budgets.entry((ancestor.clone(), kind))).or_insert_with(|| Budget::of(ancestor))
     }
 
     pub fn take_up(

@@ -10,15 +10,26 @@ use crate::targets::Fault;
 
 /// Both are of compressed text. The CRS takes the rest of the ConfigMap.
 const PER_NAMESPACE: usize = 256 << 10;
-const IN_ALL: usize = 640 << 10;
+/// For all namespaces but the ancestor's, whose owner always has room.
+const FOR_GUESTS: usize = 448 << 10;
 
 /// The versions for which each policy has room.
-#[derive(Default)]
-pub struct Budget(BTreeMap<Key, Vec<Rc<Version>>>);
+pub struct Budget {
+    /// The ancestor's namespace.
+    home: String,
+    reserved: BTreeMap<Key, Vec<Rc<Version>>>,
+}
 
 impl Budget {
+    pub fn of(ancestor: &Key) -> Self {
+        Self {
+            home: ancestor.namespace.clone(),
+            reserved: BTreeMap::new(),
+        }
+    }
+
     pub fn retain(&mut self, keeps: impl Fn(&Key) -> bool) {
-        self.0.retain(|key, _| keeps(key));
+        self.reserved.retain(|key, _| keeps(key));
     }
 
     /// In place of those that the policy has.
@@ -27,9 +38,9 @@ impl Budget {
         policy: &'a Key,
         versions: impl Iterator<Item = &'a Rc<Version>>,
     ) -> Result<(), Fault> {
-        let others = self.0.iter().filter(|(key, _)| *key != policy);
+        let others = self.reserved.iter().filter(|(key, _)| *key != policy);
         let others = others.flat_map(|(key, own)| own.iter().map(move |version| (key, version)));
-        let (mut of_namespace, mut in_all, mut folders) = (0, 0, BTreeSet::new());
+        let (mut of_namespace, mut of_guests, mut folders) = (0, 0, BTreeSet::new());
         for (key, version) in others.chain(versions.map(|version| (policy, version))) {
             let [settings, files] = version.sizes;
             let is_own = key.namespace == policy.namespace;
@@ -41,12 +52,13 @@ impl Budget {
                     .is_some_and(|own| folders.insert((scope, own)));
                 settings + if is_first { files } else { 0 }
             };
-            in_all += size(false);
+            let are_guests = key.namespace != self.home && policy.namespace != self.home;
+            of_guests += if are_guests { size(false) } else { 0 };
             of_namespace += if is_own { size(true) } else { 0 };
         }
         let limits = [
             (of_namespace, PER_NAMESPACE, "this namespace's"),
-            (in_all, IN_ALL, "all"),
+            (of_guests, FOR_GUESTS, "all teams'"),
         ];
         match limits.into_iter().find(|(size, most, _)| size > most) {
             None => Ok(()),
@@ -67,14 +79,14 @@ impl Budget {
         versions: impl Iterator<Item = &'a Rc<Version>>,
     ) -> Result<(), Fault> {
         let versions = Vec::from_iter(versions.cloned());
-        let known = self.0.get(policy).map_or(&[][..], Vec::as_slice);
+        let known = self.reserved.get(policy).map_or(&[][..], Vec::as_slice);
         if !versions
             .iter()
             .all(|version| known.iter().any(|own| own.id == version.id))
         {
             self.has_room(policy, versions.iter())?;
         }
-        self.0.insert(policy.clone(), versions);
+        self.reserved.insert(policy.clone(), versions);
         Ok(())
     }
 }

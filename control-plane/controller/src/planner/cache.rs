@@ -12,7 +12,7 @@ use redan_translate::Snapshot;
 use redan_translate::export::managed::Installation;
 
 use super::members::{Member, Members};
-use super::served::{Parts, Served};
+use super::served::{Parts, SALT, Served};
 use crate::cluster::Key;
 use crate::targets::Choice;
 
@@ -44,6 +44,7 @@ impl Composer {
         let mut parts = Parts::default();
         let has_purged = self.log_purges(members, &mut parts);
         let mut config = Config {
+            schema: Some(SALT.clone()),
             separate_profiles: true,
             ..Config::default()
         };

@@ -70,9 +70,10 @@ impl Checks {
                     .iter()
                     .for_each(|version| compiler.add_files(&version.content.files));
                 let describe = |problem: &_| own.content.describe(content, problem);
-                let found = compiler
-                    .check("", profile)
-                    .map_err(|problem| Fault::invalid(describe(&problem)))?;
+                let found = compiler.check("", profile).map_err(|problem| {
+                    self.compilers.renew(ancestor);
+                    Fault::invalid(describe(&problem))
+                })?;
                 warnings.extend(found.iter().map(describe));
             }
             let id = key.1.clone();

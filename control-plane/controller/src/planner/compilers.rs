@@ -21,6 +21,8 @@ pub struct Compilers {
 struct Compiler {
     ancestor: Key,
     current: Incremental,
+    /// The last policy that it has compiled.
+    latest: Arc<Policy>,
     /// Takes over once it has compiled these profiles of this policy, and nothing that has gone.
     successor: Option<(Incremental, Arc<Policy>, Vec<String>)>,
 }
@@ -44,6 +46,7 @@ impl Compilers {
             .unwrap_or_else(|| Compiler {
                 ancestor: ancestor.clone(),
                 current: self.fresh(),
+                latest: Arc::default(),
                 successor: None,
             });
         let mut small = 1..;
@@ -73,12 +76,22 @@ impl Compilers {
         }
         let compiled = self.of(ancestor).compile(&policy)?;
         let (policy, (all, unused)) = (Arc::new(policy), self.kept[0].current.programs());
-        if unused > all / 2 + FEW_PROGRAMS && self.kept[0].successor.is_none() {
-            let (mut successor, names) = (self.fresh(), policy.profiles.keys().cloned().collect());
-            successor.add_files(&policy.files);
-            self.kept[0].successor = Some((successor, policy.clone(), names));
+        self.kept[0].latest = policy.clone();
+        if unused > all / 2 + FEW_PROGRAMS {
+            self.renew(ancestor);
         }
         Ok((compiled, policy))
+    }
+
+    /// Has its compiler replaced by one without what old or failed versions have left behind.
+    pub fn renew(&mut self, ancestor: &Key) {
+        self.of(ancestor);
+        if self.kept[0].successor.is_none() {
+            let (mut successor, policy) = (self.fresh(), self.kept[0].latest.clone());
+            let names = policy.profiles.keys().cloned().collect();
+            successor.add_files(&policy.files);
+            self.kept[0].successor = Some((successor, policy, names));
+        }
     }
 
     /// Does a little of the work that rids a compiler of old programs. `false` if there is none.

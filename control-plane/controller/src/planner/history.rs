@@ -24,6 +24,7 @@ use crate::targets::Fault;
 /// Format 1 of `status.record` is this, and then a [`Record`] in JSON, deflated, in base64.
 const FORMAT: &str = "1:";
 const MAX_RECORD_BYTES: u64 = 8 << 20;
+const MAX_WAITING_PURGES: usize = 100;
 
 #[derive(Serialize, Deserialize)]
 #[serde(from = "Stored")]
@@ -124,7 +125,7 @@ pub struct History {
     pub stage: (StageReport, String),
     /// The generation whose `purge` was last looked at, and a hash of that.
     purged: (i64, String),
-    /// Those that the next pass passes on.
+    /// Those that no cache has been given yet.
     pub purges: Vec<Purge>,
 }
 
@@ -231,7 +232,12 @@ impl Histories {
         mut notes: Notes,
     ) -> BTreeMap<Key, Outcome> {
         let outcome = |(key, history): (&Key, &mut History)| {
-            history.purges.clear();
+            // Only a policy that is part of some filter has notes.
+            if notes.contains_key(key) {
+                history.purges.clear();
+            } else if history.purges.len() > MAX_WAITING_PURGES {
+                history.purges = vec![Purge::All];
+            }
             let (generation, hash) = &history.purged;
             let outcome = Outcome {
                 uid: history.uid.clone(),

@@ -112,6 +112,10 @@ impl Planner {
         let mut targets = Targets::find(cluster, &self.context.envoy_gateway_namespace);
         self.histories.follow(cluster);
         (self.admission).take_up(cluster, &targets, &mut self.histories, &mut self.checks);
+        let is_live =
+            |key: &Key| (self.histories.0.get(key)).is_some_and(|own| own.record.live.is_some());
+        // An invalid CachePolicy may have been meant to keep something private.
+        targets.select_routes(cluster, |key| key.kind() == Kind::Cache || is_live(key));
         let has_trials = self.roll_out(&targets);
         let mut notes = Notes::new();
         let is_lingering = self.compose(&mut targets, &mut notes);

@@ -2,10 +2,15 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::LazyLock;
 
 use crate::cluster::Key;
 
 const REMEMBERED: usize = 256;
+
+/// For a filter's unread `$schema`. Envoy acknowledges, and does not load, what it has just rejected,
+/// and a new leader would take that for the truth if its configuration were the same.
+pub static SALT: LazyLock<String> = LazyLock::new(redan_fleet::store::random_name);
 
 /// Of one filter of one group. An edit of one policy changes the filter's version, and leaves all
 /// other policies as enforced as they were.

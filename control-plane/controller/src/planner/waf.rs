@@ -15,7 +15,7 @@ use redan_translate::{Snapshot, StagedCanary};
 use super::checks::Checked;
 use super::history::{History, Version};
 use super::members::Members;
-use super::served::{Parts, Served};
+use super::served::{Parts, SALT, Served};
 use crate::cluster::Key;
 use crate::targets::{Choice, Fault, identity};
 
@@ -256,6 +256,7 @@ impl Draft {
 
     fn policy(&self) -> Policy {
         let mut policy = Policy {
+            schema: Some(SALT.clone()),
             select: self.select.clone(),
             comparisons: self.comparisons.clone(),
             hold_headers: true,

@@ -37,6 +37,7 @@ pub struct Targets {
     pub places: BTreeMap<Key, BTreeMap<Key, Option<Fault>>>,
     /// Those that have a policy.
     pub ancestors: BTreeMap<Key, Ancestor>,
+    claims: Claims,
 }
 
 pub struct Ancestor {
@@ -104,12 +105,12 @@ impl Targets {
                 }
             }
         }
-        targets.select_routes(cluster, &claims);
-        targets
+        Self { claims, ..targets }
     }
 
-    fn select_routes(&mut self, cluster: &Cluster, claims: &Claims) {
-        let mut faults = Vec::new();
+    /// A rule stays with its route's policy until its own one `counts`.
+    pub fn select_routes(&mut self, cluster: &Cluster, counts: impl Fn(&Key) -> bool) {
+        let (mut faults, claims) = (Vec::new(), &self.claims);
         for (key, ancestor) in &mut self.ancestors {
             for (kind, layout) in Kind::ALL.into_iter().zip(&mut ancestor.layouts) {
                 layout
@@ -119,7 +120,8 @@ impl Targets {
                     && !layout.of_routes.is_empty()
                 {
                     let policy_of = |route: &Key, rule: Option<&String>| {
-                        claims.get(&(kind, route.clone(), rule.cloned()))
+                        let policy = claims.get(&(kind, route.clone(), rule.cloned()));
+                        policy.filter(|policy| rule.is_none() || counts(policy))
                     };
                     let found = routes::select(cluster, key, &located.proxies.kind, &policy_of);
                     layout.selections = found.selections;

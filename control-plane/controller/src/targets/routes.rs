@@ -1,6 +1,6 @@
 //! What each mesh calls a route's rules in Envoy, which is how the filters choose a policy.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use redan_routing::{HostPattern, Rule};
 use redan_translate::export::managed::ProxyKind;
@@ -92,6 +92,17 @@ pub fn select(
             .get(gateway)
             .filter(|_| rules.iter().any(|rule| rule.2 != first))
         {
+            // A VirtualService or a ListenerSet's route, of which nothing is known here, may have the name too.
+            None if rules
+                .iter()
+                .all(|(_, route, _)| !route.hostnames.is_empty()) =>
+            {
+                let hosts = rules.iter().flat_map(|(_, route, _)| &route.hostnames);
+                let hosts = hosts.map(|host| pattern(host).to_string());
+                for host in BTreeSet::from_iter(hosts) {
+                    selected.add(name.clone(), Some(host), first);
+                }
+            }
             None => selected.add(name, None, first),
             Some(listeners) => selected.add_by_host(&name, &rules, (gateway, listeners)),
         }
@@ -146,10 +157,13 @@ impl Selected {
     }
 }
 
+fn pattern(hostname: &str) -> HostPattern {
+    hostname.parse().unwrap_or(HostPattern::Any)
+}
+
 /// Those that both the route and one of its listeners have.
 fn hosts(route: &Route, (key, gateway): (&Key, &Gateway)) -> Vec<HostPattern> {
-    let parse = |name: &String| name.parse().unwrap_or(HostPattern::Any);
-    let mut own = Vec::from_iter(route.hostnames.iter().map(parse));
+    let mut own = Vec::from_iter(route.hostnames.iter().map(|name| pattern(name)));
     if own.is_empty() {
         own.push(HostPattern::Any);
     }
@@ -160,9 +174,12 @@ fn hosts(route: &Route, (key, gateway): (&Key, &Gateway)) -> Vec<HostPattern> {
         })
     });
     let mut shared = Vec::new();
-    for theirs in
-        listeners.map(|listener| listener.hostname.as_ref().map_or(HostPattern::Any, parse))
-    {
+    for theirs in listeners.map(|listener| {
+        listener
+            .hostname
+            .as_deref()
+            .map_or(HostPattern::Any, pattern)
+    }) {
         shared.extend(own.iter().filter(|host| theirs.covers(host)).cloned());
         shared.extend(
             own.iter()

@@ -76,7 +76,15 @@ impl Certificates {
             issued.insert(ancestor.clone(), certificate);
         }
         self.issued = issued;
-        let secret = |(key, files): (Key, BTreeMap<_, _>)| {
+        let in_use = cluster.wired_proxies();
+        let secret = |(key, mut files): (Key, BTreeMap<_, _>)| {
+            // A pod cannot start without its keys, also while its workload is being unwired.
+            for (name, text) in cluster.made.get(&key).iter().flat_map(|own| &own.data) {
+                let proxies = name.rsplit_once('.').unwrap_or_default().0;
+                if in_use.contains(&(&key.namespace, proxies)) {
+                    files.entry(name.clone()).or_insert_with(|| text.clone());
+                }
+            }
             let mut object = own_object(&key);
             object["data"] = encoded(files);
             (key, object)

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::objects::announce;
 use crate::cluster::{Api, Cluster, Key, Resource};
 
-/// Returns how many objects were left over. The filters go first and the files last, and each step
-/// waits until the mirror shows the one before it as done.
+/// Returns how many objects were left over. A group's filters go first and its files last, and
+/// each step waits until the mirror shows the one before it as done.
 pub async fn sweep(api: &Api, cluster: &Cluster, needed: &BTreeSet<Key>) -> anyhow::Result<usize> {
     let ours = cluster
         .made
@@ -19,13 +19,27 @@ pub async fn sweep(api: &Api, cluster: &Cluster, needed: &BTreeSet<Key>) -> anyh
         .filter(|(_, own)| own.is_wired)
         .map(|(key, _)| key);
     let left_over = Vec::from_iter(ours.chain(wired).filter(|key| !needed.contains(key)));
-    let step = |key: &Key| match key.resource {
-        Resource::EnvoyFilter | Resource::EnvoyPatchPolicy => 0,
-        Resource::ConfigMap | Resource::Secret => 2,
-        _ => 1,
+    let is_filters = |key: &Key| {
+        matches!(
+            key.resource,
+            Resource::EnvoyFilter | Resource::EnvoyPatchPolicy
+        )
     };
-    let (first, mut failure) = (left_over.iter().map(|key| step(key)).min(), None);
-    for key in left_over.iter().filter(|key| Some(step(key)) == first) {
+    let in_use = cluster.wired_proxies();
+    let has_to_wait = |key: &Key| {
+        let mut beside = in_use
+            .iter()
+            .filter(|(namespace, _)| *namespace == key.namespace);
+        match (key.resource, cluster.workloads.get(key)) {
+            (_, Some(workload)) => (left_over.iter())
+                .any(|own| is_filters(own) && Some(&own.name) == workload.proxies.as_ref()),
+            (Resource::ConfigMap, _) => beside.any(|(_, name)| key.name.starts_with(name)),
+            (Resource::Secret, _) => beside.next().is_some(),
+            _ => false,
+        }
+    };
+    let mut failure = None;
+    for key in left_over.iter().filter(|key| !has_to_wait(key)) {
         failure = remove(api, key).await.err().or(failure);
     }
     failure.map_or(Ok(left_over.len()), Err)

@@ -102,10 +102,24 @@ pub fn import(
             policy(namespace, name, spec, "Gateway", &[name.to_owned()]),
         );
     }
+    rename_repeats(&mut importer.policies);
     Ok(Import {
         policies: importer.policies,
         notes: importer.notes,
     })
+}
+
+/// Of two with one name, `kubectl apply` would keep the last.
+fn rename_repeats(policies: &mut [Value]) {
+    let mut taken = BTreeSet::new();
+    for metadata in policies.iter_mut().map(|policy| &mut policy["metadata"]) {
+        while !taken.insert(metadata.to_string()) {
+            metadata["name"] = json!(format!(
+                "{}-routes",
+                metadata["name"].as_str().unwrap_or_default()
+            ));
+        }
+    }
 }
 
 /// The keys of the ConfigMap, or the annotations of an Ingress without their prefix.
@@ -259,16 +273,32 @@ impl Importer {
         }
         let inherited = self.baseline.as_ref().map(|(spec, _)| spec.clone());
         // Unless it is told otherwise, ModSecurity only logs.
-        match snippet
+        let engine = snippet
             .engine
-            .or(inherited.is_none().then_some(Engine::DetectionOnly))
-        {
+            .or(inherited.is_none().then_some(Engine::DetectionOnly));
+        let is_off = inherited
+            .as_ref()
+            .is_some_and(|own| own["enabled"] == false);
+        let only_logs = inherited.as_ref().is_some_and(|own| own["shadow"] == true);
+        let mut directives = snippet.directives.clone();
+        if is_off && engine.is_some() {
+            spec["enabled"] = json!(true);
+        }
+        match engine.or((only_logs && snippet.switches_on).then_some(Engine::DetectionOnly)) {
             Some(Engine::Off) => spec["enabled"] = json!(false),
+            // Shadow mode would overrule the rules that switch blocking on.
+            Some(Engine::DetectionOnly) if snippet.switches_on => {
+                directives.insert_str(0, "SecRuleEngine DetectionOnly\n");
+                spec["shadow"] = json!(false);
+            }
+            Some(Engine::On) if inherited.as_ref().is_some_and(sets_engine) => {
+                directives.insert_str(0, "SecRuleEngine On\n");
+            }
             Some(engine) => spec["shadow"] = json!(engine == Engine::DetectionOnly),
             None => {}
         }
-        if !snippet.directives.trim().is_empty() {
-            spec["directives"] = json!(snippet.directives);
+        if !directives.trim().is_empty() {
+            spec["directives"] = json!(directives);
         }
         if let Some(size) = body_mb {
             spec["maxBodyMb"] = json!(size);
@@ -374,6 +404,10 @@ impl Importer {
             );
         }
     }
+}
+
+fn sets_engine(spec: &Value) -> bool {
+    (spec["directives"].as_str()).is_some_and(|text| text.starts_with("SecRuleEngine"))
 }
 
 /// An empty one stands for all.

@@ -16,6 +16,8 @@ pub struct Snippet {
     pub directives: String,
     pub engine: Option<Engine>,
     pub loads_crs: bool,
+    /// Whether a rule turns blocking on for some requests.
+    pub switches_on: bool,
     /// What could not be carried, and why.
     pub losses: Vec<String>,
 }
@@ -23,22 +25,32 @@ pub struct Snippet {
 impl Snippet {
     pub fn read(text: &str) -> Self {
         let (mut snippet, mut is_continued) = (Self::default(), false);
-        for line in unescape(text).lines() {
-            let mut words = line
-                .split_whitespace()
-                .map(|word| word.trim_matches(['"', '\'']));
-            let name = words.next().unwrap_or_default().to_ascii_lowercase();
-            let value = words.next().unwrap_or_default();
-            match &*name {
-                "secruleengine" if !is_continued && let Some(engine) = Engine::parse(value) => {
-                    snippet.engine = Some(engine)
-                }
-                "include" if !is_continued => snippet.include(value),
-                _ => snippet.directives += &format!("{line}\n"),
+        snippet.switches_on = text.to_ascii_lowercase().contains("ctl:ruleengine=on");
+        for mut line in unescape(text).lines() {
+            // YAML's `>` joins lines.
+            while !is_continued && let Some(rest) = snippet.take_setting(line) {
+                line = rest;
             }
             is_continued = line.trim_end().ends_with('\\');
+            if !line.is_empty() {
+                snippet.directives += &format!("{line}\n");
+            }
         }
         snippet
+    }
+
+    /// Gives the rest of a line that starts with a directive which becomes a field.
+    fn take_setting<'a>(&mut self, line: &'a str) -> Option<&'a str> {
+        let (name, rest) = line.trim_start().split_once(char::is_whitespace)?;
+        let rest = rest.trim_start();
+        let (value, rest) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
+        let value = value.trim_matches(['"', '\'']);
+        match &*name.to_ascii_lowercase() {
+            "secruleengine" => self.engine = Some(Engine::parse(value)?),
+            "include" => self.include(value),
+            _ => return None,
+        }
+        Some(rest.trim())
     }
 
     fn include(&mut self, path: &str) {

@@ -127,3 +127,56 @@ fn all_that_is_not_carried_is_named() {
         assert!(notes.contains(expected), "{expected}\n{notes}");
     }
 }
+
+#[test]
+fn what_blocked_still_blocks() {
+    let rule = "SecRule ARGS a id:7,deny";
+    let switch = "SecRule REQUEST_URI /admin id:8,ctl:ruleEngine=On";
+    for (of_all, own, key, expected) in [
+        (
+            "SecRuleEngine Off",
+            "SecRuleEngine On".to_owned(),
+            "enabled",
+            json!(true),
+        ),
+        (
+            "",
+            format!("SecRuleEngine On {rule}"),
+            "directives",
+            json!(format!("{rule}\n")),
+        ),
+        ("", switch.to_owned(), "shadow", json!(false)),
+        (
+            "",
+            switch.to_owned(),
+            "directives",
+            json!(format!("SecRuleEngine DetectionOnly\n{switch}\n")),
+        ),
+        (
+            switch,
+            "SecRuleEngine On".to_owned(),
+            "directives",
+            json!("SecRuleEngine On\n"),
+        ),
+    ] {
+        let controller = json!({"kind": "ConfigMap", "metadata": {"name": "c"}, "data": {ENABLE: "true", SNIPPET: of_all}});
+        let (specs, _) = run(&format!(
+            "{controller}\n{}",
+            ingress("a", &["a.test"], json!({SNIPPET: own}))
+        ));
+        assert_eq!(specs[1][key], expected, "{of_all}; {own}");
+    }
+}
+
+#[test]
+fn no_two_policies_have_one_name() {
+    let text = CONTROLLER.to_owned() + &ingress("web", &["a.test"], json!({ENABLE: "false"}));
+    let import = import(
+        &objects(&text).unwrap(),
+        Some(("shop", "web")),
+        &BTreeMap::new(),
+    )
+    .unwrap();
+    let names = Vec::from_iter(import.policies.iter().map(|own| &own["metadata"]["name"]));
+    assert_eq!(names, ["web", "web-routes"]);
+}

@@ -15,6 +15,10 @@ rules:
   - {apiGroups: [gateway.networking.k8s.io], resources: [gateways, httproutes, grpcroutes], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  {{- if .Values.image.pullSecret }}
+  # A pod that gets this pull secret must keep those of its ServiceAccount.
+  - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
+  {{- end }}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [redan-proxies], verbs: [list, watch, create, patch, delete]}

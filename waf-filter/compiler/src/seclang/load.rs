@@ -14,6 +14,10 @@ use crate::problem::At;
 use crate::{Problem, crs};
 
 const MAX_INCLUDE_DEPTH: usize = 16;
+/// Of files that a profile has included before. A few lines could otherwise stand for billions.
+const MAX_REPEATED_MIB: usize = 16;
+/// What even the shortest of them counts for.
+const LEAST_REPEATED: usize = 1 << 10;
 
 #[derive(Clone, Debug)]
 pub enum Item {
@@ -31,6 +35,8 @@ pub struct RuleList {
     pub is_score_ignored: bool,
     pub empty_files: Vec<String>,
     defaults: Defaults,
+    included: BTreeSet<String>,
+    repeated_bytes: usize,
     /// The `chain` action that waits for its rule.
     open_chain: Option<Word>,
     /// That chain has a link that cannot run, so its other links go too.
@@ -72,6 +78,18 @@ impl Compiler<'_> {
                     Rc::from(syntax::parse(&path, at, text)?)
                 }
             };
+            if !loaded.included.insert(path.clone()) {
+                loaded.repeated_bytes += self
+                    .files
+                    .read(&path)
+                    .map_or(0, str::len)
+                    .max(LEAST_REPEATED);
+                if loaded.repeated_bytes > MAX_REPEATED_MIB << 20 {
+                    return Err(blame(format!(
+                        "{path:?} is included too often: repeated files may add {MAX_REPEATED_MIB} MiB to a profile"
+                    )));
+                }
+            }
             // Rule sets ship files of comments alone, but one with nothing in it has been cut.
             if self
                 .files

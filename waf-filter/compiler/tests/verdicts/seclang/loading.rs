@@ -210,3 +210,27 @@ fn an_empty_file_is_named_and_one_of_comments_is_not() {
     );
     assert_eq!(warnings("# Your exclusions go here.\n"), []);
 }
+
+#[test]
+fn includes_cannot_multiply_without_bound() {
+    let compile = |levels: usize| {
+        let file = |level| {
+            (
+                format!("{level}.conf"),
+                format!("Include {}.conf\n", level + 1).repeat(10),
+            )
+        };
+        let last = (format!("{levels}.conf"), "SecMarker END".to_owned());
+        let files = std::collections::BTreeMap::from_iter((0..levels).map(file).chain([last]));
+        let policy =
+            serde_json::json!({"profiles": {"default": {"rules": "0.conf"}}, "files": files});
+        redan_compiler::compile(&serde_json::from_value(policy).unwrap()).map(drop)
+    };
+    compile(3).unwrap();
+    assert!(
+        compile(12)
+            .unwrap_err()
+            .message
+            .contains("included too often")
+    );
+}
