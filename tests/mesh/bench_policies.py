@@ -12,7 +12,7 @@ import cluster
 import test_istio
 from cluster import Object, kubectl, manifest, read, reference
 from kubelet import data
-from policies import Policies, create_gateway, delete_gateways
+from policies import Policies, create_gateway
 from processes import LOGS, until
 from project import ATTACK
 
@@ -20,6 +20,7 @@ COUNT = int(os.environ.get("POLICIES", "1000"))
 # So many of them have SecLang of their own.
 WITH_RULES = int(os.environ.get("WITH_RULES", "50"))
 EACH_TEAM = 20
+RULES = ["942100", "941100", "932160"]
 ROUNDS = 9
 
 
@@ -32,8 +33,8 @@ def team(index: int) -> str:
     return f"team-{index // EACH_TEAM}"
 
 
-def denying(word: str) -> str:
-    return f'SecRule ARGS:q "@streq {word}" "id:1,phase:1,deny,status:451"'
+def denying(word: str, rule: int = 1) -> str:
+    return f'SecRule ARGS:q "@streq {word}" "id:{rule},phase:1,deny,status:451"'
 
 
 def route_and_policy(index: int) -> list[Object]:
@@ -42,7 +43,7 @@ def route_and_policy(index: int) -> list[Object]:
     route = cluster.route(name, "/")
     route["spec"]["parentRefs"] = [{"name": "public", "namespace": "infra"}]
     route["spec"]["hostnames"] = [f"{name}.test"]
-    exclusion = {"rule": str(942100 + index % 5 * 10), "field": f"query:text{index}"}
+    exclusion = {"rule": RULES[index % 3], "field": f"query:text{index}"}
     spec: Object = {
         "targetRefs": reference("HTTPRoute", name),
         "exclusions": [exclusion | {"path": f"/{name}/edit"}],
@@ -85,7 +86,6 @@ class Benchmark(Policies):
 
     def test_figures(self) -> None:
         create_gateway("istio", cluster.route("shop", "/shop"))
-        self.addCleanup(delete_gateways)
         for name in sorted({team(index) for index in range(COUNT)}):
             cluster.create_namespace(name)
         routes, policies = map(list, zip(*map(route_and_policy, range(COUNT))))
@@ -168,6 +168,11 @@ class Benchmark(Policies):
                 "The baseline's settings",
                 "infra/baseline",
                 lambda word: {"denyPatterns": [word]},
+            ),
+            (
+                "The baseline's SecLang",
+                "infra/baseline",
+                lambda word: {"directives": denying(word, 2)},
             ),
         ]:
             figures[f"{name}: median (longest), s"] = self.edits(policy, spec)

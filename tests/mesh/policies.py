@@ -72,7 +72,7 @@ class Policies(Project):
 
     def install(self, *values: str) -> None:
         self.chart = Chart(self.folder, "unwireAfterSeconds=3", *values)
-        self.addCleanup(kubectl, "delete", "redan", "--all", "--all-namespaces")
+        self.addCleanup(kubectl, "delete", "redan", "--all", "-A", "--wait=false")
         self.addCleanup(
             self.sh, "helm uninstall redan -n redan --no-hooks --ignore-not-found"
         )
