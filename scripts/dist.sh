@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Packs a built `redan` into OUTPUT/redan-VERSION-TARGET.tar.gz, and prints that path.
 # The SBOM describes this checkout, so BINARY must have been built from it.
+# With SIGNING_KEY, the path of an SSH key, it also signs the checksums and the provenance statement.
 # Usage: scripts/with-rust.sh scripts/dist.sh BINARY OUTPUT
 set -euo pipefail
 # shellcheck source=scripts/common.sh
@@ -35,9 +36,16 @@ mv "$scratch/SHA256SUMS" "$stage"
 
 # Unpacked by root, the files would otherwise keep the builder's user id and umask.
 chmod -R u=rwX,go=rX "$stage"
-tar --owner=0 --group=0 --numeric-owner -czf "$output/$name.tar.gz" -C "$scratch" "$name"
+commit_time=$(git -C "$root" log -1 --format=%ct 2>/dev/null || echo 0)
+tar --format=gnu --sort=name --mtime="@${SOURCE_DATE_EPOCH:-$commit_time}" --owner=0 --group=0 --numeric-owner \
+    -c -C "$scratch" "$name" | gzip --no-name >"$output/$name.tar.gz"
 cp "$stage/sbom.cdx.json" "$output/$name.cdx.json"
 for file in "$name".{tar.gz,cdx.json}; do
     (cd "$output" && sha256sum "$file" >"$file.sha256")
 done
+python3 "$root/scripts/provenance.py" "$output/$name".{tar.gz,cdx.json} >"$output/$name.intoto.json"
+rm -f "$output/$name".*.sig
+if [[ -n ${SIGNING_KEY:-} ]]; then
+    ssh-keygen -q -Y sign -f "$SIGNING_KEY" -n redan-release "$output/$name".{*.sha256,intoto.json}
+fi
 echo "$output/$name.tar.gz"

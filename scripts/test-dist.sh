@@ -96,6 +96,24 @@ PYTHON
     say "ok: the SBOM lists the crates of the binary and its modules, and each has a notice"
 }
 
+# Packs the same binary again, with a key, and verifies that as the manual says.
+expect_verifiable() {
+    local steps
+    ssh-keygen -q -t ed25519 -N '' -f key
+    (umask 077 && TZ=Asia/Tokyo SIGNING_KEY=$scratch/key "$root/scripts/dist.sh" unpacked/bin/redan again) >/dev/null
+    cmp "$archive" again/*.tar.gz || fail "the same binary gave another archive."
+    grep -qF "$(sha256sum <"$archive" | cut -d' ' -f1)" again/*.intoto.json || fail "the provenance is not the archive's."
+    steps=$(sed -n '/^### Verify/,/^```$/p' "$root/docs/get-started/install.md" | sed '1,/^```sh$/d; $d')
+    cp key.pub again/maintainer.pub
+    (cd again && bash -euc "$steps") >/dev/null || fail "the manual's steps do not verify a release."
+    # A changed archive, with a checksum to match.
+    (cd again && echo | tee -a ./*.tar.gz >/dev/null && sha256sum redan-*.tar.gz >"${archive##*/}.sha256")
+    if (cd again && bash -euc "$steps") >/dev/null 2>&1; then
+        fail "the manual's steps verify a changed release."
+    fi
+    say "ok: packing is reproducible, and the signatures tell a release from a changed one"
+}
+
 cd "$scratch"
 cp "$REDAN_ENVOY" envoy
 mkdir site unpacked
@@ -112,6 +130,7 @@ for file in LICENSE README.md envoy/redan.service schemas/{waf,cache}.schema.jso
     [[ -s unpacked/$file ]] || fail "the archive lacks $file."
 done
 expect_sbom
+expect_verifiable
 expect_simd unpacked/modules/redan-{waf,cache}.wasm
 expect_protection unpacked/bin/redan
 

@@ -24,6 +24,11 @@ pub async fn examine(binary: anyhow::Result<Binary>, runtime: FilterRuntime) -> 
         }
     };
     let ((major, minor), path) = (binary.version, binary.path().display());
+    let build = if binary.is_fips {
+        "a FIPS build"
+    } else {
+        "not a FIPS build"
+    };
     let runtime = match runtime {
         FilterRuntime::Wasm => examine_v8(&binary).await,
         FilterRuntime::Native => match binary.expect_dynamic_modules().and(Library::bytes()) {
@@ -35,7 +40,7 @@ pub async fn examine(binary: anyhow::Result<Binary>, runtime: FilterRuntime) -> 
         },
     };
     vec![
-        Check::Envoy.fine(format!("Envoy {major}.{minor} at {path}")),
+        Check::Envoy.fine(format!("Envoy {major}.{minor} at {path}, {build}")),
         runtime,
     ]
 }

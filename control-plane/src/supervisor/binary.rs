@@ -19,6 +19,7 @@ const REMEDY: &str = "Install Envoy 1.37 or later with the V8 Wasm runtime, as i
 pub struct Binary {
     path: PathBuf,
     pub version: (u32, u32),
+    pub is_fips: bool,
 }
 
 impl Binary {
@@ -37,8 +38,18 @@ impl Binary {
             ErrorKind::NotFound => anyhow!("Envoy was not found (looked for `{shown}`).\n{REMEDY}"),
             _ => anyhow!("cannot run Envoy at {shown}: {error}.\n{REMEDY}"),
         })?;
-        match version(&String::from_utf8_lossy(&output.stdout)) {
-            Some(version) if version >= OLDEST => Ok(Self { path, version }),
+        let printed = String::from_utf8_lossy(&output.stdout);
+        // The last part is the TLS library, such as `BoringSSL-FIPS`.
+        let is_fips = printed
+            .rsplit('/')
+            .next()
+            .is_some_and(|own| own.contains("FIPS"));
+        match version(&printed) {
+            Some(version) if version >= OLDEST => Ok(Self {
+                path,
+                version,
+                is_fips,
+            }),
             Some((major, minor)) => bail!("Envoy {major}.{minor} at {shown} is too old.\n{REMEDY}"),
             None => {
                 let stderr = String::from_utf8_lossy(&output.stderr);

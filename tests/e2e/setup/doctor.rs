@@ -58,6 +58,7 @@ async fn a_sound_file_passes_before_and_while_its_redan_runs() {
     let site = site(&single_route(&origin));
     let free = [
         ("envoy", "ok", "Envoy 1."),
+        ("envoy", "ok", ", not a FIPS build"),
         (
             "runtime",
             "ok",
@@ -197,7 +198,7 @@ fn the_machine_and_envoy_are_examined_without_a_file() {
     fs::remove_file(site.path("redan.toml")).unwrap();
     let script = |version| {
         format!(
-            "#!/bin/sh\necho 'envoy  version: 0/{version}/Clean'\necho '  envoy.wasm.runtime: envoy.wasm.runtime.wamr' >&2\n"
+            "#!/bin/sh\necho 'envoy  version: 0/{version}/Clean/RELEASE/BoringSSL-FIPS'\necho '  envoy.wasm.runtime: envoy.wasm.runtime.wamr' >&2\n"
         )
     };
     for (name, version) in [("old", "1.30.0"), ("wamr", "1.40.0")] {
@@ -221,6 +222,16 @@ fn the_machine_and_envoy_are_examined_without_a_file() {
         ];
         expect(&json_of(&output.unwrap(), 1), &rows);
     }
+    let mut doctor = site.command("doctor");
+    let shown = text(
+        &doctor
+            .arg("--envoy")
+            .arg(site.path("wamr"))
+            .output()
+            .unwrap()
+            .stdout,
+    );
+    assert!(shown.contains(", a FIPS build"), "{shown}");
     let shown = text(&site.command("doctor").output().unwrap().stdout);
     assert!(
         shown.starts_with("FAIL  config") && shown.contains("\n1 failure, "),
