@@ -10,7 +10,7 @@ REDAN := $(TARGET_DIR)/release/redan
 
 .PHONY: build run test cache-conformance lint lint-js bench bench-cache bench-fleet bench-rules bench-micro
 .PHONY: bench-defence lint-others test-oldest-envoy test-mesh dist test-dist
-.PHONY: bench-policies bench-quick bench-scale bench-growth test-native chaos soak fuzz lint-licences
+.PHONY: bench-model bench-policies bench-quick bench-scale bench-growth test-native chaos soak fuzz lint-licences
 
 build:
 	$(CARGO) build --release --locked --package redan
@@ -59,7 +59,7 @@ dist:
 	rm -rf "$(TARGET_DIR)/dist"
 	scripts/with-rust.sh scripts/dist.sh "$(TARGET_DIR)/$(PROFILE:dev=debug)/redan" "$(TARGET_DIR)/dist"
 
-# Needs git, curl and Python 3.
+# Needs git, curl, ssh-keygen and Python 3.
 test-dist: dist
 	scripts/with-rust.sh $(WITH_ENVOY) scripts/test-dist.sh \
 		"$(TARGET_DIR)"/dist/*.tar.gz $(PROFILE) "$(TARGET_DIR)"
@@ -139,6 +139,10 @@ bench-fleet:
 bench-policies:
 	$(CARGO) build --release --locked --package redan --package redan-controller
 	$(WITH_MESH) "$(REDAN)" "$(TARGET_DIR)/mesh" bench_policies
+
+# What a learned model detects. Needs REDAN_TRAFFIC_DIR.
+bench-model: build
+	python3 scripts/evaluate_model.py "$(REDAN)" "$(REDAN_TRAFFIC_DIR)"/*.har
 
 # Needs wrk.
 bench-defence:

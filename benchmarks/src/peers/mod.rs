@@ -4,6 +4,7 @@ mod cells;
 mod chart;
 mod connections;
 mod latency;
+mod model;
 mod plan;
 mod report;
 mod setups;
@@ -79,7 +80,7 @@ struct Bench<'a> {
 }
 
 pub fn run(options: &Options, stage: &Stage, origin: &Origin) -> Result<()> {
-    let (tls, setups) = (Tls::new()?, Setups::new(options)?);
+    let (tls, setups) = (Tls::new()?, Setups::new(options, stage.redan)?);
     let bench = Bench {
         options,
         selection: Selection::new(&options.names, options.quick, &setups.foreign())?,

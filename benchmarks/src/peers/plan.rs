@@ -17,11 +17,12 @@ pub enum Part {
 
 const PROXIES: &str = "envoy empty plain balanced balanced-native nginx haproxy varnish";
 const CACHES: &str = "cache cache-native envoy-cache nginx-cache haproxy-cache varnish-cache";
+const SCORED: &str = "scored scored-native";
 const WAFS: &str = "crs crs-native modsecurity";
 
 static PLAN: [(&Workload, &[&str]); 11] = [
     (&TINY, &[PROXIES]),
-    (&GET, &["minimal", PROXIES, WAFS]),
+    (&GET, &["minimal", PROXIES, SCORED, WAFS]),
     (
         &GET_VARIED,
         &["plain balanced balanced-native crs crs-native"],
@@ -32,7 +33,11 @@ static PLAN: [(&Workload, &[&str]); 11] = [
     (&FONT, &[PROXIES]),
     (
         &JSON_1K,
-        &["envoy empty plain balanced balanced-native nginx", WAFS],
+        &[
+            "envoy empty plain balanced balanced-native nginx",
+            SCORED,
+            WAFS,
+        ],
     ),
     (
         &JSON_100K,

@@ -41,7 +41,7 @@ enum Program {
 pub struct Setups {
     all: Vec<Setup>,
     /// They hold files that the set-ups name.
-    _folders: (TempDir, Option<Crs>),
+    _folders: ([TempDir; 2], Option<Crs>),
 }
 
 macro_rules! setup {
@@ -56,13 +56,16 @@ const HAPROXY_CACHE: &str = "mode http\nserver origin @ORIGIN@\n\
     cache pages\ntotal-max-size 32\nmax-age 86400";
 
 impl Setups {
-    pub fn new(options: &Options) -> Result<Self> {
+    pub fn new(options: &Options, redan: &Path) -> Result<Self> {
         use {Duty::*, Program::*};
 
         let site = write_site()?;
         let rooted = |config: &str| config.replace("@ROOT@", &site.path().to_string_lossy());
         let module = |name, config| wasm_filter(&options.modules.join(name), config);
         let nginx_site = rooted(setup!("nginx-site.conf")).replace("@GZIP_STATIC@", "off");
+        let learned = TempDir::new()?;
+        let model = super::model::learn(redan, learned.path())?;
+        let scored = setup!("balanced.toml").replacen('\n', &format!("\n{model}\n"), 1);
         #[rustfmt::skip]
         let mut all = vec![
             ("minimal", "Envoy, minimal", Forward, MinimalEnvoy),
@@ -74,6 +77,8 @@ impl Setups {
             ("cache", "Redan's cache", ServeHits, Redan(setup!("cache.toml").into())),
             ("static", "Redan, static site", ServeFiles, Redan(rooted(setup!("site.toml")))),
             ("balanced-native", "Redan, built-in WAF, native", Inspect, Native(setup!("balanced.toml").into())),
+            ("scored", "Redan, WAF and model", Inspect, Redan(scored.clone())),
+            ("scored-native", "Redan, WAF and model, native", Inspect, Native(scored)),
             ("cache-native", "Redan's cache, native", ServeHits, Native(setup!("cache.toml").into())),
             ("static-native", "Redan, static site, native", ServeFiles, Native(rooted(setup!("site.toml")))),
             ("nginx", "nginx", Forward, Nginx(setup!("nginx-proxy.conf").into())),
@@ -129,7 +134,7 @@ impl Setups {
         };
         Ok(Self {
             all: all.into_iter().map(setup).collect(),
-            _folders: (site, crs),
+            _folders: ([site, learned], crs),
         })
     }
 

@@ -28,18 +28,27 @@ const INSPECTED_GETS: [Target; 4] = [
     ("crs-native", "plain", Some(1.7)),
 ];
 
-static TARGETS: [(&Workload, &[Target]); 7] = [
+static TARGETS: [(&Workload, &[Target]); 8] = [
     (
         &GET,
         &[("plain", "minimal", Some(1.1)), ("empty", "envoy", None)],
     ),
     (&GET, &INSPECTED_GETS),
+    (
+        &GET,
+        &[
+            ("scored", "balanced", Some(1.1)),
+            ("scored-native", "balanced-native", Some(1.1)),
+        ],
+    ),
     (&GET_VARIED, &INSPECTED_GETS),
     (
         &JSON_1K,
         &[
             ("balanced", "plain", Some(1.5)),
             ("balanced-native", "plain", Some(1.3)),
+            ("scored", "balanced", None),
+            ("scored-native", "balanced-native", None),
         ],
     ),
     (

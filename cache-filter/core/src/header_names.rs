@@ -47,7 +47,8 @@ const NOT_CREDENTIALS: [&[u8]; 3] = [b":authority", b"sec-fetch-user", b"user-ag
 
 /// What follows `x-` in the headers that proxies, tracers and browsers add to anyone's request.
 /// Any other extension header is the application's own, and may name a user.
-const PROXY_HEADERS: [&str; 18] = [
+const PROXY_HEADERS: [&str; 19] = [
+    "redan-anomaly",
     "amz-cf-id",
     "amzn-trace-id",
     "azure-",

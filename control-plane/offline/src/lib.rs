@@ -1,5 +1,5 @@
-//! What a policy does with a request, found without an Envoy: `explain`, `replay`, `tune` and rule
-//! tests.
+//! What a policy does with a request, found without an Envoy: `explain`, `replay`, `tune`, `learn`
+//! and rule tests.
 //!
 //! [`recording`] reads traffic, and [`simulator`] sends each request through a model of the gateway and
 //! the real WAF. The crate depends on `redan-translate` for the route table that Envoy would get, and
@@ -8,6 +8,7 @@
 pub mod events;
 pub mod explain;
 pub mod http1;
+pub mod learn;
 mod page;
 pub mod recording;
 pub mod replay;

@@ -189,7 +189,8 @@ fn gather_rules(
         }
         rules.push(DIRECTIVES.to_owned());
     }
-    if rules.is_empty() {
+    let model: Option<String> = take(settings, "model")?;
+    if rules.is_empty() && model.is_none() {
         return match files.is_empty() {
             true => Ok(files),
             false => Err("no rule reads the ConfigMaps: no key ends in `.conf`, so name the files in `rules`".to_owned()),
@@ -200,10 +201,9 @@ fn gather_rules(
         installed if installed.starts_with('@') => installed.to_owned(),
         own => format!("{folder}/{own}"),
     };
-    settings.insert(
-        "rules".to_owned(),
-        rules.iter().map(|path| place(path)).collect(),
-    );
+    let placed = rules.iter().map(|path| place(path));
+    settings.extend((!rules.is_empty()).then(|| ("rules".to_owned(), placed.collect())));
+    settings.extend(model.map(|path| ("model".to_owned(), place(&path).into())));
     Ok(files
         .into_iter()
         .map(|(name, text)| (place(&name), text))
@@ -228,6 +228,18 @@ mod tests {
         compiler.add_files(&content.files);
         let checked = compiler.check("p", &profile).map(drop);
         checked.map_err(|problem| content.describe(None, &problem))
+    }
+
+    #[test]
+    fn a_model_comes_from_a_config_map() {
+        let model = redan_compiler::model::write(&Default::default());
+        let with = |text| content(json!({"model": "site.model"}), &[("site.model", text)]).unwrap();
+        check(&mut Incremental::default(), &with(&model)).unwrap();
+        let fault = check(&mut Incremental::default(), &with("x")).unwrap_err();
+        assert!(
+            fault.starts_with("model: cannot read \"site.model\""),
+            "{fault}"
+        );
     }
 
     #[test]

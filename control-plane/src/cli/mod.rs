@@ -93,6 +93,8 @@ enum Command {
     Replay(offline::Replay),
     /// Propose the exclusions that known-good traffic needs
     Tune(offline::Tune),
+    /// Learn from good traffic what a profile's requests look like, to score how unusual others are
+    Learn(offline::Learn),
     /// Protect one application with the balanced WAF, without a file
     Auto(auto::Auto),
     /// Show each node and the policy versions that it enforces
@@ -217,6 +219,7 @@ async fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Replay(replay) => return replay.run(),
         Command::Explain(explain) => explain.run().await,
         Command::Tune(tune) => tune.run().await,
+        Command::Learn(learn) => learn.run(),
         Command::Rules(rules) => rules.run(),
         Command::Events(events) => events.run().await,
         Command::Init(init) => init.run(),

@@ -1,5 +1,6 @@
-//! `redan explain`, `redan replay` and `redan tune`, which need no Envoy.
+//! `redan explain`, `redan replay`, `redan tune` and `redan learn`, which need no Envoy.
 
+use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -9,6 +10,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use redan_config::text::{counted, visible};
 use redan_offline::Verdict;
 use redan_offline::explain::{Explanation, RequestArgs, Subject};
+use redan_offline::learn;
 use redan_offline::recording::Event;
 use redan_offline::replay::{self, Report};
 use redan_offline::simulator::{GatewayModel, Scope};
@@ -254,5 +256,44 @@ impl Tune {
             tell(format_args!("Added {added} to {}.", gateway.path.display()));
         }
         Ok(())
+    }
+}
+
+#[derive(Args)]
+pub struct Learn {
+    /// Good traffic, in any form that `replay` reads; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The WAF profile whose requests to learn from
+    #[arg(long, value_name = "NAME")]
+    profile: String,
+    /// The model to write
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Learn {
+    pub fn run(self) -> anyhow::Result<()> {
+        let is_model = |path: &PathBuf| {
+            path.extension().is_some_and(|end| end == "model")
+                || fs::read_to_string(path)
+                    .is_ok_and(|text| redan_compiler::model::read(&text).is_ok())
+        };
+        ensure!(
+            !self.out.is_file() || is_model(&self.out),
+            "--out takes the name of the model to write, and would overwrite a file that is none"
+        );
+        let learned = learn::run(&self.common.load()?, &self.profile, &self.files)?;
+        let cut_files = learned.unreadable.cut_files;
+        ensure!(cut_files == 0, "a file could not be read to its end");
+        ensure!(
+            learned.requests > 0,
+            "the files hold no request that this profile lets pass; `redan replay` shows what becomes of them"
+        );
+        fs::write(&self.out, &learned.model)
+            .with_context(|| format!("cannot write {}", self.out.display()))?;
+        self.common.print(&learned)
     }
 }

@@ -4,6 +4,8 @@
 - {source_labels: [__name__], regex: "(redan_waf_(?:rule_)?events_total_.+)_action_([a-z]+)", target_label: __name__, replacement: "$1"}
 - {source_labels: [__name__], regex: "(redan_waf_rule_[a-z]+_total_profile_.+)_rule_(.+)", target_label: rule, replacement: "$2"}
 - {source_labels: [__name__], regex: "(redan_waf_rule_[a-z]+_total_profile_.+)_rule_(.+)", target_label: __name__, replacement: "$1"}
+- {source_labels: [__name__], regex: "(redan_waf_anomaly_scores_total_.+)_band_([0-9]+)", target_label: band, replacement: "$2"}
+- {source_labels: [__name__], regex: "(redan_waf_anomaly_scores_total_.+)_band_([0-9]+)", target_label: __name__, replacement: "$1"}
 - {source_labels: [__name__], regex: "(redan_waf_[a-z_]+?_total)_profile_(.+)", target_label: profile, replacement: "$2"}
 - {source_labels: [__name__], regex: "(redan_waf_[a-z_]+?_total)_profile_(.+)", target_label: __name__, replacement: "$1"}
 - {source_labels: [__name__], regex: "(redan_[a-z_]+_total)_reason_(.+)", target_label: reason, replacement: "$2"}

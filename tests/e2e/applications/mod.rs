@@ -2,6 +2,7 @@
 
 mod crs;
 mod events;
+mod model;
 mod pages;
 mod proxying;
 mod recordings;

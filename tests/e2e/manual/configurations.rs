@@ -171,7 +171,11 @@ fn furnish(folder: &Path, key: &str, value: &mut Value) {
             return;
         }
         Value::Array(items) => return items.iter_mut().for_each(|item| furnish(folder, key, item)),
-        Value::String(name) if key.contains("_path") || ["rules", "root"].contains(&key) => name,
+        Value::String(name)
+            if key.contains("_path") || ["rules", "root", "model"].contains(&key) =>
+        {
+            name
+        }
         _ => return,
     };
     *name = name.trim_start_matches('/').to_owned();
@@ -192,6 +196,7 @@ fn furnish(folder: &Path, key: &str, value: &mut Value) {
         "ca_path" | "client_ca_path" => authority().pem(),
         "client_crl_path" => revocations(),
         "rules" => rule(name),
+        "model" => redan_compiler::model::write(&Default::default()),
         "htpasswd_path" => format!("ann:{{SHA}}{}=", "A".repeat(27)),
         "list_paths" => "192.0.2.200".to_owned(),
         "maxmind_paths" => {

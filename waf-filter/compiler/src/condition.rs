@@ -9,7 +9,7 @@ use redan_routing::HostPattern;
 use serde::{Deserialize, Serialize};
 
 use crate::Problem;
-use crate::lenient::{Texts, one_or_many};
+use crate::lenient::{Texts, one_or_many, some_whole};
 use crate::problem::At;
 
 const MAX_PATH_LEN: usize = 512;
@@ -45,6 +45,13 @@ pub struct Condition {
     /// Tags from `[origins]`, such as `country:DE`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tag: Option<Texts>,
+    /// The score of the profile's `model`, from 0 to 99. It is only for the `when` of a custom rule that
+    /// blocks or logs.
+    #[serde(
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "some_whole"
+    )]
+    pub anomaly_above: Option<u32>,
 }
 
 /// Names of which one must be there, or names that must all be there with one of their values.
@@ -103,6 +110,14 @@ impl Condition {
             fields,
             clients: each(&at.then("client"), self.client.as_ref(), network)?,
             tags: each(&at.then("tag"), self.tag.as_ref(), |tag| Ok(tag.to_owned()))?,
+            anomaly_above: match self.anomaly_above {
+                Some(100..) => {
+                    return Err(at
+                        .then("anomaly_above")
+                        .problem("no score is above 100; give 0 to 99"));
+                }
+                limit => limit.map(|limit| limit as u8),
+            },
         })
     }
 }

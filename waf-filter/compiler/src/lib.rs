@@ -24,6 +24,7 @@ mod exclusions;
 mod files;
 mod incremental;
 mod lenient;
+pub mod model;
 mod packed;
 mod plan;
 mod policy;

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 use std::ops::RangeInclusive;
 
+use redan_engine::anomaly::Model;
 use redan_engine::body::media_type::MediaType;
 use redan_engine::matching::Literals;
 use redan_engine::plan::{self, Binding, Plan};
 use redan_engine::signatures::SignatureSet;
 use redan_routing::{Bodies, HostPattern, Rule, Table};
 
+use crate::CustomAction;
 use crate::exclusions::Checker;
 use crate::files::{Files, Gathered};
 use crate::policy::MAX_JSON_DEPTH;
@@ -314,6 +316,30 @@ fn host_buffer(policy: &Policy) -> Result<Option<u32>, Problem> {
 }
 
 impl Builder<'_> {
+    fn model(&mut self, at: &At, profile: &Profile) -> Result<Option<Model>, Problem> {
+        for ((list, index, key), condition) in profile.conditions() {
+            let rule = (profile.custom_rules.get(index)).filter(|_| list == "custom_rules");
+            let objects = rule.is_some_and(|rule| rule.action != CustomAction::Skip);
+            // A body can still raise the score of a request that was let off for its head.
+            let cause = match condition.anomaly_above {
+                Some(_) if key != "when" || !objects => {
+                    "this is only for the `when` of a custom rule that blocks or logs"
+                }
+                Some(_) if profile.model.is_none() => "this needs `model` in the profile",
+                _ => continue,
+            };
+            return Err((at.then(list).then(index).then(key).then("anomaly_above")).problem(cause));
+        }
+        let read = |path: &String| {
+            let text = self.rules.read(path).map_err(|error| error.to_string());
+            let model = text.and_then(|text| Ok(crate::model::read(text)?));
+            model.map_err(|cause| {
+                (at.then("model")).problem(format!("cannot read {path:?}: {cause}"))
+            })
+        };
+        profile.model.as_ref().map(read).transpose()
+    }
+
     pub fn profile(&mut self, name: &str, profile: &Profile) -> Result<plan::Profile, Problem> {
         let at = At::default().then("profiles").then(name);
         check_numbers(&at, profile)?;
@@ -345,6 +371,7 @@ impl Builder<'_> {
             deny_patterns: deny_patterns(&at.then("deny_patterns"), &profile.deny_patterns)?,
             exclusions: Vec::new(),
             custom_rules: Vec::new(),
+            model: self.model(&at, profile)?,
             body_rules: Vec::new(),
             off_for_files: crs::TYPE_RULES.into(),
             own_hosts: own_hosts(&at.then("own_hosts"), &profile.own_hosts)?,

@@ -144,6 +144,10 @@ pub struct Profile {
     /// Each blocks, logs or lets off the requests that meet its conditions.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub custom_rules: Vec<CustomRule>,
+    /// A file from `redan learn`. Each request then gets a score from 0 to 100 for how unusual it is,
+    /// which blocks nothing unless a custom rule has `anomaly_above`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
     /// `"4"` loads the OWASP Core Rule Set, which `redan rules install` brings.
     #[serde(
         deserialize_with = "some_text",
@@ -246,6 +250,7 @@ impl Default for Profile {
             own_hosts: Vec::new(),
             exclusions: Vec::new(),
             custom_rules: Vec::new(),
+            model: None,
             crs: None,
             crs_plugins: Vec::new(),
             rules: Vec::new(),

@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde::Serialize;
 
+use crate::anomaly::Anomaly;
 use crate::exchange::{Exchange, Outcome};
 use crate::finding::Finding;
 use crate::mask;
@@ -38,6 +39,8 @@ pub struct AuditRecord<'a> {
     rules: Vec<&'a str>,
     field: &'a str,
     matches: &'a [Finding],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    anomaly: Option<&'a Anomaly>,
     policy_version: String,
 }
 
@@ -64,6 +67,7 @@ impl<'a> AuditRecord<'a> {
             rules: exchange.rules(),
             field: fields.find(|field| !field.is_empty()).unwrap_or_default(),
             matches: findings,
+            anomaly: exchange.anomaly(),
             policy_version: format!("{:012x}", origin.policy_version),
         }
     }

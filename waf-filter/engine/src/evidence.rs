@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::Serialize;
 
+use crate::anomaly::{Features, Observation};
 use crate::exclusion::Exclusion;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,6 +40,8 @@ pub(crate) struct EvidenceLog {
     is_on: bool,
     pub pieces: Vec<Evidence>,
     pub excused: Vec<Excused>,
+    /// With the features of the field's name.
+    pub observed: Vec<(Observation, Features)>,
 }
 
 impl EvidenceLog {
@@ -50,6 +53,13 @@ impl EvidenceLog {
     pub fn add(&mut self, evidence: impl FnOnce() -> Evidence) {
         if self.is_on && self.pieces.len() < MAX_PIECES {
             self.pieces.push(evidence());
+        }
+    }
+
+    #[inline]
+    pub fn observe(&mut self, observation: impl FnOnce() -> (Observation, Features)) {
+        if self.is_on {
+            self.observed.push(observation());
         }
     }
 

@@ -15,6 +15,7 @@
     clippy::unreachable
 )]
 
+pub mod anomaly;
 mod audit;
 pub mod body;
 pub mod checks;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use redan_routing::{Choice, Facts, Table};
 use serde::{Deserialize, Serialize};
 
+use crate::anomaly::Model;
 use crate::condition::Scope;
 use crate::exclusion::Exclusion;
 use crate::matching::Literals;
@@ -111,6 +112,7 @@ pub struct Profile {
     pub deny_patterns: Literals,
     pub exclusions: Vec<Exclusion>,
     pub custom_rules: Vec<CustomRule>,
+    pub model: Option<Model>,
     pub body_rules: Vec<BodyRule>,
     /// The SecLang rules that would refuse a file for its type.
     pub off_for_files: Vec<u64>,

@@ -8,6 +8,7 @@ use crate::buffer::{BodyBuffer, BodyRestoreError, HeldIn};
 use crate::job::Exchanges;
 use crate::policy::Retain;
 use crate::report::{self, Unjudged};
+use crate::scoring::Scoring;
 
 pub struct Enforcer {
     /// A job has them while it runs.
@@ -15,6 +16,7 @@ pub struct Enforcer {
     pub request: BodyBuffer,
     pub response: BodyBuffer,
     pub policy_version: u64,
+    pub scoring: Option<Scoring>,
     pub retain: Retain,
     pub retained: Option<Box<Exchange>>,
     has_refused: bool,
@@ -27,6 +29,7 @@ impl Enforcer {
             request: BodyBuffer::new(Direction::Request),
             response: BodyBuffer::new(Direction::Response),
             policy_version: 0,
+            scoring: None,
             retain: Retain::Nothing,
             retained: None,
             has_refused: false,
@@ -113,6 +116,12 @@ impl Enforcer {
         direction: Direction,
         decision: Decision,
     ) -> Action {
+        if let Some(scoring) = &mut self.scoring
+            && let (Direction::Request, Decision::Release) = (direction, decision)
+            && let Some(exchange) = &self.exchanges.enforced
+        {
+            scoring.pass_on(stream, exchange);
+        }
         if let Some(mut exchange) = (self.exchanges.enforced).take_if(|own| own.is_decided()) {
             let request_id = self.report(stream, &mut exchange);
             let refusal = decision.refusal().map(|status| {
@@ -187,6 +196,9 @@ impl Enforcer {
     /// Logs and counts the request if it had findings, and returns the id that it was logged under.
     fn report(&self, stream: &impl Stream, exchange: &mut Exchange) -> String {
         exchange.finish();
+        if let Some(scoring) = &self.scoring {
+            scoring.count(stream, exchange);
+        }
         report::event(stream, exchange, self.policy_version)
     }
 

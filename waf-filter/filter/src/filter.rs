@@ -15,6 +15,7 @@ use crate::parked::{Parking, Work};
 use crate::plugin::{Waf, Wake};
 use crate::policy::{Admission, Retain};
 use crate::report::Unjudged;
+use crate::scoring;
 use crate::trial::Comparison;
 
 type Cx<'a, const COMPILES: bool> = Context<'a, Waf<COMPILES>>;
@@ -51,7 +52,16 @@ impl<const COMPILES: bool> HttpFilter for Filter<COMPILES> {
         let compare = |trial| Comparison::begin(stream, trial, &headers, ends);
         enforcer.exchanges.compared = waf.trial.as_ref().map(compare);
 
-        let chosen = match waf.admit(stream, &headers) {
+        let admission = waf.admit(stream, &headers);
+        if waf.has_model() {
+            if !scoring::remove_forged(stream, &headers) {
+                return enforcer.reject(stream, Unjudged::Unreadable);
+            }
+            if let Admission::Inspect(chosen) = &admission {
+                enforcer.scoring = waf.scoring(chosen);
+            }
+        }
+        let chosen = match admission {
             Admission::Inspect(chosen) => chosen,
             Admission::Ambiguous => {
                 return enforcer.reject_under(

@@ -27,6 +27,7 @@ mod plugin;
 mod policy;
 mod report;
 mod schedule;
+mod scoring;
 mod trial;
 
 pub use buffer::SENT_ONCE;

@@ -14,6 +14,7 @@ use redan_filter_api::{
 use crate::metrics::{self, POLICY_VERSION, REQUESTS};
 use crate::policy::{self, Admission, Policy};
 use crate::schedule::{Schedule, Ticket, Timer, Turn};
+use crate::scoring::Scoring;
 use crate::trial::Trial;
 
 /// How long a route keeps its profile after it was taken off the list, in an Envoy whose routes
@@ -28,6 +29,8 @@ pub struct Waf<const COMPILES: bool = true> {
     pub(crate) profile_trials: BTreeMap<usize, (Binding, Rc<Trial>)>,
     /// By profile.
     requests: Vec<Metric>,
+    /// By profile. Empty unless one has a model.
+    scorings: Vec<Option<Scoring>>,
     /// The plan before this one, if it has routes that this one lacks. Envoy gets a new policy
     /// before the new routes, so for a moment it still serves the routes that are going away.
     departing: Option<Arc<Plan>>,
@@ -79,7 +82,13 @@ impl<const COMPILES: bool> Plugin for Waf<COMPILES> {
         let has_more_routes =
             |old: &Arc<Plan>| old.routes.keys().any(|r| !plan.routes.contains_key(r));
         POLICY_VERSION.series(&[]).set(host, policy.version);
+        let plans = [Some(plan), policy.backstop.as_ref()].into_iter().flatten();
+        let has_model = plans
+            .flat_map(|own| &own.profiles)
+            .any(|own| own.model.is_some());
+        let scored = plan.profiles.iter().filter(|_| has_model);
         Some(Self {
+            scorings: scored.map(Scoring::of).collect(),
             trial: Trial::of(&policy).map(Rc::new),
             profile_trials: Trial::of_profiles(&policy),
             requests: Vec::from_iter(
@@ -120,6 +129,18 @@ impl<const COMPILES: bool> Waf<COMPILES> {
             }
         }
         admission
+    }
+
+    /// Whether upstreams may believe a score.
+    pub(crate) fn has_model(&self) -> bool {
+        !self.scorings.is_empty()
+    }
+
+    pub(crate) fn scoring(&self, chosen: &Chosen) -> Option<Scoring> {
+        match std::ptr::eq(chosen.plan(), &*self.policy.plan) {
+            true => self.scorings.get(chosen.binding().profile)?.clone(),
+            false => Scoring::of(chosen.profile()),
+        }
     }
 
     /// Gives a stream a place among those that wait for turns.

@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 
 use redan_config::Inherited;
 use redan_config::text::visible;
+use redan_engine::anomaly::Anomaly;
 use redan_engine::plan::CustomRule;
 use redan_engine::{Exchange, Excused, Gate};
 use serde::Serialize;
@@ -42,6 +43,8 @@ pub struct Explanation {
     /// The matches that exclusions have let off.
     excused: Vec<Excused>,
     score: Option<Score>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    anomaly: Option<Anomaly>,
     cache: Option<Cache>,
     /// Together, they let the request pass.
     exclusions: Vec<FieldExclusion>,
@@ -123,6 +126,7 @@ impl Explanation {
                 .flat_map(|exchange| matches(exchange, request, gateway))
                 .collect(),
             score: evaluation.exchange.as_ref().and_then(score),
+            anomaly: (evaluation.exchange.as_ref()).and_then(|own| own.anomaly().cloned()),
             cache: (matches!(verdict, Verdict::Pass | Verdict::Shadow) && !gateway.is_cluster)
                 .then(|| Cache {
                     may_serve: bypass.is_none(),
@@ -204,6 +208,7 @@ impl Explanation {
             reason: None,
             matches,
             score: None,
+            anomaly: event.anomaly.clone(),
             cache: None,
             exclusions,
             exclusions_tried: false,

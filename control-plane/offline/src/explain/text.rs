@@ -54,6 +54,12 @@ impl fmt::Display for Explanation {
                 &format!("{inbound}{}", threshold.unwrap_or_default()),
             )?;
         }
+        if let Some(anomaly) = &self.anomaly {
+            let cause = (!anomaly.field.is_empty())
+                .then(|| format!(", for {}: {}", anomaly.field, anomaly.reason));
+            let text = format!("{} of 100{}", anomaly.score, cause.unwrap_or_default());
+            row(f, "Anomaly", &visible(text))?;
+        }
         row(f, "Verdict", &self.verdict())?;
         if let Some(cache) = &self.cache {
             row(f, "Cache", &cache.to_string())?;

@@ -81,6 +81,7 @@ pub struct Event {
     pub action: String,
     pub status: Option<u16>,
     pub matches: Vec<EventMatch>,
+    pub anomaly: Option<redan_engine::anomaly::Anomaly>,
     #[serde(default)]
     pub policy_version: String,
 }
@@ -113,6 +114,7 @@ impl Event {
     pub fn with_matches(&self, matches: Vec<EventMatch>) -> Self {
         Self {
             matches,
+            anomaly: self.anomaly.clone(),
             request_id: self.request_id.clone(),
             method: self.method.clone(),
             host: self.host.clone(),

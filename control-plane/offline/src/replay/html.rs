@@ -68,6 +68,7 @@ impl Report {
                 "Refused before the WAF",
                 bars(&self.refused_by_reason, "refuse", &nothing),
             ),
+            list("Anomaly scores of those that pass", self.anomaly.lines()),
             section("The first requests of each rule", example_table(examples)),
         ];
         document("Redan replay", &body)

@@ -6,6 +6,7 @@
 mod html;
 mod outcome;
 mod report;
+mod scores;
 mod text;
 
 use std::path::PathBuf;

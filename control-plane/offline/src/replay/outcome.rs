@@ -2,6 +2,7 @@
 
 use redan_config::text::visible;
 use redan_engine::Finding;
+use redan_engine::anomaly::Anomaly;
 
 use crate::Verdict;
 use crate::recording::{MissingPart, Request};
@@ -23,6 +24,7 @@ pub struct Handling<'a> {
     pub refusal: Option<(u16, &'a str)>,
     /// Without those of the rules that keep the score.
     pub findings: Vec<Finding>,
+    pub anomaly: Option<Anomaly>,
 }
 
 impl<'a> Outcome<'a> {
@@ -31,10 +33,13 @@ impl<'a> Outcome<'a> {
         let old = old
             .map(|simulator| Handling::of(&simulator.rule(&request, Retain::Findings), simulator));
         let new = Handling::of(&evaluation, new);
-        let is_notable = [&new]
-            .into_iter()
-            .chain(&old)
-            .any(|fate| fate.verdict != Verdict::Pass);
+        let is_notable = [&new].into_iter().chain(&old).any(|fate| {
+            fate.verdict != Verdict::Pass
+                || fate
+                    .anomaly
+                    .as_ref()
+                    .is_some_and(|own| !own.field.is_empty())
+        });
         Self {
             request: if is_notable {
                 evaluation.described(&request)
@@ -71,6 +76,7 @@ impl<'a> Handling<'a> {
             profile: profile.map(str::to_owned),
             refusal: evaluation.refusal,
             findings,
+            anomaly: (evaluation.exchange.as_ref()).and_then(|own| own.anomaly().cloned()),
         }
     }
 

@@ -6,6 +6,7 @@ use redan_config::text::{counted, printable, visible};
 use serde::Serialize;
 
 use super::outcome::{Handling, Outcome};
+use super::scores::Scores;
 use crate::Verdict;
 use crate::page::Counts;
 use crate::page::Timeline;
@@ -30,6 +31,8 @@ pub struct Report {
     pub refused_by_reason: Counts,
     pub requests_by_route: Counts,
     pub rules: BTreeMap<String, RuleFacts>,
+    #[serde(skip_serializing_if = "Scores::is_empty")]
+    pub anomaly: Scores,
     pub changes: Vec<Change>,
     /// `OLD -> NEW`, for requests that come under another WAF profile.
     pub profile_changes: Counts,
@@ -111,6 +114,9 @@ impl Report {
         };
         fate.causes().iter().for_each(|cause| by_cause.add(cause));
         self.add_rules(place, &outcome, policy);
+        if let Some(anomaly) = &fate.anomaly {
+            self.anomaly.add(fate.verdict, anomaly, &outcome.request);
+        }
         if let Some(old) = &outcome.old {
             self.compare(place, &outcome.request, old, fate);
         }

@@ -69,6 +69,8 @@ impl fmt::Display for Report {
         table(f, "Refused, by reason", &self.refused_by_reason, &|_| {
             String::new()
         })?;
+        let title = paint(STRONG, "Anomaly scores of those that pass");
+        list(f, title, self.anomaly.lines())?;
         match &self.against {
             Some(old) => self.write_changes(f, old)?,
             None => self.write_examples(f)?,

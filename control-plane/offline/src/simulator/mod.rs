@@ -47,6 +47,16 @@ impl<'a> Simulator<'a> {
         Ok(Self { gateway, plan })
     }
 
+    /// The profile has an empty model in place of its own, which objects to nothing and is shown all.
+    pub fn observing(gateway: &'a GatewayModel, profile: &str) -> anyhow::Result<Self> {
+        let mut plan = redan_compiler::load(&gateway.bundle)?.plan;
+        for own in plan.profiles.iter_mut().filter(|own| own.name == profile) {
+            own.model = Some(Default::default());
+        }
+        let plan = Arc::new(plan);
+        Ok(Self { gateway, plan })
+    }
+
     pub fn rule(&self, request: &Request, retain: Retain) -> Evaluation<'a> {
         let mut evaluation = Evaluation {
             normalized: self.gateway.receive(request),

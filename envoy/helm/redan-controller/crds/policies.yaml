@@ -95,6 +95,12 @@ spec:
                     unless:
                       description: "The requests that it leaves alone. Default: none."
                       properties:
+                        anomalyAbove:
+                          description: >-
+                            The score of the profile's `model`, from 0 to 99. It is only for the `when` of
+                            a custom rule that blocks or logs.
+                          minimum: 0
+                          type: integer
                         client:
                           description: The client's addresses and networks.
                           x-kubernetes-preserve-unknown-fields: true
@@ -125,6 +131,12 @@ spec:
                     when:
                       description: "The requests that it is for. Default: all."
                       properties:
+                        anomalyAbove:
+                          description: >-
+                            The score of the profile's `model`, from 0 to 99. It is only for the `when` of
+                            a custom rule that blocks or logs.
+                          minimum: 0
+                          type: integer
                         client:
                           description: The client's addresses and networks.
                           x-kubernetes-preserve-unknown-fields: true
@@ -203,6 +215,12 @@ spec:
                     unless:
                       description: It does not apply to requests that may meet this.
                       properties:
+                        anomalyAbove:
+                          description: >-
+                            The score of the profile's `model`, from 0 to 99. It is only for the `when` of
+                            a custom rule that blocks or logs.
+                          minimum: 0
+                          type: integer
                         client:
                           description: The client's addresses and networks.
                           x-kubernetes-preserve-unknown-fields: true
@@ -233,6 +251,12 @@ spec:
                     when:
                       description: It applies only to requests that meet this, however they are read.
                       properties:
+                        anomalyAbove:
+                          description: >-
+                            The score of the profile's `model`, from 0 to 99. It is only for the `when` of
+                            a custom rule that blocks or logs.
+                          minimum: 0
+                          type: integer
                         client:
                           description: The client's addresses and networks.
                           x-kubernetes-preserve-unknown-fields: true
@@ -313,6 +337,7 @@ spec:
                   - maxJsonDepth
                   - maxJsonStringKb
                   - mode
+                  - model
                   - onMalformedBody
                   - onOverload
                   - onUnknownEncoding
@@ -331,6 +356,11 @@ spec:
                 - "off"
                 - balanced
                 - aggressive
+                type: string
+              model:
+                description: >-
+                  A file from `redan learn`. Each request then gets a score from 0 to 100 for how
+                  unusual it is, which blocks nothing unless a custom rule has `anomalyAbove`.
                 type: string
               onMalformedBody:
                 description: "For a body that does not parse. `\"allow\"` scans what can be read, logs, and passes the request. Default: `\"block\"`."

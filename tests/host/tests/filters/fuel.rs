@@ -139,8 +139,8 @@ fn a_cache_hit_stays_within_its_budget() {
 #[test]
 fn the_modules_stay_small() {
     for (module, most_kib) in [
-        (redan_modules::WAF, 3230),
-        (redan_modules::WAF_PRECOMPILED, 2200),
+        (redan_modules::WAF, 3270),
+        (redan_modules::WAF_PRECOMPILED, 2250),
         (redan_modules::CACHE, 930),
     ] {
         assert!(module.len() <= most_kib << 10, "{} KiB", module.len() >> 10);

@@ -228,6 +228,11 @@ impl<'a> Compiler<'a> {
         }
     }
 
+    /// A file that is no rule, and travels with them.
+    pub fn read(&mut self, path: &str) -> std::io::Result<&str> {
+        self.files.read(path)
+    }
+
     /// The text of every file that was read.
     pub fn into_files(self) -> Texts {
         self.files.texts

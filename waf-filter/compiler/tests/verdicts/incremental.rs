@@ -9,7 +9,7 @@ use super::*;
 
 const RULES: &str = r#"
 SecRuleEngine On
-SecAction "id:1,phase:1,nolog,tag:Setup,setvar:tx.strict=1"
+SecRule &TX:strict "@eq 0" "id:1,phase:1,nolog,tag:Setup,setvar:tx.strict=1"
 SecRule TX:strict "@eq 1" "id:2,phase:1,deny,chain"
     SecRule ARGS "@rx ^a+b"
 SecRule ARGS "@pm cat dog" "id:3,phase:2,deny,tag:pets"

@@ -44,6 +44,7 @@ pub struct Condition {
     pub fields: Vec<FieldTest>,
     pub clients: Vec<IpNet>,
     pub tags: Vec<String>,
+    pub anomaly_above: Option<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,7 +90,8 @@ impl Scope {
 impl Condition {
     /// The tests that ask the host come last.
     fn test(&self, subject: &Subject<'_>) -> Match {
-        let tests: [fn(&Self, &Subject<'_>) -> Option<Match>; 6] = [
+        let tests: [fn(&Self, &Subject<'_>) -> Option<Match>; 7] = [
+            Self::test_anomaly,
             Self::test_method,
             Self::test_path,
             Self::test_host,
@@ -105,6 +107,14 @@ impl Condition {
             }
         }
         result
+    }
+
+    fn test_anomaly(&self, subject: &Subject<'_>) -> Option<Match> {
+        let (limit, anomaly) = (self.anomaly_above?, subject.request.anomaly.as_ref());
+        Some(Match::of(
+            anomaly.is_some_and(|own| own.score > limit),
+            false,
+        ))
     }
 
     fn test_method(&self, subject: &Subject<'_>) -> Option<Match> {

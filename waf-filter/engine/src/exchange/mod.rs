@@ -14,6 +14,7 @@ pub use budget::Budget;
 use budget::Share;
 use state::State;
 
+use crate::anomaly::{Anomaly, Features, Observation};
 use crate::evidence::{Evidence, Excused};
 use crate::finding::Finding;
 use crate::host::Host;
@@ -152,7 +153,7 @@ impl Exchange {
     /// Lets a finding override `decision`.
     fn conclude(&mut self, decision: Decision) -> Decision {
         if self.inspection.findings.held_back.is_some()
-            && matches!(self.state, State::Passing | State::Done)
+            && self.has_read_request()
             && !self
                 .chosen()
                 .program()
@@ -218,6 +219,21 @@ impl Exchange {
     /// The matches that exclusions have let off, if it keeps evidence.
     pub fn excused(&self) -> &[Excused] {
         &self.inspection.findings.evidence.excused
+    }
+
+    /// What the profile's model was shown, and the features of the fields' names, if it keeps evidence.
+    pub fn observed(&self) -> &[(Observation, Features)] {
+        &self.inspection.findings.evidence.observed
+    }
+
+    /// So far, if the profile has a model.
+    pub fn anomaly(&self) -> Option<&Anomaly> {
+        self.inspection.request.anomaly.as_deref()
+    }
+
+    /// Whether no more of the request will be inspected.
+    pub fn has_read_request(&self) -> bool {
+        matches!(self.state, State::Passing | State::Done)
     }
 
     /// The most of this request's body that is held for a verdict.

@@ -49,7 +49,10 @@ impl Inspection {
     /// Whether the body has to wait for a verdict. The gates have one unless rules that are the
     /// only other check have switched the body off.
     pub fn wants_body(&self) -> bool {
-        self.transaction.is_none() || self.scans() || self.rules_want_body()
+        self.transaction.is_none()
+            || self.scans()
+            || self.rules_want_body()
+            || self.chosen.profile().model.is_some()
     }
 
     /// Applies the gates on content type and coding, once it is known that there is a body.
@@ -205,8 +208,10 @@ impl Inspection {
         fields.limit = fields.len() + profile.max_fields as usize;
         let parsed = body::parse(&bytes, format, extent, limits, fields, &mut oddities).await;
         self.request.body = bytes;
+        let has_risen = self.chosen.profile().model.is_some()
+            && Box::pin(self.score(self.request.head_fields)).await;
         // A form can name another method, and give a parameter of the query another value.
-        if !matches!(format, Format::Grpc | Format::Binary | Format::File) {
+        if has_risen || !matches!(format, Format::Grpc | Format::Binary | Format::File) {
             self.request.memo.exclusions.take();
             self.run_custom_rules();
         }

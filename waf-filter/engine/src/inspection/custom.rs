@@ -26,11 +26,14 @@ impl Inspection {
                 self.findings.evidence.excuse(&rule.name, None, exclusion);
                 continue;
             }
+            let is_about_score = rule.scope.when.anomaly_above.is_some();
+            let cause = self.request.anomaly.as_deref().filter(|_| is_about_score);
+            let cause = cause.cloned().unwrap_or_default();
             self.findings.add(Finding {
                 rule: rule.name.clone(),
                 category: CustomRule::CATEGORY.to_owned(),
-                field: String::new(),
-                detail: String::new(),
+                field: cause.field,
+                detail: cause.reason,
                 message: String::new(),
             });
             if let Some(status) = rule.status {

@@ -1,6 +1,7 @@
 //! Gates, signatures and SecLang rules over one request. [`Exchange`](crate::Exchange) decides when
 //! each part runs.
 
+mod anomaly;
 mod body;
 mod custom;
 mod rehearsal;
@@ -56,6 +57,9 @@ impl Inspection {
     pub fn head(&mut self, has_body: bool) {
         if has_body {
             self.settle_body_limits();
+        }
+        if self.chosen.profile().model.is_some() {
+            turns::finish(self.score(0));
         }
         self.run_custom_rules();
         if self.chosen.program().is_some() && self.refusal().is_none() {

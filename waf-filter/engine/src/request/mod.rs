@@ -5,6 +5,8 @@ pub mod percent;
 
 use std::cell::OnceCell;
 
+use serde::{Deserialize, Serialize};
+
 pub use fields::{Field, Place};
 pub(crate) use fields::{Fields, Full, Name, Span};
 
@@ -25,11 +27,28 @@ pub struct Request {
     /// Whether its body is a file, whatever its type.
     pub(crate) is_file: bool,
     pub(crate) memo: Memo,
+    /// So far, if its profile has a model.
+    pub(crate) anomaly: Option<Box<Anomaly>>,
 }
 
-/// Which of the profile's exclusions apply, by their places in its list.
+/// A request's score, and its cause.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Anomaly {
+    pub score: u8,
+    /// The label, with secrets masked. Empty while nothing is unusual.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub field: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+}
+
+/// What would otherwise be worked out again for each field or message.
 #[derive(Debug, Default)]
 pub(crate) struct Memo {
+    /// What a model calls its method and path.
+    pub path_key: OnceCell<u64>,
+    /// Which of the profile's exclusions apply, by their places in its list.
     pub exclusions: OnceCell<Vec<usize>>,
     /// Those for the page in `Referer`, and the labels of its parameters that need one.
     pub page: OnceCell<Box<(Vec<usize>, Vec<String>)>>,

@@ -12,11 +12,12 @@ use crate::export::istio::workload;
 use crate::export::kubernetes::Mount;
 
 /// Those of the WAF's and the cache's metrics.
-const LABELS: [&str; 6] = [
+const LABELS: [&str; 7] = [
     "action",
     "blocked_by",
     "outcome",
     "profile",
+    "band",
     "reason",
     "rule",
 ];

@@ -3,6 +3,7 @@
 mod audit;
 mod bodies;
 mod limits;
+mod model;
 mod policy;
 mod released;
 mod retries;

@@ -13,7 +13,7 @@ fn a_compressed_policy_of_format_1_is_enforced_and_others_are_refused() {
         writer.write_all(policy).unwrap();
         writer.into_inner()
     };
-    let start = |bytes: &[u8]| Proxy::builder(redan_modules::WAF).start(bytes.to_vec());
+    let start = |bytes: &[u8]| Proxy::builder(redan_modules::WAF).start(bytes);
     let whole = stored(1);
     assert_eq!(
         status(&start(&whole).unwrap(), &Request::get("/?q=first")),
