@@ -68,7 +68,7 @@ class Policies(Project):
 
     proxy: Pod
     # In place of the guide's HTTPRoute.
-    targets: list[Object] | None = None
+    targets: tuple[Object, ...] = ()
 
     def install(self, *values: str) -> None:
         self.chart = Chart(self.folder, "unwireAfterSeconds=3", *values)

@@ -72,7 +72,7 @@ class Gateway(Policies):
 
 class Workload(Policies):
     port = test_istio.SIDECAR_PORT
-    targets = [{"group": "apps", "kind": "Deployment", "name": "shop"}]
+    targets = ({"group": "apps", "kind": "Deployment", "name": "shop"},)
 
     def test_from_install_to_uninstall(self) -> None:
         test_istio.create_workload()

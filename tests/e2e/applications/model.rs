@@ -126,6 +126,23 @@ fn explain_and_replay_show_scores_and_a_damaged_model_is_refused() {
         text.contains(" of 100, for query:id: its values seldom have"),
         "{text}"
     );
+    let score = |words: &[&str]| {
+        let text = succeed(site.command("explain").arg("--json").args(words));
+        serde_json::from_str::<Value>(&text).unwrap()["anomaly"]["score"]
+            .as_u64()
+            .unwrap()
+    };
+    for spelling in ["/item?ID", "/item?%20id[]", "/Item/?id", "/item;a?id"] {
+        assert!(score(&[&format!("{spelling}={ODD}")]) > 50, "{spelling}");
+    }
+    let json = [
+        "/item",
+        "-H",
+        "content-type: application/json",
+        "-d",
+        r#"{"id": "7)|x^("}"#,
+    ];
+    assert!(score(&json) > 20 && score(&["/item", "-d", &format!("id={ODD}")]) > 20);
     let replay = |flags: &[&str]| {
         succeed(
             site.command("replay")

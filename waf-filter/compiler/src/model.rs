@@ -27,9 +27,8 @@ pub fn write(model: &Model) -> String {
 pub fn read(text: &str) -> Result<Model, &'static str> {
     let mut words = text.split_whitespace();
     match (words.next(), words.next()) {
-        (Some(MAGIC), Some(FORMAT)) => {
-            shapes(&String::from_iter(words)).ok_or("it is damaged; run `redan learn` again")
-        }
+        (Some(MAGIC), Some(FORMAT)) => shapes(&String::from_iter(words))
+            .ok_or("it is damaged; restore it, or take `model` out and run `redan learn`"),
         (Some(MAGIC), _) => Err("it has a newer format; upgrade Redan and its filters"),
         _ => Err("it is no model; `redan learn` writes one"),
     }

@@ -34,9 +34,9 @@ impl Scoring {
     /// theirs alone would make a hostile body look usual.
     pub fn pass_on(&mut self, stream: &impl Stream, exchange: &Exchange) {
         if !mem::replace(&mut self.have_headers_gone, true)
-            && let Some(anomaly) = exchange.anomaly().filter(|_| exchange.has_read_request())
+            && let Some(score) = exchange.final_score()
         {
-            let score = anomaly.score.to_string();
+            let score = score.to_string();
             _ = stream.add_header(HeaderMap::Request, HEADER.as_bytes(), score.as_bytes());
         }
     }

@@ -280,14 +280,20 @@ impl Importer {
             .as_ref()
             .is_some_and(|own| own["enabled"] == false);
         let only_logs = inherited.as_ref().is_some_and(|own| own["shadow"] == true);
+        let theirs = inherited
+            .as_ref()
+            .and_then(|own| own["directives"].as_str());
+        let switches_on = [theirs.unwrap_or_default(), &snippet.directives]
+            .iter()
+            .any(|text| text.to_ascii_lowercase().contains("ctl:ruleengine=on"));
         let mut directives = snippet.directives.clone();
         if is_off && engine.is_some() {
             spec["enabled"] = json!(true);
         }
-        match engine.or((only_logs && snippet.switches_on).then_some(Engine::DetectionOnly)) {
+        match engine.or((only_logs && switches_on).then_some(Engine::DetectionOnly)) {
             Some(Engine::Off) => spec["enabled"] = json!(false),
             // Shadow mode would overrule the rules that switch blocking on.
-            Some(Engine::DetectionOnly) if snippet.switches_on => {
+            Some(Engine::DetectionOnly) if switches_on => {
                 directives.insert_str(0, "SecRuleEngine DetectionOnly\n");
                 spec["shadow"] = json!(false);
             }

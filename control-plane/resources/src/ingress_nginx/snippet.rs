@@ -16,8 +16,6 @@ pub struct Snippet {
     pub directives: String,
     pub engine: Option<Engine>,
     pub loads_crs: bool,
-    /// Whether a rule turns blocking on for some requests.
-    pub switches_on: bool,
     /// What could not be carried, and why.
     pub losses: Vec<String>,
 }
@@ -25,7 +23,6 @@ pub struct Snippet {
 impl Snippet {
     pub fn read(text: &str) -> Self {
         let (mut snippet, mut is_continued) = (Self::default(), false);
-        snippet.switches_on = text.to_ascii_lowercase().contains("ctl:ruleengine=on");
         for mut line in unescape(text).lines() {
             // YAML's `>` joins lines.
             while !is_continued && let Some(rest) = snippet.take_setting(line) {

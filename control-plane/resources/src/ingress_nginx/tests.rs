@@ -147,6 +147,12 @@ fn what_blocked_still_blocks() {
         ),
         ("", switch.to_owned(), "shadow", json!(false)),
         (
+            switch,
+            "SecRuleEngine DetectionOnly".to_owned(),
+            "shadow",
+            Value::Null,
+        ),
+        (
             "",
             switch.to_owned(),
             "directives",

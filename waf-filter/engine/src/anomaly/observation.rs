@@ -1,14 +1,14 @@
 //! The keys under which a model knows a field. They are hashes, and part of its stored format.
 
 use super::Features;
-use crate::request::{Field, Fields, Place, Request};
+use crate::request::{Field, Fields, Place, Request, split_once};
 
 /// One field of one request, without its name or its value.
 #[derive(Clone, Copy, Debug)]
 pub struct Observation {
     /// Stands for all fields of its kind, such as cookies.
     pub kind: u64,
-    /// Stands for its name, without digits and places in arrays.
+    /// Stands for its name, without case, digits and places in arrays.
     pub field: u64,
     /// Stands for its name in requests with this method and path.
     pub at_path: u64,
@@ -36,22 +36,41 @@ fn mix(hash: u64, byte: u8) -> u64 {
     (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
 }
 
+/// Without what some servers overlook in a name, or what counts the items of a list.
 fn hash(start: u64, text: &[u8]) -> u64 {
-    let rest = text.iter().filter(|byte| !byte.is_ascii_digit());
-    rest.fold(mix(start, 0xff), |hash, &byte| mix(hash, byte))
+    let rest = text
+        .iter()
+        .filter(|byte| !matches!(byte, 0..=b' ' | b'0'..=b'9' | b'[' | b']'));
+    rest.fold(mix(start, 0xff), |hash, byte| {
+        mix(hash, byte.to_ascii_lowercase())
+    })
+}
+
+/// Equal for the usual spellings of a path. A segment with a digit in it is taken for an id.
+fn path_key(request: &Request) -> u64 {
+    let path = request
+        .fields()
+        .iter()
+        .find(|field| field.place == Place::Path);
+    let segments = path
+        .map_or(&[][..], |field| request.value(field))
+        .split(|byte| b"/\\".contains(byte));
+    let method = match request.method() {
+        b"HEAD" => b"GET",
+        other => other,
+    };
+    let add = |key, segment| match split_once(segment, b';').0 {
+        b"" | b"." => key,
+        id if id.iter().any(u8::is_ascii_digit) => mix(key, 0),
+        name => hash(key, name),
+    };
+    segments.fold(hash(SEED, method), add)
 }
 
 impl Observer {
-    /// A segment with a digit in it is taken for an id.
     pub fn new(request: &Request) -> Self {
-        let segments = request.path().split(|&byte| byte == b'/');
-        let add = |path, segment: &[u8]| match segment.iter().any(u8::is_ascii_digit) {
-            true => mix(path, 0),
-            false => hash(path, segment),
-        };
         Self {
-            path: *(request.memo.path_key)
-                .get_or_init(|| segments.fold(hash(SEED, request.method()), add)),
+            path: *request.memo.path_key.get_or_init(|| path_key(request)),
             branches: Vec::new(),
         }
     }
@@ -70,19 +89,23 @@ impl Observer {
             Place::FileName => 7,
             Place::Text => 8,
         };
+        // Many frameworks merge a query, a form and JSON into one set of parameters.
+        let root = mix(SEED, if matches!(kind, 4 | 5) { 2 } else { kind });
         let kind = mix(SEED, kind);
         while self
             .branches
             .pop_if(|(own, _)| *own != field.parent)
             .is_some()
         {}
-        let parent = match field.parent {
-            Fields::NO_PARENT => kind,
-            _ => self.branches.last().map_or(kind, |&(_, key)| key),
+        let parent = self.branches.last().map_or(root, |&(_, key)| key);
+        let key = match request.name(field) {
+            // The whole of a body.
+            b"" if field.place.is_branch() && field.parent == Fields::NO_PARENT => root,
+            name => hash(parent, name),
         };
-        let key = hash(parent, request.name(field));
         if field.place.is_branch() {
             self.branches.push((index, key));
+            (key != root).then_some(())?;
         }
         Some(Observation {
             kind,

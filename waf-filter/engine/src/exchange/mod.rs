@@ -16,7 +16,7 @@ use state::State;
 
 use crate::anomaly::{Anomaly, Features, Observation};
 use crate::evidence::{Evidence, Excused};
-use crate::finding::Finding;
+use crate::finding::{Finding, Gate};
 use crate::host::Host;
 use crate::inspection::Inspection;
 use crate::plan::Chosen;
@@ -231,8 +231,17 @@ impl Exchange {
         self.inspection.request.anomaly.as_deref()
     }
 
+    /// The score of the whole request. A body that has hit a limit, or is malformed, may pass unread.
+    pub fn final_score(&self) -> Option<u8> {
+        let is_whole =
+            |gate: &Gate| gate.setting().is_none() || !self.inspection.findings.has(gate.id());
+        let is_final = self.has_read_request()
+            && (self.findings().is_empty() || Gate::ALL.iter().all(is_whole));
+        Some(self.anomaly().filter(|_| is_final)?.score)
+    }
+
     /// Whether no more of the request will be inspected.
-    pub fn has_read_request(&self) -> bool {
+    fn has_read_request(&self) -> bool {
         matches!(self.state, State::Passing | State::Done)
     }
 

@@ -57,6 +57,11 @@ fn no_score_is_a_clients_own_or_that_of_the_head_alone() {
             .headers;
         assert_eq!([seen.get(SCORE), seen.get("x_redan.anomaly")], [None; 2]);
     }
+    let too_long = order("1")
+        .route("shadow")
+        .set_header("content-length", "99999999");
+    let seen = send(&proxy, &too_long.unfinished()).upstream;
+    assert!(!seen.saw_nothing() && seen.headers.get(SCORE).is_none());
     policy["host_buffer_kb"] = json!(32);
     let padded = order(&format!("4)|x^({}", "1".repeat(40 << 10)));
     assert_eq!(score(&start(&policy), &forging(padded.chunked(4096))), None);
