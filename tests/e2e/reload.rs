@@ -86,7 +86,11 @@ async fn a_key_that_needs_a_restart_is_reported_and_the_rest_applies() {
             single_route(&two)
         ))
         .await;
-    assert_eq!(redan.status().await["restart_needed"][0], "server.workers");
+    // The nodes may have the new generation before the status has this.
+    until("the report", async || {
+        redan.status().await["restart_needed"][0] == "server.workers"
+    })
+    .await;
     until("the new route", async || {
         get(redan.http, "/").await.text() == "two"
     })

@@ -19,6 +19,19 @@ const DIRECTIVES: &str = "directives";
 /// The keys that take one value or a list.
 const LISTS: [&str; 4] = ["presets", "crs_plugins", "rules", "directives"];
 
+/// Those that the compiler works into a profile's SecLang program.
+const RULE_SET_KEYS: [&str; 9] = [
+    "crs",
+    "crs_plugins",
+    "rules",
+    "paranoia_level",
+    "detection_paranoia_level",
+    "inbound_anomaly_threshold",
+    "outbound_anomaly_threshold",
+    "max_body_mb",
+    "inspect_body_mb",
+];
+
 /// The controller stores this, so its form is part of its record's format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Content {
@@ -125,6 +138,11 @@ impl Content {
     pub(crate) fn allowing_all(self) -> Self {
         let may_loosen = vec!["*".to_owned()];
         Self { may_loosen, ..self }
+    }
+
+    /// Equal for policies that can share their compiled rules under one baseline.
+    pub fn rule_set(&self) -> String {
+        json!(RULE_SET_KEYS.map(|key| self.settings.get(key))).to_string()
     }
 
     /// The folder of its files, with its slash.

@@ -1,5 +1,5 @@
-//! Keeps an ancestor's policies small enough for the ConfigMap from which a proxy starts, and one
-//! team from taking the others' room.
+//! Keeps an ancestor's policies small enough for memory and for the ConfigMap from which a proxy
+//! starts, and one team from taking the others' room.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -12,6 +12,9 @@ use crate::targets::Fault;
 const PER_NAMESPACE: usize = 256 << 10;
 /// For all namespaces but the ancestor's, whose owner always has room.
 const FOR_GUESTS: usize = 448 << 10;
+/// Each has the baseline's CRS compiled into it, which takes about 2 MiB here and in each worker.
+const RULE_SETS_PER_NAMESPACE: usize = 100;
+const RULE_SETS_FOR_GUESTS: usize = 200;
 
 /// The versions for which each policy has room.
 pub struct Budget {
@@ -41,6 +44,7 @@ impl Budget {
         let others = self.reserved.iter().filter(|(key, _)| *key != policy);
         let others = others.flat_map(|(key, own)| own.iter().map(move |version| (key, version)));
         let (mut of_namespace, mut of_guests, mut folders) = (0, 0, BTreeSet::new());
+        let mut rule_sets = [BTreeSet::new(), BTreeSet::new()];
         for (key, version) in others.chain(versions.map(|version| (policy, version))) {
             let [settings, files] = version.sizes;
             let is_own = key.namespace == policy.namespace;
@@ -55,19 +59,27 @@ impl Budget {
             let are_guests = key.namespace != self.home && policy.namespace != self.home;
             of_guests += if are_guests { size(false) } else { 0 };
             of_namespace += if is_own { size(true) } else { 0 };
+            for (own, counts) in rule_sets.iter_mut().zip([is_own, are_guests]) {
+                own.extend(counts.then_some(&version.rule_set));
+            }
         }
+        let (ours, all) = ("this namespace's", "all teams'");
+        let (size, sets) = (
+            "KiB compressed",
+            "different sets of rules, levels, thresholds and body limits",
+        );
         let limits = [
-            (of_namespace, PER_NAMESPACE, "this namespace's"),
-            (of_guests, FOR_GUESTS, "all teams'"),
+            (of_namespace.div_ceil(1024), PER_NAMESPACE >> 10, ours, size),
+            (of_guests.div_ceil(1024), FOR_GUESTS >> 10, all, size),
+            (rule_sets[0].len(), RULE_SETS_PER_NAMESPACE, ours, sets),
+            (rule_sets[1].len(), RULE_SETS_FOR_GUESTS, all, sets),
         ];
-        match limits.into_iter().find(|(size, most, _)| size > most) {
+        match limits.into_iter().find(|(count, most, ..)| count > most) {
             None => Ok(()),
-            Some((size, most, whose)) => Err(Fault::new(
+            Some((count, most, whose, what)) => Err(Fault::new(
                 "TooLarge",
                 format!(
-                    "{whose} policies for these proxies would take {} KiB compressed, and may take {}",
-                    size.div_ceil(1024),
-                    most >> 10
+                    "{whose} policies for these proxies would have {count} {what}, and may have {most}"
                 ),
             )),
         }
@@ -88,5 +100,34 @@ impl Budget {
         }
         self.reserved.insert(policy.clone(), versions);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use redan_resources::{Content, Kind, Spec};
+    use serde_json::json;
+
+    use super::*;
+    use crate::cluster::Resource;
+
+    #[test]
+    fn teams_run_out_of_rule_sets_and_the_gateways_owner_does_not() {
+        let key = |namespace, name: &str| Key::new(Resource::Gateway, namespace, name);
+        let mut budget = Budget::of(&key("infra", "public"));
+        let mut admitted = |namespace, setting: &str, first: usize| {
+            let has_room = |number: &usize| {
+                let spec = Spec::parse(Kind::Waf, &json!({setting: number})).unwrap();
+                let content = Content::new(Kind::Waf, &spec, BTreeMap::new()).unwrap();
+                let version = Rc::new(Version::new(1, content));
+                let policy = key(namespace, &number.to_string());
+                budget.reserve(&policy, [&version].into_iter()).is_ok()
+            };
+            (first..first + 120).filter(has_room).count()
+        };
+        assert_eq!(admitted("plain", "maxFields", 1), 120);
+        let teams = [("a", 1000), ("b", 2000), ("c", 3000), ("infra", 4000)];
+        let counts = teams.map(|(team, first)| admitted(team, "maxBodyMb", first));
+        assert_eq!(counts, [100, 99, 0, 100]);
     }
 }

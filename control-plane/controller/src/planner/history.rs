@@ -37,6 +37,8 @@ pub struct Version {
     /// Of its settings and of its files, compressed.
     #[serde(skip)]
     pub sizes: [usize; 2],
+    #[serde(skip)]
+    pub rule_set: String,
 }
 
 #[derive(Deserialize)]
@@ -58,6 +60,7 @@ impl Version {
         let sizes = [settings["files"].take(), settings].map(|part| deflate(&part).len());
         Self {
             generation,
+            rule_set: content.rule_set(),
             content,
             id,
             sizes: [sizes[1], sizes[0]],
