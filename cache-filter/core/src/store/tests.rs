@@ -251,7 +251,7 @@ fn workers_that_share_memory_serve_the_very_bytes_that_were_stored() {
 
 #[test]
 fn a_record_of_another_version_reads_as_absent() {
-    for version in [1, 3] {
+    for version in [2, 4] {
         let memory = Rc::default();
         let mut worker = worker(&memory, 1);
         put(&mut worker, "/a", b"old");
