@@ -7,10 +7,12 @@ use redan_harness::{Cluster, Origin, Signal};
 use serde_json::{Value, json};
 
 use crate::proxy::Proxy;
-use crate::world::{CHART, CONTROLLER, World, config_map, deployment, gateway, istio_gateway, waf};
+use crate::world::{
+    CHART, CONTROLLER, World, config_map, deployment, gateway, istio_gateway, listener_set, waf,
+};
 
 const ALL: &str = "1 of 1 proxies run this version";
-const OURS: &str = "configmaps,secrets,envoyfilters,envoypatchpolicies -A -l app.kubernetes.io/managed-by=redan-controller";
+const OURS: &str = "configmaps,secrets,envoyfilters,envoypatchpolicies,validatingwebhookconfigurations -A -l app.kubernetes.io/managed-by=redan-controller";
 
 fn count(list: &Value) -> usize {
     list["items"].as_array().map_or(0, Vec::len)
@@ -77,6 +79,7 @@ async fn proxies_keep_their_policy_through_restarts_and_lose_all_of_ours_in_the_
     other_peoples_objects(&world);
     an_operators_workload(&world);
     envoy_gateway(&world);
+    new_listeners(&world);
     its_rights(&world);
 
     output(&mut world.controller("job", "uninstall")).unwrap();
@@ -216,6 +219,60 @@ fn envoy_gateway(world: &World) {
     );
 }
 
+/// The test answers for Envoy Gateway.
+fn new_listeners(world: &World) {
+    let what = |index| {
+        format!(
+            "-n infra envoypatchpolicy {}",
+            world.get("-n infra envoypatchpolicies")["items"][index]["metadata"]["name"]
+                .as_str()
+                .unwrap()
+        )
+    };
+    let answer = |index: usize, reason: &str, message: &str| {
+        let condition = json!({"type": "Programmed", "status": "False", "reason": reason, "message": message,
+            "observedGeneration": world.get(&what(index))["metadata"]["generation"], "lastTransitionTime": "2027-01-01T00:00:00Z"});
+        let ancestor = json!({"ancestorRef": {"name": "eg"}, "controllerName": "a.test/b", "conditions": [condition]});
+        let status = json!({"status": {"ancestors": [ancestor]}});
+        world.kubectl(&format!(
+            "patch {} --subresource=status --type=merge -p {status}",
+            what(index)
+        ));
+    };
+    answer(
+        0,
+        "ResourceNotFound",
+        "v3.Listener/tcp-80,v3.Listener/udp-80,v3.Listener/infra/eg/http-quic",
+    );
+    let both = world.wait_for("-n infra envoypatchpolicies", |all| count(all) == 2);
+    let checked = both["items"][1]["spec"]["jsonPatches"].as_array().unwrap();
+    assert!(checked.iter().all(|own| own["name"] == "infra/eg/http"));
+    answer(1, "Invalid", "hidden-error");
+    world.expect(
+        &waf("infra/eg", "Gateway/eg", json!({})),
+        "NotWired",
+        "-check: hidden-error",
+    );
+
+    let mut edited = gateway("infra/eg");
+    edited["spec"]["listeners"][0]["name"] = json!("renamed");
+    for (object, name) in [
+        (edited, "infra/eg/renamed"),
+        (listener_set("blue/own", "eg", 81), "infra/eg/blue/own/web"),
+    ] {
+        let is_patched = |patch: &Value| patch["spec"].to_string().contains(name);
+        std::thread::scope(|scope| {
+            let applying = scope.spawn(|| world.apply(&[object]));
+            world.wait_for(&what(0), is_patched);
+            assert!(
+                !applying.is_finished(),
+                "{name} did not wait for Envoy Gateway"
+            );
+            answer(0, "ResourceNotFound", "none");
+        });
+    }
+}
+
 fn its_rights(world: &World) {
     world.apply(&[config_map("blue/theirs", json!({}))]);
     let patch = |pod: Value| {
@@ -239,6 +296,10 @@ fn its_rights(world: &World) {
         "-n blue delete deployment plain".to_owned(),
         "-n infra delete wafpolicy all".to_owned(),
         "-n blue set image deployment/plain app=other".to_owned(),
+        format!(
+            "patch validatingwebhookconfiguration redan-controller --type=json -p {}",
+            json!([{"op": "add", "path": "/webhooks/0/rules/0/apiGroups/-", "value": ""}])
+        ),
         patch(json!({"serviceAccountName": "admin"})),
         patch(json!({"containers": [{"name": "extra", "image": "extra"}]})),
         patch(json!({"volumes": [{"name": "redan-host", "hostPath": {"path": "/"}}]})),

@@ -5,12 +5,21 @@ use redan_harness::{Origin, eventually, get, until};
 use serde_json::{Value, json};
 
 use crate::proxy::{ATTACK, Proxy};
-use crate::world::{World, config_map, istio_gateway, policy, route, waf};
+use crate::world::{World, config_map, istio_gateway, listener_set, policy, route, waf};
 
 /// As Istio names them. Each is also its path.
 const RED: &str = "red.shop.0";
 const BLUE: &str = "blue.shop.0";
-const ROUTES: [&str; 6] = [RED, BLUE, "admin", "api", "red.rpc.0", "nobodys"];
+const ROUTES: [&str; 8] = [
+    RED,
+    BLUE,
+    "admin!",
+    "admin",
+    "api",
+    "red.rpc.0",
+    "red.shop.7",
+    "unseen",
+];
 const ALL: &str = "1 of 1 proxies run this version";
 
 fn baseline(spec: Value) -> Value {
@@ -136,7 +145,10 @@ async fn targets(world: &World, proxy: &Proxy) {
         (RED, 410),
         ("admin", 411),
         ("red.rpc.0", 412),
-        ("nobodys", 200),
+        ("admin!", 200),
+        // Istio serves these before the controller has seen them.
+        ("red.shop.7", 410),
+        ("unseen", 400),
     ] {
         assert_eq!(proxy.attack(route).await, expected, "{route}");
     }
@@ -212,7 +224,7 @@ async fn the_baseline(world: &World, proxy: &Proxy) {
     };
     world.set(&red(json!({})), "Enforced", ALL);
     world.set(&with_leave(json!(["exclusions"])), "Enforced", ALL);
-    for route in ["nobodys", RED] {
+    for route in ["admin!", "unseen", RED] {
         assert_eq!(proxy.status(&format!("/{route}?q=weasel")).await, 420);
     }
     let lenient =
@@ -301,7 +313,11 @@ async fn rules_of_one_name(world: &World, proxy: &Proxy) {
         ],
         [421, 200]
     );
-    world.apply(&[api("blue", "*.test")]);
+    let mut of_set = api("blue", "*.test");
+    let parent = json!({"kind": "ListenerSet", "name": "own"});
+    of_set["spec"]["parentRefs"] = json!([parent]);
+    of_set["status"]["parents"][0]["parentRef"] = parent;
+    world.apply(&[listener_set("blue/own", "public", 80), of_set]);
     world.expect(
         &policy,
         "Conflicted",

@@ -83,6 +83,7 @@ impl World {
             .args([
                 format!("--server={}", self.xds),
                 format!("--xds={}", self.xds),
+                format!("--webhook={}", free_address()),
                 format!("--metrics={metrics}"),
                 format!("--admin-port={}", self.admin.port()),
                 format!("--mount-path={}", self.mounts.path().display()),
@@ -208,8 +209,18 @@ pub fn gateway(path: &str) -> Value {
         "gateway.networking.k8s.io/v1",
         "Gateway",
         path,
-        json!({"listeners": listeners}),
+        json!({"listeners": listeners, "allowedListeners": {"namespaces": {"from": "All"}}}),
     )
+}
+
+/// One that this Gateway in `infra` has accepted.
+pub fn listener_set(path: &str, gateway: &str, port: u16) -> Value {
+    let listeners = json!([{"name": "web", "port": port, "protocol": "HTTP"}]);
+    let spec =
+        json!({"parentRef": {"namespace": "infra", "name": gateway}, "listeners": listeners});
+    let mut set = object("gateway.networking.k8s.io/v1", "ListenerSet", path, spec);
+    set["status"] = json!({"conditions": [{"type": "Accepted", "status": "True"}]});
+    set
 }
 
 /// A route of `infra/public`, with its controller's answer.

@@ -26,7 +26,12 @@ ENVOY_GATEWAY_SOURCE = os.environ["REDAN_ENVOY_GATEWAY_SOURCE"]
 GROUPS = {
     "apps/v1": ["Deployment"],
     "discovery.k8s.io/v1": ["EndpointSlice"],
-    "gateway.networking.k8s.io/v1": ["GatewayClass", "Gateway", "HTTPRoute"],
+    "gateway.networking.k8s.io/v1": [
+        "GatewayClass",
+        "Gateway",
+        "HTTPRoute",
+        "ListenerSet",
+    ],
     "gateway.envoyproxy.io/v1alpha1": [
         "BackendTrafficPolicy",
         "EnvoyExtensionPolicy",

@@ -18,6 +18,7 @@ from project import ATTACK, DOCS, Project
 
 CHART = DOCS.parent / "envoy/helm/redan-controller"
 MADE = "configmaps,secrets,envoypatchpolicies,envoyfilters.networking.istio.io"
+MADE += ",validatingwebhookconfigurations"
 
 
 def example(kind: str) -> str:
@@ -76,6 +77,8 @@ class Policies(Project):
         self.addCleanup(
             self.sh, "helm uninstall redan -n redan --no-hooks --ignore-not-found"
         )
+        webhook = ["validatingwebhookconfiguration", "redan-controller"]
+        self.addCleanup(kubectl, "delete", *webhook, "--ignore-not-found")
         self.addCleanup(self.chart.kill)
         self.chart.start("controller-1", "controller-2")
 

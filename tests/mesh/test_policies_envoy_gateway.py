@@ -1,11 +1,13 @@
 """The controller under Envoy Gateway."""
 
+import json
+
 import cluster
 import network
 import test_envoy_gateway
 from cluster import apply, kubectl, manifest, reference
 from policies import CHART, Policies, create_gateway, delete_gateways
-from processes import becomes
+from processes import becomes, until
 from project import ATTACK
 from test_envoy_gateway import STRANGER, SYSTEM
 
@@ -56,6 +58,7 @@ class EnvoyGateway(Policies):
             ),
         )
         becomes(451, lambda: self.get(f"/admin{ATTACK}").status)
+        self.edit_listeners_and_rules(shop)
         self.edit_under_load()
         self.watch()
         rules = (CHART / "relabel.yml").read_text().split("\n- ")[1:]
@@ -76,3 +79,61 @@ class EnvoyGateway(Policies):
         becomes(403, lambda: self.get(target, source=STRANGER).status)
         self.assertTrue(self.get(target).is_hit)
         self.delete_and_uninstall()
+
+    def edit_listeners_and_rules(self, shop):
+        """Envoy Gateway serves an edit at once, and no request finds a gap."""
+        gateway = [
+            "-n",
+            "infra",
+            "patch",
+            "gateways.gateway.networking.k8s.io",
+            "public",
+        ]
+
+        def add(path, value):
+            patch = json.dumps([{"op": "add", "path": f"/spec/{path}", "value": value}])
+            kubectl(*gateway, "--type=json", "-p", patch)
+
+        def first_answer(port):
+            def status():
+                reply = network.get(port, f"/admin{ATTACK}", {"host": "shop.test"})
+                assert reply.status != 404
+                return reply.status
+
+            return until("the listener", status)
+
+        listener = {
+            "protocol": "HTTP",
+            "allowedRoutes": {"namespaces": {"from": "All"}},
+        }
+        add("listeners/-", listener | {"name": "second", "port": 8080})
+        self.assertEqual(first_answer(8080), 451)
+        add("allowedListeners", {"namespaces": {"from": "All"}})
+        parent = {"name": "public", "namespace": "infra"}
+        listeners = [listener | {"name": "third", "port": 8081}]
+        spec = {"parentRef": parent, "listeners": listeners}
+        apply("shop", manifest("ListenerSet", "own", spec=spec))
+        self.addCleanup(kubectl, "-n", "shop", "delete", "listenersets", "--all")
+        shop["spec"]["parentRefs"].append({"kind": "ListenerSet", "name": "own"})
+        apply("shop", shop)
+        self.assertEqual(first_answer(8081), 451)
+        self.wait()
+
+        self.chart.kill()
+        with self.assertRaisesRegex(Exception, "listeners.redan.dev"):
+            add("listeners/0/name", "renamed")
+        add("listeners/1/hostname", "shop.test")
+        shop["spec"]["rules"].insert(
+            1, cluster.route("shop", "/new")["spec"]["rules"][0]
+        )
+        unseen = cluster.route("unseen", "/unseen")
+        unseen["spec"]["parentRefs"] = [parent]
+        apply("shop", shop, unseen)
+        for path in ["/new", "/unseen"]:
+            becomes(200, lambda path=path: self.get(path).status)
+        statuses = [
+            self.get(path + ATTACK).status for path in ["/new", "/admin", "/unseen"]
+        ]
+        self.assertEqual(statuses, [self.attack(), 451, 400])
+        self.chart.start("controller-1", "controller-2")
+        becomes(200, lambda: self.get(f"/unseen{ATTACK}").status)

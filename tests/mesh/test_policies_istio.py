@@ -43,6 +43,7 @@ class Gateway(Policies):
             self.get(f"/{name}{ATTACK}", {"host": f"{name}.test"}) for name in "ab"
         ]
         self.assertEqual([reply.status for reply in replies], [451, 200])
+        self.add_virtual_service()
         self.edit_under_load()
         self.watch()
         self.expect_labels(15090)
@@ -69,6 +70,26 @@ class Gateway(Policies):
         becomes(403, lambda: self.get(target, {"x-guest": "1"}).status)
         self.delete_and_uninstall()
 
+    def add_virtual_service(self):
+        """Its route has the name that Istio gives to the protected one."""
+        selector = {"gateway.networking.k8s.io/gateway-name": "public"}
+        port = {"number": 80, "name": "http", "protocol": "HTTP"}
+        spec = {
+            "selector": selector,
+            "servers": [{"port": port, "hosts": ["old.test"]}],
+        }
+        gateway = manifest("Gateway", "old", spec=spec) | {
+            "apiVersion": "networking.istio.io/v1"
+        }
+        target = {"host": "app.shop.svc.cluster.local"}
+        route = {"name": "shop.shop.0", "route": [{"destination": target}]}
+        spec = {"hosts": ["old.test"], "gateways": ["old"], "http": [route]}
+        service = gateway | {"kind": "VirtualService", "spec": spec}
+        apply("infra", gateway, service)
+        becomes(200, lambda: self.get(f"/old{ATTACK}", {"host": "old.test"}).status)
+        kinds = "virtualservices,gateways.networking.istio.io"
+        kubectl("-n", "infra", "delete", kinds, "old")
+
 
 class Workload(Policies):
     port = test_istio.SIDECAR_PORT
@@ -92,6 +113,12 @@ class Workload(Policies):
         self.wait()
         forged = {"x-forwarded-for": "192.0.2.9"}
         self.assertEqual(self.get("/shop/", forged, UNWELCOME).status, TEAPOT)
+        ports = [{"name": "https", "port": 8443}, {"name": "metrics", "port": 9100}]
+        spec = {"selector": {"app": "shop"}, "ports": ports}
+        apply("shop", manifest("Service", "more", spec=spec))
+        message = self.wait(reason="PartiallyEnforced")
+        self.assertIn("does not read port 8443 of Service shop/more as HTTP", message)
+        kubectl("-n", "shop", "delete", "service", "more")
         self.edit_under_load()
         self.start_without_the_controller()
         self.delete_and_uninstall()

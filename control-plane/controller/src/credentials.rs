@@ -5,11 +5,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use redan_config::Certificate;
 use redan_config::ports::{Port, PortPolicy, Tls};
+use redan_config::text::hex;
 use redan_fleet::authority::Authority;
 use rustls::RootCertStore;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use time::{Duration, OffsetDateTime};
 
 use crate::cluster::{Api, Key, MANAGER, Made, Resource};
@@ -18,6 +20,8 @@ pub struct Credentials {
     authority: Authority,
     /// The CA's certificate.
     pub root: String,
+    /// It is the same for all replicas, and cannot be guessed.
+    pub webhook_path: String,
     lifetime: Duration,
 }
 
@@ -48,6 +52,7 @@ impl Credentials {
             let authority = Authority::open(&pem)?;
             anyhow::Ok(Self {
                 authority,
+                webhook_path: format!("/{}", hex(&Sha256::digest(&pem.key))),
                 root: pem.chain,
                 lifetime,
             })
@@ -70,8 +75,9 @@ impl Credentials {
         with(pem)
     }
 
-    /// The key is in this process alone, so the certificate can last as long as the CA.
-    pub fn xds_port(&self, name: String) -> anyhow::Result<PortPolicy> {
+    /// The key is in this process alone, so the certificate can last as long as the CA. Only the
+    /// xDS port asks for a client's.
+    pub fn port(&self, port: Port, name: String) -> anyhow::Result<PortPolicy> {
         let pem = self
             .authority
             .issue(&[name], ServerAuth, self.authority.expires)?;
@@ -80,8 +86,13 @@ impl Credentials {
         let chain = vec![CertificateDer::from_pem_slice(pem.chain.as_bytes())?];
         let key = PrivateKeyDer::from_pem_slice(pem.key.as_bytes())?;
         Ok(PortPolicy {
-            port: Port::Xds,
-            tls: Some(Tls::new(Port::Xds, chain, key, Some(roots))?),
+            port,
+            tls: Some(Tls::new(
+                port,
+                chain,
+                key,
+                (port == Port::Xds).then_some(roots),
+            )?),
             token: None,
             privileged: Vec::new(),
         })

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context as _, anyhow};
 use futures::StreamExt;
 use redan_config::fleet::Events;
+use redan_config::ports::Port;
 use redan_fleet::events::{self, RecentEvents};
 use redan_translate::Offer;
 use redan_xds::transport::{self, Primary};
@@ -24,6 +25,7 @@ use crate::metrics::Metrics;
 use crate::options::Options;
 use crate::planner::{self, Context, Reports};
 use crate::status::{StatusWriter, Written};
+use crate::webhook::Webhook;
 use crate::wiring::Wiring;
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
@@ -72,7 +74,12 @@ async fn lead(
     let lifetime = time::Duration::seconds(options.certificate_secs.into());
     let credentials = Credentials::open(api, &options.home.namespace, lifetime).await?;
     let installation = options.installation();
-    let port = watch::Sender::new(credentials.xds_port(installation.server.host.to_str().into())?);
+    let port = |port| {
+        credentials
+            .port(port, installation.server.host.to_str().into())
+            .map(watch::Sender::new)
+    };
+    let (xds_port, webhook_port) = (port(Port::Xds)?, port(Port::Admin)?);
     let (mirror, reports) = (cluster::mirror(api).await?, Arc::new(Reports::default()));
 
     let mut tasks = JoinSet::new();
@@ -98,7 +105,7 @@ async fn lead(
         };
         let incoming = transport::accept(
             bind(options.xds).await?,
-            port.subscribe(),
+            xds_port.subscribe(),
             Primary::new(true),
         );
         let server = redan_xds::server()
@@ -115,15 +122,24 @@ async fn lead(
             plans: plans.clone(),
         };
         tasks.spawn(admin.serve(bind((Ipv4Addr::LOCALHOST, options.admin_port).into()).await?));
+        let path = credentials.webhook_path.clone();
+        let wiring = Wiring::new(api, installation, credentials, options.webhook.port());
+        let webhook = Webhook {
+            mirror: mirror.clone(),
+            plans: plans.clone(),
+            listeners: wiring.listeners.clone(),
+        };
+        let reviews = transport::accept(
+            bind(options.webhook).await?,
+            webhook_port.subscribe(),
+            Primary::new(true),
+        );
+        tasks.spawn(webhook.serve(reviews, path));
         lease.advertise().await?;
         tracing::info!("serving xDS on {}", options.xds);
 
         let (found, obstacles) = watch::channel(Default::default());
-        tasks.spawn(Wiring::new(api, installation, credentials).run(
-            mirror.clone(),
-            plans.clone(),
-            found,
-        ));
+        tasks.spawn(wiring.run(mirror.clone(), plans.clone(), found));
         let api = api.clone();
         tasks.spawn(
             StatusWriter {

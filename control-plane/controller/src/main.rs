@@ -2,7 +2,8 @@
 //!
 //! One replica leads, and does everything. `cluster` mirrors the objects that matter. From those,
 //! `planner` compiles what each Gateway or workload enforces, and publishes it over xDS. `wiring`
-//! connects their proxies, and `status` writes back what came of each policy.
+//! connects their proxies, `webhook` keeps a new listener from starting before that, and `status`
+//! writes back what came of each policy.
 
 mod admin;
 mod cluster;
@@ -15,6 +16,7 @@ mod planner;
 mod status;
 mod targets;
 mod uninstall;
+mod webhook;
 mod wiring;
 
 use std::process::exit;

@@ -66,6 +66,9 @@ pub struct Options {
     /// The xDS port, which asks for mutual TLS
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:18000")]
     pub xds: SocketAddr,
+    /// The port on which the API server asks about new listeners. Firewalls let it reach this one
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:10250")]
+    pub webhook: SocketAddr,
     /// The port for /healthz and /metrics
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:9090")]
     pub metrics: SocketAddr,

@@ -10,6 +10,7 @@
 )]
 
 mod host;
+mod mesh;
 mod path;
 mod readings;
 mod rule;
@@ -19,6 +20,7 @@ mod tests;
 mod tree;
 
 pub use host::{HostPattern, is_dns_name};
+pub use mesh::Mesh;
 pub use path::{PathPattern, Segment};
 pub use readings::path_readings;
 pub use rule::{Bodies, Metadata, Rule, RuleError};

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Mesh;
+
 /// Gives some requests a profile. It has `route`, or `metadata`, or `hosts` and `path`, and rules
 /// take precedence in that order. `hosts` can also narrow an exact `route`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -11,6 +13,10 @@ pub struct Rule {
     /// The route's name in Envoy. With a final `*`, its beginning; the longest wins.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub route: Option<String>,
+    /// Set by the controller. One rule with it changes the names that all rules go by.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(skip))]
+    pub mesh: Option<Mesh>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Metadata>,
     /// Names such as `example.com` or `*.example.com`. Without any, every host.

@@ -6,7 +6,7 @@ use std::ops::Bound;
 use serde::{Deserialize, Serialize};
 
 use crate::tree::Tree;
-use crate::{HostPattern, PathPattern, Rule, RuleError, readings};
+use crate::{HostPattern, Mesh, PathPattern, Rule, RuleError, readings};
 
 /// What a request is chosen by.
 pub struct Facts<'a> {
@@ -33,6 +33,7 @@ pub enum Choice<T> {
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Table<T> {
     values: Vec<T>,
+    mesh: Option<Mesh>,
     routes: BTreeMap<Vec<u8>, usize>,
     /// The names that stand for different routes on different hosts.
     routes_by_host: BTreeMap<Vec<u8>, Hosts>,
@@ -49,6 +50,7 @@ impl<T> Default for Table<T> {
     fn default() -> Self {
         Self {
             values: Vec::new(),
+            mesh: None,
             routes: BTreeMap::new(),
             routes_by_host: BTreeMap::new(),
             route_prefixes: BTreeMap::new(),
@@ -74,6 +76,7 @@ impl<T: Copy + PartialEq> Table<T> {
 
     fn add(&mut self, rule: &Rule, index: usize) -> Result<(), String> {
         rule.check()?;
+        self.mesh = self.mesh.or(rule.mesh);
         let earlier = if let Some(name) = &rule.route {
             match name.strip_suffix('*') {
                 Some(prefix) => self.route_prefixes.insert(prefix.into(), index),
@@ -118,7 +121,9 @@ impl<T: Copy + PartialEq> Table<T> {
     }
 
     pub fn choose(&self, facts: &Facts<'_>) -> Choice<T> {
-        if let Some(hosts) = self.routes_by_host.get(facts.route) {
+        let renamed = (self.mesh).map(|mesh| mesh.route_name(facts.route, facts.metadata));
+        let route = renamed.as_deref().unwrap_or(facts.route);
+        if let Some(hosts) = self.routes_by_host.get(route) {
             match self.by_url(hosts, facts) {
                 Some(Choice::Clear(None)) => {}
                 choice => return choice.unwrap_or(Choice::Unknown),
@@ -128,8 +133,8 @@ impl<T: Copy + PartialEq> Table<T> {
             let mut keys = self.metadata.iter();
             keys.find_map(|((filter, key), values)| values.get(&(facts.metadata)(filter, key)?))
         };
-        let by_route = (self.routes.get(facts.route))
-            .or_else(|| self.by_prefix(facts.route))
+        let by_route = (self.routes.get(route))
+            .or_else(|| self.by_prefix(route))
             .or_else(by_metadata);
         match by_route {
             None if !self.hosts.is_empty() => {

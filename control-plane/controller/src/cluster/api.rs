@@ -24,7 +24,11 @@ impl Api {
     }
 
     fn of(&self, key: &Key) -> kube::Api<DynamicObject> {
-        kube::Api::namespaced_with(self.0.clone(), &key.namespace, &key.resource.api())
+        let (client, resource) = (self.0.clone(), key.resource.api());
+        match key.resource {
+            Resource::Webhook => kube::Api::all_with(client, &resource),
+            _ => kube::Api::namespaced_with(client, &key.namespace, &resource),
+        }
     }
 
     pub async fn get(&self, key: &Key) -> anyhow::Result<Option<Value>> {

@@ -10,12 +10,15 @@ use serde_json::{Value, json};
 pub enum Resource {
     Policy(Kind),
     Gateway,
+    ListenerSet,
     HttpRoute,
     GrpcRoute,
     Deployment,
     StatefulSet,
     DaemonSet,
     Pod,
+    Service,
+    Webhook,
     EnvoyFilter,
     EnvoyPatchPolicy,
     ConfigMap,
@@ -34,12 +37,20 @@ impl Resource {
         match self {
             Self::Policy(kind) => [GROUP, VERSION, kind.name(), kind.plural()],
             Self::Gateway => [GATEWAY_GROUP, "v1", "Gateway", "gateways"],
+            Self::ListenerSet => [GATEWAY_GROUP, "v1", "ListenerSet", "listenersets"],
             Self::HttpRoute => [GATEWAY_GROUP, "v1", "HTTPRoute", "httproutes"],
             Self::GrpcRoute => [GATEWAY_GROUP, "v1", "GRPCRoute", "grpcroutes"],
             Self::Deployment => ["apps", "v1", "Deployment", "deployments"],
             Self::StatefulSet => ["apps", "v1", "StatefulSet", "statefulsets"],
             Self::DaemonSet => ["apps", "v1", "DaemonSet", "daemonsets"],
             Self::Pod => ["", "v1", "Pod", "pods"],
+            Self::Service => ["", "v1", "Service", "services"],
+            Self::Webhook => [
+                "admissionregistration.k8s.io",
+                "v1",
+                "ValidatingWebhookConfiguration",
+                "validatingwebhookconfigurations",
+            ],
             Self::EnvoyFilter => [
                 "networking.istio.io",
                 "v1alpha3",
@@ -118,6 +129,12 @@ impl Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.resource.kind(), self.path())
+        let path = self.path();
+        write!(
+            f,
+            "{} {}",
+            self.resource.kind(),
+            path.trim_start_matches('/')
+        )
     }
 }

@@ -1,6 +1,6 @@
-//! What the controller keeps of each kind of object.
+//! What the controller keeps of policies, of workloads, and of its own objects.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -12,15 +12,15 @@ use serde_json::Value;
 
 use super::{Key, MANAGER, Resource};
 
-fn text(value: &Value) -> String {
+pub(super) fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
 
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
-fn conditions<'a>(status: &'a Value, kind: &str) -> impl Iterator<Item = &'a Value> {
+pub(super) fn conditions<'a>(status: &'a Value, kind: &str) -> impl Iterator<Item = &'a Value> {
     items(&status["conditions"]).filter(move |condition| condition["type"] == kind)
 }
 
@@ -49,80 +49,6 @@ impl Policy {
             targets: Vec::deserialize(&object["spec"]["targetRefs"]).ok()?,
             spec: object["spec"].clone(),
             status: object["status"].clone(),
-        })
-    }
-}
-
-#[derive(PartialEq)]
-pub struct Gateway {
-    /// Those for HTTP and HTTPS.
-    pub listeners: Vec<Listener>,
-    pub has_listener_sets: bool,
-}
-
-#[derive(PartialEq, Deserialize)]
-pub struct Listener {
-    pub name: String,
-    pub port: u16,
-    pub hostname: Option<String>,
-}
-
-impl Gateway {
-    pub(super) fn read(object: &Value) -> Option<Self> {
-        let is_http =
-            |listener: &&Value| matches!(listener["protocol"].as_str(), Some("HTTP" | "HTTPS"));
-        let listeners = items(&object["spec"]["listeners"]).filter(is_http);
-        Some(Self {
-            listeners: listeners
-                .filter_map(|own| Listener::deserialize(own).ok())
-                .collect(),
-            has_listener_sets: object["status"]["attachedListenerSets"].as_u64() > Some(0),
-        })
-    }
-}
-
-#[derive(PartialEq)]
-pub struct Route {
-    pub hostnames: Vec<String>,
-    /// Their names.
-    pub rules: Vec<Option<String>>,
-    /// The Gateways that have let it attach, each perhaps with one listener's name. Anyone can
-    /// name a Gateway, so only its controller's word counts.
-    pub parents: Vec<(Key, Option<String>)>,
-}
-
-impl Route {
-    pub(super) fn read(object: &Value) -> Option<Self> {
-        let (spec, namespace) = (&object["spec"], object["metadata"]["namespace"].as_str()?);
-        let parent = |reference: &Value| {
-            let namespace = reference["namespace"].as_str().unwrap_or(namespace);
-            let key = Key::new(Resource::Gateway, namespace, reference["name"].as_str()?);
-            let is_gateway = reference["kind"]
-                .as_str()
-                .is_none_or(|kind| kind == "Gateway");
-            is_gateway.then(|| (key, reference["sectionName"].as_str().map(str::to_owned)))
-        };
-        // A route that is refused for another reason, such as one bad rule, still serves the others.
-        let is_attached = |status: &&Value| {
-            let unattached = [
-                "NotAllowedByListeners",
-                "NoMatchingListenerHostname",
-                "NoMatchingParent",
-            ];
-            conditions(status, "Accepted")
-                .any(|own| unattached.iter().all(|reason| own["reason"] != *reason))
-        };
-        let accepting = items(&object["status"]["parents"]).filter(is_attached);
-        let accepting = Vec::from_iter(accepting.filter_map(|own| parent(&own["parentRef"])));
-        let named = items(&spec["parentRefs"]).filter_map(parent);
-        Some(Self {
-            hostnames: items(&spec["hostnames"]).map(text).collect(),
-            rules: Vec::from_iter(
-                items(&spec["rules"]).map(|rule| rule["name"].as_str().map(str::to_owned)),
-            ),
-            parents: Vec::from_iter(
-                named.filter(|(own, _)| accepting.iter().any(|(other, _)| own == other)),
-            ),
         })
     }
 }
@@ -201,7 +127,7 @@ impl Workload {
 /// One that is running, also while it ends.
 #[derive(PartialEq)]
 pub struct Pod {
-    labels: BTreeMap<String, String>,
+    pub(super) labels: BTreeMap<String, String>,
     /// The kind and the name of what has made it.
     workload: Option<(String, String)>,
     pub has_sidecar: bool,
@@ -244,6 +170,8 @@ pub struct Made {
     pub revision: String,
     /// Of a Secret.
     pub data: BTreeMap<String, String>,
+    /// The names of the listeners that a patch is for.
+    pub listeners: BTreeSet<String>,
     /// What Envoy Gateway says against this version of a patch, as a reason and a message. It is
     /// `None` until it has looked.
     pub objections: Option<Vec<(String, String)>>,
@@ -272,6 +200,9 @@ impl Made {
                 .into_iter()
                 .flatten()
                 .filter_map(decode)
+                .collect(),
+            listeners: items(&object["spec"]["jsonPatches"])
+                .map(|own| text(&own["name"]))
                 .collect(),
             objections: (!current.is_empty()).then(|| against.collect()),
         })

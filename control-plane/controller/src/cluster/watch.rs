@@ -19,7 +19,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::{Api, Cluster, Gateway, Key, Made, Objects, Pod, Policy, Resource, Route, Workload};
+use super::{
+    Api, Cluster, Gateway, Key, ListenerSet, MANAGER, Made, Objects, Pod, Policy, Resource, Route,
+    Service, Workload,
+};
 
 /// Returns once all kinds are listed. With fewer, the controller would take policies off the proxies.
 pub async fn mirror(api: &Api) -> anyhow::Result<watch::Receiver<Cluster>> {
@@ -31,6 +34,12 @@ pub async fn mirror(api: &Api) -> anyhow::Result<watch::Receiver<Cluster>> {
         Policy::read,
     );
     watches.add(&[Resource::Gateway], |own| &mut own.gateways, Gateway::read);
+    watches.add(
+        &[Resource::ListenerSet],
+        |own| &mut own.listener_sets,
+        ListenerSet::read,
+    );
+    watches.add(&[Resource::Service], |own| &mut own.services, Service::read);
     watches.add(&Resource::ROUTES, |own| &mut own.routes, Route::read);
     watches.add(
         &Resource::WORKLOADS,
@@ -43,6 +52,7 @@ pub async fn mirror(api: &Api) -> anyhow::Result<watch::Receiver<Cluster>> {
         Resource::EnvoyPatchPolicy,
         Resource::ConfigMap,
         Resource::Secret,
+        Resource::Webhook,
     ];
     watches.add(&made, |own| &mut own.made, Made::read);
     mirror.wait_for(|cluster| cluster.unlisted == 0).await?;
@@ -102,10 +112,12 @@ impl<T: PartialEq> Watch<T> {
     where
         K: kube::Resource + Clone + Debug + Serialize + DeserializeOwned + Send + 'static,
     {
-        let mut selection = watcher::Config::default().page_size(200);
-        if self.resource == Resource::Secret {
-            selection = selection.fields(&format!("metadata.name={SECRET}"));
-        }
+        let all = watcher::Config::default().page_size(200);
+        let selection = match self.resource {
+            Resource::Secret => all.fields(&format!("metadata.name={SECRET}")),
+            Resource::Webhook => all.fields(&format!("metadata.name={MANAGER}")),
+            _ => all,
+        };
         let mut events = pin!(watcher(api, selection).default_backoff());
         let (mut listed, mut last_error) = (BTreeMap::new(), String::new());
         let (resource, read) = (self.resource, self.read);

@@ -91,20 +91,21 @@ impl Composer {
         }) {
             config.max_memory_mb = size;
         }
+        let rest = members.baseline.and_then(|(key, _)| rules.get(key));
         for selection in &members.layout.selections {
             let rule = match &selection.choice {
                 Choice::Policy(key) => rules.get(key).inspect(|_| parts.add(key, selection)),
-                Choice::Contested => None,
+                Choice::Baseline => rest,
+                Choice::Unknown => None,
             };
             // The baseline might share what the route's own policy, were it valid, would keep private.
             config
                 .select
                 .push(selection.rule(rule.unwrap_or(&off).clone()));
         }
-        let rest = members.baseline.and_then(|(key, _)| rules.remove(key));
         config.select.push(Rule {
             hosts: vec!["*".to_owned()],
-            ..rest.unwrap_or(off)
+            ..rest.unwrap_or(&off).clone()
         });
 
         let config = (!config.profiles.is_empty()).then_some(config);

@@ -91,6 +91,7 @@ pub fn run(
         let is_news = |now: &Cluster| {
             !(Arc::ptr_eq(&now.policies, &cluster.policies)
                 && Arc::ptr_eq(&now.gateways, &cluster.gateways)
+                && Arc::ptr_eq(&now.listener_sets, &cluster.listener_sets)
                 && Arc::ptr_eq(&now.routes, &cluster.routes)
                 && Arc::ptr_eq(&now.workloads, &cluster.workloads)
                 && Arc::ptr_eq(&now.made, &cluster.made))

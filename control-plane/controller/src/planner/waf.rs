@@ -166,6 +166,10 @@ impl Draft {
                 .unwrap_or(balanced.clone())
         });
         let stand_in = of_baseline.clone().unwrap_or(balanced);
+        let rest = of_baseline.unwrap_or(Rule {
+            off: true,
+            ..Rule::default()
+        });
         let mut rules = BTreeMap::new();
         for (key, history) in members.of_routes.clone() {
             if let Some(own) = Versions::of(history, is_canary) {
@@ -181,16 +185,11 @@ impl Draft {
         for selection in &members.layout.selections {
             let rule = match &selection.choice {
                 Choice::Policy(key) => rules.get(key).inspect(|_| parts.add(key, selection)),
-                Choice::Contested => Some(&stand_in),
+                Choice::Baseline => None,
+                Choice::Unknown => Some(&stand_in),
             };
-            draft
-                .select
-                .extend(rule.map(|rule| selection.rule(rule.clone())));
+            (draft.select).push(selection.rule(rule.unwrap_or(&rest).clone()));
         }
-        let rest = of_baseline.unwrap_or(Rule {
-            off: true,
-            ..Rule::default()
-        });
         draft.select.push(Rule {
             hosts: vec!["*".to_owned()],
             ..rest

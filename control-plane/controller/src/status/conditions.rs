@@ -12,6 +12,7 @@ use crate::targets::Fault;
 /// As the Gateway API has it.
 const MAX_ANCESTORS: usize = 16;
 const MAX_MESSAGE_CHARS: usize = 2000;
+const PARTIAL: &str = "PartiallyEnforced";
 
 #[derive(Clone)]
 struct Condition {
@@ -59,9 +60,13 @@ pub fn status(key: &Key, outcome: &Outcome, world: (&Plan, &Fleet), before: &Val
     });
     let overall = [0, 1].map(|index| {
         let each = || standings.iter().map(|(_, own)| &own.conditions[index]);
-        let first = each().find(|own| !own.is_true).or(each().next()).cloned();
+        let first = each()
+            .min_by_key(|own| (own.is_true, own.is_true && own.reason != PARTIAL))
+            .cloned();
         match first.unwrap_or(Condition::new(false, "Invalid", "it has no target")) {
-            first if first.is_true && index == 1 => enforced(outcome, running, all),
+            first if first.is_true && index == 1 && first.reason != PARTIAL => {
+                enforced(outcome, running, all)
+            }
             first => first,
         }
     });
@@ -220,7 +225,10 @@ fn standing(
         ),
         (.., Some(Proxy { pod, .. })) => not("Pending", &format!("{pod} is loading it")),
         _ if all == 0 => not("NoProxies", "no pod is running"),
-        _ => enforced(outcome, running, all),
+        _ => on_ports(
+            enforced(outcome, running, all),
+            fleet.0.get(place).map_or(&[], |own| &own.ports),
+        ),
     };
     Standing {
         conditions: [accepted, enforced],
@@ -237,5 +245,20 @@ fn enforced(outcome: &Outcome, running: usize, all: usize) -> Condition {
             &format!("{count}; {}", rollout.message),
         ),
         None => Condition::new(true, "Enforced", &count),
+    }
+}
+
+/// A sidecar has no HTTP filters on a port that Istio passes on as bytes.
+fn on_ports(enforced: Condition, ports: &[(String, bool)]) -> Condition {
+    let opaque = Vec::from_iter(ports.iter().filter(|port| !port.1).map(|port| &*port.0));
+    let message = format!(
+        "{}, but Istio does not read {} as HTTP; for HTTP in plain text, set `appProtocol: http`",
+        enforced.message,
+        opaque.join(", ")
+    );
+    match opaque.len() {
+        0 => enforced,
+        count if count == ports.len() => Condition::new(false, "Unsupported", &message),
+        _ => Condition::new(true, PARTIAL, &message),
     }
 }

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use redan_resources::Kind;
+use redan_translate::export::managed::ProxyKind;
 use redan_xds::{Node, Progress as Answer};
 
-use crate::cluster::{Cluster, Key};
+use crate::cluster::{Cluster, Key, Resource, within};
 use crate::planner::{Plan, Progress};
-use crate::targets::identity;
+use crate::targets::{Located, identity};
 use crate::wiring::Obstacles;
 
 /// By ancestor.
@@ -18,6 +19,8 @@ pub struct Fleet(pub BTreeMap<Key, Proxies>);
 pub struct Proxies {
     pub pods: Vec<Proxy>,
     pub obstacle: Option<String>,
+    /// The ports of a sidecar's Services, in words, and whether the filters see their traffic.
+    pub ports: Vec<(String, bool)>,
 }
 
 #[derive(PartialEq)]
@@ -63,10 +66,32 @@ impl Fleet {
                     }
                 });
             let (pods, obstacle) = (pods.collect(), obstacles.get(ancestor).cloned());
-            (ancestor.clone(), Proxies { pods, obstacle })
+            let ports = sidecar_ports(cluster, &group.located);
+            (
+                ancestor.clone(),
+                Proxies {
+                    pods,
+                    obstacle,
+                    ports,
+                },
+            )
         });
         Self(groups.collect())
     }
+}
+
+fn sidecar_ports(cluster: &Cluster, located: &Located) -> Vec<(String, bool)> {
+    let mut ports = Vec::new();
+    if located.proxies.kind == ProxyKind::IstioSidecar {
+        let pods = Vec::from_iter(cluster.running_pods(&located.workloads));
+        for (key, service) in within(&cluster.services, Resource::Service, &located.namespace) {
+            if pods.iter().any(|(_, pod)| service.selects(pod)) {
+                let named = |&(port, is_http)| (format!("port {port} of {key}"), is_http);
+                ports.extend(service.ports.iter().map(named));
+            }
+        }
+    }
+    ports
 }
 
 /// Envoy Gateway's id is the pod's name, and Istio's `TYPE~ADDRESS~POD.NAMESPACE~DOMAIN`.

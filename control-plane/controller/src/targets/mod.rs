@@ -2,6 +2,7 @@
 //!
 //! An ancestor is the Gateway or the workload whose proxies enforce a policy.
 
+mod listeners;
 mod proxies;
 mod routes;
 
@@ -10,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use redan_resources::{Kind, TargetRef};
 
 use crate::cluster::{Cluster, Key, Resource};
+pub use listeners::{Listener, listeners};
 pub use proxies::{Located, identity};
 pub use routes::{Choice, Selection};
 
@@ -123,7 +125,11 @@ impl Targets {
                         let policy = claims.get(&(kind, route.clone(), rule.cloned()));
                         policy.filter(|policy| rule.is_none() || counts(policy))
                     };
-                    let found = routes::select(cluster, key, &located.proxies.kind, &policy_of);
+                    // An unseen route gets the WAF's baseline like any other, and nothing else.
+                    let has_baseline = layout.baseline.as_ref().is_some_and(&counts);
+                    let sets_unseen_apart = (kind == Kind::Waf) != has_baseline;
+                    let proxies = (key, &located.proxies.kind);
+                    let found = routes::select(cluster, proxies, &policy_of, sets_unseen_apart);
                     layout.selections = found.selections;
                     faults.extend(
                         found
@@ -197,9 +203,7 @@ fn ancestors_of(
             None => Ok([target.clone()].into()),
         };
     };
-    let parents = route.parents.iter().map(|(gateway, _)| gateway.clone());
-    let gateways =
-        BTreeSet::from_iter(parents.filter(|gateway| cluster.gateways.contains_key(gateway)));
+    let gateways = BTreeSet::from_iter(cluster.gateways_of(route).cloned());
     match &reference.section_name {
         Some(name) if !route.rules.contains(&reference.section_name) => {
             missing(format!("{target} has no rule `{name}`"))

@@ -4,8 +4,8 @@ use redan_config::text::hex;
 use redan_translate::export::managed::{Proxies, ProxyKind};
 use sha2::{Digest, Sha256};
 
-use super::Fault;
-use crate::cluster::{Cluster, Key, Mesh, Resource, Workload};
+use super::{Fault, listeners};
+use crate::cluster::{Cluster, Key, Mesh, Resource, Workload, within};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Located {
@@ -61,10 +61,7 @@ fn of_gateway(
     envoy_gateway_namespace: &str,
 ) -> Result<(ProxyKind, Vec<Key>), Fault> {
     let made_in = |namespace: &str| {
-        let of_kind = |resource| {
-            let all = cluster.workloads.range(Key::new(resource, namespace, "")..);
-            all.take_while(move |(key, _)| key.resource == resource && key.namespace == namespace)
-        };
+        let of_kind = |resource| within(&cluster.workloads, resource, namespace);
         let all = [Resource::Deployment, Resource::DaemonSet]
             .into_iter()
             .flat_map(of_kind);
@@ -100,15 +97,11 @@ fn of_gateway(
         }
         Some((_, Mesh::Istio, _)) => ProxyKind::IstioGateway,
         Some((_, Mesh::EnvoyGateway, _)) => {
-            let listeners = cluster
-                .gateways
-                .get(gateway)
-                .into_iter()
-                .flat_map(|own| &own.listeners);
+            let accepted = listeners(cluster, gateway).into_iter().filter(|own| own.1);
             ProxyKind::EnvoyGateway {
                 namespace: gateway.namespace.clone(),
                 gateway: gateway.name.clone(),
-                listeners: listeners.map(|own| (own.name.clone(), own.port)).collect(),
+                listeners: accepted.map(|(listener, _)| listener).collect(),
             }
         }
     };

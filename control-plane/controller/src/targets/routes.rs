@@ -1,18 +1,23 @@
 //! What each mesh calls a route's rules in Envoy, which is how the filters choose a policy.
+//!
+//! A mesh serves an edit of a route before the controller has seen it. So the names are those that
+//! an edit leaves alone, and one that is new gets no policy that could be wrong for it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use redan_routing::{HostPattern, Rule};
+use redan_routing::{HostPattern, Mesh, Rule};
 use redan_translate::export::managed::ProxyKind;
 
 use super::Fault;
-use crate::cluster::{Cluster, Gateway, Key, Route};
+use crate::cluster::{Cluster, Key, Route};
 
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Selection {
-    /// Envoy's name for the route, or with a final `*` its beginning.
-    pub route: String,
-    pub host: Option<String>,
+    /// The route's name, or with a final `*` its beginning.
+    route: String,
+    /// Where that is not simply its name in Envoy.
+    mesh: Option<Mesh>,
+    host: Option<String>,
     pub choice: Choice,
 }
 
@@ -21,6 +26,7 @@ impl Selection {
     pub fn rule(&self, outcome: Rule) -> Rule {
         Rule {
             route: Some(self.route.clone()),
+            mesh: self.mesh,
             hosts: Vec::from_iter(self.host.clone()),
             ..outcome
         }
@@ -30,8 +36,16 @@ impl Selection {
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Choice {
     Policy(Key),
-    /// The requests may be of routes with different policies, so none of those may have them.
-    Contested,
+    /// The route has no policy of its own.
+    Baseline,
+    /// The route is yet to be seen, or the requests may be of routes with different policies.
+    Unknown,
+}
+
+impl From<Option<&Key>> for Choice {
+    fn from(policy: Option<&Key>) -> Self {
+        policy.cloned().map_or(Self::Baseline, Self::Policy)
+    }
 }
 
 #[derive(Default)]
@@ -44,68 +58,25 @@ pub struct Selected {
 /// The policy that is attached to a route as a whole, or to one of its rules.
 type PolicyOf<'a> = &'a dyn Fn(&Key, Option<&String>) -> Option<&'a Key>;
 
-pub fn select(
-    cluster: &Cluster,
-    gateway: &Key,
-    kind: &ProxyKind,
-    policy_of: PolicyOf<'_>,
+/// Unless it `sets_unseen_apart`, routes without a policy go unnamed, and can come and go unnoticed.
+pub fn select<'a>(
+    cluster: &'a Cluster,
+    (gateway, kind): (&Key, &ProxyKind),
+    policy_of: PolicyOf<'a>,
+    sets_unseen_apart: bool,
 ) -> Selected {
-    let is_attached = |route: &Route| route.parents.iter().any(|(parent, _)| parent == gateway);
-    let routes = cluster
-        .routes
-        .iter()
-        .filter(|(_, route)| is_attached(route));
+    let routes = cluster.routes.iter().map(|(key, route)| (key, &**route));
+    let routes = routes.filter(|(_, route)| cluster.gateways_of(route).any(|own| own == gateway));
     let mut selected = Selected::default();
-    let mut by_name = BTreeMap::<String, Vec<NamedRule<'_>>>::new();
-    for (key, route) in routes {
-        let whole = policy_of(key, None);
-        let rules = route.rules.iter().enumerate();
-        let rules = rules.map(|(index, name)| {
-            (
-                index,
-                name,
-                name.as_ref().and_then(|name| policy_of(key, Some(name))),
-            )
-        });
-        if let ProxyKind::EnvoyGateway { .. } = kind {
-            let stem = format!("{}/{}", key.resource.kind().to_lowercase(), key.path());
-            selected.add(format!("{stem}/*"), None, whole);
-            rules.for_each(|(index, _, own)| {
-                selected.add(format!("{stem}/rule/{index}/*"), None, own)
-            });
-            continue;
-        }
-        for (index, name, own) in rules {
-            let name = name
-                .clone()
-                .unwrap_or_else(|| format!("{}.{}.{index}", key.namespace, key.name));
-            by_name
-                .entry(name)
-                .or_default()
-                .push((key, route, own.or(whole)));
-        }
+    match kind {
+        ProxyKind::EnvoyGateway { .. } => selected.add_for_envoy_gateway(routes, policy_of),
+        _ => selected.add_for_istio(routes, policy_of, (cluster, gateway)),
     }
-    for (name, rules) in by_name {
-        let first = rules[0].2;
-        match cluster
-            .gateways
-            .get(gateway)
-            .filter(|_| rules.iter().any(|rule| rule.2 != first))
-        {
-            // A VirtualService or a ListenerSet's route, of which nothing is known here, may have the name too.
-            None if rules
-                .iter()
-                .all(|(_, route, _)| !route.hostnames.is_empty()) =>
-            {
-                let hosts = rules.iter().flat_map(|(_, route, _)| &route.hostnames);
-                let hosts = hosts.map(|host| pattern(host).to_string());
-                for host in BTreeSet::from_iter(hosts) {
-                    selected.add(name.clone(), Some(host), first);
-                }
-            }
-            None => selected.add(name, None, first),
-            Some(listeners) => selected.add_by_host(&name, &rules, (gateway, listeners)),
-        }
+    if sets_unseen_apart {
+        selected.add(String::new(), None, Choice::Baseline);
+        selected.add("*".to_owned(), None, Choice::Unknown);
+    } else {
+        selected.drop_needless();
     }
     selected
 }
@@ -114,17 +85,100 @@ pub fn select(
 type NamedRule<'a> = (&'a Key, &'a Route, Option<&'a Key>);
 
 impl Selected {
-    fn add(&mut self, route: String, host: Option<String>, policy: Option<&Key>) {
-        let choice = policy.cloned().map(Choice::Policy);
-        self.selections.extend(choice.map(|choice| Selection {
+    fn add(&mut self, route: String, mesh: Option<Mesh>, choice: impl Into<Choice>) {
+        self.selections.push(Selection {
             route,
-            host,
+            mesh,
+            host: None,
+            choice: choice.into(),
+        });
+    }
+
+    /// A route with the baseline needs a selection only where another's would take its requests.
+    fn drop_needless(&mut self) {
+        let chosen = self
+            .selections
+            .iter()
+            .filter(|own| own.choice != Choice::Baseline);
+        let taken = BTreeSet::from_iter(chosen.map(|own| own.route.clone()));
+        self.selections.retain(|own| {
+            let mut stems = own.route.match_indices('.').map(|(at, _)| &own.route[..at]);
+            taken.contains(&own.route) || stems.any(|stem| taken.contains(&format!("{stem}.*")))
+        });
+    }
+
+    fn add_for_envoy_gateway<'a>(
+        &mut self,
+        routes: impl Iterator<Item = (&'a Key, &'a Route)>,
+        policy_of: PolicyOf<'_>,
+    ) {
+        for (key, route) in routes {
+            let stem = format!("{}/{}", key.resource.kind().to_lowercase(), key.path());
+            self.add(format!("{stem}/*"), None, policy_of(key, None));
+            for name in BTreeSet::from_iter(route.rules.iter().flatten()) {
+                if let own @ Some(_) = policy_of(key, Some(name)) {
+                    self.add(
+                        format!("{stem}/section/{name}"),
+                        Some(Mesh::EnvoyGateway),
+                        own,
+                    );
+                }
+            }
+        }
+    }
+
+    fn add_for_istio<'a>(
+        &mut self,
+        routes: impl Iterator<Item = (&'a Key, &'a Route)>,
+        policy_of: PolicyOf<'a>,
+        gateway: (&Cluster, &Key),
+    ) {
+        let mut by_name = BTreeMap::<String, Vec<NamedRule<'_>>>::new();
+        for (key, route) in routes {
+            let (stem, whole) = (
+                format!("{}.{}", key.namespace, key.name),
+                policy_of(key, None),
+            );
+            let mut add =
+                |name, policy| by_name.entry(name).or_default().push((key, route, policy));
+            // For the rules that it is yet to get.
+            add(format!("{stem}.*"), whole);
+            for (index, name) in route.rules.iter().enumerate() {
+                let own = name.as_ref().and_then(|name| policy_of(key, Some(name)));
+                add(
+                    name.clone().unwrap_or_else(|| format!("{stem}.{index}")),
+                    own.or(whole),
+                );
+            }
+        }
+        for (name, rules) in by_name {
+            if rules.iter().any(|rule| rule.2 != rules[0].2) {
+                if !name.ends_with('*') {
+                    self.add_by_host(&name, &rules, gateway);
+                }
+            } else if name.ends_with('*') || rules.iter().any(|rule| rule.1.hostnames.is_empty()) {
+                self.add(name, Some(Mesh::Istio), rules[0].2);
+            } else {
+                // A route on another host may be about to take the name too.
+                let hosts = rules.iter().flat_map(|(_, route, _)| &route.hostnames);
+                for host in BTreeSet::from_iter(hosts.map(|host| pattern(host))) {
+                    self.add_on_host(&name, &host, rules[0].2.into());
+                }
+            }
+        }
+    }
+
+    fn add_on_host(&mut self, name: &str, host: &HostPattern, choice: Choice) {
+        self.selections.push(Selection {
+            route: name.to_owned(),
+            mesh: Some(Mesh::Istio),
+            host: Some(host.to_string()),
             choice,
-        }));
+        });
     }
 
     /// Istio names a route after its rule alone, and two teams may both have a rule `api`.
-    fn add_by_host(&mut self, name: &str, rules: &[NamedRule<'_>], gateway: (&Key, &Gateway)) {
+    fn add_by_host(&mut self, name: &str, rules: &[NamedRule<'_>], gateway: (&Cluster, &Key)) {
         let hosts = Vec::from_iter(rules.iter().map(|(_, route, _)| hosts(route, gateway)));
         let mut all = hosts.concat();
         all.sort();
@@ -133,17 +187,11 @@ impl Selected {
             let serving = (rules.iter().zip(&hosts))
                 .filter(|(_, own)| own.iter().any(|own| own.covers(&host)));
             let serving = Vec::from_iter(serving.map(|(rule, _)| rule));
-            let (route, host) = (name.to_owned(), Some(host.to_string()));
             if serving.iter().all(|rule| rule.2 == serving[0].2) {
-                self.add(route, host, serving[0].2);
+                self.add_on_host(name, &host, serving[0].2.into());
                 continue;
             }
-            let choice = Choice::Contested;
-            self.selections.push(Selection {
-                route,
-                host,
-                choice,
-            });
+            self.add_on_host(name, &host, Choice::Unknown);
             for policy in serving.iter().filter_map(|rule| rule.2) {
                 let rivals = serving.iter().filter(|rule| rule.2 != Some(policy)).take(1);
                 self.faults.extend(rivals.map(|(rival, ..)| {
@@ -162,16 +210,15 @@ fn pattern(hostname: &str) -> HostPattern {
 }
 
 /// Those that both the route and one of its listeners have.
-fn hosts(route: &Route, (key, gateway): (&Key, &Gateway)) -> Vec<HostPattern> {
+fn hosts(route: &Route, (cluster, gateway): (&Cluster, &Key)) -> Vec<HostPattern> {
     let mut own = Vec::from_iter(route.hostnames.iter().map(|name| pattern(name)));
     if own.is_empty() {
         own.push(HostPattern::Any);
     }
-    let listeners = gateway.listeners.iter().filter(|listener| {
-        let mut parents = route.parents.iter();
-        parents.any(|(parent, section)| {
-            parent == key && section.as_ref().is_none_or(|name| *name == listener.name)
-        })
+    let listeners = route.parents.iter().flat_map(|(parent, section)| {
+        let parent = cluster.parent(parent).filter(|(key, _)| *key == gateway);
+        let all = parent.into_iter().flat_map(|(_, listeners)| listeners);
+        all.filter(move |own| section.as_ref().is_none_or(|name| *name == own.name))
     });
     let mut shared = Vec::new();
     for theirs in listeners.map(|listener| {

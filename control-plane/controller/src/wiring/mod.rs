@@ -2,14 +2,16 @@
 
 mod certificates;
 mod objects;
+mod patches;
+mod registration;
 mod sweep;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{bail, ensure};
-use redan_translate::export::managed::{self, Installation, ProxyKind};
+use anyhow::ensure;
+use redan_translate::export::managed::{Installation, ProxyKind};
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::task::block_in_place;
@@ -17,8 +19,11 @@ use tokio::task::block_in_place;
 use crate::cluster::{Api, Cluster, Key, Resource};
 use crate::credentials::{Credentials, encoded, own_object};
 use crate::planner::{Group, Plan};
+use crate::targets::listeners;
 use certificates::Certificates;
 use objects::Writer;
+pub use patches::Listeners;
+pub use registration::Registration;
 pub use sweep::sweep;
 
 /// It also bounds how often a group's stored policies are written.
@@ -32,11 +37,20 @@ pub struct Wiring {
     installation: Installation,
     certificates: Certificates,
     writer: Writer,
+    registration: Registration,
+    pub listeners: Arc<Listeners>,
 }
 
 impl Wiring {
-    pub fn new(api: &Api, installation: Installation, credentials: Credentials) -> Self {
+    pub fn new(
+        api: &Api,
+        installation: Installation,
+        credentials: Credentials,
+        webhook_port: u16,
+    ) -> Self {
         Self {
+            registration: Registration::new(&installation.server, webhook_port, &credentials),
+            listeners: Arc::default(),
             api: api.clone(),
             installation,
             certificates: Certificates::new(credentials),
@@ -76,11 +90,29 @@ impl Wiring {
             }
         }
         let secrets = self.certificates.secrets(cluster, &groups);
+        let patched = groups
+            .iter()
+            .filter(|(key, group)| is_patch(&filters(key, group)));
+        let patched = Vec::from_iter(patched.map(|(key, _)| *key));
+        if !patched.is_empty() {
+            let (key, object) = (Registration::key(), || {
+                Ok(self.registration.object(&patched))
+            });
+            if let Err(error) = self.writer.own(cluster, &key, &patched, object).await {
+                obstacles.extend(
+                    patched
+                        .iter()
+                        .map(|&key| (key.clone(), format!("{error:#}"))),
+                );
+            }
+            needed.insert(key);
+        }
         for (ancestor, group) in groups {
             let located = &group.located;
             let secret = certificates::secret_in(&located.namespace);
             needed.extend(located.workloads.iter().cloned().chain(config_maps(group)));
-            needed.extend([filters(ancestor, group), secret.clone()]);
+            let filters = filters(ancestor, group);
+            needed.extend([patches::check_of(&filters), filters, secret.clone()]);
             let wired = async {
                 let object = secrets
                     .as_ref()
@@ -159,12 +191,14 @@ impl Wiring {
         }
 
         let key = filters(ancestor, group);
+        let present = listeners(cluster, ancestor).into_iter().map(|own| own.0);
+        let patched = proxies.listening(self.listeners.with(ancestor, present));
         let object = || {
             let mut object = own_object(&key);
-            object["spec"] = installation.filters(proxies);
+            object["spec"] = installation.filters(&patched);
             Ok(object)
         };
-        let is_envoy_gateway = key.resource == Resource::EnvoyPatchPolicy;
+        let is_envoy_gateway = is_patch(&key);
         if !is_envoy_gateway {
             self.writer.own(cluster, &key, proxies, object).await?;
         }
@@ -182,8 +216,8 @@ impl Wiring {
                 || pods.peek().is_none()
                 || pods.any(|(_, pod)| pod.is_wired()))
         {
-            self.writer.own(cluster, &key, proxies, object).await?;
-            expect_patches(cluster, &key, (ancestor, group))?;
+            self.writer.own(cluster, &key, &patched, object).await?;
+            patches::verify(&mut self.writer, cluster, &key, (ancestor, group)).await?;
         }
         stored
     }
@@ -194,7 +228,12 @@ fn config_maps(group: &Group) -> [Key; 2] {
     names.map(|name| Key::new(Resource::ConfigMap, &group.located.namespace, &name))
 }
 
-fn filters(ancestor: &Key, group: &Group) -> Key {
+fn is_patch(filters: &Key) -> bool {
+    filters.resource == Resource::EnvoyPatchPolicy
+}
+
+/// The object that puts the filters into the listeners.
+pub fn filters(ancestor: &Key, group: &Group) -> Key {
     let resource = match group.located.proxies.kind {
         ProxyKind::EnvoyGateway { .. } => Resource::EnvoyPatchPolicy,
         ProxyKind::IstioGateway | ProxyKind::IstioSidecar => Resource::EnvoyFilter,
@@ -215,49 +254,6 @@ fn can_be_wired(cluster: &Cluster, group: &Group) -> anyhow::Result<()> {
             || pods.peek().is_none()
             || pods.any(|(_, pod)| pod.has_sidecar),
         "its pods have no Istio sidecar"
-    );
-    Ok(())
-}
-
-/// Most of the listeners' possible names do not exist, but each port must have one.
-fn expect_patches(
-    cluster: &Cluster,
-    patch: &Key,
-    (gateway, group): (&Key, &Group),
-) -> anyhow::Result<()> {
-    let Some(objections) = cluster
-        .made
-        .get(patch)
-        .and_then(|own| own.objections.as_ref())
-    else {
-        bail!(
-            "Envoy Gateway has yet to apply {patch}; it needs `extensionApis.enableEnvoyPatchPolicy`"
-        );
-    };
-    for (reason, message) in objections {
-        ensure!(
-            reason == "ResourceNotFound",
-            "Envoy Gateway does not apply {patch}: {message}"
-        );
-        let missing = BTreeSet::from_iter(
-            message
-                .split(',')
-                .filter_map(|own| Some(own.split_once(".Listener/")?.1)),
-        );
-        for (port, names) in managed::listener_names(&group.located.proxies) {
-            ensure!(
-                names.iter().any(|name| !missing.contains(name.as_str())),
-                "Envoy Gateway has no listener on port {port}"
-            );
-        }
-    }
-    let has_sets = cluster
-        .gateways
-        .get(gateway)
-        .is_some_and(|own| own.has_listener_sets);
-    ensure!(
-        !has_sets,
-        "a port that only a ListenerSet has gets no filters"
     );
     Ok(())
 }

@@ -19,6 +19,9 @@ pub async fn sweep(api: &Api, cluster: &Cluster, needed: &BTreeSet<Key>) -> anyh
         .filter(|(_, own)| own.is_wired)
         .map(|(key, _)| key);
     let left_over = Vec::from_iter(ours.chain(wired).filter(|key| !needed.contains(key)));
+    if left_over.is_empty() {
+        return Ok(0);
+    }
     let is_filters = |key: &Key| {
         matches!(
             key.resource,

@@ -10,6 +10,7 @@ spec:
       - {apiGroups: [""], apiVersions: ["*"], resources: [configmaps, secrets], operations: [CREATE, UPDATE, DELETE]}
       - {apiGroups: [networking.istio.io], apiVersions: ["*"], resources: [envoyfilters], operations: [CREATE, UPDATE, DELETE]}
       - {apiGroups: [gateway.envoyproxy.io], apiVersions: ["*"], resources: [envoypatchpolicies], operations: [CREATE, UPDATE, DELETE]}
+      - {apiGroups: [admissionregistration.k8s.io], apiVersions: ["*"], resources: [validatingwebhookconfigurations], operations: [CREATE, UPDATE]}
   matchConditions:
     - {name: controller, expression: 'request.userInfo.username == "{{ $user }}"'}
   validations:
@@ -19,6 +20,10 @@ spec:
         && o.metadata.?labels[?"app.kubernetes.io/managed-by"].orValue("") == "redan-controller")
     - message: the controller may make only opaque Secrets
       expression: request.kind.kind != "Secret" || object == null || dyn(object).type == "Opaque"
+    - message: the controller's webhook may see only the Gateway API's objects
+      expression: >-
+        request.kind.kind != "ValidatingWebhookConfiguration" || dyn(object).?webhooks.orValue([]).all(w,
+        w.?rules.orValue([]).all(r, r.apiGroups == ["gateway.networking.k8s.io"]))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -38,6 +38,7 @@ spec:
             {{- end }}
           ports:
             - {name: xds, containerPort: 18000}
+            - {name: webhook, containerPort: 10250}
             - {name: metrics, containerPort: 9090}
           readinessProbe:
             httpGet: {path: /healthz, port: metrics}
@@ -55,6 +56,7 @@ spec:
   selector: {app.kubernetes.io/name: redan-controller, redan.dev/leader: "true"}
   ports:
     - {name: tls-xds, port: 18000, targetPort: xds}
+    - {name: tls-webhook, port: 10250, targetPort: webhook}
     # It is on the pod's loopback, so only `kubectl port-forward` reaches it.
     - {name: admin, port: 9900}
 ---

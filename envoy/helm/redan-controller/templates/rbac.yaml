@@ -4,7 +4,7 @@ metadata:
   {{- include "redan.metadata" . | nindent 2 }}
   namespace: {{ .Release.Namespace }}
 ---
-# admission.yaml narrows what it may write to workloads and ConfigMaps.
+# admission.yaml narrows what it may write to workloads, ConfigMaps and its webhook.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -12,9 +12,9 @@ metadata:
 rules:
   - {apiGroups: [redan.dev], resources: [wafpolicies, cachepolicies], verbs: [list, watch]}
   - {apiGroups: [redan.dev], resources: [wafpolicies/status, cachepolicies/status], verbs: [patch]}
-  - {apiGroups: [gateway.networking.k8s.io], resources: [gateways, httproutes, grpcroutes], verbs: [list, watch]}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [gateways, listenersets, httproutes, grpcroutes], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list, watch, patch]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods, services], verbs: [list, watch]}
   {{- if .Values.image.pullSecret }}
   # A pod that gets this pull secret must keep those of its ServiceAccount.
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
@@ -24,6 +24,10 @@ rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: [redan-proxies], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [networking.istio.io], resources: [envoyfilters], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [gateway.envoyproxy.io], resources: [envoypatchpolicies], verbs: [list, watch, create, patch, delete]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [redan-controller]
+    verbs: [list, watch, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -78,7 +78,7 @@ impl Features {
     }
 }
 
-/// Such as `spaces, ' ( ), 64 bytes or more`.
+/// Such as `spaces, ' ( ), a length of 64 or more`.
 impl fmt::Display for Features {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kinds = self.indices().filter_map(|index| KINDS.get(index));

@@ -114,7 +114,7 @@ pub fn insert(chains: &str, filter: Filter, entry: Value) -> Value {
     }
 }
 
-fn named(chains: &str, name: &str) -> String {
+pub fn named(chains: &str, name: &str) -> String {
     format!("{chains}[?(@.name == '{name}')]")
 }
 

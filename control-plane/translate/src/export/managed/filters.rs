@@ -36,7 +36,7 @@ impl Installation {
                     Vec::from_iter(listener_names(proxies).into_iter().flat_map(|own| own.1));
                 let on_each = (names.iter())
                     .flat_map(|name| operations.iter().map(move |own| (name, own.clone())));
-                return patches::spec(gateway, patches::LAST, on_each);
+                return patches::spec(gateway, patches::LAST - 1, on_each);
             }
         };
         let insert = |(place, entry)| envoy_filter::insertion((kind, None), place, entry);
@@ -80,6 +80,19 @@ impl Installation {
         entry["config_discovery"]["type_urls"] = json!([types[0], types[1], default["@type"]]);
         entry
     }
+}
+
+/// The `spec` of a patch that changes nothing, and fails unless these listeners have the filters.
+/// Envoy Gateway reports no error of a patch that also names a listener which it lacks.
+pub fn check<'a>(gateway: &str, listeners: impl Iterator<Item = &'a String>) -> Value {
+    let has = |entry: &str, filter: Filter| json!({"op": "test", "jsonPath": entry, "path": "/name", "value": filter.envoy_name()});
+    let cache = patches::named("$..http_filters", Filter::Cache.envoy_name());
+    let tests = [
+        has("$..http_filters[0]", Filter::Waf),
+        has(&cache, Filter::Cache),
+    ];
+    let on_each = listeners.flat_map(|name| tests.clone().map(|test| (name, test)));
+    patches::spec(gateway, patches::LAST, on_each)
 }
 
 /// For each port, all that Envoy Gateway may call its listeners. That depends on its settings, on

@@ -12,7 +12,7 @@ use redan_config::address::Endpoint;
 
 use super::istio::TrustedProxy;
 use super::live::Wiring;
-pub use filters::listener_names;
+pub use filters::{check, listener_names};
 
 /// Its value is the name of the pod's [`Proxies`].
 pub const POD_LABEL: &str = "redan.dev/proxies";
@@ -59,6 +59,17 @@ pub enum ProxyKind {
     },
     IstioGateway,
     IstioSidecar,
+}
+
+impl Proxies {
+    /// With these listeners in place of its own.
+    pub fn listening(&self, others: Vec<(String, u16)>) -> Self {
+        let mut proxies = self.clone();
+        if let ProxyKind::EnvoyGateway { listeners, .. } = &mut proxies.kind {
+            *listeners = others;
+        }
+        proxies
+    }
 }
 
 impl Installation {
