@@ -5,11 +5,12 @@ WITH_AIOQUIC := scripts/with-aioquic.sh
 WITH_VALKEY := scripts/with-valkey.sh
 WITH_ENVOY := scripts/with-envoy.sh
 WITH_MESH := $(WITH_ENVOY) scripts/with-mesh-tools.sh scripts/with-controllers.sh scripts/test-mesh.sh
+WITH_SYSTEM := $(WITH_ENVOY) scripts/test-system.sh
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 REDAN := $(TARGET_DIR)/release/redan
 
 .PHONY: build run test cache-conformance lint lint-js bench bench-cache bench-fleet bench-rules bench-micro
-.PHONY: bench-defence lint-others test-oldest-envoy test-mesh dist test-dist
+.PHONY: bench-defence lint-others test-oldest-envoy test-mesh test-system bench-system dist test-dist
 .PHONY: bench-model bench-policies bench-quick bench-scale bench-growth test-native chaos soak fuzz lint-licences
 
 build:
@@ -51,6 +52,11 @@ test-mesh:
 	$(CARGO_TEST) --test kubernetes --test controller --no-run
 	$(WITH_MESH) "$(TARGET_DIR)/debug/redan" "$(TARGET_DIR)/mesh" $(TESTS)
 
+# The challenge in Chromium, and drops in the kernel, which need root. It takes TESTS too.
+test-system:
+	$(CARGO_TEST) --test e2e --no-run
+	$(WITH_SYSTEM) "$(TARGET_DIR)/debug/redan" $(TESTS)
+
 # `PROFILE=dev` is quicker, to try the packaging itself.
 PROFILE := release
 
@@ -88,8 +94,9 @@ lint-licences:
 	scripts/with-rust.sh scripts/with-cargo-deny.sh cargo deny --locked check licenses sources
 
 lint-js:
-	scripts/with-cache-tests.sh oxlint --deny-warnings tests/cache-conformance
+	scripts/with-cache-tests.sh oxlint --deny-warnings tests/cache-conformance waf-filter/challenge
 	scripts/with-cache-tests.sh tsc --project tests/cache-conformance
+	scripts/with-cache-tests.sh tsc --allowJs --checkJs --strict --noEmit --target es2022 waf-filter/challenge/src/solver.js
 
 # These two drive the release build from the end-to-end tests, natively with REDAN_TEST_RUNTIME=native.
 RELIABILITY := REDAN_BINARY="$(abspath $(REDAN))" $(WITH_VALKEY) $(WITH_ENVOY) $(CARGO_TEST) \
@@ -143,6 +150,10 @@ bench-policies:
 # What a learned model detects. Needs REDAN_TRAFFIC_DIR.
 bench-model: build
 	python3 scripts/evaluate_model.py "$(REDAN)" "$(REDAN_TRAFFIC_DIR)"/*.har
+
+# What a challenge and a drop in the kernel cost. Needs root and wrk.
+bench-system: build
+	$(WITH_SYSTEM) "$(REDAN)" bench_challenge bench_drops
 
 # Needs wrk.
 bench-defence:

@@ -7,17 +7,7 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 PATH=$PATH:/usr/sbin:/sbin
-packages=()
-have bwrap || packages+=(bubblewrap)
-have ip || packages+=(iproute2)
-have openssl || packages+=(openssl)
-have prometheus || packages+=(prometheus)
-have python3 || packages+=(python3)
-if ((${#packages[@]})); then
-    { ((EUID == 0)) && have apt-get; } || fail "install ${packages[*]} first."
-    apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${packages[@]}"
-fi
+need_programs bwrap=bubblewrap ip=iproute2 openssl prometheus python3
 
 mkdir -p "$2"
 REDAN_BINARY=$(realpath "$1")

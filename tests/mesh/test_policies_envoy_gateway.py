@@ -106,17 +106,17 @@ class EnvoyGateway(Policies):
             "protocol": "HTTP",
             "allowedRoutes": {"namespaces": {"from": "All"}},
         }
-        add("listeners/-", listener | {"name": "second", "port": 8080})
-        self.assertEqual(first_answer(8080), 451)
+        add("listeners/-", listener | {"name": "second", "port": 7080})
+        self.assertEqual(first_answer(7080), 451)
         add("allowedListeners", {"namespaces": {"from": "All"}})
         parent = {"name": "public", "namespace": "infra"}
-        listeners = [listener | {"name": "third", "port": 8081}]
+        listeners = [listener | {"name": "third", "port": 7081}]
         spec = {"parentRef": parent, "listeners": listeners}
         apply("shop", manifest("ListenerSet", "own", spec=spec))
         self.addCleanup(kubectl, "-n", "shop", "delete", "listenersets", "--all")
         shop["spec"]["parentRefs"].append({"kind": "ListenerSet", "name": "own"})
         apply("shop", shop)
-        self.assertEqual(first_answer(8081), 451)
+        self.assertEqual(first_answer(7081), 451)
         self.wait()
 
         self.chart.kill()

@@ -8,6 +8,7 @@ pub mod acme;
 pub mod action;
 pub mod address;
 mod cache;
+mod challenge;
 pub mod connections;
 pub mod crypto;
 mod diagnostic;
@@ -105,6 +106,7 @@ pub struct Config {
     pub waf: Option<FilterConfig>,
     /// Without any, a gateway does not load the WAF.
     pub has_waf_profiles: bool,
+    pub has_challenge: bool,
     pub cache: redan_cache_core::Config,
     pub sites: Sites,
     pub membership: Membership,
@@ -200,7 +202,8 @@ impl Config {
         inputs: &mut Inputs,
         compiler: &mut RuleCompiler,
     ) -> Result<Self, Diagnostic> {
-        let file = source.parse()?;
+        let mut file = source.parse()?;
+        challenge::complete(&mut file).map_err(|fault| source.locate(fault))?;
         Self::validate(role, &file, source, inputs, compiler).map_err(|fault| source.locate(fault))
     }
 
@@ -228,6 +231,10 @@ impl Config {
         let acme = acme::validate(file, folder, inputs, &mut warnings)?;
         let connections = connections::validate(file, &server, &mut warnings)?;
         let fleet = fleet::validate(file, &server, folder, inputs, &mut warnings)?;
+        if role == Role::Serve && fleet.bans.xdp_interface.is_some() {
+            let message = "`xdp_interface` has an effect only with `redan run`";
+            warnings.push(Fault::new(at!["bans", "xdp_interface"], message));
+        }
         let mut gates = gates::validate(file, folder, inputs, &mut warnings, &server, &routes)?;
         gates.deny_tags(file, &routes, fleet.origins.as_ref(), &mut warnings)?;
         let state_dir = state::folder(file, folder)?;
@@ -277,6 +284,7 @@ impl Config {
             has_remote_nodes: role != Role::Run || process.xds.is_some(),
             upstreams,
             waf,
+            has_challenge: challenge::is_used(file),
             has_waf_profiles: !file.waf_profile.is_empty(),
             cache,
             membership,

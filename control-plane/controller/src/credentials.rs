@@ -22,6 +22,7 @@ pub struct Credentials {
     pub root: String,
     /// It is the same for all replicas, and cannot be guessed.
     pub webhook_path: String,
+    pub challenge_seed: [u8; 32],
     lifetime: Duration,
 }
 
@@ -50,9 +51,15 @@ impl Credentials {
         let key = ca_secret(namespace);
         let with = |pem: Certificate| {
             let authority = Authority::open(&pem)?;
+            let secret = |purpose: &str| {
+                Sha256::new_with_prefix(purpose)
+                    .chain_update(&pem.key)
+                    .finalize()
+            };
             anyhow::Ok(Self {
+                challenge_seed: secret("challenge").into(),
                 authority,
-                webhook_path: format!("/{}", hex(&Sha256::digest(&pem.key))),
+                webhook_path: format!("/{}", hex(&secret("webhook"))),
                 root: pem.chain,
                 lifetime,
             })

@@ -90,6 +90,7 @@ async fn lead(
         reports: reports.clone(),
         installation: installation.clone(),
         envoy_gateway_namespace: options.envoy_gateway_namespace.clone(),
+        challenge_seed: credentials.challenge_seed,
         unwire_after: Duration::from_secs(options.unwire_after_secs),
     };
     let followed = mirror.clone();

@@ -8,6 +8,7 @@
 pub mod acme;
 pub mod authority;
 pub mod bans;
+pub mod challenge;
 pub mod clock;
 pub mod events;
 pub mod limits;

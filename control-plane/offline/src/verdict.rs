@@ -8,6 +8,8 @@ pub enum Verdict {
     Pass,
     /// The WAF would block it, but only logs that.
     Shadow,
+    /// It passes only with the cookie of a solved challenge.
+    Challenge,
     Block,
     /// The gateway turns it away before the WAF sees it.
     Refuse,
@@ -18,6 +20,7 @@ impl Verdict {
         match self {
             Self::Pass => "pass",
             Self::Shadow => "shadow",
+            Self::Challenge => "challenge",
             Self::Block => "block",
             Self::Refuse => "refuse",
         }
@@ -25,6 +28,6 @@ impl Verdict {
 
     /// Whether the WAF objects, in shadow mode too.
     pub fn is_objection(self) -> bool {
-        matches!(self, Self::Shadow | Self::Block)
+        matches!(self, Self::Shadow | Self::Challenge | Self::Block)
     }
 }

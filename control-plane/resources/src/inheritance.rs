@@ -31,6 +31,7 @@ fn safe(path: &str) -> Safe {
         | "paranoia_level"
         | "detection_paranoia_level"
         | "inspect_body_mb"
+        | "challenge_bits"
         | "entropy_check"
         | "strict_age" => Safe::Higher,
         "shadow"
@@ -41,6 +42,7 @@ fn safe(path: &str) -> Safe {
         | "max_json_depth"
         | "max_json_string_kb"
         | "max_expansion_ratio"
+        | "challenge_secs"
         | "entropy_threshold"
         | "default_ttl_secs"
         | "max_ttl_secs"
@@ -91,7 +93,10 @@ pub fn merge(kind: Kind, (baseline, may_loosen): (&Keys, &[String]), own: &Keys)
 fn bounds(kind: Kind, baseline: &Keys) -> Keys {
     let mut bounds = Keys::new();
     if kind == Kind::Waf {
-        let mut defaults = json!(redan_compiler::Profile::default());
+        let profile = redan_compiler::Profile::default();
+        let (mut defaults, challenge) = (json!(profile), profile.challenge());
+        (defaults["challenge_bits"], defaults["challenge_secs"]) =
+            (json!(challenge.bits), json!(challenge.secs));
         (defaults["enabled"], defaults["shadow"]) = (json!(true), json!(false));
         defaults["max_json_string_kb"] = json!(f64::MAX);
         // SecLang can set these too, to values that only the rules know.

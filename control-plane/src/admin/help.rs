@@ -62,12 +62,14 @@ upstream_requests_total Requests sent to the upstream, retries included.
 upstream_retries_total Requests sent to the upstream again.
 upstream_timeouts_total Requests that the upstream did not answer in time.
 waf_compared_total Requests that a roll-out judged by two policies, by which of them blocks.
-waf_events_total Requests with a finding, by what was done: block, shadow or allow.
+waf_events_total Requests with a finding, by what was done: block, challenge, shadow or allow.
 waf_policy_version Identifies the WAF's live policy.
 waf_requests_total Requests that the WAF inspected.
 waf_rule_events_total Requests in which the rule matched, by what was done with the request.
 waf_rule_matches_total Requests in which the rule matched.
 waf_unjudged_total Requests that the WAF refused without a finding.
+xdp_attached 1 while the kernel drops banned clients' packets.
+xdp_dropped_packets_total Packets that the kernel dropped for a ban or a block list.
 xds_nodes Connected Envoys.
 xds_refused_nodes Envoys that lately asked for something that they cannot have.
 xds_rejecting_nodes Connected Envoys that refuse their configuration.";

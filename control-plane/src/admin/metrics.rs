@@ -102,6 +102,10 @@ impl Page {
         {
             self.add("redan_bans", &[("source", source)], count as u64);
         }
+        if let Some((is_attached, dropped)) = fleet.bans.drops() {
+            self.plain("redan_xdp_attached", is_attached.into());
+            self.plain("redan_xdp_dropped_packets_total", dropped);
+        }
         for (name, result, count) in [
             (
                 "redan_global_limit_checks_total",

@@ -144,6 +144,7 @@ impl Daemon {
         }
         if let Some(envoy) = &envoy {
             envoy.events.get_or_init(|| fleet.events.clone());
+            fleet.bans.drop_in_kernel();
         }
         tasks.spawn(reopen_logs(
             signal(SignalKind::user_defined1())?,

@@ -6,6 +6,7 @@ use anyhow::Context;
 use parking_lot::Mutex;
 use redan_config::Config;
 use redan_fleet::acme::Certificates;
+use redan_fleet::challenge::ChallengeKeys;
 use redan_fleet::rollout::Rollouts;
 use redan_fleet::store::Store;
 use redan_fleet::{Fleet, Gateways, PublishRequest, tickets};
@@ -25,6 +26,7 @@ pub struct Publisher {
 struct Builder {
     runtime: watch::Receiver<RuntimeState>,
     certificates: Arc<Certificates>,
+    challenge_keys: Arc<ChallengeKeys>,
     rollouts: Arc<Rollouts>,
 }
 
@@ -43,7 +45,12 @@ impl Publisher {
         let certificates = Arc::new(Certificates::new(store.clone(), runtime.clone()));
         let rollouts = Arc::new(Rollouts::new(store.clone()));
         rollouts.take_file(&first.config, None)?;
+        let challenge_keys = Arc::new(ChallengeKeys {
+            store: store.clone(),
+            runtime: runtime.clone(),
+        });
         let builder = Builder {
+            challenge_keys: challenge_keys.clone(),
             runtime: runtime.subscribe(),
             certificates: certificates.clone(),
             rollouts: rollouts.clone(),
@@ -55,6 +62,7 @@ impl Publisher {
             builder: Mutex::new(builder),
             in_force,
         });
+        tasks.spawn(challenge_keys.follow(config.clone()));
         let (requests, requested) = mpsc::channel(1);
         tasks.spawn(publisher.clone().follow(runtime.subscribe(), requested));
         let gateways = Gateways {
@@ -116,7 +124,10 @@ impl Publisher {
         let mut offer = builder.offer(&in_force)?;
         if !Arc::ptr_eq(&in_force, &newest) {
             let staging = builder.rollouts.staging(&newest.config)?;
-            offer.feeds.extend(filter_feeds(&newest.config, &staging)?);
+            let runtime = builder.runtime.borrow().clone();
+            offer
+                .feeds
+                .extend(filter_feeds(&newest.config, &runtime, &staging)?);
         }
         self.hub.update(offer);
         let feeds = &self.hub.served().feeds;
@@ -145,6 +156,7 @@ impl Publisher {
 impl Builder {
     fn offer(&self, revision: &Arc<Revision>) -> anyhow::Result<Offer> {
         self.certificates.provide_for(&revision.config)?;
+        self.challenge_keys.provide_for(&revision.config);
         let staging = self.rollouts.staging(&revision.config)?;
         let runtime = self.runtime.borrow().clone();
         redan_translate::offer(revision, &runtime, &staging)

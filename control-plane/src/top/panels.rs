@@ -116,7 +116,7 @@ pub fn latest(history: &History) -> Panel {
     let row = |event: &Event| {
         let tone = match event.action.as_str() {
             "block" => Tone::Bad,
-            "shadow" => Tone::Doubtful,
+            "challenge" | "shadow" => Tone::Doubtful,
             _ => Tone::Plain,
         };
         let secs = event.time_ms / 1000;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
 use prost::Message;
+use redan_challenge::keys;
 use redan_compiler::staged::is_precompiled;
 use redan_config::{Config, FilterConfig};
 
@@ -36,12 +37,16 @@ pub fn offer(
             .feeds
             .insert(Feed::Gateway, gateway(config, waf, sites, runtime, staging));
     }
-    offer.feeds.extend(filter_feeds(config, staging)?);
+    offer.feeds.extend(filter_feeds(config, runtime, staging)?);
     Ok(offer)
 }
 
-/// What the file gives by standalone ECDS, which needs no runtime state.
-pub fn filter_feeds(config: &Config, staging: &Staging) -> anyhow::Result<Vec<(Feed, Snapshot)>> {
+/// What the file gives by standalone ECDS.
+pub fn filter_feeds(
+    config: &Config,
+    runtime: &RuntimeState,
+    staging: &Staging,
+) -> anyhow::Result<Vec<(Feed, Snapshot)>> {
     let mut feeds = Vec::new();
     for (group, bundle) in &config.bundles {
         let mut cache = blank(config);
@@ -49,7 +54,10 @@ pub fn filter_feeds(config: &Config, staging: &Staging) -> anyhow::Result<Vec<(F
         cache::insert(&mut cache);
         let feed = Feed::Filter(group.clone(), WAF);
         feeds.extend([
-            (feed.clone(), with_waf(config, bundle, &feed, staging)),
+            (
+                feed.clone(),
+                with_waf(config, bundle, &feed, runtime, staging),
+            ),
             (Feed::Filter(group.clone(), CACHE), cache),
         ]);
     }
@@ -63,14 +71,21 @@ fn blank(config: &Config) -> Snapshot {
 }
 
 /// `own` is the file's policy, which a roll-out may hold back.
-fn with_waf(config: &Config, own: &FilterConfig, feed: &Feed, staging: &Staging) -> Snapshot {
+fn with_waf(
+    config: &Config,
+    own: &FilterConfig,
+    feed: &Feed,
+    runtime: &RuntimeState,
+    staging: &Staging,
+) -> Snapshot {
     let resource = |waf: &FilterConfig| {
         // Someone else's Envoy has compiled the whole module already, for its default configuration.
         let module = match *feed == Feed::Gateway && is_precompiled(&waf.bytes) {
             true => Module::PrecompiledWaf,
             false => Module::Waf,
         };
-        let filter = Modules::of(config).filter(module, WAF, waf.bytes.clone());
+        let configuration = keys::prepend(&runtime.challenge_keys, &waf.bytes);
+        let filter = Modules::of(config).filter(module, WAF, configuration);
         Resource::new(WAF, filter.encode_to_vec()).into()
     };
     let (mut snapshot, staged) = (blank(config), staging.feeds.get(feed));
@@ -103,7 +118,7 @@ fn gateway(
     staging: &Staging,
 ) -> Snapshot {
     let mut snapshot = match config.has_waf_profiles || !staging.inspected.is_empty() {
-        true => with_waf(config, waf, &Feed::Gateway, staging),
+        true => with_waf(config, waf, &Feed::Gateway, runtime, staging),
         false => without_waf(config),
     };
     snapshot.cache = cache::settings(config);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use redan_challenge::keys::Key;
 use redan_config::Certificate;
 use redan_config::gates::Auth;
 use serde::Deserialize;
@@ -15,6 +16,7 @@ pub struct RuntimeState {
     pub challenges: BTreeMap<String, String>,
     /// 80 bytes each. The first encrypts, and all decrypt.
     pub ticket_keys: Vec<Vec<u8>>,
+    pub challenge_keys: Vec<Key>,
     pub providers: Providers,
 }
 

@@ -4,6 +4,7 @@ use envoy_types::pb::envoy::config::core::v3::HeaderValueOption;
 use envoy_types::pb::envoy::config::core::v3::header_value_option::HeaderAppendAction;
 use envoy_types::pb::envoy::config::route::v3::{self as envoy, RouteConfiguration};
 use redan_config::{Config, Route};
+use redan_filter_api::filter_state;
 
 use crate::proto::{literal, set_header};
 
@@ -46,6 +47,14 @@ pub fn apply_to_table(config: &Config, table: &mut RouteConfiguration) {
         for entry in entries.iter_mut().filter(|entry| !removes(entry, name)) {
             entry.response_headers_to_add.push(header.clone());
         }
+    }
+    if config.has_challenge {
+        // A route's own policy would stop the page's script. An empty value sets nothing.
+        let policy = format!(
+            "%FILTER_STATE(wasm.{}:PLAIN)%",
+            filter_state::CONTENT_SECURITY_POLICY
+        );
+        (table.response_headers_to_add).push(set_header("content-security-policy", &policy));
     }
     for name in removed(config) {
         if !entries.iter().any(|entry| adds(entry, &name)) {

@@ -53,6 +53,8 @@ pub mod filter_state {
     pub const ORIGIN_TAGS: &str = "redan_tags";
     /// From the WAF to an access log: the request's audit record.
     pub const AUDIT_RECORD: &str = "redan_audit";
+    /// From the WAF to the route table: what its own page needs in place of the route's.
+    pub const CONTENT_SECURITY_POLICY: &str = "redan_csp";
     /// From the WAF to the cache: no response to this request may skip the other filters.
     pub const RESPONSE_RULES: &str = "redan.inspects_response";
 }

@@ -1,6 +1,7 @@
 //! A fleet that defends itself as one, mostly with two replicas and two Envoys.
 
 mod bans;
+mod challenge;
 mod foreign;
 mod limits;
 pub mod maxmind;

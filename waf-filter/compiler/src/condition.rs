@@ -46,12 +46,19 @@ pub struct Condition {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tag: Option<Texts>,
     /// The score of the profile's `model`, from 0 to 99. It is only for the `when` of a custom rule that
-    /// blocks or logs.
+    /// does not skip.
     #[serde(
         skip_serializing_if = "Option::is_none",
         deserialize_with = "some_whole"
     )]
     pub anomaly_above: Option<u32>,
+    /// For the rule that `challenge_above` in `[reputation]` adds.
+    #[serde(
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "some_whole"
+    )]
+    #[cfg_attr(feature = "schema", schemars(skip))]
+    pub reputation_above: Option<u32>,
 }
 
 /// Names of which one must be there, or names that must all be there with one of their values.
@@ -110,6 +117,7 @@ impl Condition {
             fields,
             clients: each(&at.then("client"), self.client.as_ref(), network)?,
             tags: each(&at.then("tag"), self.tag.as_ref(), |tag| Ok(tag.to_owned()))?,
+            reputation_above: self.reputation_above,
             anomaly_above: match self.anomaly_above {
                 Some(100..) => {
                     return Err(at

@@ -1,14 +1,15 @@
 //! Custom rules: a condition, and what to do with the requests that meet it.
 
+use redan_engine::Gate;
 use redan_engine::exclusion::{ATTACKS, Exclusion};
-use redan_engine::{Gate, plan};
+use redan_engine::plan::{self, Effect};
 
 use crate::exclusions::Checker;
 use crate::policy::{CustomAction, CustomRule};
 use crate::problem::At;
 use crate::{Problem, condition, signatures};
 
-/// Adds the rules that block or log to `compiled`, and those that skip as exclusions.
+/// Adds the rules to `compiled`: those that skip as exclusions.
 pub(crate) fn compile(
     at: &At,
     checker: &mut Checker<'_>,
@@ -27,9 +28,12 @@ pub(crate) fn compile(
         check_name(&name, checker).map_err(|cause| at.then("name").problem(cause))?;
         check_keys(&at, rule)?;
         let scope = condition::scope(&at, rule.when.as_ref(), rule.unless.as_ref())?;
-        let status = match rule.action {
-            CustomAction::Block => Some(rule.status.map_or(profile.block_status, |s| s as u16)),
-            CustomAction::Log => None,
+        let effect = match rule.action {
+            CustomAction::Block => {
+                Effect::Block(rule.status.map_or(profile.block_status, |s| s as u16))
+            }
+            CustomAction::Challenge => Effect::Challenge(profile.challenge()),
+            CustomAction::Log => Effect::Log,
             CustomAction::Skip => {
                 compiled.exclusions.push(Exclusion {
                     rules: checker.rules(&at.then("rules"), &rule.rules, false)?,
@@ -43,7 +47,7 @@ pub(crate) fn compile(
         (compiled.custom_rules).push(plan::CustomRule {
             name,
             scope,
-            status,
+            effect,
         });
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use redan_engine::plan::Action;
+use redan_engine::plan::{Action, Challenge};
 use redan_routing::{Bodies, Rule};
 use serde::{Deserialize, Serialize};
 
@@ -141,9 +141,21 @@ pub struct Profile {
     /// everything.
     pub exclusions: Vec<Exclusion>,
 
-    /// Each blocks, logs or lets off the requests that meet its conditions.
+    /// Each blocks, challenges, logs or lets off the requests that meet its conditions.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub custom_rules: Vec<CustomRule>,
+    /// The difficulty of a challenge, from 8 to 26. Each bit doubles the browser's work. Default: 18.
+    #[serde(
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "some_whole"
+    )]
+    pub challenge_bits: Option<u32>,
+    /// How long a solved challenge counts, from 60 to 86,400. Default: 3600.
+    #[serde(
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "some_whole"
+    )]
+    pub challenge_secs: Option<u32>,
     /// A file from `redan learn`. Each request then gets a score from 0 to 100 for how unusual it is,
     /// which blocks nothing unless a custom rule has `anomaly_above`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -250,6 +262,8 @@ impl Default for Profile {
             own_hosts: Vec::new(),
             exclusions: Vec::new(),
             custom_rules: Vec::new(),
+            challenge_bits: None,
+            challenge_secs: None,
             model: None,
             crs: None,
             crs_plugins: Vec::new(),
@@ -280,6 +294,18 @@ pub(crate) fn mebibytes(count: f64) -> u64 {
 }
 
 impl Profile {
+    pub fn has_challenge(&self) -> bool {
+        (self.custom_rules.iter()).any(|rule| rule.action == CustomAction::Challenge)
+    }
+
+    /// What its rules ask for, if any does.
+    pub fn challenge(&self) -> Challenge {
+        Challenge {
+            bits: self.challenge_bits.unwrap_or(18) as u8,
+            secs: self.challenge_secs.unwrap_or(3600),
+        }
+    }
+
     pub(crate) fn has_rules(&self) -> bool {
         self.crs.is_some() || !self.rules.is_empty() || !self.directives.is_empty()
     }
@@ -361,7 +387,7 @@ pub struct CustomRule {
     /// The requests that it leaves alone. Default: none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unless: Option<Condition>,
-    /// `"log"` writes an audit record, and `"skip"` switches `rules` off for the request.
+    /// `"challenge"` asks a browser for a proof of work, `"log"` writes an audit record, and `"skip"` switches `rules` off for the request.
     pub action: CustomAction,
     /// What to skip: as the `rule` of an exclusion, or the names of other custom rules.
     #[serde(
@@ -385,6 +411,7 @@ pub struct CustomRule {
 #[serde(rename_all = "snake_case")]
 pub enum CustomAction {
     Block,
+    Challenge,
     Log,
     Skip,
 }

@@ -45,7 +45,7 @@ pub struct Location {
 }
 
 impl Problem {
-    pub(crate) fn general(message: impl fmt::Display) -> Self {
+    pub fn general(message: impl fmt::Display) -> Self {
         At::default().problem(message)
     }
 }

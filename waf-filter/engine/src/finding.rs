@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::body::Fault;
 use crate::evidence::EvidenceLog;
-use crate::plan::{Action, Profile};
+use crate::plan::{Action, Challenge, Profile};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Finding {
@@ -34,6 +34,8 @@ pub(crate) struct Findings {
     /// The status of the refusal. Inspection ends with it.
     pub refusal: Option<u16>,
     pub location: Option<Vec<u8>>,
+    /// What would lift the refusal.
+    pub challenge: Option<Challenge>,
     /// Inspection then goes on after a match, so that one record shows all that would block.
     is_shadow: bool,
     /// The rules and fields of the findings in shadow mode, without places in arrays.

@@ -71,13 +71,41 @@ pub struct BodyRule {
     pub bodies: Bodies,
 }
 
-/// One that blocks or logs. One that skips is an exclusion.
+/// One that skips is an exclusion.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct CustomRule {
     pub name: String,
     pub scope: Scope,
-    /// Without one, it only logs.
-    pub status: Option<u16>,
+    pub effect: Effect,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Effect {
+    Log,
+    Block(u16),
+    Challenge(Challenge),
+}
+
+/// A proof of work: its difficulty, and for how long it counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Challenge {
+    pub bits: u8,
+    pub secs: u32,
+}
+
+/// What a client has shown of one.
+#[derive(Clone, Copy, Debug)]
+pub struct Proof {
+    pub bits: u8,
+    pub age_secs: u64,
+}
+
+impl Challenge {
+    pub const STATUS: u16 = 403;
+
+    pub(crate) fn is_met_by(self, proof: Proof) -> bool {
+        proof.bits >= self.bits && proof.age_secs < self.secs.into()
+    }
 }
 
 impl CustomRule {
@@ -153,6 +181,11 @@ impl Plan {
     pub fn edit(plan: &mut Arc<Self>) -> Option<&mut Self> {
         *plan = Arc::try_unwrap(std::mem::take(plan)).map_or_else(|shared| shared, Arc::new);
         Arc::get_mut(plan)
+    }
+
+    pub fn has_challenge(&self) -> bool {
+        let mut rules = self.profiles.iter().flat_map(|own| &own.custom_rules);
+        rules.any(|rule| matches!(rule.effect, Effect::Challenge(_)))
     }
 
     /// The binding of a route that the policy names.

@@ -5,6 +5,7 @@ use redan_engine::{Decision, Exchange, Plan};
 use redan_filter_api::{Action, Direction, HeaderMap, Stream};
 
 use crate::buffer::{BodyBuffer, BodyRestoreError, HeldIn};
+use crate::challenge::Challenger;
 use crate::job::Exchanges;
 use crate::policy::Retain;
 use crate::report::{self, Unjudged};
@@ -17,6 +18,7 @@ pub struct Enforcer {
     pub response: BodyBuffer,
     pub policy_version: u64,
     pub scoring: Option<Scoring>,
+    pub challenger: Option<Challenger>,
     pub retain: Retain,
     pub retained: Option<Box<Exchange>>,
     has_refused: bool,
@@ -30,6 +32,7 @@ impl Enforcer {
             response: BodyBuffer::new(Direction::Response),
             policy_version: 0,
             scoring: None,
+            challenger: None,
             retain: Retain::Nothing,
             retained: None,
             has_refused: false,
@@ -125,6 +128,12 @@ impl Enforcer {
         if let Some(mut exchange) = (self.exchanges.enforced).take_if(|own| own.is_decided()) {
             let request_id = self.report(stream, &mut exchange);
             let refusal = decision.refusal().map(|status| {
+                let challenger = self.challenger.as_ref();
+                if let Some(reply) =
+                    challenger.and_then(|own| own.reply(stream, &exchange, &request_id))
+                {
+                    return reply;
+                }
                 let accept = exchange.request().header("accept");
                 let template = report::template(Some(exchange.chosen().plan()), accept);
                 report::refusal(status, exchange.location(), &request_id, template)

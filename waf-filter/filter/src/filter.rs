@@ -8,7 +8,7 @@ use redan_filter_api::{
 };
 
 use crate::enforcer::Enforcer;
-use crate::host::{self, Role};
+use crate::host::{self, Head, Role};
 use crate::job::{Job, JobInfo};
 use crate::offload::Offloaded;
 use crate::parked::{Parking, Work};
@@ -49,7 +49,14 @@ impl<const COMPILES: bool> HttpFilter for Filter<COMPILES> {
         let Ok(headers) = stream.headers(HeaderMap::Request) else {
             return enforcer.reject(stream, Unjudged::Unreadable);
         };
-        let compare = |trial| Comparison::begin(stream, trial, &headers, ends);
+        enforcer.challenger.clone_from(&waf.challenger);
+        let proof = (waf.challenger.as_ref()).and_then(|own| own.proof(stream, &headers));
+        let head = Head {
+            headers: &headers,
+            proof,
+            ends,
+        };
+        let compare = |trial| Comparison::begin(stream, trial, head);
         enforcer.exchanges.compared = waf.trial.as_ref().map(compare);
 
         let admission = waf.admit(stream, &headers);
@@ -76,12 +83,11 @@ impl<const COMPILES: bool> HttpFilter for Filter<COMPILES> {
             }
         };
         if let Some(trial) = waf.profile_trials.get(&chosen.binding().profile) {
-            enforcer.exchanges.compared =
-                Some(Comparison::of_profile(stream, trial, &headers, ends));
+            enforcer.exchanges.compared = Some(Comparison::of_profile(stream, trial, head));
         }
         let can_hold = !ends && enforcer.request.expect(stream, &chosen, &headers);
         let budget = cx.worker.budget(stream);
-        let exchange = host::begin_exchange(stream, Role::Enforced, chosen, &headers, budget);
+        let exchange = host::begin_exchange(stream, Role::Enforced, chosen, head, budget);
         let exchange = enforcer.exchanges.enforced.insert(exchange);
         if enforcer.retain == Retain::Evidence {
             exchange.keep_evidence();

@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use redan_engine::plan::Chosen;
+use redan_engine::plan::{Chosen, Proof};
 use redan_engine::request::Request;
 use redan_engine::{Budget, Exchange};
 use redan_filter_api::{Attribute, Cas, Headers, Result, SharedStore, Stream, filter_state};
@@ -17,12 +17,21 @@ pub enum Role {
     Compared,
 }
 
+/// What is known of a request before its body.
+#[derive(Clone, Copy)]
+pub struct Head<'a> {
+    pub headers: &'a Headers,
+    pub proof: Option<Proof>,
+    /// Whether nothing follows.
+    pub ends: bool,
+}
+
 #[inline]
 pub fn begin_exchange(
     stream: &impl Stream,
     role: Role,
     chosen: Chosen,
-    headers: &Headers,
+    head: Head<'_>,
     budget: &Budget,
 ) -> Exchange {
     let host = Box::new(EngineHost {
@@ -30,7 +39,8 @@ pub fn begin_exchange(
         role,
         facts: None,
     });
-    let exchange = Exchange::new(chosen, Request::from_headers(headers), budget, host);
+    let mut exchange = Exchange::new(chosen, Request::from_headers(head.headers), budget, host);
+    exchange.show_proof(head.proof);
     // The cache must not answer past a WAF that reads responses.
     if exchange.reads_response() {
         let _ = stream.set_filter_state(filter_state::RESPONSE_RULES, b"1");

@@ -16,6 +16,7 @@
 )]
 
 mod buffer;
+mod challenge;
 mod enforcer;
 mod filter;
 mod host;

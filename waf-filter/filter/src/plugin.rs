@@ -11,6 +11,7 @@ use redan_filter_api::{
     Attribute, Context, Family, Headers, Level, Metric, Plugin, Runtime, Stream, StreamId,
 };
 
+use crate::challenge::Challenger;
 use crate::metrics::{self, POLICY_VERSION, REQUESTS};
 use crate::policy::{self, Admission, Policy};
 use crate::schedule::{Schedule, Ticket, Timer, Turn};
@@ -27,6 +28,7 @@ pub struct Waf<const COMPILES: bool = true> {
     pub(crate) trial: Option<Rc<Trial>>,
     /// By the enforced profile.
     pub(crate) profile_trials: BTreeMap<usize, (Binding, Rc<Trial>)>,
+    pub(crate) challenger: Option<Challenger>,
     /// By profile.
     requests: Vec<Metric>,
     /// By profile. Empty unless one has a model.
@@ -89,6 +91,7 @@ impl<const COMPILES: bool> Plugin for Waf<COMPILES> {
         let scored = plan.profiles.iter().filter(|_| has_model);
         Some(Self {
             scorings: scored.map(Scoring::of).collect(),
+            challenger: Challenger::of(host, &policy),
             trial: Trial::of(&policy).map(Rc::new),
             profile_trials: Trial::of_profiles(&policy),
             requests: Vec::from_iter(

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use redan_challenge::keys::{self, Key};
 use redan_compiler::Problem;
 use redan_compiler::staged::Staged;
 use redan_engine::Plan;
@@ -17,6 +18,8 @@ pub struct Policy {
     pub(crate) backstop: Option<Arc<Plan>>,
     pub(crate) compared: Option<ComparedPolicy>,
     pub(crate) retain: Retain,
+    /// For challenges.
+    pub(crate) keys: Vec<Key>,
 }
 
 /// A second policy that judges the same requests during a roll-out, and changes none of them.
@@ -56,6 +59,7 @@ impl Policy {
             backstop: None,
             compared: None,
             retain,
+            keys: Vec::new(),
         }
     }
 
@@ -68,6 +72,8 @@ impl Policy {
             true => redan_compiler::load(bytes),
             false => redan_compiler::load_precompiled(bytes),
         };
+        let (keys, configuration) =
+            keys::split(configuration).ok_or_else(|| Problem::general("its keys are damaged"))?;
         let staged = Staged::decode(configuration)?;
         let enforced = load(staged.enforced)?;
         let backstop = staged.backstop.map(load).transpose()?;
@@ -89,6 +95,7 @@ impl Policy {
             backstop: backstop.map(|loaded| Arc::new(loaded.plan)),
             compared,
             retain: Retain::Nothing,
+            keys,
         })
     }
 }

@@ -10,10 +10,10 @@ use std::time::Duration;
 use redan_compiler::staged::{TALLY_PROPERTY, Tally};
 use redan_engine::plan::{Binding, Chosen};
 use redan_engine::{Budget, Decision, Exchange, Outcome, Plan};
-use redan_filter_api::{Attribute, Direction, HeaderMap, Headers, Metric, Stream};
+use redan_filter_api::{Attribute, Direction, HeaderMap, Metric, Stream};
 
 use crate::buffer::Arrived;
-use crate::host::{self, Role};
+use crate::host::{self, Head, Role};
 use crate::metrics::COMPARED;
 use crate::policy::{self, Admission, ComparedPolicy, Policy};
 use crate::report;
@@ -116,36 +116,29 @@ struct BodyCopy {
 }
 
 impl Comparison {
-    pub fn begin(
-        stream: &impl Stream,
-        trial: &Rc<Trial>,
-        headers: &Headers,
-        end_of_stream: bool,
-    ) -> Box<Self> {
+    pub fn begin(stream: &impl Stream, trial: &Rc<Trial>, head: Head<'_>) -> Box<Self> {
         let route = stream.attribute(Attribute::RouteName).unwrap_or_default();
         let plans = (&trial.compared.plan, trial.backstop.as_ref());
-        let admission = policy::choose(stream, plans, &route, headers, || None);
-        Self::under(admission, stream, trial, headers, end_of_stream)
+        let admission = policy::choose(stream, plans, &route, head.headers, || None);
+        Self::under(admission, stream, trial, head)
     }
 
     /// For a request whose profile is compared with another of the same plan.
     pub fn of_profile(
         stream: &impl Stream,
         (binding, trial): &(Binding, Rc<Trial>),
-        headers: &Headers,
-        end_of_stream: bool,
+        head: Head<'_>,
     ) -> Box<Self> {
         let chosen = Chosen::new(&trial.compared.plan, *binding);
         let admission = chosen.map_or(Admission::Off, Admission::Inspect);
-        Self::under(admission, stream, trial, headers, end_of_stream)
+        Self::under(admission, stream, trial, head)
     }
 
     fn under(
         admission: Admission,
         stream: &impl Stream,
         trial: &Rc<Trial>,
-        headers: &Headers,
-        end_of_stream: bool,
+        head: Head<'_>,
     ) -> Box<Self> {
         let mut comparison = Box::new(Self {
             trial: Rc::clone(trial),
@@ -157,8 +150,8 @@ impl Comparison {
         if let Admission::Inspect(chosen) = admission {
             let can_hold = chosen.plan().hold_headers;
             let exchange =
-                host::begin_exchange(stream, Role::Compared, chosen, headers, &trial.budget);
-            (comparison.exchange.insert(exchange)).request_headers(end_of_stream, can_hold);
+                host::begin_exchange(stream, Role::Compared, chosen, head, &trial.budget);
+            (comparison.exchange.insert(exchange)).request_headers(head.ends, can_hold);
         }
         comparison
     }
@@ -211,7 +204,8 @@ impl Comparison {
     pub fn end(mut self, stream: &impl Stream, was_blocked: bool) {
         // Rules of the last phase count in collections.
         self.exchange.iter_mut().for_each(Exchange::finish);
-        let blocking = (self.exchange.as_mut()).filter(|e| e.outcome() == Some(Outcome::Block));
+        let blocking = (self.exchange.as_mut())
+            .filter(|e| matches!(e.outcome(), Some(Outcome::Block | Outcome::Challenge)));
         let would_block = self.is_ambiguous || blocking.is_some();
         if let Some(exchange) = blocking.filter(|_| !was_blocked) {
             report::audit(

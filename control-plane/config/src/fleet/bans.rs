@@ -20,6 +20,7 @@ pub struct Bans {
     pub listed: BTreeSet<IpNet>,
     /// The allow list and all proxies.
     pub exempt: Networks,
+    pub xdp_interface: Option<String>,
 }
 
 pub struct Reputation {
@@ -72,8 +73,31 @@ impl Bans {
         let allowed = network_lists::parse_all(&file.bans.allow, &["bans".into(), "allow".into()])?;
         Ok(Self {
             listed,
+            xdp_interface: xdp_interface(file, server)?,
             exempt: allowed.into_iter().chain(proxies(file, server)?).collect(),
         })
+    }
+}
+
+fn xdp_interface(file: &schema::File, server: &Server) -> Result<Option<String>, Fault> {
+    let Some(name) = file.bans.xdp_interface.as_deref().map(str::trim) else {
+        return Ok(None);
+    };
+    let fault = |message| Fault::new(at!["bans", "xdp_interface"], message);
+    let is_part = |byte: u8| byte.is_ascii_graphic() && !b"/:".contains(&byte);
+    if !(1..=15).contains(&name.len()) || !name.bytes().all(is_part) {
+        Err(fault("this is no interface's name").help("`ip link` lists them, such as `eth0`"))
+    } else if !file.is_gateway() {
+        Err(fault(
+            "`xdp_interface` needs a gateway, and this file has no listeners",
+        ))
+    } else if matches!(server.trusted_proxies, TrustedProxies::Hops(_)) {
+        Err(
+            fault("all packets come from your proxies, which a block list could shut out")
+                .help("list their networks in `trusted_proxies`, in place of their number"),
+        )
+    } else {
+        Ok(Some(name.to_owned()))
     }
 }
 

@@ -24,6 +24,9 @@ pub struct Bans {
     pub list_paths: Vec<PathBuf>,
     /// Addresses and networks that no ban applies to. Trusted proxies need not be listed.
     pub allow: Vec<String>,
+    /// A network interface on which `redan run` has Linux drop banned clients' packets to its
+    /// listeners, before Envoy sees them. Default: they get 403.
+    pub xdp_interface: Option<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -31,6 +34,9 @@ pub struct Bans {
 pub struct Reputation {
     /// How long a score takes to halve. Each request that the WAF blocks adds 1. Default: 600.
     pub half_life_secs: Option<u32>,
+    /// Challenges a client whose score exceeds this, on each route with a WAF profile. Default:
+    /// scores challenge nobody.
+    pub challenge_above: Option<u32>,
     /// Bans a client whose score exceeds this. Default: scores ban nobody.
     pub ban_above: Option<u32>,
     /// How long such a ban lasts. Default: 3600.

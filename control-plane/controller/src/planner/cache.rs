@@ -40,7 +40,12 @@ impl Composer {
         }
     }
 
-    pub fn compose(&mut self, installation: &Installation, members: &mut Members<'_>) {
+    pub fn compose(
+        &mut self,
+        installation: &Installation,
+        members: &mut Members<'_>,
+        has_challenge: bool,
+    ) {
         let mut parts = Parts::default();
         let has_purged = self.log_purges(members, &mut parts);
         let mut config = Config {
@@ -70,7 +75,10 @@ impl Composer {
                 .filter(|own| own.effective.is_enabled)
                 && let Settings::Cache { profile, .. } = &checked.effective.settings
             {
-                config.profiles.insert(key.path(), (**profile).clone());
+                let mut profile = (**profile).clone();
+                (profile.strip_cookies)
+                    .extend(has_challenge.then(|| redan_challenge::COOKIE.to_owned()));
+                config.profiles.insert(key.path(), profile);
                 rule = Rule {
                     profile: Some(key.path()),
                     ..Rule::default()

@@ -7,6 +7,7 @@
 mod admission;
 mod budget;
 mod cache;
+mod challenge;
 mod checks;
 mod compilers;
 mod history;
@@ -51,6 +52,7 @@ pub struct Context {
     pub installation: Installation,
     pub envoy_gateway_namespace: String,
     pub unwire_after: Duration,
+    pub challenge_seed: challenge::Seed,
 }
 
 struct Planner {
@@ -85,6 +87,7 @@ pub fn run(
     };
     loop {
         let cluster = mirror.borrow_and_update().clone();
+        let periods = challenge::current_periods();
         let (plan, has_timers) = planner.pass(&cluster)?;
         let has_backlog = plan.outcomes.values().any(|outcome| outcome.is_queued);
         plans.send_replace(Some(Arc::new(plan)));
@@ -97,7 +100,11 @@ pub fn run(
                 && Arc::ptr_eq(&now.made, &cluster.made))
         };
         let due = Instant::now() + TICK;
-        let is_due = || has_backlog || has_timers && Instant::now() >= due;
+        let is_due = || {
+            has_backlog
+                || has_timers && Instant::now() >= due
+                || challenge::current_periods() != periods
+        };
         while !is_due() && !is_news(&mirror.borrow()) {
             if !planner.checks.compilers.tidy_up() {
                 let change = async { tokio::time::timeout(TICK, mirror.changed()).await };
@@ -204,8 +211,16 @@ impl Planner {
                     let mut members =
                         Members::new(key, layout, (&self.histories, budget), &mut self.checks);
                     match kind {
-                        Kind::Waf => group.waf.compose(installation, &mut members),
-                        Kind::Cache => group.cache.compose(installation, &mut members),
+                        Kind::Waf => group.waf.compose(
+                            installation,
+                            &mut members,
+                            &self.context.challenge_seed,
+                        ),
+                        Kind::Cache => group.cache.compose(
+                            installation,
+                            &mut members,
+                            !group.waf.keys.is_empty(),
+                        ),
                     }
                     for (policy, own) in members.notes {
                         notes.entry(policy).or_default().extend(own);

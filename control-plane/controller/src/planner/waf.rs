@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use redan_challenge::keys;
 use redan_compiler::{Comparison, Policy};
 use redan_config::FilterConfig;
 use redan_fleet::rollout::{Stage, Trial};
@@ -12,6 +13,7 @@ use redan_routing::Rule;
 use redan_translate::export::managed::Installation;
 use redan_translate::{Snapshot, StagedCanary};
 
+use super::challenge::{self, Seed};
 use super::checks::Checked;
 use super::history::{History, Version};
 use super::members::Members;
@@ -27,6 +29,8 @@ pub struct Composer {
     pub served: Arc<Served>,
     pub bundle: Option<Arc<FilterConfig>>,
     pub policy: Arc<Policy>,
+    /// Empty unless a policy has a challenge.
+    pub keys: Vec<keys::Key>,
     canary: Option<FilterConfig>,
     /// Of the two bundles.
     drafts: [Draft; 2],
@@ -75,7 +79,8 @@ impl<'a> Versions<'a> {
 impl Composer {
     pub fn new(installation: &Installation) -> Self {
         Self {
-            feed: installation.waf_feed(None, None),
+            feed: installation.waf_feed(None, None, &[]),
+            keys: Vec::new(),
             served: Arc::default(),
             bundle: None,
             policy: Arc::default(),
@@ -84,7 +89,7 @@ impl Composer {
         }
     }
 
-    pub fn compose(&mut self, installation: &Installation, members: &mut Members<'_>) {
+    pub fn compose(&mut self, installation: &Installation, members: &mut Members<'_>, seed: &Seed) {
         let (audience, mut parts) = (identity(members.ancestor), Parts::default());
         let all = members.baseline.iter().chain(&members.of_routes);
         let trials = all.filter_map(|(_, history)| history.record.trial.as_ref());
@@ -98,7 +103,14 @@ impl Composer {
                 .map(|_| Draft::of(members, true, &mut parts))
                 .unwrap_or_default(),
         ];
-        let is_news = drafts != self.drafts || cutoff != self.served.cutoff;
+        let mut profiles = drafts.iter().flat_map(|draft| draft.profiles.values());
+        let has_challenge = profiles.any(|own| matches!(&own.checked.effective.settings, Settings::Waf { profile, .. } if profile.has_challenge()));
+        let keys = if has_challenge {
+            challenge::keys(seed, &audience)
+        } else {
+            Vec::new()
+        };
+        let is_news = keys != self.keys || drafts != self.drafts || cutoff != self.served.cutoff;
         if let Err(fault) = self.compile(drafts, members) {
             let all = members.baseline.iter().chain(&members.of_routes);
             members
@@ -113,7 +125,8 @@ impl Composer {
                 token: 0,
                 cutoff,
             });
-            self.feed = installation.waf_feed(self.bundle.as_deref(), staged);
+            self.feed = installation.waf_feed(self.bundle.as_deref(), staged, &keys);
+            self.keys = keys;
         }
         let canary = canary.map(|(waf, cutoff)| (waf.version, cutoff));
         self.served = self

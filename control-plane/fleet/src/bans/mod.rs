@@ -1,5 +1,6 @@
 //! Bans, from the store and the block lists to the hub.
 
+mod drops;
 mod tiers;
 
 use std::collections::BTreeMap;
@@ -23,6 +24,7 @@ use tokio::time::{MissedTickBehavior, interval};
 use crate::clock;
 use crate::overlay::FilterOverlay;
 use crate::store::{Follower, Record, Store, Write};
+use drops::Drops;
 use tiers::Tiers;
 
 /// The filters that carry bans.
@@ -82,6 +84,8 @@ struct State {
     config: Arc<Config>,
     stored: BTreeMap<IpNet, Ban>,
     tiers: Tiers,
+    /// Present once the listeners are on this machine.
+    drops: Option<Drops>,
 }
 
 impl Bans {
@@ -100,10 +104,22 @@ impl Bans {
                 config,
                 stored,
                 tiers,
+                drops: None,
             }),
         };
         bans.publish();
         bans
+    }
+
+    /// For a process that runs its own Envoy, where `xdp_interface` counts. Blocks.
+    pub fn drop_in_kernel(&self) {
+        self.state.lock().drops = Some(Drops::default());
+        self.publish();
+    }
+
+    /// With `xdp_interface`: whether packets are being dropped, and how many have been.
+    pub fn drops(&self) -> Option<(bool, u64)> {
+        self.state.lock().drops.as_ref()?.state()
     }
 
     /// Never ends.
@@ -238,6 +254,9 @@ impl Bans {
         let is_exempt_new = !std::ptr::eq(old, new) && old.exempt != new.exempt;
         if is_exempt_new {
             state.tiers.start_over();
+        }
+        if let Some(drops) = &mut state.drops {
+            drops.follow(&state.config, &state.stored, &changed);
         }
         for network in changed {
             state

@@ -83,9 +83,14 @@ fn pattern_of(field: &str) -> String {
 fn tiles(events: &[Event]) -> String {
     let kinds = [
         ("block", "block", "blocked"),
+        ("challenge", "shadow", "challenged"),
         ("shadow", "shadow", "flagged in shadow mode"),
         ("allow", "pass", "only logged"),
     ];
+    let has_challenges = events.iter().any(|event| event.action == "challenge");
+    let kinds = kinds
+        .into_iter()
+        .filter(|kind| kind.0 != "challenge" || has_challenges);
     let tiles = kinds.map(|(action, class, label)| {
         let count = events.iter().filter(|event| event.action == action).count();
         format!(
@@ -93,7 +98,7 @@ fn tiles(events: &[Event]) -> String {
             number(count as u64)
         )
     });
-    format!("<div class=tiles>{}</div>", tiles.concat())
+    format!("<div class=tiles>{}</div>", String::from_iter(tiles))
 }
 
 fn group((profile, rule, field): &Key<'_>, members: &[&Event], gateway: &GatewayModel) -> String {

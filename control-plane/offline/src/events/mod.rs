@@ -40,7 +40,7 @@ pub struct Filter {
     #[arg(long)]
     profile: Option<String>,
     /// Only with this outcome
-    #[arg(long, value_parser = ["block", "shadow", "allow"], ignore_case = true)]
+    #[arg(long, value_parser = ["block", "challenge", "shadow", "allow"], ignore_case = true)]
     action: Option<String>,
     /// Only from the last 90s, 10m, 2h or 1d
     #[arg(long, value_name = "TIME", value_parser = parse_age)]
@@ -99,7 +99,7 @@ impl Event {
     pub fn line(&self) -> String {
         let style = match self.action.as_str() {
             "block" => BAD,
-            "shadow" => DOUBTFUL,
+            "challenge" | "shadow" => DOUBTFUL,
             _ => FAINT,
         };
         format!(

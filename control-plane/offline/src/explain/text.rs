@@ -107,6 +107,10 @@ impl Explanation {
             Verdict::Shadow => {
                 paint(DOUBTFUL, format!("would be blocked{status}")) + ", but is only logged"
             }
+            Verdict::Challenge => {
+                paint(DOUBTFUL, format!("challenged{status}"))
+                    + ", unless its browser has solved one"
+            }
             Verdict::Block => paint(BAD, format!("blocked{status}")),
             Verdict::Refuse => {
                 let reason = printable(self.reason.as_deref().unwrap_or_default());

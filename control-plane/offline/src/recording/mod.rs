@@ -130,6 +130,7 @@ impl Event {
     pub fn verdict(&self) -> Verdict {
         match self.action.as_str() {
             "block" => Verdict::Block,
+            "challenge" => Verdict::Challenge,
             "shadow" => Verdict::Shadow,
             _ => Verdict::Pass,
         }

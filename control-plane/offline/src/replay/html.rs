@@ -78,15 +78,19 @@ impl Report {
         let tiles = [
             (Verdict::Pass, "pass"),
             (Verdict::Block, "blocked"),
+            (Verdict::Challenge, "challenged"),
             (Verdict::Shadow, "flagged in shadow mode"),
             (Verdict::Refuse, "refused before the WAF"),
         ];
+        let tiles = tiles
+            .into_iter()
+            .filter(|&(verdict, _)| verdict != Verdict::Challenge || self.count(verdict) > 0);
         let tiles = tiles.map(|(verdict, label)| {
             let (count, class) = (self.count(verdict), verdict.name());
             let share = escaped(share(count, self.requests));
             format!("<div class=\"tile {class}\"><b>{}</b>{label}<span class=faint>{share}</span></div>", number(count))
         });
-        format!("<div class=tiles>{}</div>", tiles.concat())
+        format!("<div class=tiles>{}</div>", String::from_iter(tiles))
     }
 
     fn changes_section(&self) -> String {

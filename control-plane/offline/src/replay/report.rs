@@ -86,7 +86,7 @@ impl Report {
 
     /// In shadow mode too.
     pub fn blocked(&self) -> u64 {
-        self.count(Verdict::Block) + self.count(Verdict::Shadow)
+        self.count(Verdict::Block) + self.count(Verdict::Challenge) + self.count(Verdict::Shadow)
     }
 
     pub(super) fn add(&mut self, place: &Place, outcome: Outcome<'_>, policy: &GatewayModel) {
@@ -104,7 +104,7 @@ impl Report {
         let by_cause = match fate.verdict {
             Verdict::Pass => &mut self.logged_by_rule,
             Verdict::Refuse => &mut self.refused_by_reason,
-            Verdict::Shadow | Verdict::Block => {
+            Verdict::Shadow | Verdict::Challenge | Verdict::Block => {
                 self.blocked_by_route.add(route);
                 fate.fields()
                     .iter()
@@ -236,12 +236,14 @@ impl Change {
         let past = match self.from {
             Verdict::Pass => "passed",
             Verdict::Shadow => "flagged in shadow mode",
+            Verdict::Challenge => "challenged",
             Verdict::Block => "blocked",
             Verdict::Refuse => "refused",
         };
         let present = match self.to {
             Verdict::Pass => "now passing",
             Verdict::Shadow => "now flagged in shadow mode",
+            Verdict::Challenge => "now challenged",
             Verdict::Block => "now blocked",
             Verdict::Refuse => "now refused",
         };

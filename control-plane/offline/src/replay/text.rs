@@ -28,6 +28,7 @@ impl fmt::Display for Report {
         for (verdict, style, label) in [
             (Verdict::Pass, GOOD, "pass"),
             (Verdict::Block, BAD, "blocked"),
+            (Verdict::Challenge, DOUBTFUL, "challenged"),
             (
                 Verdict::Shadow,
                 DOUBTFUL,

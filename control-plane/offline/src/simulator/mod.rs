@@ -120,6 +120,7 @@ impl Evaluation<'_> {
         match self.exchange.as_ref().and_then(Exchange::outcome) {
             _ if self.refusal.is_some() => Verdict::Refuse,
             Some(Outcome::Block) => Verdict::Block,
+            Some(Outcome::Challenge) => Verdict::Challenge,
             Some(Outcome::Shadow) => Verdict::Shadow,
             Some(Outcome::Allow) | None => Verdict::Pass,
         }

@@ -34,6 +34,7 @@ pub struct Settings {
     pub(super) wants_reports: bool,
     pub(super) keeps_events: bool,
     has_block_lists: bool,
+    has_challenge: bool,
     /// The networks that the file trusts to name a client.
     pub(super) proxies: Vec<IpNet>,
     /// A route that not every client may use.
@@ -69,6 +70,7 @@ impl Settings {
             has_scores: config.fleet.reputation.is_some(),
             wants_reports: config.fleet.wants_reports(),
             keeps_events: config.fleet.events.is_some(),
+            has_challenge: waf.profiles.values().any(|own| own.has_challenge()),
             has_block_lists: !config.fleet.bans.listed.is_empty(),
             waf: minimal::<Policy, redan_compiler::Profile>(&waf),
             cache: minimal::<redan_cache_core::Config, redan_cache_core::Profile>(cache),
@@ -100,6 +102,10 @@ impl Settings {
         ensure!(
             !needed.is_empty(),
             "no route has a `waf_profile` or a `cache_profile`, so there is nothing to export"
+        );
+        ensure!(
+            live || !self.has_challenge,
+            "a challenge needs keys that all proxies share, and no export holds a key: add --live"
         );
         if !live && (self.wants_reports || self.has_block_lists) {
             notes.add(

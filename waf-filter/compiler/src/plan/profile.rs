@@ -39,7 +39,7 @@ impl Builder<'_> {
             // A body can still raise the score of a request that was let off for its head.
             let cause = match condition.anomaly_above {
                 Some(_) if key != "when" || !objects => {
-                    "this is only for the `when` of a custom rule that blocks or logs"
+                    "this is only for the `when` of a custom rule that blocks, challenges or logs"
                 }
                 Some(_) if profile.model.is_none() => "this needs `model` in the profile",
                 _ => continue,
@@ -75,6 +75,16 @@ impl Builder<'_> {
             let message = "this has no effect without entropy_check = true";
             self.warnings
                 .push(at.then("entropy_threshold").problem(message));
+        }
+        for (key, value) in [
+            ("challenge_bits", profile.challenge_bits),
+            ("challenge_secs", profile.challenge_secs),
+        ] {
+            if value.is_some() && !profile.has_challenge() {
+                let message =
+                    "this has no effect without a custom rule with action = \"challenge\"";
+                self.warnings.push(at.then(key).problem(message));
+            }
         }
         let longest_string = profile
             .max_json_string_kb
@@ -172,6 +182,16 @@ fn check_numbers(at: &At, profile: &Profile) -> Result<(), Problem> {
             "max_expansion_ratio",
             Some(profile.max_expansion_ratio.into()),
             1.0..=1_000_000.0,
+        ),
+        (
+            "challenge_bits",
+            profile.challenge_bits.map(f64::from),
+            8.0..=26.0,
+        ),
+        (
+            "challenge_secs",
+            profile.challenge_secs.map(f64::from),
+            60.0..=86_400.0,
         ),
         (
             "entropy_threshold",

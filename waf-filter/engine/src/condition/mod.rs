@@ -26,6 +26,9 @@ const METHOD_HEADERS: [&str; 3] = [
     "x-method-override",
 ];
 
+/// The client's reputation. The filter that sets it removes what the client has sent.
+const SCORE_HEADER: &str = "x-redan-score";
+
 /// The requests that meet `when`, and do not meet `unless`.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Scope {
@@ -45,6 +48,7 @@ pub struct Condition {
     pub clients: Vec<IpNet>,
     pub tags: Vec<String>,
     pub anomaly_above: Option<u8>,
+    pub reputation_above: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -90,8 +94,9 @@ impl Scope {
 impl Condition {
     /// The tests that ask the host come last.
     fn test(&self, subject: &Subject<'_>) -> Match {
-        let tests: [fn(&Self, &Subject<'_>) -> Option<Match>; 7] = [
+        let tests: [fn(&Self, &Subject<'_>) -> Option<Match>; 8] = [
             Self::test_anomaly,
+            Self::test_reputation,
             Self::test_method,
             Self::test_path,
             Self::test_host,
@@ -115,6 +120,13 @@ impl Condition {
             anomaly.is_some_and(|own| own.score > limit),
             false,
         ))
+    }
+
+    fn test_reputation(&self, subject: &Subject<'_>) -> Option<Match> {
+        let limit = self.reputation_above?;
+        let score = subject.request.header(SCORE_HEADER);
+        let score = score.and_then(|text| str::from_utf8(text).ok()?.parse::<u32>().ok());
+        Some(Match::of(score > Some(limit), false))
     }
 
     fn test_method(&self, subject: &Subject<'_>) -> Option<Match> {

@@ -19,7 +19,7 @@ use crate::evidence::{Evidence, Excused};
 use crate::finding::{Finding, Gate};
 use crate::host::Host;
 use crate::inspection::Inspection;
-use crate::plan::Chosen;
+use crate::plan::{Challenge, Chosen, Proof};
 use crate::request::Request;
 use crate::turns;
 
@@ -46,6 +46,8 @@ impl Decision {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Block,
+    /// It was refused for want of a proof of work.
+    Challenge,
     /// It would have been blocked.
     Shadow,
     /// It passed: its rules only logged, or the profile lets pass what was not inspected.
@@ -56,6 +58,7 @@ impl Outcome {
     pub fn name(self) -> &'static str {
         match self {
             Self::Block => "block",
+            Self::Challenge => "challenge",
             Self::Shadow => "shadow",
             Self::Allow => "allow",
         }
@@ -190,10 +193,23 @@ impl Exchange {
         self.inspection.findings.location.as_deref()
     }
 
+    /// Call it before the request.
+    pub fn show_proof(&mut self, proof: Option<Proof>) {
+        self.inspection.proof = proof;
+    }
+
+    /// What the client must do, if that is why it is refused.
+    pub fn challenge(&self) -> Option<Challenge> {
+        self.inspection.findings.challenge
+    }
+
     /// `None` while there is nothing to report.
     pub fn outcome(&self) -> Option<Outcome> {
         match self.status() {
-            Some(_) if self.is_decided() && !self.chosen().binding().shadow => Some(Outcome::Block),
+            Some(_) if self.is_decided() && !self.chosen().binding().shadow => Some(
+                self.challenge()
+                    .map_or(Outcome::Block, |_| Outcome::Challenge),
+            ),
             Some(_) => Some(Outcome::Shadow),
             None => (!self.findings().is_empty()).then_some(Outcome::Allow),
         }

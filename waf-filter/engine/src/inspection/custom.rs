@@ -4,7 +4,7 @@ use super::Inspection;
 use crate::condition::{Match, Subject};
 use crate::exclusion::Exclusions;
 use crate::finding::Finding;
-use crate::plan::CustomRule;
+use crate::plan::{Challenge, CustomRule, Effect};
 
 impl Inspection {
     pub(super) fn run_custom_rules(&mut self) {
@@ -14,11 +14,13 @@ impl Inspection {
         }
         let subject = Subject::new(&self.request, &*self.host);
         let exclusions = Exclusions::new(&profile.exclusions, &self.request, &*self.host);
+        let mut challenge = None;
         for rule in &profile.custom_rules {
             if self.findings.refusal.is_some() {
                 break;
             }
-            if rule.scope.test(&subject) == Match::No {
+            let is_met = matches!((rule.effect, self.proof), (Effect::Challenge(own), Some(proof)) if own.is_met_by(proof));
+            if is_met || rule.scope.test(&subject) == Match::No {
                 continue;
             }
             let names = |name: &str| name == rule.name || name == CustomRule::CATEGORY;
@@ -36,9 +38,16 @@ impl Inspection {
                 detail: cause.reason,
                 message: String::new(),
             });
-            if let Some(status) = rule.status {
-                self.findings.refuse(status, None);
+            match rule.effect {
+                Effect::Log => {}
+                Effect::Block(status) => self.findings.refuse(status, None),
+                Effect::Challenge(own) => challenge = Some(own),
             }
+        }
+        // A block wins, whatever the order of the rules.
+        if challenge.is_some() && self.findings.refusal.is_none() {
+            self.findings.refuse(Challenge::STATUS, None);
+            self.findings.challenge = challenge;
         }
     }
 

@@ -13,7 +13,7 @@ use crate::body::Fault;
 use crate::evaluator::{Context, Transaction};
 use crate::finding::{Findings, Gate};
 use crate::host::Host;
-use crate::plan::Chosen;
+use crate::plan::{Chosen, Proof};
 use crate::request::{Place, Request};
 use crate::{mask, turns};
 
@@ -21,6 +21,7 @@ use crate::{mask, turns};
 pub(crate) struct Inspection {
     pub chosen: Chosen,
     pub request: Request,
+    pub proof: Option<Proof>,
     pub findings: Findings,
     pub host: Box<dyn Host + Send>,
     /// Present once phase 1 has run, if the profile has rules.
@@ -44,6 +45,7 @@ impl Inspection {
             chosen,
             request,
             host,
+            proof: None,
             transaction: None,
             deferred: Vec::new(),
             expansion: (0, 0),

@@ -7,6 +7,7 @@ use envoy_types::pb::envoy::config::core::v3::TypedExtensionConfig;
 use envoy_types::pb::envoy::service::discovery::v3::DiscoveryResponse;
 use envoy_types::util::pack_any;
 use prost::Message;
+use redan_challenge::keys::{self, Key};
 use redan_compiler::compressed;
 use redan_config::FilterConfig;
 
@@ -25,9 +26,15 @@ impl Installation {
     }
 
     /// Without a policy, the filter is one that does nothing.
-    pub fn waf_feed(&self, waf: Option<&FilterConfig>, canary: Option<StagedCanary>) -> Snapshot {
+    pub fn waf_feed(
+        &self,
+        waf: Option<&FilterConfig>,
+        canary: Option<StagedCanary>,
+        challenge_keys: &[Key],
+    ) -> Snapshot {
         let resource = |waf: Option<&FilterConfig>| {
-            let filter = waf.map(|waf| self.modules().filter(Module::Waf, WAF, waf.bytes.clone()));
+            let configuration = waf.map(|waf| keys::prepend(challenge_keys, &waf.bytes));
+            let filter = configuration.map(|own| self.modules().filter(Module::Waf, WAF, own));
             let filter = filter.unwrap_or_else(|| placeholder(WAF));
             Arc::new(Resource::new(WAF, filter.encode_to_vec()))
         };

@@ -2,6 +2,7 @@
 
 mod audit;
 mod bodies;
+mod challenge;
 mod limits;
 mod model;
 mod policy;
