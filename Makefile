@@ -60,15 +60,17 @@ test-system:
 # `PROFILE=dev` is quicker, to try the packaging itself.
 PROFILE := release
 
+DIST_BUILD := $(TARGET_DIR)/reproducible
+DIST_CARGO := CARGO_TARGET_DIR="$(DIST_BUILD)" scripts/with-rust.sh scripts/reproducibly.sh
+
 dist:
-	$(CARGO) build --profile $(PROFILE) --locked --package redan
+	$(DIST_CARGO) cargo build --profile $(PROFILE) --locked --package redan
 	rm -rf "$(TARGET_DIR)/dist"
-	scripts/with-rust.sh scripts/dist.sh "$(TARGET_DIR)/$(PROFILE:dev=debug)/redan" "$(TARGET_DIR)/dist"
+	scripts/with-rust.sh scripts/dist.sh "$(DIST_BUILD)/$(PROFILE:dev=debug)/redan" "$(TARGET_DIR)/dist"
 
 # Needs git, curl, ssh-keygen and Python 3.
 test-dist: dist
-	scripts/with-rust.sh $(WITH_ENVOY) scripts/test-dist.sh \
-		"$(TARGET_DIR)"/dist/*.tar.gz $(PROFILE) "$(TARGET_DIR)"
+	$(DIST_CARGO) $(WITH_ENVOY) scripts/test-dist.sh "$(TARGET_DIR)"/dist/*.tar.gz $(PROFILE) "$(DIST_BUILD)"
 
 # Prints the counts of npm's http-cache-tests and each miss. Needs Node.js and npm.
 cache-conformance:

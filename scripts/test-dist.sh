@@ -129,6 +129,9 @@ for file in LICENSE README.md envoy/redan.service schemas/{waf,cache}.schema.jso
     completions/{redan.bash,redan.fish,_redan}; do
     [[ -s unpacked/$file ]] || fail "the archive lacks $file."
 done
+if grep -laF -e "$root/" -e "${CARGO_HOME:-$HOME/.cargo}/" -e "$target_dir/" unpacked/bin/redan; then
+    fail "the binary names a folder of this machine, so another would build it differently."
+fi
 expect_sbom
 expect_verifiable
 expect_simd unpacked/modules/redan-{waf,cache}.wasm

@@ -1,5 +1,6 @@
 //! Two teams behind one Gateway. The parts share a cluster, which takes seconds to start.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use redan_harness::http::Response;
 use redan_harness::{Origin, eventually, get, until};
 use serde_json::{Value, json};
@@ -77,6 +78,7 @@ async fn each_team_gets_its_own_rules_within_the_baseline_and_the_truth_about_th
         "{metrics}"
     );
     the_baseline(&world, &proxy).await;
+    challenges(&world, &proxy).await;
     collections(&world, &proxy).await;
     rules_of_one_name(&world, &proxy).await;
     purges(&world, &proxy).await;
@@ -246,6 +248,11 @@ async fn the_baseline(world: &World, proxy: &Proxy) {
         assert_eq!(proxy.attack(BLUE).await, 416);
     }
     world.set(
+        &blue(json!({"challengeBits": 8})),
+        "NotPermitted",
+        "`challengeBits` would loosen",
+    );
+    world.set(
         &blue(json!({"mayLoosen": ["*"]})),
         "Invalid",
         "`mayLoosen` is for a Gateway's policy",
@@ -265,6 +272,25 @@ async fn the_baseline(world: &World, proxy: &Proxy) {
         [420, 420]
     );
     world.kubectl("-n infra delete wafpolicy baseline");
+}
+
+async fn challenges(world: &World, proxy: &Proxy) {
+    let rule = json!({"name": "robots", "when": {"path": "*"}, "action": "challenge"});
+    let stored = || world.get("-n infra configmaps")["items"].take();
+    let before = stored();
+    world.set(
+        &red(json!({"customRules": [rule], "challengeBits": 8})),
+        "Enforced",
+        ALL,
+    );
+    assert_eq!(proxy.status(&format!("/{RED}")).await, 403);
+    let after = world.wait_for("-n infra configmaps", |now| now["items"] != before);
+    let files = after["items"].as_array().unwrap().iter();
+    let file = files
+        .filter_map(|own| own["binaryData"]["waf.pb"].as_str())
+        .next_back();
+    let file = BASE64_STANDARD.decode(file.unwrap()).unwrap();
+    assert!(!String::from_utf8_lossy(&file).contains("REDANKEY"));
 }
 
 async fn collections(world: &World, proxy: &Proxy) {

@@ -82,6 +82,10 @@ class Application(http.server.BaseHTTPRequestHandler):
         pass
 
 
+class Origin(http.server.ThreadingHTTPServer):
+    address_family = socket.AF_INET6
+
+
 class Gateway(unittest.TestCase):
     def setUp(self):
         is_alone = [name for _, name in socket.if_nameindex()] == ["lo"]
@@ -93,7 +97,7 @@ class Gateway(unittest.TestCase):
             -subj /CN=shop.test -addext subjectAltName=DNS:shop.test -keyout tls.key -out tls.crt"""
         run(*request.split(), cwd=self.folder)
         origin = self.enterContext(
-            http.server.ThreadingHTTPServer(("", ORIGIN), Application)
+            Origin(("::", ORIGIN), Application)
         )
         threading.Thread(target=origin.serve_forever, daemon=True).start()
         self.addCleanup(origin.shutdown)
@@ -134,9 +138,14 @@ class Gateway(unittest.TestCase):
         until(repr(text), lambda: text in self.log.read_text())
 
 
-def envoy_cpu_us(redan):
-    """Of all its threads, so far."""
+def envoy_of(redan):
+    """Its folder in /proc."""
     children = Path(f"/proc/{redan.pid}/task").glob("*/children")
     (envoy,) = " ".join(own.read_text() for own in children).split()
-    threads = Path(f"/proc/{envoy}/task").glob("*/schedstat")
+    return Path("/proc", envoy)
+
+
+def envoy_cpu_us(redan):
+    """Of all its threads, so far."""
+    threads = envoy_of(redan).glob("task/*/schedstat")
     return sum(int(own.read_text().split()[0]) for own in threads) / 1000

@@ -14,12 +14,13 @@ CLIENTS = ["10.0.0.0/8", "2001:db8:100::/40"]
 IP_FREEBIND, CAP_BPF = 15, 39
 LIBC = ctypes.CDLL(None, use_errno=True)
 
-status = Path("/proc/self/status").read_text()
-if (
-    not int(status.split("CapEff:")[1].split()[0], 16) >> CAP_BPF & 1
-    or Path("/proc/self/uid_map").read_text().split()[2] == "1"
-):
-    raise unittest.SkipTest("only root can load an XDP program")
+HOME = f"/proc/self/fd/{os.open('/proc/self/ns/net', os.O_RDONLY)}"
+
+
+def may_load_programs():
+    held = Path("/proc/self/status").read_text().split("CapEff:")[1].split()[0]
+    users = Path("/proc/self/uid_map").read_text().split()[2]
+    return int(held, 16) >> CAP_BPF & 1 and users != "1"
 
 
 def enter(namespace):
@@ -28,6 +29,7 @@ def enter(namespace):
     os.close(descriptor)
 
 
+@unittest.skipUnless(may_load_programs(), "only root can load an XDP program")
 class TwoHosts(Gateway):
     def setUp(self):
         super().setUp()
@@ -57,9 +59,7 @@ class TwoHosts(Gateway):
                 socket.AF_INET6 if ":" in client else socket.AF_INET, kind
             )
         finally:
-            enter(self.home)
+            enter(HOME)
         own.setsockopt(socket.IPPROTO_IP, IP_FREEBIND, 1)
         own.bind((client, 0))
         return own
-
-    home = f"/proc/self/fd/{os.open('/proc/self/ns/net', os.O_RDONLY)}"

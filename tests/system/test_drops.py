@@ -4,7 +4,7 @@ import signal
 import socket
 import time
 
-from gateway import HTTP, HTTPS, ORIGIN, run, until
+from gateway import HTTP, HTTPS, ORIGIN, envoy_of, run, until
 from hosts import SERVER, TwoHosts
 
 SITE = """
@@ -80,12 +80,12 @@ class Drops(TwoHosts):
 
     def test_a_ban_ends_without_redan_and_the_program_ends_with_it(self):
         redan = self.start()
-        self.redan("ban", "10.2.0.1", "--for", "3s")
         self.redan("ban", "10.4.0.1")
+        self.redan("ban", "10.2.0.1", "--for", "5s")
         redan.send_signal(signal.SIGSTOP)
         self.addCleanup(redan.send_signal, signal.SIGCONT)
         self.assertEqual(self.fate("10.2.0.1"), DROP)
-        time.sleep(4)
+        time.sleep(6)
         self.assertEqual(
             [self.fate("10.2.0.1"), self.fate("10.4.0.1")], [REDIRECT, DROP]
         )
@@ -101,7 +101,10 @@ class Drops(TwoHosts):
 
     def test_what_is_missing_is_named_and_the_403_stays(self):
         def only(*capabilities):
-            return ["setpriv", ",+".join(["--bounding-set=-all", *capabilities])]
+            """As systemd gives them to another user than root."""
+            listed = ",".join(f"+{own}" for own in capabilities)
+            sets = [f"--inh-caps={listed}", f"--ambient-caps={listed}"]
+            return ["setpriv", "--securebits=+noroot", *sets]
 
         redan = self.start(under=only("net_admin"))
         self.logged("cannot drop packets on front: this process lacks CAP_BPF;")
@@ -110,7 +113,8 @@ class Drops(TwoHosts):
         )
         redan.terminate()
         redan.wait(60)
-        self.start(under=only("net_admin", "bpf"))
+        redan = self.start(under=only("net_admin", "bpf"))
+        self.assertRegex((envoy_of(redan) / "status").read_text(), r"CapPrm:\s+0+\n")
         self.assertEqual(self.fate("10.1.2.3"), DROP)
         self.save(SITE.replace("front", "gone"))
         self.logged("cannot drop packets on gone: there is no such interface")

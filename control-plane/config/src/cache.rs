@@ -17,8 +17,9 @@ impl CacheProfile {
     }
 }
 
-pub(super) fn built_in() -> Profile {
+pub(super) fn built_in(file: &schema::File) -> Profile {
     Profile {
+        strip_cookies: Vec::from_iter(crate::challenge::cookie(file)),
         default_ttl_secs: 3600,
         heuristic_percent: 0,
         store_errors: false,
@@ -38,7 +39,7 @@ pub(super) fn validate(
 ) -> Result<Config, Fault> {
     let mut config = Config {
         // Listed even if unused: with no profile at all, the filter caches every route.
-        profiles: [(CacheProfile::BuiltIn.id(), built_in())].into(),
+        profiles: [(CacheProfile::BuiltIn.id(), built_in(file))].into(),
         routes: routes.iter().filter_map(binding).collect(),
         purge_token_sha256: (file.cache.purge_token_sha256.as_ref())
             .map(|hash| hash.trim().to_ascii_lowercase()),

@@ -13,7 +13,12 @@ pub(super) fn is_used(file: &schema::File) -> bool {
     file.waf_profile.values().any(|own| own.has_challenge())
 }
 
-/// Adds that rule, and keeps the cookie from making each visitor a person to the cache.
+/// For the cache to strip, or no visitor would be anonymous.
+pub(super) fn cookie(file: &schema::File) -> Option<String> {
+    is_used(file).then(|| redan_challenge::COOKIE.to_owned())
+}
+
+/// Adds that rule to the WAF's profiles, and that cookie to the cache's.
 pub(super) fn complete(file: &mut schema::File) -> Result<(), Fault> {
     let reputation = file.reputation.as_ref();
     // Nodes are told of no score above 1000.
@@ -47,10 +52,9 @@ pub(super) fn complete(file: &mut schema::File) -> Result<(), Fault> {
             status: None,
         });
     }
-    if is_used(file) {
-        for profile in file.cache_profile.values_mut() {
-            (profile.strip_cookies).push(redan_challenge::COOKIE.to_owned());
-        }
+    let cookie = cookie(file);
+    for profile in file.cache_profile.values_mut() {
+        profile.strip_cookies.extend(cookie.clone());
     }
     Ok(())
 }

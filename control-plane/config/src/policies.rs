@@ -154,7 +154,7 @@ fn cache(
     let lone = lone(file, "cache_profile", &file.cache_profile)?;
     let select: Vec<_> = rules.iter().map(bind).chain(lone).collect();
     let named = (file.cache_profile.iter()).map(|(name, profile)| (id(name), profile.clone()));
-    let fixed = (built_in, cache::built_in());
+    let fixed = (built_in, cache::built_in(file));
     let mut profiles = in_use(named.chain([fixed.clone()]).collect(), &select);
     if profiles.is_empty() {
         // With no profile at all, the filter would cache what no rule selects.

@@ -20,7 +20,7 @@ use tokio::time::timeout;
 use crate::cluster::{Cluster, Gateway, Key, ListenerSet, Resource};
 use crate::planner::Plan;
 use crate::targets::listeners;
-use crate::wiring::{self, Listeners};
+use crate::wiring::{self, Announced, TOO_MANY_LISTENERS};
 
 /// The API server waits longer.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -29,7 +29,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub struct Webhook {
     pub mirror: watch::Receiver<Cluster>,
     pub plans: watch::Receiver<Option<Arc<Plan>>>,
-    pub listeners: Arc<Listeners>,
+    pub listeners: Arc<Announced>,
 }
 
 impl Webhook {
@@ -50,23 +50,23 @@ impl Webhook {
 
     async fn prepare(&mut self, request: &Value) -> anyhow::Result<()> {
         let mut cluster = self.mirror.borrow().clone();
-        let (gateway, ports) = edit(&mut cluster, request).context("the object is malformed")?;
+        let gateway = edit(&mut cluster, request).context("the object is malformed")?;
         let plan = self.plans.borrow().clone().unwrap_or_default();
         let Some(group) = plan.groups.get(&gateway) else {
             return Ok(());
         };
-        let coming = Vec::from_iter(listeners(&cluster, &gateway).into_iter().map(|own| own.0));
-        let has_room = |port: &u16| coming.iter().any(|own| own.1 == *port);
-        ensure!(
-            ports.iter().all(has_room),
-            "its ListenerSets would have too many ports"
+        let (coming, is_owners) = (
+            listeners(&cluster, &gateway),
+            request["object"]["kind"] == "Gateway",
         );
+        ensure!(is_owners || !coming.are_too_many, TOO_MANY_LISTENERS);
         let patch = wiring::filters(&gateway, group);
         if request["dryRun"] == true || !cluster.made.contains_key(&patch) {
             return Ok(());
         }
-        self.listeners.expect(&gateway, &coming)?;
-        let names = listener_names(&group.located.proxies.listening(coming));
+        self.listeners
+            .expect(&gateway, &coming.patched, is_owners)?;
+        let names = listener_names(&group.located.proxies.listening(coming.patched));
         let progress = |cluster: &Cluster| {
             let (patch, mut names) = (
                 cluster.made.get(&patch)?,
@@ -102,31 +102,20 @@ async fn review(State(mut webhook): State<Webhook>, Json(review): Json<Value>) -
     )
 }
 
-/// Makes the edit in a copy of the cluster. Returns its Gateway, and the ports that a ListenerSet adds.
-fn edit(cluster: &mut Cluster, request: &Value) -> Option<(Key, Vec<u16>)> {
+/// Makes the edit in a copy of the cluster, and returns its Gateway.
+fn edit(cluster: &mut Cluster, request: &Value) -> Option<Key> {
     let object = &request["object"];
     let [namespace, name] = ["namespace", "name"].map(|key| object["metadata"][key].as_str());
     if object["kind"] == "Gateway" {
         let key = Key::new(Resource::Gateway, namespace?, name?);
         Arc::make_mut(&mut cluster.gateways).insert(key.clone(), Gateway::read(object)?.into());
-        return Some((key, Vec::new()));
+        return Some(key);
     }
-    let set = ListenerSet {
-        is_accepted: true,
-        ..ListenerSet::read(object)?
-    };
-    let gateway = set.gateway.clone();
-    let is_taken = cluster
-        .gateways
-        .get(&gateway)
-        .is_some_and(|own| own.takes_listener_sets);
-    let ports = Vec::from_iter(
-        set.listeners
-            .iter()
-            .map(|own| own.port)
-            .filter(|_| is_taken),
+    let set = ListenerSet::read(object)?;
+    let (key, gateway) = (
+        Key::new(Resource::ListenerSet, namespace?, name?),
+        set.gateway.clone(),
     );
-    let key = Key::new(Resource::ListenerSet, namespace?, name?);
     Arc::make_mut(&mut cluster.listener_sets).insert(key, set.into());
-    Some((gateway, ports))
+    Some(gateway)
 }

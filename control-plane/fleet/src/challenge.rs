@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
+use parking_lot::Mutex;
 use redan_challenge::keys::{Key, periods};
-use redan_config::Config;
 use redan_translate::RuntimeState;
 use ring::rand::{SystemRandom, generate};
 use serde::{Deserialize, Serialize};
@@ -29,14 +29,31 @@ impl Record for Stored {
 }
 
 pub struct ChallengeKeys {
-    pub store: Arc<Store>,
-    pub runtime: watch::Sender<RuntimeState>,
+    store: Arc<Store>,
+    runtime: watch::Sender<RuntimeState>,
+    /// The lock keeps older keys from overtaking newer ones.
+    are_needed: Mutex<bool>,
 }
 
 impl ChallengeKeys {
-    /// Brings the runtime state up to date. Blocks. Without the store, nodes keep what they have.
-    pub fn provide_for(&self, config: &Config) {
-        match rotate(&self.store, config.has_challenge, clock::now()) {
+    pub fn new(store: Arc<Store>, runtime: watch::Sender<RuntimeState>) -> Self {
+        Self {
+            store,
+            runtime,
+            are_needed: Mutex::default(),
+        }
+    }
+
+    /// Brings the runtime state up to date. Blocks.
+    pub fn provide(&self, are_needed: bool) {
+        *self.are_needed.lock() = are_needed;
+        self.update();
+    }
+
+    /// Without the store, nodes keep what they have.
+    fn update(&self) {
+        let are_needed = self.are_needed.lock();
+        match rotate(&self.store, *are_needed, clock::now()) {
             Ok(keys) => {
                 _ = self.runtime.send_if_modified(|runtime| {
                     std::mem::replace(&mut runtime.challenge_keys, keys) != runtime.challenge_keys
@@ -49,21 +66,17 @@ impl ChallengeKeys {
     }
 
     /// Never ends.
-    pub async fn follow(
-        self: Arc<Self>,
-        config: watch::Receiver<Arc<Config>>,
-    ) -> anyhow::Result<()> {
+    pub async fn follow(self: Arc<Self>) -> anyhow::Result<()> {
         let follower = self.store.follow::<Stored>();
         loop {
             _ = timeout(Duration::from_secs(60), follower.changed()).await;
             follower.take();
-            let config = config.borrow().clone();
-            block_in_place(|| self.provide_for(&config));
+            block_in_place(|| self.update());
         }
     }
 }
 
-/// Keys that are no longer needed run out by themselves, as a roll-out or another replica may use them.
+/// Keys that are no longer needed run out by themselves, as another replica may use them.
 fn rotate(store: &Store, are_needed: bool, now: u64) -> anyhow::Result<Vec<Key>> {
     let stored = || match store.get::<Stored>(NAME) {
         Err(Unreadable::Damaged(_)) => Ok(Vec::new()),

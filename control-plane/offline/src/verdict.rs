@@ -26,8 +26,8 @@ impl Verdict {
         }
     }
 
-    /// Whether the WAF objects, in shadow mode too.
+    /// Whether the WAF would block it, in shadow mode too.
     pub fn is_objection(self) -> bool {
-        matches!(self, Self::Shadow | Self::Challenge | Self::Block)
+        matches!(self, Self::Shadow | Self::Block)
     }
 }

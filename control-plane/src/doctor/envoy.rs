@@ -11,7 +11,7 @@ use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::{Check, Finding};
-use crate::supervisor::{Binary, die_with_parent};
+use crate::supervisor::{Binary, subordinate};
 
 const START: Duration = Duration::from_secs(30);
 
@@ -73,7 +73,7 @@ async fn has_v8(binary: &Binary) -> anyhow::Result<bool> {
         .stdout(Stdio::null())
         .stderr(Stdio::piped())
         .kill_on_drop(true);
-    die_with_parent(&mut command);
+    subordinate(&mut command);
     let mut child = command.spawn()?;
     let mut log = BufReader::new(child.stderr.take().context("it has no log")?).lines();
     let mut last = String::new();

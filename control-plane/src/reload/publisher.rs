@@ -45,10 +45,7 @@ impl Publisher {
         let certificates = Arc::new(Certificates::new(store.clone(), runtime.clone()));
         let rollouts = Arc::new(Rollouts::new(store.clone()));
         rollouts.take_file(&first.config, None)?;
-        let challenge_keys = Arc::new(ChallengeKeys {
-            store: store.clone(),
-            runtime: runtime.clone(),
-        });
+        let challenge_keys = Arc::new(ChallengeKeys::new(store.clone(), runtime.clone()));
         let builder = Builder {
             challenge_keys: challenge_keys.clone(),
             runtime: runtime.subscribe(),
@@ -62,7 +59,7 @@ impl Publisher {
             builder: Mutex::new(builder),
             in_force,
         });
-        tasks.spawn(challenge_keys.follow(config.clone()));
+        tasks.spawn(challenge_keys.follow());
         let (requests, requested) = mpsc::channel(1);
         tasks.spawn(publisher.clone().follow(runtime.subscribe(), requested));
         let gateways = Gateways {
@@ -156,8 +153,8 @@ impl Publisher {
 impl Builder {
     fn offer(&self, revision: &Arc<Revision>) -> anyhow::Result<Offer> {
         self.certificates.provide_for(&revision.config)?;
-        self.challenge_keys.provide_for(&revision.config);
         let staging = self.rollouts.staging(&revision.config)?;
+        (self.challenge_keys).provide(revision.config.has_challenge || staging.has_challenge);
         let runtime = self.runtime.borrow().clone();
         redan_translate::offer(revision, &runtime, &staging)
     }

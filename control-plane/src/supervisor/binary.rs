@@ -66,10 +66,12 @@ impl Binary {
             .arg("--hot-restart-version")
             .output()
             .ok()?;
-        let version = String::from_utf8(output.stderr).ok()?.trim().to_owned();
-        version
-            .starts_with(|c: char| c.is_ascii_digit())
-            .then_some(version)
+        // Warnings may come before it, such as of cgroups that it cannot read.
+        let said = String::from_utf8(output.stderr).ok()?;
+        (said
+            .lines()
+            .find(|line| line.starts_with(|c: char| c.is_ascii_digit())))
+        .map(str::to_owned)
     }
 
     pub fn path(&self) -> &Path {

@@ -278,7 +278,7 @@ fn spawn(
         command.env("ENVOY_DYNAMIC_MODULES_SEARCH_PATH", folder);
         command.envs(bootstrap::native_environment(&launch.bootstrap));
     }
-    die_with_parent(&mut command);
+    subordinate(&mut command);
     let path = launch.binary.path().display();
     let child = (command.spawn()).with_context(|| format!("cannot start {path}"))?;
     Ok((
@@ -292,15 +292,21 @@ fn spawn(
     ))
 }
 
+/// The child dies with us, and does not get the capabilities that we may hold for XDP.
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-pub fn die_with_parent(command: &mut Command) {
+pub fn subordinate(command: &mut Command) {
     use rustix::process::{getpid, getppid, set_parent_process_death_signal};
+    use rustix::thread::{CapabilitySet, configure_capability_in_ambient_set};
 
     let parent = getpid();
-    // SAFETY: between fork and exec, the closure makes two system calls and allocates nothing.
+    // SAFETY: between fork and exec, the closure makes only system calls, and allocates nothing.
     unsafe {
         command.pre_exec(move || {
+            for capability in [CapabilitySet::BPF, CapabilitySet::NET_ADMIN] {
+                // An older kernel has no such thing to pass on.
+                _ = configure_capability_in_ambient_set(capability, false);
+            }
             set_parent_process_death_signal(Some(Signal::KILL))?;
             // The parent may have died before the signal was armed.
             if getppid() == Some(parent) {
@@ -313,4 +319,4 @@ pub fn die_with_parent(command: &mut Command) {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn die_with_parent(_: &mut Command) {}
+pub fn subordinate(_: &mut Command) {}

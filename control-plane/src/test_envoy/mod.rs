@@ -70,7 +70,7 @@ impl ThroughEnvoy {
             .stdout(input)
             .stderr(File::create(&log)?)
             .kill_on_drop(true);
-        supervisor::die_with_parent(&mut command);
+        supervisor::subordinate(&mut command);
         let mut process = command.spawn().context("cannot start Envoy")?;
         let (sender, events) = mpsc::channel();
         thread::spawn(move || {

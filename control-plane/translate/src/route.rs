@@ -102,7 +102,7 @@ pub fn table(config: &Config, runtime: &RuntimeState) -> RouteConfiguration {
         ..Default::default()
     };
     forwarding::apply_to_table(config, &mut table);
-    security_headers::apply_to_table(config, &mut table);
+    security_headers::apply_to_table(config, runtime, &mut table);
     gates::apply_to_table(config, runtime, &mut table);
     table
 }

@@ -6,6 +6,7 @@ use envoy_types::pb::envoy::config::route::v3::{self as envoy, RouteConfiguratio
 use redan_config::{Config, Route};
 use redan_filter_api::filter_state;
 
+use crate::RuntimeState;
 use crate::proto::{literal, set_header};
 
 /// Those of one hop (RFC 9110, 7.6.1) that Envoy does not remove by itself.
@@ -35,7 +36,7 @@ pub fn csp(config: &Config, route: &Route) -> Option<HeaderValueOption> {
 
 /// Envoy applies a table's changes after a route's. So what some route removes is added by each of
 /// the others, and what some route sets is removed by each.
-pub fn apply_to_table(config: &Config, table: &mut RouteConfiguration) {
+pub fn apply_to_table(config: &Config, runtime: &RuntimeState, table: &mut RouteConfiguration) {
     let hosts = table.virtual_hosts.iter_mut();
     let mut entries: Vec<_> = hosts.flat_map(|host| &mut host.routes).collect();
     for (name, value) in &config.edge.security_headers.defaults {
@@ -48,7 +49,7 @@ pub fn apply_to_table(config: &Config, table: &mut RouteConfiguration) {
             entry.response_headers_to_add.push(header.clone());
         }
     }
-    if config.has_challenge {
+    if config.has_challenge || !runtime.challenge_keys.is_empty() {
         // A route's own policy would stop the page's script. An empty value sets nothing.
         let policy = format!(
             "%FILTER_STATE(wasm.{}:PLAIN)%",

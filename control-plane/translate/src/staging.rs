@@ -14,6 +14,8 @@ pub struct Staging {
     pub inspected: BTreeSet<String>,
     /// The most of a body that they hold.
     pub inspect_limit: u64,
+    /// Whether any of them has a challenge.
+    pub has_challenge: bool,
     /// The audiences for which the trial changes something.
     pub changed: BTreeSet<String>,
 }

@@ -55,7 +55,8 @@ impl Filter {
             "it needs Linux 5.18"
         );
 
-        let mut ebpf = Ebpf::load(&program::object(max_entries.try_into()?)?)?;
+        let mut ebpf = Ebpf::load(&program::object(max_entries.try_into()?)?)
+            .context("a sandbox may forbid the system call `bpf`")?;
         xdp(&mut ebpf)?.load()?;
         let mut map = |name| ebpf.take_map(name).context("a map is missing");
         Ok(Self {

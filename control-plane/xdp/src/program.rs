@@ -96,7 +96,10 @@ fn read_keys() -> Vec<Instruction> {
         [SOURCE, DESTINATION].map(|key| Store(width, (Frame, key + at), Number(value)))
     };
     [
-        &[Compute(Move, R6, In(R1))][..],
+        &[
+            Compute(Move, R6, In(R1)),
+            Store(U64, (Frame, SCRATCH), Number(0)),
+        ][..],
         &[0, 8, 16].map(|at| in_both(U64, at, 0)).concat(),
         &in_both(U32, 0, 8 * size_of::<KeyData>() as i32),
         &copy(Number(ETHERNET_LEN - 2), 2, SCRATCH),

@@ -185,3 +185,36 @@ fn explain_and_replay_show_scores_and_a_damaged_model_is_refused() {
     site.save(&format!("{OFFLINE}{}", RULE.replace("when", "unless")));
     assert!(fail(&mut site.command("check")).contains("only for the `when`"));
 }
+
+#[tokio::test]
+async fn a_new_model_waits_for_its_roll_out_and_the_old_one_outlasts_its_file() {
+    let origin = Origin::saying("ok").await;
+    let config = format!(
+        "{}waf_profile = 'p'\n[rollout]\nmanual = true\n[waf_profile.p]\n",
+        single_route(&origin)
+    );
+    let site = site(&config);
+    learn(&site);
+    site.save(&(config + "model = 'site.model'\n"));
+    let site = site.run().await.kill().await;
+
+    site.write(
+        "access.log",
+        log((0..1800).map(|n| format!("/item?id=Page_({n})"))),
+    );
+    let mut again = site.command("learn");
+    again.args(["--profile", "p", "--out", "site.model", "access.log"]);
+    succeed(again.current_dir(site.path("")));
+    let redan = site.run().await;
+    let is_odd = async || {
+        assert_eq!(get(redan.http, "/item?id=Page_(3)").await.status, 200);
+        origin.last().header(SCORE).unwrap().parse::<u8>().unwrap() > 50
+    };
+    until("the trial", async || {
+        get(redan.admin, "/rollout").await.json()["trial"]["nodes_on_trial"] == 1
+    })
+    .await;
+    assert!(is_odd().await);
+    succeed(redan.command("rollout").arg("advance"));
+    until("the new model", async || !is_odd().await).await;
+}

@@ -74,9 +74,24 @@ async fn a_suspect_gets_in_everywhere_with_one_solution_and_shares_the_cache() {
             .await
             .contains("challenged with 403")
     );
+    let attack = ["/", "-H", "x-redan-score: 2", "-d", "a=forbidden"];
+    assert!(
+        cli(a, "explain", &attack)
+            .await
+            .contains("blocked with 400")
+    );
     assert!(
         cli_error(a, "export", &["istio"])
             .await
             .contains("no export holds a key")
     );
+
+    // One who goes on attacking is banned all the same.
+    for _ in 0..5 {
+        from(2, nodes[0], "/?forbidden", &[]).await;
+    }
+    until("the ban", async || {
+        cli(a, "bans", &[]).await.contains("127.0.0.2")
+    })
+    .await;
 }

@@ -138,10 +138,11 @@ impl Enforcer {
                 let template = report::template(Some(exchange.chosen().plan()), accept);
                 report::refusal(status, exchange.location(), &request_id, template)
             });
+            let is_block = exchange.challenge().is_none();
             self.retain(exchange);
             if let Some(reply) = refusal {
                 self.has_refused = true;
-                self.end_comparison(stream);
+                self.end_comparison(stream, is_block);
                 if direction == Direction::Response {
                     report::spare_client(stream);
                 }
@@ -178,20 +179,20 @@ impl Enforcer {
         self.end_exchange(stream);
         // The compared policy has a view of its own only on an ambiguous URL.
         if matches!(reason, Unjudged::AmbiguousUrl) {
-            self.end_comparison(stream);
+            self.end_comparison(stream, true);
         }
         self.exchanges.compared = None;
         Action::Reply(report::unjudged(stream, reason, plan))
     }
 
     pub fn end(&mut self, stream: &impl Stream) {
-        self.end_comparison(stream);
+        self.end_comparison(stream, self.has_refused);
         self.end_exchange(stream);
     }
 
-    fn end_comparison(&mut self, stream: &impl Stream) {
+    fn end_comparison(&mut self, stream: &impl Stream, was_blocked: bool) {
         if let Some(comparison) = self.exchanges.compared.take() {
-            comparison.end(stream, self.has_refused);
+            comparison.end(stream, was_blocked);
         }
     }
 

@@ -92,6 +92,9 @@ impl<const COMPILES: bool> HttpFilter for Filter<COMPILES> {
         if enforcer.retain == Retain::Evidence {
             exchange.keep_evidence();
         }
+        if waf.policy.defers_challenges {
+            exchange.defer_challenge();
+        }
 
         let decision = exchange.request_headers(ends, can_hold);
         if decision == Decision::Release && !ends {

@@ -18,6 +18,8 @@ pub struct Policy {
     pub(crate) backstop: Option<Arc<Plan>>,
     pub(crate) compared: Option<ComparedPolicy>,
     pub(crate) retain: Retain,
+    /// For recorded requests, whose cookies cannot be checked: a challenge hides no other verdict.
+    pub defers_challenges: bool,
     /// For challenges.
     pub(crate) keys: Vec<Key>,
 }
@@ -59,6 +61,7 @@ impl Policy {
             backstop: None,
             compared: None,
             retain,
+            defers_challenges: false,
             keys: Vec::new(),
         }
     }
@@ -95,6 +98,7 @@ impl Policy {
             backstop: backstop.map(|loaded| Arc::new(loaded.plan)),
             compared,
             retain: Retain::Nothing,
+            defers_challenges: false,
             keys,
         })
     }

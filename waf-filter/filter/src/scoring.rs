@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use redan_engine::Exchange;
 use redan_engine::anomaly::HEADER;
+use redan_engine::condition::is_spelling_of;
 use redan_engine::plan::Profile;
 use redan_filter_api::{HeaderMap, Headers, Metric, Stream};
 
@@ -52,10 +53,8 @@ impl Scoring {
 /// Takes off a score that the client has sent, in any spelling that CGI would read as ours. False if
 /// one is left.
 pub fn remove_forged(stream: &impl Stream, headers: &Headers) -> bool {
-    let is_alike =
-        |(sent, ours): (&u8, u8)| *sent == ours || ours == b'-' && sent.is_ascii_punctuation();
     let names = headers.into_iter().map(|(name, _)| name);
     names
-        .filter(|name| name.len() == HEADER.len() && name.iter().zip(HEADER.bytes()).all(is_alike))
+        .filter(|name| name.len() == HEADER.len() && is_spelling_of(HEADER, name))
         .all(|name| stream.remove_header(HeaderMap::Request, name).is_ok())
 }

@@ -200,14 +200,15 @@ impl Comparison {
         }
     }
 
-    /// `was_blocked` by the enforced policy. What only the compared one blocks is logged.
+    /// `was_blocked` by the enforced policy. What only the compared one refuses is logged.
     pub fn end(mut self, stream: &impl Stream, was_blocked: bool) {
         // Rules of the last phase count in collections.
         self.exchange.iter_mut().for_each(Exchange::finish);
-        let blocking = (self.exchange.as_mut())
-            .filter(|e| matches!(e.outcome(), Some(Outcome::Block | Outcome::Challenge)));
-        let would_block = self.is_ambiguous || blocking.is_some();
-        if let Some(exchange) = blocking.filter(|_| !was_blocked) {
+        let outcome = self.exchange.as_ref().and_then(Exchange::outcome);
+        // A challenge is no block. Nobody can have solved one that is only compared.
+        let would_block = self.is_ambiguous || outcome == Some(Outcome::Block);
+        let objects = matches!(outcome, Some(Outcome::Block | Outcome::Challenge));
+        if let Some(exchange) = self.exchange.as_ref().filter(|_| objects && !was_blocked) {
             report::audit(
                 stream,
                 exchange,

@@ -11,13 +11,24 @@ pub struct Listener {
     pub name: String,
     pub port: u16,
     pub hostname: Option<String>,
+    /// `None` until the mesh has said.
+    #[serde(skip)]
+    pub is_valid: Option<bool>,
 }
 
 /// Those for HTTP and HTTPS.
 fn listeners(object: &Value) -> Vec<Listener> {
     let is_http = |own: &&Value| matches!(own["protocol"].as_str(), Some("HTTP" | "HTTPS"));
     let all = items(&object["spec"]["listeners"]).filter(is_http);
-    Vec::from_iter(all.filter_map(|own| Listener::deserialize(own).ok()))
+    let read = |own: &Value| {
+        let status = items(&object["status"]["listeners"]).find(|it| it["name"] == own["name"]);
+        let verdict = status.and_then(|status| conditions(status, "Programmed").next());
+        Some(Listener {
+            is_valid: verdict.map(|it| it["status"] == "True"),
+            ..Listener::deserialize(own).ok()?
+        })
+    };
+    all.filter_map(read).collect()
 }
 
 /// What a `parentRef` of an object in `namespace` names.
@@ -34,16 +45,24 @@ fn parent(reference: &Value, namespace: &str) -> Option<Key> {
 #[derive(PartialEq)]
 pub struct Gateway {
     pub listeners: Vec<Listener>,
-    pub takes_listener_sets: bool,
+    /// The namespaces whose ListenerSets it takes, such as `Same`.
+    sets_from: String,
 }
 
 impl Gateway {
     pub fn read(object: &Value) -> Option<Self> {
-        let from = object["spec"]["allowedListeners"]["namespaces"]["from"].as_str();
         Some(Self {
             listeners: listeners(object),
-            takes_listener_sets: from.is_some_and(|from| from != "None"),
+            sets_from: text(&object["spec"]["allowedListeners"]["namespaces"]["from"]),
         })
+    }
+
+    /// Only the mesh knows whom a selector admits.
+    pub fn may_take_set(&self, is_beside_it: bool) -> bool {
+        match &*self.sets_from {
+            "Same" => is_beside_it,
+            from => matches!(from, "All" | "Selector"),
+        }
     }
 }
 
@@ -51,6 +70,8 @@ impl Gateway {
 pub struct ListenerSet {
     pub gateway: Key,
     pub is_accepted: bool,
+    /// For its namespace.
+    pub is_refused: bool,
     pub created: String,
     pub listeners: Vec<Listener>,
 }
@@ -65,6 +86,8 @@ impl ListenerSet {
             )?,
             is_accepted: conditions(&object["status"], "Accepted")
                 .any(|own| own["status"] == "True"),
+            is_refused: conditions(&object["status"], "Accepted")
+                .any(|own| own["reason"] == "NotAllowed"),
             created: text(&metadata["creationTimestamp"]),
             listeners: listeners(object),
         })

@@ -119,7 +119,10 @@ impl Targets {
                     .of_routes
                     .retain(|policy| Some(policy) != layout.baseline.as_ref());
                 if let Ok(located) = &ancestor.proxies
-                    && !layout.of_routes.is_empty()
+                    && (!layout.of_routes.is_empty()
+                        || kind == Kind::Cache
+                            && layout.baseline.is_some()
+                            && key.resource == Resource::Gateway)
                 {
                     let policy_of = |route: &Key, rule: Option<&String>| {
                         let policy = claims.get(&(kind, route.clone(), rule.cloned()));

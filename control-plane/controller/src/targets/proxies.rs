@@ -96,14 +96,11 @@ fn of_gateway(
             ));
         }
         Some((_, Mesh::Istio, _)) => ProxyKind::IstioGateway,
-        Some((_, Mesh::EnvoyGateway, _)) => {
-            let accepted = listeners(cluster, gateway).into_iter().filter(|own| own.1);
-            ProxyKind::EnvoyGateway {
-                namespace: gateway.namespace.clone(),
-                gateway: gateway.name.clone(),
-                listeners: accepted.map(|(listener, _)| listener).collect(),
-            }
-        }
+        Some((_, Mesh::EnvoyGateway, _)) => ProxyKind::EnvoyGateway {
+            namespace: gateway.namespace.clone(),
+            gateway: gateway.name.clone(),
+            listeners: listeners(cluster, gateway).served,
+        },
     };
     Ok((kind, found.into_iter().map(|(key, ..)| key).collect()))
 }

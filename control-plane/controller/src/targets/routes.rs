@@ -69,7 +69,9 @@ pub fn select<'a>(
     let routes = routes.filter(|(_, route)| cluster.gateways_of(route).any(|own| own == gateway));
     let mut selected = Selected::default();
     match kind {
-        ProxyKind::EnvoyGateway { .. } => selected.add_for_envoy_gateway(routes, policy_of),
+        ProxyKind::EnvoyGateway { .. } => {
+            selected.add_for_envoy_gateway(routes, policy_of, sets_unseen_apart)
+        }
         _ => selected.add_for_istio(routes, policy_of, (cluster, gateway)),
     }
     if sets_unseen_apart {
@@ -111,17 +113,21 @@ impl Selected {
         &mut self,
         routes: impl Iterator<Item = (&'a Key, &'a Route)>,
         policy_of: PolicyOf<'_>,
+        sets_unseen_apart: bool,
     ) {
         for (key, route) in routes {
             let stem = format!("{}/{}", key.resource.kind().to_lowercase(), key.path());
-            self.add(format!("{stem}/*"), None, policy_of(key, None));
+            let (whole, mesh) = (policy_of(key, None), Some(Mesh::EnvoyGateway));
+            self.add(format!("{stem}/*"), None, whole);
+            // A new rule's policy may be waiting for it.
+            let names_all = sets_unseen_apart && whole.is_none();
+            if names_all {
+                self.add(format!("{stem}/section/*"), mesh, Choice::Unknown);
+            }
             for name in BTreeSet::from_iter(route.rules.iter().flatten()) {
-                if let own @ Some(_) = policy_of(key, Some(name)) {
-                    self.add(
-                        format!("{stem}/section/{name}"),
-                        Some(Mesh::EnvoyGateway),
-                        own,
-                    );
+                let own = policy_of(key, Some(name));
+                if own.is_some() || names_all {
+                    self.add(format!("{stem}/section/{name}"), mesh, own);
                 }
             }
         }

@@ -22,7 +22,7 @@ use crate::planner::{Group, Plan};
 use crate::targets::listeners;
 use certificates::Certificates;
 use objects::Writer;
-pub use patches::Listeners;
+pub use patches::{Announced, TOO_MANY_LISTENERS};
 pub use registration::Registration;
 pub use sweep::sweep;
 
@@ -37,8 +37,9 @@ pub struct Wiring {
     installation: Installation,
     certificates: Certificates,
     writer: Writer,
+    checks: patches::Checks,
     registration: Registration,
-    pub listeners: Arc<Listeners>,
+    pub listeners: Arc<Announced>,
 }
 
 impl Wiring {
@@ -51,6 +52,7 @@ impl Wiring {
         Self {
             registration: Registration::new(&installation.server, webhook_port, &credentials),
             listeners: Arc::default(),
+            checks: patches::Checks::default(),
             api: api.clone(),
             installation,
             certificates: Certificates::new(credentials),
@@ -132,6 +134,7 @@ impl Wiring {
             );
         }
         self.writer.retain(&needed);
+        self.checks.retain(&needed);
         if let Err(error) = sweep(&self.api, cluster, &needed).await {
             tracing::warn!("{error:#}");
         }
@@ -191,8 +194,8 @@ impl Wiring {
         }
 
         let key = filters(ancestor, group);
-        let present = listeners(cluster, ancestor).into_iter().map(|own| own.0);
-        let patched = proxies.listening(self.listeners.with(ancestor, present));
+        let present = listeners(cluster, ancestor);
+        let patched = proxies.listening(self.listeners.with(ancestor, present.patched));
         let object = || {
             let mut object = own_object(&key);
             object["spec"] = installation.filters(&patched);
@@ -217,7 +220,10 @@ impl Wiring {
                 || pods.any(|(_, pod)| pod.is_wired()))
         {
             self.writer.own(cluster, &key, &patched, object).await?;
-            patches::verify(&mut self.writer, cluster, &key, (ancestor, group)).await?;
+            ensure!(!present.are_too_many, TOO_MANY_LISTENERS);
+            (self.checks)
+                .verify(&mut self.writer, cluster, &key, (ancestor, group))
+                .await?;
         }
         stored
     }

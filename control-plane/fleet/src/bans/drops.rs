@@ -123,7 +123,9 @@ impl Drops {
 
 fn listeners(config: &Config) -> Vec<Listener> {
     let server = &config.server;
-    let tcp = [server.http, server.https].map(|at| at.map(Listener::Tcp));
+    // No ban holds for ACME's validators, and only Envoy can tell their requests.
+    let http = server.http.filter(|_| config.acme.is_none());
+    let tcp = [http, server.https].map(|at| at.map(Listener::Tcp));
     let quic = server.https.filter(|_| server.http3).map(Listener::Udp);
     tcp.into_iter().chain([quic]).flatten().collect()
 }

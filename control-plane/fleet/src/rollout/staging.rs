@@ -25,6 +25,7 @@ struct CompiledPolicy {
     waf: FilterConfig,
     /// Some of those routes have profiles that the release lacks.
     has_gaps: bool,
+    has_challenge: bool,
     inspect_limit: u64,
 }
 
@@ -65,6 +66,7 @@ impl Stager {
             if feed == Feed::Gateway {
                 staging.inspect_limit = fitted.iter().map(|f| f.inspect_limit).max().unwrap_or(0);
             }
+            staging.has_challenge |= fitted.iter().any(|own| own.has_challenge);
             let old = &fitted[0];
             let mut served = StagedWaf {
                 waf: wrap(old, None, own)?,
@@ -144,6 +146,7 @@ fn compile_anew(
                 source,
                 waf: (Some(own).filter(|_| policy == wanted).or(known).cloned())
                     .map_or_else(|| compile(&policy), Ok)?,
+                has_challenge: policy.profiles.values().any(|own| own.has_challenge()),
                 has_gaps: feed == Feed::Gateway && policy.routes.len() < inspected.len(),
                 inspect_limit: limits.filter(|_| policy != wanted).max().unwrap_or(0),
             })

@@ -53,7 +53,7 @@ pub fn run(gateway: &GatewayModel, profile: &str, files: &[PathBuf]) -> anyhow::
             let evaluation = simulator.rule(&request, Retain::Evidence);
             (evaluation.profile() == Some(profile)).then_some(())?;
             let exchange = evaluation.exchange.as_ref()?;
-            let is_good = evaluation.verdict() == Verdict::Pass;
+            let is_good = matches!(evaluation.verdict(), Verdict::Pass | Verdict::Challenge);
             Some(is_good.then(|| (counts::merged(exchange.observed()), request.gaps)))
         },
         |_, seen| match seen {

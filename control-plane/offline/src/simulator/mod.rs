@@ -105,7 +105,8 @@ impl<'a> Simulator<'a> {
         request: &Request,
         retain: Retain,
     ) -> (Action, Option<Exchange>) {
-        let policy = Policy::new(Arc::clone(&self.plan), retain);
+        let mut policy = Policy::new(Arc::clone(&self.plan), retain);
+        policy.defers_challenges = true;
         let environment = self.gateway.environment(request, evaluation.route);
         let mut session =
             Session::<Filter>::start(policy, environment).expect("the WAF starts on any plan");

@@ -144,7 +144,7 @@ impl Objection {
                 ));
                 is_decisive |= gateway.blocks_on(profile, gate);
             } else if let Some(action) = gateway.custom_action(profile, rule) {
-                if action != CustomAction::Log {
+                if action == CustomAction::Block {
                     obstacle = Some(format!(
                         "`{rule}` is a custom rule; change its `when` or `unless`"
                     ));

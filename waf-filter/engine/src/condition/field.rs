@@ -132,7 +132,7 @@ impl FieldTest {
 }
 
 /// Whether a framework may take `sent` for `name`, which is in lower case.
-pub(super) fn is_spelling_of(name: &str, sent: &[u8]) -> bool {
+pub fn is_spelling_of(name: &str, sent: &[u8]) -> bool {
     name.bytes()
         .map(loose)
         .eq(sent.trim_ascii_start().iter().copied().map(loose))

@@ -12,7 +12,7 @@ use ipnet::IpNet;
 use redan_routing::HostPattern;
 use serde::{Deserialize, Serialize};
 
-pub use field::{FieldKind, FieldTest};
+pub use field::{FieldKind, FieldTest, is_spelling_of};
 pub use path::PathPattern;
 
 use crate::host::Host;
@@ -192,10 +192,10 @@ impl<'a> Subject<'a> {
 fn methods(request: &Request) -> Vec<&[u8]> {
     let overrides = request.fields().iter().filter(|field| match field.place {
         Place::Header => {
-            (METHOD_HEADERS.iter()).any(|header| field::is_spelling_of(header, request.name(field)))
+            (METHOD_HEADERS.iter()).any(|header| is_spelling_of(header, request.name(field)))
         }
         Place::Query | Place::Form | Place::Json => {
-            field::is_spelling_of("_method", split_once(request.name(field), 0).0)
+            is_spelling_of("_method", split_once(request.name(field), 0).0)
         }
         _ => false,
     });
@@ -204,7 +204,7 @@ fn methods(request: &Request) -> Vec<&[u8]> {
     let pairs = (query.contains(&b';').then_some(query).into_iter())
         .flat_map(|query| query.split(|byte| b"&;".contains(byte)))
         .map(|pair| split_once(pair, b'='));
-    let hidden = pairs.filter(|(name, _)| field::is_spelling_of("_method", name));
+    let hidden = pairs.filter(|(name, _)| is_spelling_of("_method", name));
     let values = (overrides.map(|field| request.value(field))).chain(hidden.map(|pair| pair.1));
     let named = values.flat_map(|value| value.split(|&b| b == b','));
     let mut methods = Vec::from_iter(named.map(<[u8]>::trim_ascii).filter(|m| !m.is_empty()));

@@ -79,6 +79,7 @@ pub struct Exchange {
     holds_response: bool,
     /// Whether phase 2 has been tried on the head alone.
     is_rehearsed: bool,
+    defers_challenge: bool,
     /// When the body first turned out to come in pieces.
     body_began: Option<Duration>,
 }
@@ -98,6 +99,7 @@ impl Exchange {
             wants_tunnel: false,
             holds_response: false,
             is_rehearsed: false,
+            defers_challenge: false,
             body_began: None,
         }
     }
@@ -139,6 +141,9 @@ impl Exchange {
 
     /// Runs the last phase of SecLang rules. The findings are complete after it.
     pub fn finish(&mut self) {
+        if self.defers_challenge {
+            self.inspection.challenge();
+        }
         if self.inspection.findings.is_shadow() {
             self.inspection.judge_head_alone();
         }
@@ -155,6 +160,9 @@ impl Exchange {
 
     /// Lets a finding override `decision`.
     fn conclude(&mut self, decision: Decision) -> Decision {
+        if self.inspection.due_challenge.is_some() && !self.defers_challenge {
+            self.inspection.challenge();
+        }
         if self.inspection.findings.held_back.is_some()
             && self.has_read_request()
             && !self
@@ -196,6 +204,11 @@ impl Exchange {
     /// Call it before the request.
     pub fn show_proof(&mut self, proof: Option<Proof>) {
         self.inspection.proof = proof;
+    }
+
+    /// Has all of the request inspected as if it had a proof, and a challenge only noted at the end.
+    pub fn defer_challenge(&mut self) {
+        self.defers_challenge = true;
     }
 
     /// What the client must do, if that is why it is refused.

@@ -14,7 +14,6 @@ impl Inspection {
         }
         let subject = Subject::new(&self.request, &*self.host);
         let exclusions = Exclusions::new(&profile.exclusions, &self.request, &*self.host);
-        let mut challenge = None;
         for rule in &profile.custom_rules {
             if self.findings.refusal.is_some() {
                 break;
@@ -41,13 +40,18 @@ impl Inspection {
             match rule.effect {
                 Effect::Log => {}
                 Effect::Block(status) => self.findings.refuse(status, None),
-                Effect::Challenge(own) => challenge = Some(own),
+                Effect::Challenge(own) => self.due_challenge = Some(own),
             }
         }
-        // A block wins, whatever the order of the rules.
-        if challenge.is_some() && self.findings.refusal.is_none() {
+    }
+
+    /// Call it after the other rules. A block wins, so that an attack still counts against its client.
+    pub fn challenge(&mut self) {
+        if let Some(challenge) = self.due_challenge.take()
+            && self.findings.refusal.is_none()
+        {
             self.findings.refuse(Challenge::STATUS, None);
-            self.findings.challenge = challenge;
+            self.findings.challenge = Some(challenge);
         }
     }
 

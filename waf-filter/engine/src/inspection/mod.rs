@@ -13,7 +13,7 @@ use crate::body::Fault;
 use crate::evaluator::{Context, Transaction};
 use crate::finding::{Findings, Gate};
 use crate::host::Host;
-use crate::plan::{Chosen, Proof};
+use crate::plan::{Challenge, Chosen, Proof};
 use crate::request::{Place, Request};
 use crate::{mask, turns};
 
@@ -22,6 +22,8 @@ pub(crate) struct Inspection {
     pub chosen: Chosen,
     pub request: Request,
     pub proof: Option<Proof>,
+    /// What a custom rule has asked for, and `proof` does not meet.
+    pub due_challenge: Option<Challenge>,
     pub findings: Findings,
     pub host: Box<dyn Host + Send>,
     /// Present once phase 1 has run, if the profile has rules.
@@ -46,6 +48,7 @@ impl Inspection {
             request,
             host,
             proof: None,
+            due_challenge: None,
             transaction: None,
             deferred: Vec::new(),
             expansion: (0, 0),

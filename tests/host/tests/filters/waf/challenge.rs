@@ -131,6 +131,10 @@ fn only_a_navigation_gets_the_page_and_a_block_wins() {
             (403, false),
         ),
         (ours().set_header(":path", "/shop/a.php"), (400, false)),
+        (
+            ours().set_header(":path", "/shop/?q=%27%20or%201=1--"),
+            (400, false),
+        ),
         (ours().set_header(":path", "/about"), (200, false)),
         (ours().route("shadow"), (200, false)),
     ] {

@@ -61,6 +61,19 @@ fn the_compared_policy_sees_each_body_whole_however_the_enforced_one_lets_it_go(
 }
 
 #[test]
+fn a_challenge_is_no_block_on_either_side() {
+    let rule = json!({"name": "robots", "when": {"path": "*"}, "action": "challenge"});
+    let (old, new) = (denying("unsaid"), policy(json!({"custom_rules": [rule]})));
+    for (proxy, expected) in [
+        (comparing(&old, &new, false), 200),
+        (comparing(&new, &old, true), 403),
+    ] {
+        assert_eq!(status(&proxy, &Request::get("/")), expected);
+        assert_eq!((counts(&proxy), records(&proxy).len()), ([1, 0, 0, 0], 1));
+    }
+}
+
+#[test]
 fn response_rules_and_collections_are_compared_without_touching_the_enforced_ones() {
     let counting = |limit: u32| {
         policy(json!({"mode": "off", "directives": [
