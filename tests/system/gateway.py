@@ -96,9 +96,7 @@ class Gateway(unittest.TestCase):
         request = """openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc
             -subj /CN=shop.test -addext subjectAltName=DNS:shop.test -keyout tls.key -out tls.crt"""
         run(*request.split(), cwd=self.folder)
-        origin = self.enterContext(
-            Origin(("::", ORIGIN), Application)
-        )
+        origin = self.enterContext(Origin(("::", ORIGIN), Application))
         threading.Thread(target=origin.serve_forever, daemon=True).start()
         self.addCleanup(origin.shutdown)
 

@@ -231,10 +231,6 @@ impl Config {
         let acme = acme::validate(file, folder, inputs, &mut warnings)?;
         let connections = connections::validate(file, &server, &mut warnings)?;
         let fleet = fleet::validate(file, &server, folder, inputs, &mut warnings)?;
-        if role == Role::Serve && fleet.bans.xdp_interface.is_some() {
-            let message = "`xdp_interface` has an effect only with `redan run`";
-            warnings.push(Fault::new(at!["bans", "xdp_interface"], message));
-        }
         let mut gates = gates::validate(file, folder, inputs, &mut warnings, &server, &routes)?;
         gates.deny_tags(file, &routes, fleet.origins.as_ref(), &mut warnings)?;
         let state_dir = state::folder(file, folder)?;

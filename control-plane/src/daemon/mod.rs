@@ -144,8 +144,8 @@ impl Daemon {
         }
         if let Some(envoy) = &envoy {
             envoy.events.get_or_init(|| fleet.events.clone());
-            fleet.bans.drop_in_kernel();
         }
+        fleet.bans.drop_in_kernel(envoy.is_some());
         tasks.spawn(reopen_logs(
             signal(SignalKind::user_defined1())?,
             envoy.clone(),

@@ -22,6 +22,7 @@ async fn a_suspect_gets_in_everywhere_with_one_solution_and_shares_the_cache() {
         "",
         &[("/", "waf_profile = 'main'\ncache_profile = 'all'")],
     ) + "[cache_profile.all]\n[waf_profile.main]\ndeny_patterns = ['forbidden']\nchallenge_bits = 8\n\
+           [[waf_profile.main.custom_rules]]\nname = 'robots'\nwhen = { path = '/shop' }\naction = 'challenge'\n\
            [reputation]\nchallenge_above = 1\nban_above = 5\nupdate_secs = 1\nhalf_life_secs = 100000\n";
     let Some(pair) = Pair::start(&config).await else {
         return;
@@ -70,11 +71,11 @@ async fn a_suspect_gets_in_everywhere_with_one_solution_and_shares_the_cache() {
         1
     );
     assert!(
-        cli(a, "explain", &["/", "-H", "x-redan-score: 2"])
+        cli(a, "explain", &["/shop"])
             .await
             .contains("challenged with 403")
     );
-    let attack = ["/", "-H", "x-redan-score: 2", "-d", "a=forbidden"];
+    let attack = ["/shop", "-d", "a=forbidden"];
     assert!(
         cli(a, "explain", &attack)
             .await

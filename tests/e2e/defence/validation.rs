@@ -63,6 +63,26 @@ async fn each_fault_has_its_place_and_cause() {
             "between 0 and 100",
         ),
         (
+            "[bans]\nxdp_interface = '../x'",
+            "redan.toml:7:",
+            "no interface's name",
+        ),
+        (
+            "[bans]\nxdp_interface = 'eth0'\n[server]\nlisten_http = ':1'\ntrusted_proxies = 1",
+            "redan.toml:7:",
+            "come from your proxies",
+        ),
+        (
+            "[reputation]\nchallenge_above = 5\nban_above = 5",
+            "redan.toml:7:",
+            "below `ban_above`",
+        ),
+        (
+            "[waf_profile.p]\nchallenge_bits = 40",
+            "redan.toml:7:",
+            "between 8 and 26",
+        ),
+        (
             "[reputation]\nban_secs = 5",
             "redan.toml:7:",
             "needs `ban_above`",

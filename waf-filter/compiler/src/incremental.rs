@@ -29,10 +29,17 @@ impl Incremental {
 
     /// Gives the profile's warnings. After an error, other profiles still compile.
     pub fn check(&mut self, name: &str, profile: &Profile) -> Result<Vec<Problem>, Problem> {
+        self.0.rules.folded_exclusions.clear();
         let compiled = self.0.profile(name, profile);
         let (warnings, objections) = self.0.take_problems();
         compiled?;
         objections.into_iter().next().map_or(Ok(warnings), Err)
+    }
+
+    /// The rules by whose exclusion the profile that was just checked has a program of its own. Most
+    /// exclusions leave a program as it is.
+    pub fn folded_exclusions(&self) -> Vec<String> {
+        self.0.rules.folded_exclusions.iter().cloned().collect()
     }
 
     /// `policy.files` must have all that its profiles read.

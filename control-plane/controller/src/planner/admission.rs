@@ -167,8 +167,9 @@ impl Admission {
         for (ancestor, layout) in places {
             let kept =
                 history.and_then(|own| own.record.live.as_ref().filter(|_| own.has_rollout()));
-            self.budget(ancestor, key.kind())
-                .has_room(key, kept.into_iter().chain([version]))?;
+            let budget = self.budget(ancestor, key.kind());
+            let has_room = || budget.has_room(key, kept.into_iter().chain([version]));
+            has_room()?;
             let baseline = layout.baseline.as_ref().filter(|baseline| *baseline != key);
             let newest = baseline.and_then(|own| histories.0.get(own)?.record.versions().last());
             let checked = checks.check(ancestor, key.kind(), newest, version);
@@ -180,6 +181,8 @@ impl Admission {
                 super::members::permitted(baseline, &effective)?;
             }
             checked?;
+            // Only the check has shown whether its exclusions need a rule set of their own.
+            has_room().inspect_err(|_| checks.compilers.renew(ancestor))?;
         }
         Ok(())
     }

@@ -60,7 +60,12 @@ impl Budget {
             of_guests += if are_guests { size(false) } else { 0 };
             of_namespace += if is_own { size(true) } else { 0 };
             for (own, counts) in rule_sets.iter_mut().zip([is_own, are_guests]) {
-                own.extend(counts.then_some(&version.rule_set));
+                own.extend(counts.then(|| {
+                    (
+                        &version.rule_set,
+                        version.folded_exclusions.borrow().clone(),
+                    )
+                }));
             }
         }
         let (ours, all) = ("this namespace's", "all teams'");
@@ -110,6 +115,7 @@ mod tests {
 
     use super::*;
     use crate::cluster::Resource;
+    use crate::planner::checks::Checks;
 
     #[test]
     fn teams_run_out_of_rule_sets_and_the_gateways_owner_does_not() {
@@ -129,5 +135,30 @@ mod tests {
         let teams = [("a", 1000), ("b", 2000), ("c", 3000), ("infra", 4000)];
         let counts = teams.map(|(team, first)| admitted(team, "maxBodyMb", first));
         assert_eq!(counts, [100, 99, 0, 100]);
+    }
+
+    #[test]
+    fn an_exclusion_takes_a_rule_set_only_if_it_changes_the_program() {
+        let gateway = Key::new(Resource::Gateway, "infra", "public");
+        let constant = (1..=120).map(|id| format!("SecAction id:{id},nolog,setvar:tx.n{id}=1"));
+        let variable = (121..=240).map(|id| format!("SecRule ARGS {id} id:{id},deny"));
+        let rules = Vec::from_iter(constant.chain(variable));
+        let admitted = |first: usize| {
+            let (mut budget, mut checks) = (Budget::of(&gateway), Checks::new(BTreeMap::new()));
+            let has_room = |id: &usize| {
+                let spec = json!({"directives": rules, "exclusions": [{"rule": id.to_string()}]});
+                let content = Content::new(
+                    Kind::Waf,
+                    &Spec::parse(Kind::Waf, &spec).unwrap(),
+                    BTreeMap::new(),
+                );
+                let version = Rc::new(Version::new(1, content.unwrap()));
+                checks.check(&gateway, Kind::Waf, None, &version).unwrap();
+                let policy = Key::new(Resource::Gateway, "team", &id.to_string());
+                budget.reserve(&policy, [&version].into_iter()).is_ok()
+            };
+            (first..first + 120).filter(has_room).count()
+        };
+        assert_eq!([admitted(1), admitted(121)], [100, 120]);
     }
 }

@@ -15,6 +15,7 @@ pub struct Checked {
     pub id: String,
     pub effective: Effective,
     pub warnings: Vec<String>,
+    folded_exclusions: Vec<String>,
     /// Those whose files its rules read.
     pub versions: Vec<Rc<Version>>,
 }
@@ -53,17 +54,15 @@ impl Checks {
                 own.id
             ),
         );
-        if let Some(known) = self.current.get(&key) {
-            return known.clone();
-        }
-        let verdict = self.earlier.remove(&key).unwrap_or_else(|| {
+        let known = (self.current.get(&key).cloned()).or_else(|| self.earlier.remove(&key));
+        let verdict = known.unwrap_or_else(|| {
             let content = baseline.map(|baseline| &baseline.content);
             let effective = own
                 .content
                 .effective(kind, content)
                 .map_err(Fault::invalid)?;
             let versions = Vec::from_iter(baseline.into_iter().chain([own]).cloned());
-            let mut warnings = Vec::new();
+            let (mut warnings, mut folded_exclusions) = Default::default();
             if let Settings::Waf { profile, .. } = &effective.settings {
                 let compiler = self.compilers.of(ancestor);
                 versions
@@ -74,16 +73,21 @@ impl Checks {
                     self.compilers.renew(ancestor);
                     Fault::invalid(describe(&problem))
                 })?;
-                warnings.extend(found.iter().map(describe));
+                warnings = found.iter().map(describe).collect();
+                folded_exclusions = self.compilers.of(ancestor).folded_exclusions();
             }
             let id = key.1.clone();
             Ok(Rc::new(Checked {
                 id,
                 effective,
                 warnings,
+                folded_exclusions,
                 versions,
             }))
         });
+        if let Ok(checked) = &verdict {
+            (own.folded_exclusions.borrow_mut()).clone_from(&checked.folded_exclusions);
+        }
         self.current.insert(key, verdict.clone());
         verdict
     }

@@ -1,5 +1,6 @@
 //! What the controller remembers of each policy.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::rc::Rc;
@@ -39,6 +40,9 @@ pub struct Version {
     pub sizes: [usize; 2],
     #[serde(skip)]
     pub rule_set: String,
+    /// These set it apart from others of that rule set. They are known once it has been checked.
+    #[serde(skip)]
+    pub folded_exclusions: RefCell<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -61,6 +65,7 @@ impl Version {
         Self {
             generation,
             rule_set: content.rule_set(),
+            folded_exclusions: RefCell::default(),
             content,
             id,
             sizes: [sizes[1], sizes[0]],

@@ -14,8 +14,9 @@ use crate::clock;
 
 const RETRY: Duration = Duration::from_secs(10);
 
-#[derive(Default)]
 pub struct Drops {
+    /// Whether the listeners are on this machine.
+    has_envoy: bool,
     /// With the configuration that its maps follow.
     loaded: Option<(Filter, Arc<Config>)>,
     /// What the last attempt came to, and when.
@@ -25,6 +26,15 @@ pub struct Drops {
 }
 
 impl Drops {
+    pub fn new(has_envoy: bool) -> Self {
+        Self {
+            has_envoy,
+            loaded: None,
+            last: None,
+            dropped_before: 0,
+        }
+    }
+
     /// Whether packets are being dropped, and how many have been. `None` if none is to be.
     pub fn state(&self) -> Option<(bool, u64)> {
         let dropped = self
@@ -88,6 +98,7 @@ impl Drops {
         stored: &BTreeMap<IpNet, Ban>,
         changed: &[IpNet],
     ) -> anyhow::Result<&mut Filter> {
+        anyhow::ensure!(self.has_envoy, "only `redan run` can");
         let (bans, mut due) = (&config.fleet.bans, changed.to_vec());
         let is_first = self.loaded.is_none();
         let (filter, followed) = match &mut self.loaded {

@@ -84,7 +84,6 @@ struct State {
     config: Arc<Config>,
     stored: BTreeMap<IpNet, Ban>,
     tiers: Tiers,
-    /// Present once the listeners are on this machine.
     drops: Option<Drops>,
 }
 
@@ -111,9 +110,9 @@ impl Bans {
         bans
     }
 
-    /// For a process that runs its own Envoy, where `xdp_interface` counts. Blocks.
-    pub fn drop_in_kernel(&self) {
-        self.state.lock().drops = Some(Drops::default());
+    /// From now on, `xdp_interface` counts. Blocks.
+    pub fn drop_in_kernel(&self, has_envoy: bool) {
+        self.state.lock().drops = Some(Drops::new(has_envoy));
         self.publish();
     }
 

@@ -46,6 +46,14 @@ spec:
                 maximum: 65535
                 minimum: 0
                 type: integer
+              challengeBits:
+                description: "The difficulty of a challenge, from 8 to 26. Each bit doubles the browser's work. Default: 18."
+                minimum: 0
+                type: integer
+              challengeSecs:
+                description: "How long a solved challenge counts, from 60 to 86,400. Default: 3600."
+                minimum: 0
+                type: integer
               configMapRefs:
                 description: >-
                   ConfigMaps in the policy's namespace, whose keys are rule and data files.
@@ -71,14 +79,15 @@ spec:
                 description: "The CRS's own exclusions for an application: `\"wordpress\"` or `\"nextcloud\"`."
                 x-kubernetes-preserve-unknown-fields: true
               customRules:
-                description: Each blocks, logs or lets off the requests that meet its conditions.
+                description: Each blocks, challenges, logs or lets off the requests that meet its conditions.
                 items:
                   description: What to do with the requests that meet `when`, and do not meet `unless`.
                   properties:
                     action:
-                      description: "`\"log\"` writes an audit record, and `\"skip\"` switches `rules` off for the request."
+                      description: "`\"challenge\"` asks a browser for a proof of work, `\"log\"` writes an audit record, and `\"skip\"` switches `rules` off for the request."
                       enum:
                       - block
+                      - challenge
                       - log
                       - skip
                       type: string
@@ -98,7 +107,7 @@ spec:
                         anomalyAbove:
                           description: >-
                             The score of the profile's `model`, from 0 to 99. It is only for the `when` of
-                            a custom rule that blocks or logs.
+                            a custom rule that does not skip.
                           minimum: 0
                           type: integer
                         client:
@@ -134,7 +143,7 @@ spec:
                         anomalyAbove:
                           description: >-
                             The score of the profile's `model`, from 0 to 99. It is only for the `when` of
-                            a custom rule that blocks or logs.
+                            a custom rule that does not skip.
                           minimum: 0
                           type: integer
                         client:
@@ -218,7 +227,7 @@ spec:
                         anomalyAbove:
                           description: >-
                             The score of the profile's `model`, from 0 to 99. It is only for the `when` of
-                            a custom rule that blocks or logs.
+                            a custom rule that does not skip.
                           minimum: 0
                           type: integer
                         client:
@@ -254,7 +263,7 @@ spec:
                         anomalyAbove:
                           description: >-
                             The score of the profile's `model`, from 0 to 99. It is only for the `when` of
-                            a custom rule that blocks or logs.
+                            a custom rule that does not skip.
                           minimum: 0
                           type: integer
                         client:
@@ -319,6 +328,8 @@ spec:
                 items:
                   enum:
                   - blockStatus
+                  - challengeBits
+                  - challengeSecs
                   - contentTypes
                   - crs
                   - crsPlugins

@@ -89,6 +89,8 @@ pub struct Compiler<'a> {
     /// Faults with which the rules can run all the same.
     pub objections: Vec<Problem>,
     pub header_uses: Vec<HeaderUse>,
+    /// The rules whose exclusion has shaped the last profile's program.
+    pub folded_exclusions: reuse::Names,
     parsed: BTreeMap<String, Rc<[syntax::Directive]>>,
     book: Rulebook,
     slots: BTreeMap<String, u32>,
@@ -114,6 +116,7 @@ impl<'a> Compiler<'a> {
             warnings: Vec::new(),
             objections: Vec::new(),
             header_uses: Vec::new(),
+            folded_exclusions: reuse::Names::new(),
             parsed: BTreeMap::new(),
             book: Rulebook::default(),
             slots: (0..CAPTURES as u32)
@@ -156,6 +159,7 @@ impl<'a> Compiler<'a> {
         };
         self.limit_requests(&shared.configured, compiled);
         compiled.program = Some(shared.program);
+        self.folded_exclusions.clone_from(&shared.excluded);
         Ok(Rc::clone(&shared.facts))
     }
 
