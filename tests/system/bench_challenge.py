@@ -59,7 +59,9 @@ class Challenge(Gateway):
         ]
         runs = [[cost(*case) for case in cases] for _ in range(RUNS)]
         plain, passed, page = map(statistics.median, zip(*runs))
-        speed = run(*"openssl speed -mr -seconds 1 -bytes 16384 sha256".split())
+        speed = run(
+            "openssl", "speed", "-mr", "-seconds", "1", "-bytes", "16384", "sha256"
+        )
         blocks = float(speed.split(":")[-1]) / 64
         wait = statistics.mean(waits)
         print(f"""

@@ -22,7 +22,7 @@ async fn a_suspect_gets_in_everywhere_with_one_solution_and_shares_the_cache() {
         "",
         &[("/", "waf_profile = 'main'\ncache_profile = 'all'")],
     ) + "[cache_profile.all]\n[waf_profile.main]\ndeny_patterns = ['forbidden']\nchallenge_bits = 8\n\
-           [[waf_profile.main.custom_rules]]\nname = 'robots'\nwhen = { path = '/shop' }\naction = 'challenge'\n\
+           [[waf_profile.main.custom_rules]]\nname = 'robots'\nwhen = { query = 'robot' }\naction = 'challenge'\n\
            [reputation]\nchallenge_above = 1\nban_above = 5\nupdate_secs = 1\nhalf_life_secs = 100000\n";
     let Some(pair) = Pair::start(&config).await else {
         return;
@@ -71,15 +71,15 @@ async fn a_suspect_gets_in_everywhere_with_one_solution_and_shares_the_cache() {
         1
     );
     assert!(
-        cli(a, "explain", &["/shop"])
+        cli(a, "explain", &["/?robot"])
             .await
             .contains("challenged with 403")
     );
-    let attack = ["/shop", "-d", "a=forbidden"];
+    let attack = ["/?robot", "-d", "a=forbidden"];
+    let explained = cli(a, "explain", &attack).await;
     assert!(
-        cli(a, "explain", &attack)
-            .await
-            .contains("blocked with 400")
+        explained.contains("blocked with 400") && explained.contains("field = \"form:a\""),
+        "{explained}"
     );
     assert!(
         cli_error(a, "export", &["istio"])

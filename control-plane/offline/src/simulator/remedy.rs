@@ -89,8 +89,9 @@ impl Simulator<'_> {
             .filter_map(|e| e.exclusion().compiled().ok());
         self.exclusions(binding).extend(added);
         let (_, exchange) = self.inspect(evaluation, request, Retain::Evidence);
-        let objection = (exchange.filter(|exchange| exchange.status().is_some()))
-            .map(|exchange| Objection::of(&exchange, self.gateway));
+        let objection = (exchange
+            .filter(|exchange| exchange.status().is_some() && exchange.challenge().is_none()))
+        .map(|exchange| Objection::of(&exchange, self.gateway));
         self.exclusions(binding).truncate(own);
         objection
     }

@@ -49,6 +49,7 @@ impl Inspection {
     pub fn challenge(&mut self) {
         if let Some(challenge) = self.due_challenge.take()
             && self.findings.refusal.is_none()
+            && !(self.findings.is_shadow() && self.findings.held_back.is_some())
         {
             self.findings.refuse(Challenge::STATUS, None);
             self.findings.challenge = Some(challenge);
