@@ -82,7 +82,7 @@ async fn a_suspect_gets_in_everywhere_with_one_solution_and_shares_the_cache() {
         "{explained}"
     );
     assert!(
-        cli_error(a, "export", &["istio"])
+        cli_error(a, "export", &["envoy"])
             .await
             .contains("no export holds a key")
     );
