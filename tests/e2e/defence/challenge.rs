@@ -1,10 +1,13 @@
 //! A challenge above a score, on two Envoys with different replicas.
 
+use std::process::Command;
+
 use redan_harness::http::Response;
 use redan_harness::{Origin, until};
 use sha2::{Digest, Sha256};
 
-use super::{Pair, becomes, cli, cli_error, from, gateway, status};
+use super::{Pair, attempt, becomes, cli, from, gateway, status};
+use crate::REDAN;
 
 const BROWSER: (&str, &str) = ("accept", "text/html,application/xhtml+xml");
 
@@ -81,11 +84,10 @@ async fn a_suspect_gets_in_everywhere_with_one_solution_and_shares_the_cache() {
         explained.contains("blocked with 400") && explained.contains("field = \"form:a\""),
         "{explained}"
     );
-    assert!(
-        cli_error(a, "export", &["envoy"])
-            .await
-            .contains("no export holds a key")
-    );
+    let mut export = Command::new(REDAN);
+    export.current_dir(a.path(""));
+    let refusal = attempt(export, &["export", "envoy"]).await.unwrap_err();
+    assert!(refusal.contains("no export holds a key"), "{refusal}");
 
     // One who goes on attacking is banned all the same.
     for _ in 0..5 {
