@@ -33,7 +33,7 @@ class Challenge(Gateway):
 
         def cost(path, has_cookie, is_refused):
             headers = [
-                "host: shop.test",
+                "Host: shop.test",
                 f"user-agent: {agent}",
                 "accept: text/html,application/xhtml+xml",
             ]
