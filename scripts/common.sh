@@ -33,14 +33,18 @@ install_conda() {
     echo "$*" >"$prefix/.complete"
 }
 
+install_packages() {
+    (($#)) || return 0
+    { ((EUID == 0)) && have apt-get; } || fail "install $* first."
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@"
+}
+
 # Usage: need_programs PROGRAM[=PACKAGE]... As root on Debian, it installs those that are missing.
 need_programs() {
     local wanted packages=()
     for wanted; do
         have "${wanted%=*}" || packages+=("${wanted#*=}")
     done
-    ((${#packages[@]})) || return 0
-    { ((EUID == 0)) && have apt-get; } || fail "install ${packages[*]} first."
-    apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${packages[@]}"
+    install_packages "${packages[@]}"
 }

@@ -1,6 +1,5 @@
 //! Reads a client's proof of work, and asks for one.
 
-use std::net::SocketAddr;
 use std::rc::Rc;
 
 use redan_challenge::keys::Key;
@@ -12,9 +11,9 @@ use redan_http::page::CONTENT_TYPE;
 
 use crate::host;
 use crate::policy::Policy;
+use crate::report::{PERMISSION_DENIED, json_error};
 
 const OWN_KEY: &[u8] = b"redan.waf.challenge.1";
-const PERMISSION_DENIED: u8 = 7;
 
 /// The keys of a policy that has a challenge.
 #[derive(Clone)]
@@ -66,9 +65,7 @@ impl Challenger {
             page::render(&puzzle, secs, request_id)
         } else {
             headers.push((b"content-type", b"application/json"));
-            format!(
-                "{{\"error\":\"open this site in a browser first\",\"request_id\":\"{request_id}\"}}\n"
-            )
+            json_error("open this site in a browser first", request_id)
         };
         let mut reply = Reply::new(Challenge::STATUS, "redan_waf_challenge", &headers, body);
         reply.grpc_status = Some(PERMISSION_DENIED);
@@ -81,9 +78,8 @@ fn client<'a>(
     host: Option<&'a [u8]>,
     user_agent: Option<&'a [u8]>,
 ) -> Client<'a> {
-    let address = host::client(stream).and_then(|text| str::from_utf8(&text).ok()?.parse().ok());
     Client {
-        address: address.map(|own: SocketAddr| own.ip()),
+        address: host::client_address(stream).map(|own| own.ip()),
         host: host.unwrap_or_default(),
         user_agent: user_agent.unwrap_or_default(),
     }

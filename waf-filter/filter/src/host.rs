@@ -55,6 +55,10 @@ pub fn client(stream: &impl Stream) -> Option<Vec<u8>> {
     Some(peer.flatten().unwrap_or(named))
 }
 
+pub fn client_address(stream: &impl Stream) -> Option<SocketAddr> {
+    str::from_utf8(&client(stream)?).ok()?.parse().ok()
+}
+
 struct EngineHost<S> {
     stream: S,
     role: Role,
@@ -73,7 +77,7 @@ impl<S: Stream> redan_engine::Host for EngineHost<S> {
     fn client(&self) -> Option<SocketAddr> {
         match &self.facts {
             Some(facts) => facts.client,
-            None => str::from_utf8(&client(&self.stream)?).ok()?.parse().ok(),
+            None => client_address(&self.stream),
         }
     }
 

@@ -13,6 +13,11 @@ use crate::metrics::{EVENTS, RULE_EVENTS, RULE_MATCHES, UNJUDGED};
 /// A batch of access log entries must stay below what the control plane takes.
 const MAX_REPORTED_LEN: usize = 256 << 10;
 
+/// gRPC's statuses.
+pub const PERMISSION_DENIED: u8 = 7;
+const RESOURCE_EXHAUSTED: u8 = 8;
+const UNAVAILABLE: u8 = 14;
+
 /// Logs and counts a request with findings, and returns its id.
 pub fn event(stream: &impl Stream, exchange: &Exchange, policy_version: u64) -> String {
     let Some(outcome) = exchange.outcome() else {
@@ -117,15 +122,17 @@ pub fn template<'a>(plan: Option<&'a Plan>, accept: Option<&[u8]>) -> Option<&'a
     page::is_wanted(accept?).then_some(own.unwrap_or(page::BUILT_IN))
 }
 
+/// Neither text may need escaping.
+pub fn json_error(error: &str, request_id: &str) -> String {
+    format!("{{\"error\":\"{error}\",\"request_id\":\"{request_id}\"}}\n")
+}
+
 pub fn refusal(
     status: u16,
     location: Option<&[u8]>,
     request_id: &str,
     template: Option<&str>,
 ) -> Box<Reply> {
-    const PERMISSION_DENIED: u8 = 7;
-    const RESOURCE_EXHAUSTED: u8 = 8;
-    const UNAVAILABLE: u8 = 14;
     let (error, grpc_status) = match status {
         408 => ("request too slow", RESOURCE_EXHAUSTED),
         413 => ("request too large", RESOURCE_EXHAUSTED),
@@ -140,10 +147,7 @@ pub fn refusal(
     };
     let (content_type, body) = match template {
         Some(template) => (page::CONTENT_TYPE, page::render(template, values)),
-        None => (
-            "application/json",
-            format!("{{\"error\":\"{error}\",\"request_id\":\"{request_id}\"}}\n"),
-        ),
+        None => ("application/json", json_error(error, request_id)),
     };
     // A rule may put any bytes of the request into the URL.
     let escape = |&byte: &u8| match byte.is_ascii_graphic() {
